@@ -1,0 +1,5 @@
+"""`python -m eml` is the `eml` command."""
+
+from eml.cli import main
+
+main()

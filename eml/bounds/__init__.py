@@ -1,0 +1,1 @@
+"""Bounds on every value inside a predictor, with no solver."""

@@ -1,0 +1,28 @@
+"""The `eml` command. Each module of `commands` registers itself, and imports its work lazily."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from eml.cli import commands
+from eml.errors import EmlError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Learn from job logs, and optimise with the learned model inside.")(
+        lambda: None
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="eml")
+    except (EmlError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""One file a modelling layer: copy a `Fragment` in, read values out."""

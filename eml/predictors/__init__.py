@@ -1,0 +1,41 @@
+"""Trained models as plain, frozen data with a NumPy `predict`."""
+
+from eml.predictors.box import Box
+from eml.predictors.curves import Curve
+from eml.predictors.features import Feature
+from eml.predictors.predictor import Classifier, Output, Predictor, Prelude
+from eml.predictors.stages import (
+    Activation,
+    Affine,
+    Argmax,
+    Impute,
+    OneHot,
+    Softmax,
+    Stage,
+    WeightedMedian,
+    evaluate,
+    fuse,
+)
+from eml.predictors.trees import LEAF, Trees
+
+__all__ = [
+    "LEAF",
+    "Activation",
+    "Affine",
+    "Argmax",
+    "Box",
+    "Classifier",
+    "Curve",
+    "Feature",
+    "Impute",
+    "OneHot",
+    "Output",
+    "Predictor",
+    "Prelude",
+    "Softmax",
+    "Stage",
+    "Trees",
+    "WeightedMedian",
+    "evaluate",
+    "fuse",
+]

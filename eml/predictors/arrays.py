@@ -1,0 +1,33 @@
+"""Array types and the two array habits that every stage shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def freeze(owner: Any, **dtypes: DTypeLike) -> None:
+    """Replace fields of a frozen dataclass by read-only copies of the given types."""
+    for name, dtype in dtypes.items():
+        if (value := getattr(owner, name)) is not None:
+            array = np.array(value, dtype, order="C")
+            array.flags.writeable = False
+            object.__setattr__(owner, name, array)
+
+
+def weighted_sums(values: Floats, weights: Floats) -> Floats:
+    """`values @ weights.T`, where a zero weight ignores an infinite or missing value."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return values @ weights.T
+    sums = np.where(finite, values, 0.0) @ weights.T
+    above, below = values == np.inf, values == -np.inf
+    rises = (above @ (weights > 0).T) | (below @ (weights < 0).T)
+    falls = (above @ (weights < 0).T) | (below @ (weights > 0).T)
+    sums[rises], sums[falls] = np.inf, -np.inf
+    sums[(rises & falls) | (np.isnan(values) @ (weights != 0).T)] = np.nan
+    return sums

@@ -1,0 +1,201 @@
+"""The stages that a predictor chains. Each maps an (n, n_inputs) array to (n, n_outputs)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.errors import EmlError
+from eml.predictors.arrays import Floats, Ints, freeze, weighted_sums
+from eml.predictors.curves import SHAPES, Curve
+from eml.predictors.trees import Trees
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """y = weights @ x + bias."""
+
+    weights: Floats  # (n_outputs, n_inputs)
+    bias: Floats
+
+    def __post_init__(self) -> None:
+        freeze(self, weights=float, bias=float)
+        if self.weights.ndim != 2 or self.bias.shape != self.weights.shape[:1]:
+            raise EmlError(
+                f"Weights of shape {self.weights.shape} do not fit a bias of shape "
+                f"{self.bias.shape}. Give one row of weights and one bias an output."
+            )
+        if not (np.isfinite(self.weights).all() and np.isfinite(self.bias).all()):
+            raise EmlError("The model has NaN or infinite weights. Train it again.")
+
+    @property
+    def n_inputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.weights.shape[0]
+
+    def __call__(self, x: Floats) -> Floats:
+        return weighted_sums(x, self.weights) + self.bias
+
+    def then(self, after: "Affine") -> "Affine":
+        return Affine(after.weights @ self.weights, after.weights @ self.bias + after.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Activation:
+    """One curve a neuron: a network's activations, or a model's link.
+
+    `Curve.IDENTITY` passes a value through, which is how skip connections are carried. Leaky and
+    clipped ReLU, abs and max are sums of plain ReLUs and passed-through values.
+    """
+
+    curves: Ints
+
+    def __post_init__(self) -> None:
+        freeze(self, curves=np.int64)
+        if self.curves.ndim != 1 or not np.isin(self.curves, list(Curve)).all():
+            raise EmlError("An activation needs one known curve a neuron.")
+
+    @classmethod
+    def of(cls, curve: Curve, width: int) -> "Activation":
+        return cls(np.full(width, curve))
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.curves)
+
+    n_outputs = n_inputs
+
+    def groups(self) -> list[tuple[Curve, Ints]]:
+        """Each curve in use other than the identity, with the neurons that apply it."""
+        used = sorted(set(self.curves.tolist()) - {Curve.IDENTITY})
+        return [(Curve(curve), np.flatnonzero(self.curves == curve)) for curve in used]
+
+    def __call__(self, x: Floats) -> Floats:
+        y = x.copy()
+        with np.errstate(all="ignore"):
+            for curve, neurons in self.groups():
+                chosen = slice(None) if len(neurons) == self.n_inputs else neurons
+                y[..., chosen] = SHAPES[curve].value(x[..., chosen])
+        return y
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot:
+    """Output j is 1 if input `source[j]` equals `match[j]`, else 0; a NaN match copies the input.
+
+    Followed by an affine map, it expresses ordinal codes and "is one of these categories".
+    """
+
+    n_inputs: int
+    source: Ints
+    match: Floats
+
+    def __post_init__(self) -> None:
+        freeze(self, source=np.int64, match=float)
+        inside = (self.source >= 0) & (self.source < self.n_inputs)
+        if self.source.ndim != 1 or self.source.shape != self.match.shape or not inside.all():
+            raise EmlError("A one-hot stage needs one existing input and one match an output.")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.source)
+
+    def __call__(self, x: Floats) -> Floats:
+        picked = x[:, self.source]
+        return np.where(np.isnan(self.match), picked, picked == self.match)
+
+
+@dataclass(frozen=True, eq=False)
+class Impute:
+    """Replace missing values by `fill`. Only constants can be missing, never variables."""
+
+    fill: Floats
+
+    def __post_init__(self) -> None:
+        freeze(self, fill=float)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.fill)
+
+    n_outputs = n_inputs
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self.fill, x)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedMedian:
+    """The least input such that the inputs up to it hold half of the weight."""
+
+    weights: Floats
+    n_outputs = 1
+
+    def __post_init__(self) -> None:
+        freeze(self, weights=float)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.weights)
+
+    def __call__(self, x: Floats) -> Floats:
+        order = np.argsort(x, axis=1)
+        held = np.cumsum(self.weights[order], axis=1)
+        middle = (held >= 0.5 * held[:, -1:]).argmax(axis=1, keepdims=True)
+        return np.take_along_axis(x, np.take_along_axis(order, middle, axis=1), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax:
+    """Scores to probabilities."""
+
+    n_inputs: int
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_inputs
+
+    def __call__(self, x: Floats) -> Floats:
+        raised = np.exp(x - x.max(axis=1, keepdims=True))
+        return raised / raised.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Argmax:
+    """The label of the largest input; the first wins a tie."""
+
+    labels: Floats
+    n_outputs = 1
+
+    def __post_init__(self) -> None:
+        freeze(self, labels=float)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.labels)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.labels[x.argmax(axis=1, keepdims=True)]
+
+
+Stage = Affine | Activation | OneHot | Impute | Trees | WeightedMedian | Softmax | Argmax
+
+
+def evaluate(stages: Iterable[Stage], x: Floats) -> Floats:
+    for stage in stages:
+        x = stage(x)
+    return x
+
+
+def fuse(stages: Iterable[Stage]) -> tuple[Stage, ...]:
+    """The same function, with neighbouring affine maps merged and idle activations dropped."""
+    fused: list[Stage] = []
+    for stage in stages:
+        if isinstance(stage, Affine) and fused and isinstance(fused[-1], Affine):
+            fused[-1] = fused[-1].then(stage)
+        elif not isinstance(stage, Activation) or stage.curves.any():
+            fused.append(stage)
+    return tuple(fused)

@@ -1,0 +1,101 @@
+"""A sum of decision trees, as flat arrays over all their nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.errors import EmlError
+from eml.predictors.arrays import Bools, Floats, Ints, freeze
+
+LEAF = -1
+_PAIRS_AT_ONCE = 1 << 16  # (row, tree) pairs walked together; keeps the work in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """y = base + the sum, over trees, of the value of the leaf that x reaches.
+
+    A node sends x left when `x[feature] <= threshold`, compared in float64. `threshold` is thus
+    the largest float64 that the source model sends left, whatever its own comparison and casts.
+    `tie_left` tells where the source sends the threshold as it prints it: that side of the split
+    stays closed when a continuous input needs a margin. Children come after their parent.
+    """
+
+    n_inputs: int
+    roots: Ints  # (trees,)
+    feature: Ints  # (nodes,), LEAF at a leaf
+    threshold: Floats
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    tie_left: Bools
+    value: Floats  # (nodes, n_outputs), read at leaves
+    base: Floats  # (n_outputs,)
+    slopes: Floats | None = None  # (nodes, n_outputs, n_inputs): a leaf adds slopes @ x
+
+    def __post_init__(self) -> None:
+        freeze(self, roots=np.int64, feature=np.int64, left=np.int64, right=np.int64)
+        freeze(self, threshold=float, value=float, base=float, slopes=float)
+        freeze(self, missing_left=bool, tie_left=bool)
+        if not self._is_forest():
+            raise EmlError("The model's nodes do not form trees. Save or train it again.")
+        numbers = self.value, self.base, 0.0 if self.slopes is None else self.slopes
+        undefined = np.isnan(self.threshold[self.feature != LEAF]).any()
+        if undefined or not all(np.isfinite(part).all() for part in numbers):
+            raise EmlError("The model has NaN or infinite values in its trees. Train it again.")
+
+    def _is_forest(self) -> bool:
+        nodes = self.feature.size
+        columns = self.threshold, self.left, self.right, self.missing_left, self.tie_left
+        if any(column.shape != (nodes,) for column in (self.feature, *columns)):
+            return False
+        if self.value.shape != (nodes, *self.base.shape) or self.base.ndim * self.roots.ndim != 1:
+            return False
+        if self.slopes is not None and self.slopes.shape != (*self.value.shape, self.n_inputs):
+            return False
+        splits = np.flatnonzero(self.feature != LEAF)
+        left, right = self.left[splits], self.right[splits]
+        reached = np.concatenate([self.roots, left, right])
+        return bool(
+            ((self.feature >= LEAF) & (self.feature < self.n_inputs)).all()
+            and (np.minimum(left, right) > splits).all()
+            and ((reached >= 0) & (reached < nodes)).all()
+            and (np.bincount(reached) <= 1).all()
+        )
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    def leaves_of(self, x: Floats) -> Ints:
+        """The node that each row reaches in each tree: (n, trees)."""
+        flat, has_missing = x.ravel(), np.isnan(x).any()
+        reached = np.tile(self.roots, len(x))
+        walking, nodes = np.arange(len(reached)), reached
+        offsets = np.repeat(np.arange(len(x)) * self.n_inputs, len(self.roots))
+        while len(nodes):
+            features = self.feature[nodes]
+            if (arrived := features == LEAF).any():
+                reached[walking[arrived]] = nodes[arrived]
+                on = np.flatnonzero(~arrived)
+                walking, nodes, offsets, features = (
+                    part[on] for part in (walking, nodes, offsets, features)
+                )
+            tested = flat[offsets + features]
+            goes_left = tested <= self.threshold[nodes]
+            if has_missing:
+                goes_left |= np.isnan(tested) & self.missing_left[nodes]
+            nodes = np.where(goes_left, self.left[nodes], self.right[nodes])
+        return reached.reshape(len(x), len(self.roots))
+
+    def __call__(self, x: Floats) -> Floats:
+        y = np.tile(self.base, (len(x), 1))
+        step = max(1, _PAIRS_AT_ONCE // max(1, len(self.roots)))
+        for first in range(0, len(x), step):
+            rows = slice(first, first + step)
+            leaves = self.leaves_of(x[rows])
+            y[rows] += self.value[leaves].sum(axis=1)
+            if self.slopes is not None:
+                slopes = self.slopes[leaves].sum(axis=1)
+                y[rows] += np.where(slopes == 0, 0.0, slopes * x[rows, None]).sum(axis=2)
+        return y

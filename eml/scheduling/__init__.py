@@ -1,0 +1,1 @@
+"""Schedule jobs whose durations come from a learned model."""

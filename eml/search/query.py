@@ -1,0 +1,38 @@
+"""What a search is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from eml.predictors import Box
+from eml.predictors.arrays import Floats
+
+Status = Literal["optimal", "feasible", "infeasible", "unknown"]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Maximise the one output of some stages on a box with row_lower <= rows @ x <= row_upper."""
+
+    box: Box
+    rows: Floats  # (constraints, inputs)
+    row_lower: Floats
+    row_upper: Floats
+    allowed: dict[int, Floats]  # the only values that these inputs may take
+    relative_gap: float = 1e-4  # done when bound - value <= max(relative * |value|, absolute)
+    absolute_gap: float = 1e-9
+    deadline: float = np.inf  # on the clock of time.monotonic
+    threads: int = 1
+    target: float | None = None  # stop once a point reaches it, or the bound falls below it
+
+
+@dataclass(frozen=True)
+class Result:
+    """The best point found, its value, and a bound that no feasible point beats."""
+
+    x: Floats | None
+    value: float
+    bound: float
+    status: Status
+    nodes: int = 0
