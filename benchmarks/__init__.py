@@ -1,0 +1,1 @@
+"""Seeded benchmarks of eml beside its peers. Run `python -m benchmarks --help`."""
