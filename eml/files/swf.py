@@ -24,7 +24,7 @@ def is_swf(text: str) -> bool:
 
 
 def parse_swf(text: str) -> pd.DataFrame:
-    """One column a field. Times stay in seconds from the start of the log."""
+    """One column a field. Times stay in seconds from the start of the log, `attrs["origin"]`."""
     check_shape(text.count("\n"), len(FIELDS))
     try:
         values = np.loadtxt(StringIO(text), comments=";", ndmin=2)
@@ -35,5 +35,7 @@ def parse_swf(text: str) -> pd.DataFrame:
         ) from None
     values[values < 0] = np.nan
     table = pd.DataFrame(values, columns=FIELDS)
+    if origin := re.search(r"^; *UnixStartTime: *(\d{1,12})", text[: 1 << 16], re.M):
+        table.attrs["origin"] = int(origin[1])
     whole = (values == np.floor(values)).all(axis=0) & (values < 2**53).all(axis=0)
     return table.astype(dict.fromkeys(table.columns[whole], np.int64))
