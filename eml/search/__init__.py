@@ -1,1 +1,5 @@
 """Exact branch and bound over a predictor."""
+
+from eml.search.dispatch import search
+
+__all__ = ["search"]

@@ -26,6 +26,13 @@ class Query:
     threads: int = 1
     target: float | None = None  # stop once a point reaches it, or the bound falls below it
 
+    def tolerance(self, value: float) -> float:
+        """How far the bound may be above a value that counts as optimal."""
+        return max(self.relative_gap * abs(value), self.absolute_gap)
+
+    def is_reached_by(self, value: float) -> bool:
+        return self.target is not None and value >= self.target
+
 
 @dataclass(frozen=True)
 class Result:
@@ -36,3 +43,9 @@ class Result:
     bound: float
     status: Status
     nodes: int = 0
+
+    def combined(self, other: "Result") -> "Result":
+        """The better point and the lower bound of two answers to one question."""
+        best = other if other.value >= self.value else self
+        bound = max(min(self.bound, other.bound), best.value)
+        return Result(best.x, best.value, bound, best.status, self.nodes + other.nodes)

@@ -1,0 +1,241 @@
+"""The branch and bound: restrict a part, bound it, look for a point, drop cells, and cut."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+
+from eml.predictors import Box, Stage, evaluate
+from eml.predictors.arrays import Bools, Floats, Ints
+from eml.search.ensembles.frontier import Frontier, Part
+from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
+from eml.search.ensembles.node import NOTHING, Node
+from eml.search.ensembles.relax import EPSILON, Relaxation
+from eml.search.ensembles.rows import Rows
+from eml.search.linear import into_box
+from eml.search.query import Query, Result, Status
+
+SWEEPS = 3
+CLIMB_ROUNDS = 4
+WORTH_ANOTHER_LOOK = 0.5  # a node that keeps less of its cells is bounded again before it is cut
+ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
+PRICE_ROUNDS = 2
+DIVE = 0.5
+
+
+class Search:
+    """One run. `value` and `x` are the best so far, and `dropped` bounds all that is closed."""
+
+    def __init__(self, stages: Sequence[Stage], query: Query, root: Node, keep: Bools) -> None:
+        self.stages, self.query, self.root = stages, query, root
+        self.rows = Rows(query, len(root.cell_start) - 1) if len(query.rows) else None
+        least, most = (
+            f.reduceat(root.value, root.leaf_start[:-1]) for f in (np.minimum, np.maximum)
+        )
+        size = abs(root.offset) + np.maximum(-least, most).sum()
+        self.rounding = float(EPSILON * (len(most) + 8) * size)  # of a sum of leaves
+        self.floor = float(root.offset + least.sum() - 1e-3 * size - 1e-200)  # below every point
+        self.x: Floats | None = None
+        self.value = self.dropped = -np.inf
+        self.nodes = self.misses = 0
+        self.seconds_an_entry, self.interpreted = 1e-7, 0.0
+        self.lock, self.frontier = threading.Lock(), Frontier()
+        bound = float(root.offset + most.sum() + self.rounding)
+        self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)))])
+
+    def run(self) -> Result:
+        helpers: list[Future[None]] = []
+        with ThreadPoolExecutor(self.query.threads) as pool:
+            try:
+                if self.query.threads > 1 and self._work(time.monotonic() + ALONE_SECONDS):
+                    helpers = [pool.submit(self._help) for _ in range(self.query.threads - 1)]
+                self._work()
+            finally:
+                self.frontier.close()
+        for helper in helpers:
+            helper.result()
+        return self._result()
+
+    def _help(self) -> None:
+        try:
+            self._work()
+        finally:
+            self.frontier.close()
+
+    def _work(self, until: float = np.inf) -> bool:
+        """Expand parts. Returns whether it paused at that time with work still to do."""
+        while (part := self.frontier.take()) is not None:
+            while (parts := self._step(part)) and self._is_worth_diving(parts[-1]):
+                part = parts.pop()
+                self.frontier.add(parts)
+            self.frontier.add(parts)
+            if time.monotonic() > until:
+                return True
+        return False
+
+    def _is_worth_diving(self, part: Part) -> bool:
+        if self.frontier.closed:
+            return False
+        return part.bound - self.cutoff >= DIVE * (self.frontier.bound() - self.cutoff)
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.query.tolerance(self.value), 4 * self.rounding)
+
+    @property
+    def cutoff(self) -> float:
+        """Whatever is bounded by this needs no more work."""
+        cutoff = self.floor if self.x is None else self.value + self.tolerance
+        target = self.query.target
+        return cutoff if target is None else max(cutoff, math.nextafter(target, -math.inf))
+
+    def _step(self, part: Part) -> list[Part]:
+        """The parts that replace this one: itself, if the search has to stop."""
+        if part.bound <= self.cutoff:
+            self._drop(part.bound)
+            return []
+        start, entries = time.monotonic(), len(part.node.first) + 1000
+        reached = self.query.is_reached_by(self.value)
+        kernels = None
+        if not reached and start + entries * self.seconds_an_entry / 2 < self.query.deadline:
+            seconds = interpreted_seconds(part.node)
+            self.interpreted += seconds
+            kernels = KERNELS.pick(seconds, self.interpreted, self.query.deadline)
+        if kernels is None:
+            self.frontier.close()
+            return [part]
+        start = time.monotonic()
+        parts = self._expand(kernels, part)
+        self.seconds_an_entry += 0.2 * (
+            (time.monotonic() - start) / entries - self.seconds_an_entry
+        )
+        return parts
+
+    def _expand(self, kernels: SimpleNamespace, part: Part) -> list[Part]:
+        with self.lock:
+            self.nodes += 1
+        node = kernels.restrict(part.node, part.keep)
+        if self.rows and node.offset > NOTHING and not (keep := self.rows.narrow(node)).all():
+            node = kernels.restrict(node, keep)
+        if node.offset <= NOTHING:
+            return []
+        if len(node.low) == len(node.cell_start) - 1:
+            self._settle(node)
+            return []
+        if self.x is None and not self.rows:
+            self._climb(kernels, node, np.zeros(len(node.low)))
+        relaxed, prices = self._relax(kernels, node, part.prices)
+        bound = min(part.bound, relaxed.bound + self.rounding)
+        if bound > self.cutoff and self._is_time_to_look():
+            if not self.rows:
+                self._climb(kernels, node, relaxed.cell_bound)
+            elif not self._repair(self.rows, node, kernels.climb(node, relaxed.cell_bound, 0)[1]):
+                return []
+        if bound <= (cutoff := self.cutoff):
+            self._drop(bound)
+            return []
+        cell_bound = np.minimum(relaxed.cell_bound + self.rounding, bound)
+        keep = cell_bound > cutoff
+        self._drop(cell_bound.max(where=~keep, initial=-np.inf))
+        whole = Part(bound, node, keep, prices)
+        if np.count_nonzero(keep) < WORTH_ANOTHER_LOOK * len(keep):
+            return [whole]
+        variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
+        return [whole] if variable < 0 else _halves(whole, variable, cell, cell_bound)
+
+    def _relax(
+        self, kernels: SimpleNamespace, node: Node, prices: Floats
+    ) -> tuple[Relaxation, Floats]:
+        cutoff = self.cutoff - self.rounding
+        if self.rows is None:
+            return kernels.relax(node, np.zeros(len(node.low)), cutoff, SWEEPS), prices
+        for _ in range(PRICE_ROUNDS):
+            relaxed = kernels.relax(node, self.rows.bonus(node, prices), cutoff, SWEEPS)
+            if relaxed.bound <= cutoff:
+                break
+            prices = self.rows.reprice(node, prices, relaxed.cell_bound, relaxed.bound - cutoff)
+        return relaxed, prices
+
+    def _is_time_to_look(self) -> bool:
+        """Look for points less and less often while none of them is an improvement."""
+        self.misses += 1
+        return self.misses % min(1 + self.misses // 8, 16) == 0
+
+    def _climb(self, kernels: SimpleNamespace, node: Node, preference: Floats) -> None:
+        value, cells = kernels.climb(node, preference, CLIMB_ROUNDS)
+        if value > max(self.value, NOTHING):
+            self._offer(self._middle(node, cells), value)
+
+    def _repair(self, rows: Rows, node: Node, cells: Ints) -> bool:
+        """Try a feasible point near these cells. False if the node proves to have none."""
+        found = rows.nearest(node, node.low[cells], node.high[cells])
+        if found.x is not None and self._evaluate(found.x) > self.value:
+            cells = _cells_of(node, found.x)
+            if (x := rows.centre(node.low[cells], node.high[cells]).x) is not None:
+                self._offer(x, self._evaluate(x))
+        return found.status != "infeasible"
+
+    def _settle(self, node: Node) -> None:
+        """Close a node that is down to one cell a variable, where the ensemble is constant."""
+        if node.offset > self.value:
+            if self.rows is None:
+                self._offer(self._middle(node, node.cell_start[:-1]), node.offset)
+            elif (found := self.rows.centre(node.low, node.high)).x is not None:
+                self._offer(found.x, node.offset)
+            elif found.status == "infeasible":
+                return
+        self._drop(node.offset + self.rounding)
+
+    def _middle(self, node: Node, cells: np.ndarray) -> Floats:
+        inputs = cells[: len(self.query.box.lower)]
+        box = Box(node.low[inputs], node.high[inputs], self.query.box.integer)
+        return into_box(box.lower / 2 + box.upper / 2, box)
+
+    def _evaluate(self, x: Floats) -> float:
+        return float(evaluate(self.stages, x[None])[0, 0])
+
+    def _offer(self, x: Floats, value: float) -> None:
+        with self.lock:
+            if value > self.value:
+                self.value, self.x, self.misses = float(value), x, 0
+
+    def _drop(self, bound: float) -> None:
+        with self.lock:
+            if bound > self.floor:
+                self.dropped = max(self.dropped, float(bound))
+
+    def _result(self) -> Result:
+        bound = max(self.dropped, self.frontier.bound())
+        if self.x is None:
+            status: Status = "infeasible" if bound == -np.inf else "unknown"
+            return Result(None, -np.inf, bound, status, self.nodes)
+        status = "optimal" if bound <= self.value + self.tolerance else "feasible"
+        value = self._evaluate(self.x)
+        return Result(self.x, value, max(bound, value), status, self.nodes)
+
+
+def _halves(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Part]:
+    """The two sides of a cut, the more promising last."""
+    start, stop = part.node.cell_start[variable : variable + 2]
+    below, above = slice(start, cell), slice(cell, stop)
+    halves = []
+    for kept, removed in (below, above), (above, below):
+        keep = part.keep.copy()
+        keep[removed] = False
+        halves.append(Part(float(cell_bound[kept].max()), part.node, keep, part.prices))
+    return halves if halves[0].bound < halves[1].bound else halves[::-1]
+
+
+def _cells_of(node: Node, x: Floats) -> Ints:
+    """The cell of each input that holds its value, or the next one if that lies in a hole."""
+    start = node.cell_start
+    return np.array(
+        [
+            start[j] + np.searchsorted(node.high[start[j] : start[j + 1]], x[j])
+            for j in range(len(x))
+        ]
+    )

@@ -1,0 +1,124 @@
+"""Peel monotone links off the end of a model, so that a search sees only the score inside.
+
+The best point is the same with or without them. The gap and the target are not, so both are
+translated, and the result is judged on the true output.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.predictors import Activation, Affine, Argmax, Curve, Softmax, Stage, evaluate
+from eml.predictors.arrays import Floats
+from eml.search.bisection import last_where
+from eml.search.query import Query, Result, Status
+
+Method = Callable[[Sequence[Stage], Query], Result | None]
+
+CLEAR_MARGIN = 1e-3  # a score this far past a change of label survives the model's own rounding
+_FAR = 1e300
+
+
+class Link(NamedTuple):
+    """Stages from one number to one number, together non-decreasing."""
+
+    stages: tuple[Stage, ...]
+
+    def __call__(self, score: float) -> float:
+        return float(self._at(np.array([score]))[0])
+
+    def last_at_most(self, value: float) -> float:
+        """The highest score whose output does not exceed the value."""
+        far = np.array([_FAR])
+        return float(last_where(lambda z: ~(self._at(z) > value), -far, far)[0])
+
+    def first_reaching(self, value: float) -> float:
+        below = self.last_at_most(float(np.nextafter(value, -np.inf)))
+        return float(np.nextafter(below, np.inf))
+
+    def _at(self, scores: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return evaluate(self.stages, scores[:, None])[:, 0]
+
+
+def through_links(stages: Sequence[Stage], query: Query, method: Method) -> Result | None:
+    inner, link = peel(stages)
+    if not link.stages:
+        return method(inner, query)
+    # Every curve changes by at most its own size over one unit, save near a zero or a pole.
+    asked = replace(query, relative_gap=0.0, absolute_gap=query.relative_gap / 2)
+    is_label = any(isinstance(stage, Argmax) for stage in link.stages)
+    goal = link(_FAR) if is_label and query.target is None else query.target
+    edge = None if goal is None else link.first_reaching(goal)
+    asked = replace(asked, target=edge + CLEAR_MARGIN if is_label and edge is not None else edge)
+    best = None
+    for _ in range(4):
+        if (found := method(inner, asked)) is None:
+            break
+        best = found if best is None else best.combined(found)
+        result = _judged(best, link, query)
+        decided = goal is not None and not result.value < goal <= result.bound
+        if decided or result.status in ("optimal", "infeasible"):
+            break
+        if time.monotonic() >= query.deadline or not (is_label or found.status == "optimal"):
+            break
+        enough = result.value + query.tolerance(result.value)
+        needed = 0.0 if is_label else max(link.last_at_most(enough) - best.value, 0.0) / 2
+        if needed >= asked.absolute_gap and asked.target == edge:
+            break
+        asked = replace(asked, absolute_gap=min(needed, asked.absolute_gap), target=edge)
+    return None if best is None else _judged(best, link, query)
+
+
+def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
+    """Split stages with one output into a score, which ends in an affine map, and its link."""
+    inner, head = list(stages), _column(1.0)
+    link: tuple[Stage, ...] = ()
+    while inner:
+        if isinstance(inner[-1], Affine):
+            head = inner[-1].then(head)
+        elif (peeled := _peel_one(inner[-1], head)) is not None:
+            direction, steps = peeled
+            head, link = Affine(direction[None], np.zeros(1)), (*steps, *link)
+        else:
+            break
+        inner.pop()
+    return (*inner, head), Link(link)
+
+
+def _peel_one(stage: Stage, head: Affine) -> tuple[Floats, tuple[Stage, ...]] | None:
+    """Weights on the stage's inputs, and rising steps from that score to the head's output."""
+    weights, bias = head.weights[0], head.bias[0]
+    if isinstance(stage, Activation) and np.count_nonzero(weights) == 1:
+        (k,) = np.flatnonzero(weights)
+        direction, curve = np.sign(weights), Activation(stage.curves[[k]])
+        return direction, (_column(direction[k]), curve, _column(weights[k], bias))
+    if isinstance(stage, Softmax) and stage.n_inputs == 2:
+        lower, higher = np.argsort(weights)
+        rise = _column(weights[higher] - weights[lower], weights[lower] + bias)
+        return np.eye(2)[higher] - np.eye(2)[lower], (Activation.of(Curve.SIGMOID, 1), rise)
+    if isinstance(stage, Argmax) and stage.n_inputs == 2:
+        sign = 1.0 if weights[0] * (stage.labels[1] - stage.labels[0]) >= 0 else -1.0
+        against_zero = Affine(np.array([[0.0], [sign]]), np.zeros(2))
+        return np.array([-sign, sign]), (against_zero, stage, head)
+    return None
+
+
+def _column(weight: float, bias: float = 0.0) -> Affine:
+    return Affine(np.array([[weight]]), np.array([bias]))
+
+
+def _judged(result: Result, link: Link, query: Query) -> Result:
+    if result.status == "infeasible":
+        return result
+    bound = link(float(np.clip(result.bound, -_FAR, _FAR)))
+    bound = np.inf if np.isnan(bound) else bound
+    if result.x is None:
+        return replace(result, bound=bound)
+    value = link(result.value)
+    tolerance = max(query.tolerance(value), 1e-11 * abs(value))
+    status: Status = "optimal" if bound - value <= tolerance else "feasible"
+    return Result(result.x, value, max(bound, value), status, result.nodes)
