@@ -1,1 +1,65 @@
 """One file a framework: a trained model in, a `Predictor` out."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from eml.errors import UnsupportedError
+from eml.predictors import Predictor
+
+__all__ = ["read"]
+
+
+def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
+    """Read a trained model, or a model file, and check the result against its own predictions.
+
+    `shape` is that of one input, or the number of values in it. Only a network that does not fix
+    its own input size, such as a convolutional torch module, has use for it.
+    """
+    if isinstance(model, Predictor):
+        return model
+    if isinstance(model, str | PathLike):
+        from eml.readers.paths import read_path
+
+        return read_path(Path(model), shape)
+    # Classes are told by name, so that no framework is imported unless its model is at hand.
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
+    if ("sklearn", "BaseEstimator") in kinds:
+        from eml.readers.scikit import read_scikit
+
+        return read_scikit(model)
+    if ("xgboost", "Booster") in kinds:
+        from eml.readers import xgboost
+
+        return xgboost.read_booster(model)
+    if ("lightgbm", "Booster") in kinds:
+        from eml.readers import lightgbm
+
+        return lightgbm.read_booster(model)
+    if kinds & {("torch", "Module"), ("torch", "ExportedProgram")}:
+        from eml.readers.torch import read_torch
+
+        return read_torch(model, shape)
+    if kinds & {("onnx", "ModelProto"), ("onnx_ml_pb2", "ModelProto"), ("torch", "ONNXProgram")}:
+        from eml.readers.onnx import read_onnx
+
+        return read_onnx(getattr(model, "model_proto", model), shape)
+    if ("omlt", "NetworkDefinition") in kinds:
+        from eml.readers.omlt import read_omlt
+
+        return read_omlt(model)
+    raise _unknown(model, {package for package, _ in kinds})
+
+
+def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
+    if isinstance(model, type):
+        return UnsupportedError(f"{model.__name__} is a class. Pass a trained model of it.")
+    if packages & {"keras", "tensorflow", "tf_keras"}:
+        return UnsupportedError(
+            'Keras models come by way of ONNX: model.export("model.onnx", format="onnx").'
+        )
+    return UnsupportedError(
+        f"eml cannot read a {type(model).__name__}. Pass a trained scikit-learn, XGBoost, "
+        "LightGBM, torch, ONNX or OMLT model, or the path of a model file."
+    )

@@ -1,0 +1,215 @@
+"""Order a signal's nodes into one chain of stages.
+
+Each round takes the nodes whose arguments are known and runs them side by side. Whatever later
+nodes still need from before rides along as pass-through values.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, Trees, fuse
+from eml.predictors.arrays import Bools, Floats, Ints
+from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side
+from eml.readers.signals import Node, Signal, check_size, dense
+
+_PER_VALUE = (Impute, OneHot, Activation)  # as nodes, their output i reads their input i alone
+
+
+@dataclass(eq=False)
+class _Demand:
+    """What a node, or the output, takes: `held` @ the current values + the nodes yet to run."""
+
+    node: Node | None
+    stage: Stage | None
+    waiting: dict[Node, Floats]
+    bias: Floats
+    held: Floats | None = None
+
+    def turn(self) -> int:
+        """Ready nodes of the lowest turn run together."""
+        if isinstance(self.stage, Activation) and not self.stage.curves.any():
+            return 0
+        kinds = (*_PER_VALUE, Trees, object)
+        return 1 + next(i for i, kind in enumerate(kinds) if isinstance(self.stage, kind))
+
+
+def live_outputs(output: Signal) -> dict[Node, Bools]:
+    """The nodes behind a signal, each after its readers, and which of their outputs matter."""
+    live: dict[Node, Bools] = {}
+
+    def mark(signal: Signal, rows: Bools | None) -> None:
+        for node, matrix in signal.terms.items():
+            read = matrix if rows is None or rows.all() else matrix[np.flatnonzero(rows)]
+            used = (read != 0).sum(axis=0) > 0
+            live[node] = live[node] | used if node in live else used
+
+    mark(output, None)
+    order = _readers_first(output)
+    for node in order:
+        if node.argument is not None and node in live and live[node].any():
+            if not isinstance(node.stage, _PER_VALUE):
+                live[node][:] = True
+            mark(node.argument, live[node] if isinstance(node.stage, _PER_VALUE) else None)
+    return {node: live[node] for node in order if node in live and live[node].any()}
+
+
+def layer(output: Signal, places: dict[Node, Ints], width: int) -> tuple[Stage, ...]:
+    """Stages from `width` values, among which each block of inputs has its places, to a signal."""
+    live = live_outputs(output)
+    result = _demand(None, output.reshape(-1), live)
+    pending = [_demand(node, node.argument, live) for node in live if node.argument is not None]
+    pending = [*pending[::-1], result]
+    for demand in pending:
+        blocks = [node for node in demand.waiting if node in places]
+        _hold(demand, width, [(places[n][live[n]], demand.waiting.pop(n)) for n in blocks])
+    stages: list[Stage] = []
+    while len(pending) > 1:
+        ready = [demand for demand in pending[:-1] if not demand.waiting]
+        turn = min(demand.turn() for demand in ready)
+        batch = [demand for demand in ready if demand.turn() == turn]
+        pending = [demand for demand in pending if demand not in batch]
+        stages += _run(batch, pending, width)
+        width = stages[-1].n_outputs
+    last = _gather([result], np.zeros((0, width)))
+    if not stages or not _is_identity(last):
+        stages.append(last)
+    return absorb_into_leaves(_narrow_skips(list(fuse(stages))))
+
+
+def layer_from(inputs: Node, output: Signal) -> tuple[Stage, ...]:
+    return layer(output, {inputs: np.arange(inputs.width)}, inputs.width)
+
+
+def copied_inputs(affine: Affine) -> Ints:
+    """The input that each output copies unchanged, or -1."""
+    weights = affine.weights
+    copies = ((weights != 0).sum(axis=1) == 1) & (weights.sum(axis=1) == 1) & (affine.bias == 0)
+    return np.where(copies, weights.argmax(axis=1), -1)
+
+
+def _readers_first(output: Signal) -> list[Node]:
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in output.terms]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(n, False) for n in (node.argument.terms if node.argument else ())]
+    return order[::-1]
+
+
+def _demand(node: Node | None, argument: Signal, live: dict[Node, Bools]) -> _Demand:
+    stage = node.stage if node else None
+    if node and not live[node].all():
+        kept = np.flatnonzero(live[node])
+        argument = argument.take(kept)
+        if isinstance(stage, OneHot):
+            stage = OneHot(len(kept), np.arange(len(kept)), stage.match[kept])
+        elif isinstance(stage, Impute):
+            stage = Impute(stage.fill[kept])
+        elif isinstance(stage, Activation):
+            stage = Activation(stage.curves[kept])
+    terms = {n: dense(matrix)[:, live[n]] for n, matrix in argument.terms.items() if n in live}
+    return _Demand(node, stage, {n: m for n, m in terms.items() if m.any()}, argument.bias)
+
+
+def _hold(demand: _Demand, width: int, parts: list[tuple[Ints, Floats]]) -> None:
+    demand.held = None
+    if parts:
+        check_size(len(demand.bias), width)
+        demand.held = np.zeros((len(demand.bias), width))
+        for columns, matrix in parts:
+            demand.held[:, columns] = matrix
+
+
+def _run(batch: list[_Demand], later: list[_Demand], width: int) -> list[Stage]:
+    """The stages of one round. Later demands are rewritten in terms of its outputs."""
+    stages = [demand.stage for demand in batch if demand.stage is not None]
+    held = [demand.held for demand in later if demand.held is not None]
+    carried, shares = _carry(held, width, may_mix=not isinstance(stages[0], Impute | OneHot))
+    emitted, places = _emit(_gather(batch, carried), side_by_side(stages, len(carried)))
+    ends = np.cumsum([stage.n_outputs for stage in stages])
+    *own, riding = np.split(places, ends)
+    for demand in later:
+        parts = [] if demand.held is None else [(riding, shares.pop(0))]
+        for done, columns in zip(batch, own, strict=True):
+            if done.node in demand.waiting:
+                parts.append((columns, demand.waiting.pop(done.node)))
+        _hold(demand, emitted[-1].n_outputs, parts)
+    return emitted
+
+
+def _carry(needs: list[Floats], width: int, may_mix: bool) -> tuple[Floats, list[Floats]]:
+    """Few rows to carry, and each need in terms of them: the values read, or the sums wanted."""
+    if not needs:
+        return np.zeros((0, width)), []
+    wanted = np.vstack(needs)
+    read = np.flatnonzero(wanted.any(axis=0))
+    sums, shares = _distinct_rows(wanted)
+    if not may_mix or len(read) <= len(sums):
+        sums, shares = (read[:, None] == np.arange(width)).astype(float), wanted[:, read]
+    return sums, np.split(shares, np.cumsum([len(need) for need in needs[:-1]], dtype=int))
+
+
+def _distinct_rows(matrix: Floats) -> tuple[Floats, Floats]:
+    """The distinct rows that are not zero, and the 0-1 matrix that puts them back."""
+    firsts: dict[bytes, int] = {}
+    origin = np.full(len(matrix), -1)
+    for row in np.flatnonzero(matrix.any(axis=1)):
+        origin[row] = firsts.setdefault(matrix[row].tobytes(), int(row))
+    kept = np.array(list(firsts.values()), np.int64)
+    return matrix[kept], (origin[:, None] == kept).astype(float)
+
+
+def _gather(batch: list[_Demand], carried: Floats) -> Affine:
+    width = carried.shape[1]
+    weights = [np.zeros((len(d.bias), width)) if d.held is None else d.held for d in batch]
+    bias = np.concatenate([*(demand.bias for demand in batch), np.zeros(len(carried))])
+    return Affine(np.vstack([*weights, carried]), bias)
+
+
+def _is_identity(affine: Affine) -> bool:
+    square = affine.n_inputs == affine.n_outputs
+    return square and np.array_equal(copied_inputs(affine), np.arange(affine.n_inputs))
+
+
+def _emit(gather: Affine, stage: Stage) -> tuple[list[Stage], Ints]:
+    """A round's stages and where its outputs stand. A gather that only picks is folded in."""
+    places = np.arange(stage.n_outputs)
+    if isinstance(stage, Impute | OneHot | Trees) and ((picks := copied_inputs(gather)) >= 0).all():
+        if isinstance(stage, Trees):
+            return [on_inputs(stage, picks, gather.n_inputs)], places
+        if isinstance(stage, OneHot):
+            return [OneHot(gather.n_inputs, picks[stage.source], stage.match)], places
+        if len(set(picks.tolist())) == len(picks):
+            fill = np.full(gather.n_inputs, np.nan)
+            fill[picks] = stage.fill
+            return [Impute(fill)], picks
+    return [stage] if _is_identity(gather) else [gather, stage], places
+
+
+def _narrow_skips(stages: list[Stage]) -> list[Stage]:
+    """Where the next layer wants fewer sums than there are values passed through, pass those."""
+    for i in range(len(stages) - 2, 0, -1):
+        before, middle, after = stages[i - 1 : i + 2]
+        if not (isinstance(before, Affine) and isinstance(after, Affine)):
+            continue
+        if not isinstance(middle, Activation) or middle.curves.all():
+            continue
+        idle = middle.curves == Curve.IDENTITY
+        sums, shares = _distinct_rows(after.weights[:, idle])
+        if len(sums) < idle.sum():
+            stages[i - 1 : i + 2] = (
+                Affine(
+                    np.vstack([before.weights[~idle], sums @ before.weights[idle]]),
+                    np.concatenate([before.bias[~idle], sums @ before.bias[idle]]),
+                ),
+                Activation(np.pad(middle.curves[~idle], (0, len(sums)))),
+                Affine(np.hstack([after.weights[:, ~idle], shares]), after.bias),
+            )
+    return stages

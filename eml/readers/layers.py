@@ -1,0 +1,132 @@
+"""The layers of neural networks, on signals. Whatever is piecewise linear becomes plain ReLUs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eml.errors import UnsupportedError
+from eml.predictors import Curve, Softmax
+from eml.readers.signals import Signal, join
+
+
+def relu(x: Signal) -> Signal:
+    return x.curved(Curve.RELU)
+
+
+def leaky(x: Signal, slope: Any) -> Signal:
+    return (x * slope + relu(x) * (1 - np.asarray(slope, float))).pinned()
+
+
+def clip(x: Signal, low: Any, high: Any) -> Signal:
+    """x held between constants; None or a huge limit is no limit."""
+    no_low, no_high = (b is None or bool(np.all(np.abs(b) > 1e38)) for b in (low, high))
+    if no_high:
+        return x if no_low else relu(x - low) + low
+    if no_low:
+        return -relu(-x + high) + high
+    return relu(x - np.minimum(low, high)) - relu(x - high) + np.minimum(low, high)
+
+
+def add(a: Signal, b: Signal) -> Signal:
+    return (a + b).pinned() if a.terms and b.terms else a + b
+
+
+def maximum(a: Signal, b: Signal) -> Signal:
+    a, b = (a, b) if a.terms else (b, a)
+    return add(relu(a - b), b)
+
+
+def minimum(a: Signal, b: Signal) -> Signal:
+    return -maximum(-a, -b)
+
+
+def softplus(x: Signal, sharpness: float = 1.0) -> Signal:
+    return (x * sharpness).curved(Curve.SOFTPLUS) / sharpness
+
+
+def elu(x: Signal, alpha: float, inner: float = 1.0) -> Signal:
+    above = relu(x)
+    return (above + (((x - above) * inner).curved(Curve.EXP) - 1.0) * alpha).pinned()
+
+
+def softmax(x: Signal, axis: int) -> Signal:
+    if x.shape[axis] != x.size:
+        raise UnsupportedError("it takes several softmaxes for one row of inputs")
+    return x.through(Softmax(x.size)).reshape(x.shape)
+
+
+def log_softmax(x: Signal, axis: int) -> Signal:
+    return softmax(x, axis).curved(Curve.LOG)
+
+
+def rearranged(move: Callable[..., Any], *operands: Signal) -> Any:
+    """The result of an operation that only copies elements, found by running it on positions."""
+    starts = np.cumsum([0, *(operand.size for operand in operands)])
+    moved = move(*(x.positions() + start for x, start in zip(operands, starts, strict=False)))
+    whole = join(operands)
+    return [whole.take(part) for part in moved] if isinstance(moved, list) else whole.take(moved)
+
+
+def weighted(x: Signal, sources: Any, weights: Any) -> Signal:
+    """Sums over the last axis of weights × the elements at `sources`; position -1 counts as 0."""
+    from scipy.sparse import csr_array
+
+    sources, weights = np.broadcast_arrays(sources, weights)
+    shape = sources.shape[:-1]
+    rows = np.broadcast_to(np.arange(np.prod(shape, dtype=int)).reshape(*shape, 1), sources.shape)
+    real = sources >= 0
+    entries = weights[real].astype(float), (rows[real], sources[real])
+    return x.linear(csr_array(entries, (np.prod(shape, dtype=int), x.size))).reshape(shape)
+
+
+def matmul(a: Signal, b: Signal) -> Signal:
+    if a.terms and b.terms:
+        raise UnsupportedError("it multiplies two values that depend on the inputs")
+    shape = np.matmul(a.bias, b.bias).shape
+    if not b.terms and b.ndim == 2 and a.size == a.shape[-1]:
+        return a.linear(b.bias.T).reshape(shape)
+    left, right = (a.positions(), b.bias) if a.terms else (a.bias, b.positions())
+    left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+    rows, columns = left[..., :, None, :], np.swapaxes(right, -1, -2)[..., None, :, :]
+    product = weighted(a, rows, columns) if a.terms else weighted(b, columns, rows)
+    return product.reshape(shape)
+
+
+def batch_norm(
+    x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, epsilon: float
+) -> Signal:
+    """Normalise axis 1 by stored statistics."""
+    factor = np.asarray(scale, float) / np.sqrt(np.asarray(variance, float) + epsilon)
+    shape = (-1,) + (1,) * (x.ndim - 2)
+    return x * factor.reshape(shape) + (shift - mean * factor).reshape(shape)
+
+
+def reduced(x: Signal, axes: Sequence[int] | None, keep: bool, how: str) -> Signal:
+    """The "sum", "mean", "max" or "min" over axes; over all if none is given."""
+    over = [int(axis) % x.ndim for axis in axes] if axes else list(range(x.ndim))
+    rest = [axis for axis in range(x.ndim) if axis not in over]
+    groups = x.positions().transpose(*rest, *over).reshape(*(x.shape[a] for a in rest), -1)
+    if how in ("sum", "mean"):
+        result = weighted(x, groups, 1.0 if how == "sum" else 1 / groups.shape[-1])
+    else:
+        result = largest(x, groups) if how == "max" else -largest(-x, groups)
+    return result.reshape(x.bias.sum(tuple(over), keepdims=keep).shape)
+
+
+def largest(x: Signal, groups: Any) -> Signal:
+    """The maximum over the last axis of the elements at `groups`, where -1 is no element.
+
+    A knockout tournament: k elements take k - 1 ReLUs, in about log k layers.
+    """
+    shape = groups.shape[:-1]
+    players = -np.sort(-groups.reshape(-1, groups.shape[-1]), axis=1)  # byes last
+    while players.shape[1] > 1:
+        players = np.pad(players, ((0, 0), (0, players.shape[1] % 2)), constant_values=-1)
+        first, second = players[:, ::2], players[:, 1::2]
+        present, contested = first >= 0, second >= 0
+        players = np.where(present, np.cumsum(present).reshape(first.shape) - 1, -1)
+        gains = relu(x.take(second[contested]) - x.take(first[contested]))
+        gain_of = np.where(contested, np.cumsum(contested).reshape(first.shape) - 1, -1)
+        x = add(x.take(first[present]), weighted(gains, gain_of[present][:, None], 1.0))
+    return x.take(players[:, 0]).reshape(shape)

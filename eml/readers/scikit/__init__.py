@@ -1,0 +1,50 @@
+"""scikit-learn estimators and pipelines, and the boosters that follow its interface."""
+
+from typing import Any
+
+from eml.errors import EmlError, UnsupportedError
+from eml.predictors import Predictor
+from eml.readers.columns import Inputs
+from eml.readers.proof import silence
+from eml.readers.scikit.estimators import read_estimator
+from eml.readers.tabular import finish
+
+
+def read_scikit(model: Any) -> Predictor:
+    name = type(model).__name__
+    _check_fitted(model)
+    with silence():
+        inputs = _inputs_of(model)
+        head = read_estimator(model, inputs.frame())
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    return finish(model, inputs, head, name if last is model else type(last).__name__)
+
+
+def _check_fitted(model: Any) -> None:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise EmlError(f"This {type(model).__name__} is not fitted. Call its fit first.") from None
+
+
+def _inputs_of(model: Any) -> Inputs:
+    """The inputs of the first step that knows them; those before it keep their input's shape."""
+    if hasattr(model, "best_estimator_"):
+        return _inputs_of(model.best_estimator_)
+    for first in [step for _, step in getattr(model, "steps", ())] or [model]:
+        if hasattr(first, "steps"):
+            return _inputs_of(first)
+        if hasattr(first, "n_features_in_"):
+            names = getattr(first, "feature_names_in_", None)
+            if names is not None and list(names) == [f"Column_{j}" for j in range(len(names))]:
+                names = None  # LightGBM's own, for a model that was given none
+            return Inputs(first.n_features_in_, names)
+        if first not in (None, "passthrough") and type(first).__name__ != "FunctionTransformer":
+            raise UnsupportedError(
+                f"{type(first).__name__} does not say which columns it takes. Fit the model on a "
+                "table, with steps like this one inside a ColumnTransformer."
+            )
+    raise UnsupportedError("The pipeline has no estimator. End it with one.")

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+from sklearn import preprocessing as pre
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline, make_union
+
+import eml
+from tests.readers.helpers import around_thresholds, assert_same, kinds, mixed, numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+FINALS = pytest.mark.parametrize(
+    "final",
+    [
+        RandomForestRegressor(4, max_depth=6, random_state=0),
+        MLPRegressor(hidden_layer_sizes=(5,), max_iter=5, random_state=0),
+    ],
+    ids=["forest", "network"],
+)
+SCALERS = [
+    pre.StandardScaler(),
+    pre.StandardScaler(with_mean=False),
+    pre.MinMaxScaler((-1, 2)),
+    pre.MinMaxScaler(clip=True),
+    pre.MaxAbsScaler(),
+    pre.RobustScaler(),
+    pre.FunctionTransformer(np.log1p),
+    pre.FunctionTransformer(np.sqrt),
+    make_pipeline(pre.FunctionTransformer(np.log), pre.StandardScaler()),
+    pre.PowerTransformer("box-cox"),
+]
+MONOTONE = [
+    pre.QuantileTransformer(n_quantiles=20),
+    pre.PowerTransformer(),
+    pre.KBinsDiscretizer(encode="ordinal", strategy="uniform"),
+    pre.FunctionTransformer(np.cbrt),
+]
+
+
+@pytest.mark.parametrize("step", SCALERS + MONOTONE, ids=str)
+def test_trees_see_through_monotone_steps_exactly(step):
+    X, y = numbers([1e-5, 1, 1e3, 1e9])
+    model = make_pipeline(step, GradientBoostingRegressor(n_estimators=6)).fit(X, y)
+    predictor = eml.read(model)
+    assert kinds(predictor) == ["Trees"]
+    assert predictor.prelude is None
+    assert_same(predictor, model, around_thresholds(predictor, X))
+
+
+@pytest.mark.parametrize("step", SCALERS, ids=str)
+def test_steps_before_a_linear_model_are_encoded(step):
+    model = make_pipeline(step, Ridge()).fit(*numbers([1e-3, 1, 1e3, 1e6]))
+    predictor = eml.read(model)
+    assert predictor.prelude is None
+    assert_same(predictor, model, numbers([1e-3, 2, 1e3, 1e6], seed=1)[0])
+
+
+@FINALS
+@pytest.mark.parametrize(
+    "step",
+    [
+        PCA(3, whiten=True),
+        SelectKBest(f_regression, k=2),
+        make_union(PCA(1), pre.StandardScaler()),
+        pre.FunctionTransformer(lambda X: X[:, [2, 0]]),
+        pre.FunctionTransformer(np.square),
+        "passthrough",
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_projections_and_selections(step, final):
+    model = make_pipeline(step, final).fit(*numbers())
+    predictor = eml.read(model)
+    assert predictor.prelude is None
+    assert_same(predictor, model, numbers(seed=1)[0])
+
+
+@FINALS
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        pre.OneHotEncoder(),
+        pre.OneHotEncoder(drop="first", sparse_output=False),
+        pre.OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
+        pre.OrdinalEncoder(encoded_missing_value=-1),
+        pre.TargetEncoder(),
+        make_pipeline(SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder()),
+        make_pipeline(pre.OrdinalEncoder(), SimpleImputer(), pre.StandardScaler()),
+    ],
+    ids=str,
+)
+def test_categories(encoder, gaps, final):
+    numeric = make_pipeline(SimpleImputer(add_indicator=True), pre.StandardScaler())
+    columns = make_column_transformer((encoder, ["kind", "nodes"]), (numeric, ["load", "size"]))
+    model = make_pipeline(columns, final).fit(*mixed(gaps=gaps))
+    predictor = eml.read(model)
+    assert [f.labels for f in predictor.features] == [None, None, (2, 4, 8, 16), tuple("abcde")]
+    assert predictor.prelude is None
+    assert_same(predictor, model, mixed(seed=1, gaps=gaps)[0])
+
+
+@FINALS
+def test_unseen_categories_follow_the_encoder(final):
+    X, y = mixed()
+
+    def fitted(encoder):
+        columns = make_column_transformer((encoder, ["kind", "nodes"]), remainder="passthrough")
+        return make_pipeline(columns, final).fit(X, y)
+
+    unseen = X.assign(kind="z", nodes=3)
+    for lenient in (
+        pre.OneHotEncoder(handle_unknown="ignore"),
+        pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=99),
+    ):
+        model = fitted(lenient)
+        assert_same(eml.read(model), model, unseen)
+    with pytest.raises(eml.EmlError, match="never seen"):
+        eml.read(fitted(pre.OneHotEncoder())).predict(unseen)
+
+
+@FINALS
+def test_other_steps_fix_only_the_columns_they_touch(final):
+    X, y = mixed()
+    X["kind"] = "machine kind" + X["kind"]
+    columns = make_column_transformer(
+        (pre.SplineTransformer(), ["load"]),
+        (TfidfVectorizer(), "kind"),
+        (pre.StandardScaler(), ["size", "load"]),
+        (pre.OneHotEncoder(), ["nodes"]),
+    )
+    model = make_pipeline(columns, final).fit(X, y)
+    predictor = eml.read(model)
+    assert predictor.prelude.columns == (1, 3)
+    assert "SplineTransformer" in predictor.prelude.name
+    assert_same(predictor, model, X)
+
+
+def test_a_step_that_misleads_is_named():
+    X, y = numbers()
+    model = make_pipeline(pre.MinMaxScaler(), pre.StandardScaler(), Ridge()).fit(X, y)
+    model[0].transform = np.tanh
+    with pytest.raises(eml.EmlError, match="MinMaxScaler does not compute"):
+        eml.read(model)
