@@ -12,6 +12,7 @@ import pandas as pd
 from benchmarks import harness, summary
 from benchmarks.export import export
 from eml import EmlError
+from eml.files.outputs import csv_text, write_file, write_files
 
 SUPPORT = {"__main__", "datasets", "export", "harness", "peers", "summary"}
 
@@ -64,10 +65,10 @@ def _run(family: harness.Family, options: argparse.Namespace) -> None:
     solvers = {name: family.solvers[name] for name in names}
     records = []
     for record in harness.run(
-        instances, solvers, options.time_limit, options.threads, options.jobs
+        instances, solvers, options.time_limit, options.threads, options.jobs, family.warm_up
     ):
         records.append(record)
-        harness.write_table(pd.DataFrame(records), out / "runs.csv")  # survives an interruption
+        write_file(out / "runs.csv", csv_text(pd.DataFrame(records)))  # survives an interruption
         line = "{instance:32} {solver:12} {seconds:8.3f} s  {value:.6g} ≤ {bound:.6g}  {note}"
         print(line.format(**record), file=sys.stderr, flush=True)
     _report(pd.DataFrame(records), options.name, out)
@@ -80,8 +81,7 @@ def _report(runs: pd.DataFrame, title: str, out: Path) -> None:
         "Optima that disagree": summary.disagreements(runs),
     }
     text = "\n".join(f"## {k}\n\n{summary.markdown(v)}" for k, v in tables.items() if len(v))
-    harness.write_text(text, out / "table.md")
-    harness.write_text(summary.performance_plot(runs, title), out / "performance.html")
+    write_files(out, {"table.md": text, "performance.html": summary.performance_plot(runs, title)})
     print(text)
 
 

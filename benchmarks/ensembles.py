@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.datasets import cached, synthetic, table
 from benchmarks.harness import Family, Instance, Problem, solve_with_eml
 from benchmarks.peers import peer
+from eml.search.ensembles.kernels import KERNELS
 
 SHAPES = [  # data, inputs (0 for a table), learner, trees, depth
     ("waves", 4, "boosting", 500, 5),
@@ -84,5 +85,10 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
     ]
 
 
+def load_kernels() -> None:
+    KERNELS.compiled()
+
+
 PEERS = "veritas", "omlt", "highs_ml", "scip_ml", "gurobi_ml"
-FAMILY = Family(instances, {"eml": solve_with_eml} | {name: peer(name) for name in PEERS})
+SOLVERS = {"eml": solve_with_eml} | {name: peer(name) for name in PEERS}
+FAMILY = Family(instances, SOLVERS, warm_up=load_kernels)

@@ -7,7 +7,8 @@ import highspy
 import pandas as pd
 
 import eml
-from benchmarks.harness import GAP, Instance, write_table
+from benchmarks.harness import GAP, Instance
+from eml.files.outputs import csv_text, write_file
 
 
 def export(instances: Sequence[Instance], time_limit: float, out: Path) -> None:
@@ -20,15 +21,12 @@ def export(instances: Sequence[Instance], time_limit: float, out: Path) -> None:
         inputs = [
             host.addVariable(*ends) for ends in zip(problem.lower, problem.upper, strict=True)
         ]
-        output = eml.embed(host, problem.model, inputs).outputs[0]
-        host.setObjective(output, highspy.ObjSense.kMaximize)
-        draft = out / f".{instance.name}.mps"
-        if host.writeModel(str(draft)) == highspy.HighsStatus.kError:
-            raise eml.EmlError(f"Could not write to {out}. Choose another folder with --out.")
-        draft.replace(out / f"{instance.name}.mps")
+        embedding = eml.embed(host, problem.model, inputs)
+        host.setObjective(embedding.outputs[0], highspy.ObjSense.kMaximize)
+        embedding.write(out / f"{instance.name}.mps")
         best = eml.optimize(
             problem.model, problem.lower, problem.upper, time_limit=time_limit, gap=GAP
         )
         optima.append((instance.name, best.status, best.value, best.bound))
     columns = ["instance", "status", "value", "bound"]
-    write_table(pd.DataFrame(optima, columns=columns), out / "optima.csv")
+    write_file(out / "optima.csv", csv_text(pd.DataFrame(optima, columns=columns)))

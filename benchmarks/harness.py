@@ -1,5 +1,6 @@
 """Instances, solvers and timed runs. A module that defines `FAMILY` is a benchmark."""
 
+import gc
 import re
 import signal
 import threading
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
@@ -69,6 +69,7 @@ class Family:
     instances: Callable[[Sequence[int], Path | None], Sequence[Instance]]
     solvers: Mapping[str, Solver]
     seeds: tuple[int, ...] = (100,)  # reported on; tuning uses seeds below 100
+    warm_up: Callable[[], object] | None = None  # loads compiled code, off the clock
 
     def select(self, seeds: Sequence[int], data: Path | None, pattern: str) -> list[Instance]:
         instances = self.instances(seeds or self.seeds, data)
@@ -93,35 +94,34 @@ def run(
     time_limit: float,
     threads: int = 1,
     jobs: int = 1,
+    warm_up: Callable[[], object] | None = None,
 ) -> Iterator[dict[str, Any]]:
     """One record for each instance and solver, on joblib's active back end."""
     return Parallel(jobs, return_as="generator")(
-        delayed(_timed)(instance, name, solver, time_limit, threads)
+        delayed(_timed)(instance, name, solver, time_limit, threads, warm_up)
         for instance in instances
         for name, solver in solvers.items()
     )
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    write_text(table.to_csv(index=False), path)
-
-
-def write_text(text: str, path: Path) -> None:
-    draft = path.with_name(f".{path.name}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
 
 
 _warmed: set[str] = set()
 
 
 def _timed(
-    instance: Instance, name: str, solver: Solver, time_limit: float, threads: int
+    instance: Instance,
+    name: str,
+    solver: Solver,
+    time_limit: float,
+    threads: int,
+    warm_up: Callable[[], object] | None,
 ) -> dict[str, Any]:
     problem = instance.build()
     if name not in _warmed:  # imports and compiled code load once a process, off the clock
+        if warm_up:
+            warm_up()
         _attempt(solver, problem, WARM_UP_SECONDS, threads, patience=max(time_limit, 5.0))
         _warmed.add(name)
+    gc.collect()  # or one solver pays for another's garbage
     with threadpool_limits(threads):
         start = time.monotonic()
         outcome = _attempt(solver, problem, time_limit, threads, patience=GRACE * time_limit)

@@ -10,8 +10,8 @@ from eml.search.ensembles.node import Node
 from eml.search.linear import into_box, maximise_linear
 from eml.search.query import Query, Result
 
-SOFTNESS = 0.1  # the temperature of the prices' soft choice of cells, as a share of the gap
-STIFFNESS = 1.0
+SOFTNESS = 0.12  # the share of the gap that the soft choice of cells may blur, over all inputs
+STIFFNESS = 1.5  # caps the steps: about one gap of price moves an input across its range
 ROUNDING = 1e-14
 
 
@@ -62,21 +62,23 @@ class Rows:
     def reprice(self, node: Node, prices: Floats, cell_bound: Floats, gap: float) -> Floats:
         """One Newton step towards prices at which a soft choice of cells meets the rows."""
         starts, cells = node.cell_start[:-1], np.diff(node.cell_start)
+        temperature = SOFTNESS * gap / self.inputs
         low, high = _hull(node)
         ends = np.stack([node.low, node.high]) - np.repeat(low, cells)
         paid = np.repeat(prices @ self.matrix, cells) * ends
         worth = cell_bound + paid.min(axis=0) - paid
         worth -= np.repeat(np.maximum.reduceat(cell_bound, starts), cells)
-        chance = np.exp(worth / (SOFTNESS * gap))
+        chance = np.exp(worth / temperature)
         total, mean, square = (np.add.reduceat((chance * ends**k).sum(0), starts) for k in range(3))
         mean /= total
-        response = np.maximum(square / total - mean**2, 0) / (SOFTNESS * gap)
+        response = np.maximum(
+            (square / total - mean**2) / temperature, STIFFNESS * (high - low) ** 2 / gap
+        )
         point, prices = low + mean, prices.copy()
         for i, row in enumerate(self.matrix):
-            if (span := np.abs(row) @ (high - low)) == 0:
+            if (curvature := row**2 @ response) == 0:
                 prices[i] = 0.0
                 continue
-            curvature = max(row**2 @ response, STIFFNESS * span**2 / (len(row) * gap))
             over = prices[i] + (row @ point - self.query.row_upper[i]) / curvature
             under = prices[i] + (row @ point - self.query.row_lower[i]) / curvature
             change = max(over, 0.0) + min(under, 0.0) - prices[i]

@@ -128,7 +128,7 @@ class Search:
             return []
         if self.x is None and not self.rows:
             self._climb(kernels, node, np.zeros(len(node.low)))
-        relaxed, prices = self._relax(kernels, node, part.prices)
+        relaxed, prices = self._relax(kernels, node, part)
         bound = min(part.bound, relaxed.bound + self.rounding)
         if bound > self.cutoff and self._is_time_to_look():
             if not self.rows:
@@ -147,17 +147,16 @@ class Search:
         variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
         return [whole] if variable < 0 else _halves(whole, variable, cell, cell_bound)
 
-    def _relax(
-        self, kernels: SimpleNamespace, node: Node, prices: Floats
-    ) -> tuple[Relaxation, Floats]:
-        cutoff = self.cutoff - self.rounding
+    def _relax(self, kernels: SimpleNamespace, node: Node, part: Part) -> tuple[Relaxation, Floats]:
+        cutoff, prices = self.cutoff - self.rounding, part.prices
         if self.rows is None:
             return kernels.relax(node, np.zeros(len(node.low)), cutoff, SWEEPS), prices
         for _ in range(PRICE_ROUNDS):
             relaxed = kernels.relax(node, self.rows.bonus(node, prices), cutoff, SWEEPS)
-            if relaxed.bound <= cutoff:
+            # The parent's bound caps the step, or a bad price would earn itself a wilder one.
+            if (gap := min(relaxed.bound, part.bound) - cutoff) <= 0:
                 break
-            prices = self.rows.reprice(node, prices, relaxed.cell_bound, relaxed.bound - cutoff)
+            prices = self.rows.reprice(node, prices, relaxed.cell_bound, gap)
         return relaxed, prices
 
     def _is_time_to_look(self) -> bool:

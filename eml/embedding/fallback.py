@@ -1,0 +1,84 @@
+"""Maximise what no search takes, by embedding it in HiGHS."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import highspy
+import numpy as np
+
+from eml.embedding.embed import embed
+from eml.errors import EmlError
+from eml.predictors import Predictor, Stage, evaluate
+from eml.search.linear import host_of, run, snap
+from eml.search.points import interval_bound, sample_best
+from eml.search.query import Query, Result
+
+HURRIED_SECONDS = 2.0  # with less time than this, none goes into tighter bounds
+
+
+def search_milp(stages: Sequence[Stage], query: Query) -> Result:
+    """Solve, then again with finer approximations while their error keeps the gap open."""
+    x, value = sample_best(stages, query)
+    best = Result(x, value, max(interval_bound(stages, query), value), "unknown")
+    tolerance = None
+    while not _is_settled(best, query) and time.monotonic() < query.deadline:
+        try:
+            found, error = _solve(stages, query, best, tolerance)
+        except EmlError:
+            if tolerance is None:
+                raise
+            break  # no approximation is that fine, so the coarser answer stands
+        if found.status == "infeasible" and best.x is None:
+            return found
+        best = best if found.status == "infeasible" else best.combined(found)
+        wanted = query.tolerance(best.value) / 4
+        if found.status != "optimal" or not 0 < wanted < error:
+            break
+        tolerance = wanted
+    if best.x is None:
+        return replace(best, status="unknown")
+    proven = best.bound - best.value <= query.tolerance(best.value)
+    return replace(best, status="optimal" if proven else "feasible")
+
+
+def _is_settled(best: Result, query: Query) -> bool:
+    if query.target is not None and not best.value < query.target <= best.bound:
+        return True
+    return best.x is not None and best.bound - best.value <= query.tolerance(best.value)
+
+
+def _solve(
+    stages: Sequence[Stage], query: Query, start: Result, tolerance: float | None
+) -> tuple[Result, float]:
+    """The answer of one embedding, and that embedding's proven error."""
+    count = len(query.box.lower)
+    host = host_of(query, np.zeros(count), np.ones(count))
+    hurried = query.deadline - time.monotonic() < HURRIED_SECONDS
+    inputs = [
+        low if low == high else variable
+        for variable, low, high in zip(
+            host.getVariables(), query.box.lower, query.box.upper, strict=False
+        )
+    ]
+    embedding = embed(
+        host,
+        Predictor.of(*stages),
+        inputs,
+        tolerance=tolerance,
+        bounds="interval" if hurried else "auto",
+    )
+    worth = float(embedding.output_bounds.magnitude[0]) or 1.0
+    host.setObjective(embedding.outputs[0] * (1 / worth), highspy.ObjSense.kMaximize)
+    host.setOptionValue("mip_feasibility_tolerance", 1e-8)
+    error = embedding.error_bound
+    if query.target is not None:
+        host.setOptionValue("objective_target", (query.target + error) / worth)
+    if start.x is not None:
+        embedding.warm_start(start.x)
+    found = run(host, replace(query, absolute_gap=max(query.absolute_gap, error) / worth))
+    bound = worth * found.bound + error
+    if found.x is None:
+        return replace(found, bound=bound), error
+    x = snap(found.x[:count], query)
+    return replace(found, x=x, value=float(evaluate(stages, x[None])[0, 0]), bound=bound), error
