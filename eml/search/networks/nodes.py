@@ -1,0 +1,233 @@
+"""A node of the search: what is left of the network on one region, and the memory for it.
+
+A node numbers its units [inputs | neurons | rows | objective]. Unit j has a value z[j], affine in
+the outputs y of the units before it. A ReLU whose sign is known is folded into the weights. It then
+stays as a row, which only constrains, until its sign follows from the rest. So the work at a node
+shrinks with the square or the cube of the neurons that are still undecided.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eml.predictors import Curve
+from eml.search.networks.lanes import (
+    WIDTH,
+    Matrix,
+    Vector,
+    add_scaled,
+    clear,
+    copy,
+    kernel,
+    load,
+    record_type,
+    store,
+)
+
+LINEAR, RELU = int(Curve.IDENTITY), int(Curve.RELU)
+REDUNDANT = -1  # in place of a curve: a row that the node's other constraints imply
+NO_CONE = -1  # in place of a count of edges
+
+COUNTS = record_type("inputs rows units edges sides whole")
+
+
+class Node(NamedTuple):
+    """In Python each field has one more axis in front, for the depth in a stack of nodes."""
+
+    count: Any  # `rows` is where they start; `whole` counts the units of the whole network
+    origin: Vector  # each unit's number in the whole network
+    curve: Vector
+    feeds: Vector  # the first unit of the next layer
+    lower: Vector
+    upper: Vector
+    bias: Vector
+    drift: Vector  # bounds the rounding error that folding has left in a unit's weights
+    weights: Matrix  # [from, to]
+    known_lower: Vector  # by origin: the last bounds of the units that are gone
+    known_upper: Vector
+    apex: Vector  # the simplex vertex: z of every unit, then y of every neuron
+    edges: Matrix  # how the vertex moves with the slack of each constraint that is tight there
+    edge_unit: Vector  # that slack is edge_z * z + edge_y * y + a constant, for this unit
+    edge_z: Vector
+    edge_y: Vector
+    edge_room: Vector  # the most that the slack can be
+
+
+class Work(NamedTuple):
+    """One thread's scratch space. In Python each field has an axis of length one in front."""
+
+    tally: Any
+    noise: Vector  # bounds the rounding error of one pass through a unit
+    slope: Matrix  # [line, neuron]: two lines above each curve and two below
+    offset: Matrix
+    rising: Matrix  # [unit, lane]: multipliers of the passes that bound eight units from above
+    falling: Matrix
+    influence: Matrix  # [from, to]: how far one unit moves the bounds of another
+    pull: Vector  # the Lagrangian's coefficient of each y
+    price: Vector  # and its multiplier of the equation for each z
+    score: Vector
+    row: Vector
+    cost: Vector
+    values: Vector
+    point: Vector
+    best: Vector
+    order: Vector
+    place: Vector
+    norm: Matrix
+
+
+TALLY = record_type("nodes pivots spilled stuck", "value ceiling")
+
+
+def padded(count: int) -> int:
+    """Room for a vector past the end, in an odd number of cache lines so that rows spread out."""
+    return (count // WIDTH + 2 | 1) * WIDTH
+
+
+def _aligned(*shape: int, dtype: type = float) -> Any:
+    size = int(np.prod(shape))
+    memory = np.zeros(size + WIDTH, dtype)
+    start = -memory.ctypes.data // memory.itemsize % WIDTH
+    return memory[start : start + size].reshape(shape)
+
+
+def node_bytes(units: int) -> int:
+    return 8 * (units + 16) * (padded(units) + padded(2 * units))
+
+
+def new_nodes(depth: int, units: int) -> Node:
+    """Zeroed nodes. The system backs only those pages that the search goes on to touch."""
+    short, long = padded(units), padded(2 * units)
+    shapes = {"weights": (units, short), "apex": (long,), "edges": (units, long)}
+    whole = ("origin", "curve", "feeds", "edge_unit")
+    arrays = (
+        _aligned(depth, *shapes.get(name, (short,)), dtype=np.int64 if name in whole else float)
+        for name in Node._fields[1:]
+    )
+    return Node(np.zeros(depth, COUNTS), *arrays)
+
+
+def new_work(units: int) -> Work:
+    short, long = padded(units), padded(2 * units)
+    shapes = {
+        "slope": (4, short),
+        "offset": (4, short),
+        "influence": (units, short),
+        "norm": (4, short),
+    }
+    shapes |= {"rising": (units, WIDTH), "falling": (units, WIDTH)}
+    whole = ("order", "place")
+    arrays = (
+        _aligned(1, *shapes.get(name, (long,)), dtype=np.int64 if name in whole else float)
+        for name in Work._fields[1:]
+    )
+    work = Work(np.zeros(1, TALLY), *arrays)
+    return work
+
+
+@kernel
+def copy_node(target: Node, source: Node) -> None:
+    count, new = source.count, target.count
+    units, length = count.units, count.units + count.rows - count.inputs
+    new.inputs, new.rows, new.units = count.inputs, count.rows, units
+    new.edges, new.sides, new.whole = count.edges, count.sides, count.whole
+    copy(target.origin, source.origin, units)
+    copy(target.curve, source.curve, units)
+    copy(target.feeds, source.feeds, units)
+    copy(target.lower, source.lower, units)
+    copy(target.upper, source.upper, units)
+    copy(target.bias, source.bias, units)
+    copy(target.drift, source.drift, units)
+    copy(target.known_lower, source.known_lower, count.whole)
+    copy(target.known_upper, source.known_upper, count.whole)
+    for i in range(count.rows):
+        copy(target.weights[i], source.weights[i], units)
+    copy(target.apex, source.apex, length)
+    copy(target.edge_unit, source.edge_unit, count.edges)
+    copy(target.edge_z, source.edge_z, count.edges)
+    copy(target.edge_y, source.edge_y, count.edges)
+    copy(target.edge_room, source.edge_room, count.edges)
+    for e in range(count.edges):
+        copy(target.edges[e], source.edges[e], length)
+
+
+@kernel
+def is_decided(node: Node, j: int) -> bool:
+    """Whether unit j is a ReLU that can be folded."""
+    return node.curve[j] == RELU and (node.lower[j] >= 0 or node.upper[j] <= 0)
+
+
+@kernel
+def fold(node: Node, noise: Vector, j: int) -> None:
+    """Substitute y = z or y = 0 for a decided ReLU, which becomes a row."""
+    start, units, outgoing = node.feeds[j], node.count.units, node.weights[j]
+    if node.upper[j] > 0:
+        for i in range(j):
+            if node.weights[i][j] != 0:
+                add_scaled(node.weights[i], node.weights[i][j], outgoing, start, units)
+        add_scaled(node.bias, node.bias[j], outgoing, start, units)
+        for k in range(start & -WIDTH, units, WIDTH):
+            store(node.drift, k, load(node.drift, k) + abs(load(outgoing, k)) * noise[j])
+    for e in range(node.count.edges):
+        if node.edge_unit[e] == j:
+            node.edge_z[e] += node.edge_y[e] * (node.upper[j] > 0)
+            node.edge_y[e] = 0.0
+    clear(outgoing, units)
+    node.curve[j] = LINEAR
+
+
+@kernel
+def _gather(target: Vector, source: Vector, order: Vector, count: int, spare: Vector) -> None:
+    """target[:count] = source[order[:count]], then zeros to the end of the vector."""
+    for k in range(count):
+        spare[k] = source[order[k]]
+    for k in range(count, (count + WIDTH - 1) & -WIDTH):
+        spare[k] = 0
+    copy(target, spare, count)
+
+
+@kernel
+def _renumber(node: Node, work: Work) -> tuple[int, int]:
+    """List in `work.order` the units to keep, and in `work.place` where each goes."""
+    count, order, place = node.count, work.order, work.place
+    rows = 0
+    for j in range(count.units):
+        place[j] = rows
+        if j < count.inputs or node.curve[j] > LINEAR:
+            order[rows] = j
+            rows += 1
+    for k in range(rows):
+        node.feeds[k] = place[node.feeds[order[k]]]
+    for e in range(count.edges):
+        node.curve[node.edge_unit[e]] = max(node.curve[node.edge_unit[e]], LINEAR)
+    units = rows
+    for j in range(count.inputs, count.units):
+        if node.curve[j] == LINEAR:
+            order[units], place[j] = j, units
+            units += 1
+        elif node.curve[j] == REDUNDANT:
+            node.known_lower[node.origin[j]] = node.lower[j]
+            node.known_upper[node.origin[j]] = node.upper[j]
+    return rows, units
+
+
+@kernel
+def compact(node: Node, work: Work) -> None:
+    """Move folded neurons among the rows, and drop the redundant rows."""
+    count, order, spare = node.count, work.order, work.row
+    rows, units = _renumber(node, work)
+    for e in range(count.edges):
+        node.edge_unit[e] = work.place[node.edge_unit[e]]
+    for numbers in (node.origin, node.curve):
+        _gather(numbers, numbers, order, units, work.place)
+    for vector in (node.lower, node.upper, node.bias, node.drift, work.noise):
+        _gather(vector, vector, order, units, spare)
+    for i in range(rows):
+        _gather(node.weights[i], node.weights[order[i]], order, units, spare)
+    length = units + rows - count.inputs
+    for j in range(count.inputs, rows):
+        order[units + j - count.inputs] = count.units + order[j] - count.inputs
+    _gather(node.apex, node.apex, order, length, spare)
+    for e in range(count.edges):
+        _gather(node.edges[e], node.edges[e], order, length, spare)
+    count.rows, count.units = rows, units

@@ -1,0 +1,147 @@
+"""Bounds on every unit of a node, layer by layer, by backward substitution.
+
+To bound z from above, each neuron before it gives way to its line above or below, as the sign of
+its coefficient asks, until only inputs remain. That is the Lagrangian bound whose multipliers are
+the lines' slopes. One pass bounds eight units from both sides. Where a unit's own limits cut into
+its bound, the inputs' coefficients are reduced costs that shrink the box.
+"""
+
+from typing import Any
+
+from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, activate, enclose
+from eml.search.networks.lanes import (
+    WIDTH,
+    Lanes,
+    counting,
+    if_above,
+    kernel,
+    largest,
+    load,
+    maximum,
+    spread,
+    store,
+)
+from eml.search.networks.nodes import LINEAR, REDUNDANT, RELU, Node, Work
+
+
+@kernel
+def _coefficients(node: Node, work: Work, i: int, layer: int, block: int) -> tuple[Lanes, Lanes]:
+    """The coefficient of y[i] in the upper bounds of z and of -z, for a block of units."""
+    weights, rising, falling = node.weights[i], work.rising, work.falling
+    up = load(weights, block)
+    down, more_up, more_down = -up, spread(0.0), spread(0.0)
+    j = node.feeds[i]
+    while j + 1 < layer:  # two sums each, since one would wait for its own last addition
+        up += weights[j] * load(rising[j], 0)
+        down += weights[j] * load(falling[j], 0)
+        more_up += weights[j + 1] * load(rising[j + 1], 0)
+        more_down += weights[j + 1] * load(falling[j + 1], 0)
+        j += 2
+    if j < layer:
+        up += weights[j] * load(rising[j], 0)
+        down += weights[j] * load(falling[j], 0)
+    return up + more_up, down + more_down
+
+
+@kernel
+def _substitute(node: Node, work: Work, j: int, pull: Lanes) -> tuple[Lanes, Lanes]:
+    """Replace pull * y[j] by a multiple of z[j]. Returns that multiple and the constant."""
+    price = pull * if_above(pull, 0.0, work.slope[ABOVE][j], work.slope[BELOW][j])
+    constant = pull * if_above(pull, 0.0, work.offset[ABOVE][j], work.offset[BELOW][j])
+    return price, constant + price * node.bias[j] + abs(price) * work.noise[j]
+
+
+@kernel
+def _bound_block(
+    node: Node, work: Work, layer: int, block: int, tight: bool
+) -> tuple[Lanes, Lanes]:
+    """Upper bounds on z and on -z for eight units whose layer starts at `layer`."""
+    above = load(node.bias, block)
+    below, size = -above, abs(above)
+    for i in range(layer - 1, -1, -1):
+        up, down = _coefficients(node, work, i, layer, block)
+        store(work.influence[i], block, abs(up) + abs(down))
+        size += abs(load(node.weights[i], block)) * work.values[i]
+        if i < node.count.inputs:
+            above += maximum(up * node.lower[i], up * node.upper[i])
+            below += maximum(down * node.lower[i], down * node.upper[i])
+        elif tight:
+            up, constant = _substitute(node, work, i, up)
+            above += constant
+            down, constant = _substitute(node, work, i, down)
+            below += constant
+        else:
+            high = activate(node.curve[i], node.upper[i])
+            low = activate(node.curve[i], node.lower[i])
+            above += maximum(up * low, up * high)
+            below += maximum(down * low, down * high)
+            up = down = spread(0.0)
+        store(work.rising[i], 0, up)
+        store(work.falling[i], 0, down)
+    noise = load(node.drift, block) + size * ((layer + 8) * EPSILON)
+    store(work.noise, block, noise)
+    return above + noise, below + noise
+
+
+@kernel
+def _filter_inputs(node: Node, work: Work, block: int, above: Lanes, below: Lanes) -> None:
+    """Drop the parts of the box where a unit of the block cannot get within its limits."""
+    used = if_above(float(node.count.units), counting(block), 1.0, 0.0)
+    rate_up = used / (above - load(node.lower, block))
+    rate_down = used / (below + load(node.upper, block))
+    for i in range(node.count.inputs):
+        up, down = load(work.rising[i], 0) * rate_up, load(work.falling[i], 0) * rate_down
+        zero, low, high = spread(0.0), node.lower[i], node.upper[i]
+        rises, falls = (
+            largest(maximum(maximum(zero, up), down)),
+            largest(maximum(maximum(zero, -up), -down)),
+        )
+        if rises * (high - low) > 1:
+            node.lower[i] = high - 1 / rises - 4 * EPSILON
+        if falls * (high - low) > 1:
+            node.upper[i] = low + 1 / falls + 4 * EPSILON
+
+
+@kernel
+def _accept(node: Node, j: int, low: float, high: float) -> bool:
+    """Intersect a unit's bounds with new ones. False if nothing is left."""
+    if node.curve[j] == LINEAR and j < node.count.units - 1:
+        neuron = node.origin[j] < node.count.sides
+        if (low > 0 or high < 0) if neuron else (low >= node.lower[j] and high <= node.upper[j]):
+            node.curve[j] = REDUNDANT
+    if low > node.lower[j]:
+        node.lower[j] = low
+    if high < node.upper[j]:
+        node.upper[j] = high
+    return node.lower[j] <= node.upper[j]
+
+
+@kernel
+def propagate(node: Node, work: Work, shared: Any) -> bool:
+    """Tighten every unit and refit its lines. False if the node holds no better point."""
+    count = node.count
+    for i in range(count.inputs):
+        work.values[i] = node.upper[i]  # the most that each |y| can be
+    layer = count.inputs
+    while layer < count.units:
+        end = node.feeds[layer] if layer < count.rows else count.units
+        for block in range(layer, end, WIDTH):
+            if shared.stop:
+                return True
+            above, below = _bound_block(node, work, layer, block, shared.lagrangian)
+            store(work.row, 0, -below)
+            store(work.row, WIDTH, above)
+            for j in range(block, min(block + WIDTH, end)):
+                if not _accept(node, j, work.row[j - block], work.row[j - block + WIDTH]):
+                    return False
+            if layer == count.rows and shared.lagrangian:
+                _filter_inputs(node, work, block, above, below)
+        if layer < count.rows:
+            enclose(node, work, layer, end)
+            for j in range(layer, end):
+                size = max(-node.lower[j], node.upper[j])
+                if node.curve[j] > RELU:
+                    size = max(abs(activate(node.curve[j], node.upper[j])), 1.0)
+                work.values[j] = size
+        layer = end
+    return True
