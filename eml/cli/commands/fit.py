@@ -1,0 +1,50 @@
+"""`eml fit`: learn a duration model from a log."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eml.cli.table_options import table_options
+
+Log = Annotated[Path, typer.Argument(help="Past runs: SWF, sacct, CSV, Excel or Parquet.")]
+Target = Annotated[
+    str | None, typer.Option(metavar="COL", help="The durations. By default, found by name.")
+]
+Features = Annotated[
+    str | None, typer.Option(metavar="A,B", help="By default, all that is known before a run.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(fit)
+
+
+@table_options
+def fit(
+    log: Log,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    target: Target = None,
+    features: Features = None,
+    kind: Annotated[
+        str, typer.Option(metavar="auto|forest|boosting|network", help="auto takes the best.")
+    ] = "auto",
+    quantile: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Plan with the duration that holds with probability P."),
+    ] = None,
+) -> None:
+    """Learn how long jobs take from a log."""
+    from eml import learn
+    from eml.cli.progress import progress
+    from eml.errors import EmlError
+    from eml.learn.summary import summary
+
+    if out.exists() and log.exists() and out.samefile(log):
+        raise EmlError("--out would overwrite the log. Choose another name.")
+    with progress("Learning from the log"):
+        model = learn.fit(log, target, features, kind)
+        if quantile is not None:
+            model = model.at_quantile(quantile)
+    model.save(out)
+    typer.echo(f"{summary(model)}\nWrote {out}")

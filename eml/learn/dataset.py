@@ -1,0 +1,152 @@
+"""A log made ready to learn from: its usable runs, their features, and honest splits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from eml.errors import EmlError
+from eml.files import logs
+from eml.files.columns import numbers
+from eml.files.tables import Source
+from eml.learn.choosing import Choice, choose_columns, choose_target, is_mistyped
+from eml.learn.history import REFERENCE
+from eml.learn.inputs import Memory, Seen, as_labels, encoded
+from eml.predictors import Feature
+from eml.predictors.arrays import Floats, Ints
+
+FEWEST_RUNS = 5
+_FOLDS = 5
+_ENOUGH_FOR_ONE_FOLD = 3000  # configurations
+_FEWEST_TO_HOLD_OUT = 8  # configurations
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Runs in order of submission, where the log tells it."""
+
+    target: str
+    inputs: pd.DataFrame
+    y: Floats
+    seen: dict[str, Seen]
+    choice: Choice
+    skipped: dict[str, int]
+    by_time: bool
+    memory: Memory | None
+    anchored: bool  # whether a runtime is learned as a share of its reference
+    stale: pd.DataFrame | None  # `inputs`, with some rows' histories cut short
+
+    def features(self, rows: Ints) -> tuple[Feature, ...]:
+        """Labels are ordered by their mean over `rows`, so that one split parts fast from slow."""
+        level = pd.Series(np.log(self.y[rows] / self.reference[rows]))
+
+        def feature(name: str) -> Feature:
+            if self.inputs[name].dtype.kind == "f":
+                return Feature(name)
+            means = level.groupby(self.inputs[name].to_numpy()[rows]).mean()
+            means = means.reindex(self.seen[name].values).fillna(level.mean())
+            labels = tuple(means.sort_values(kind="stable").index)
+            return Feature(name, labels, strict=name not in self.choice.lenient)
+
+        return tuple(map(feature, self.inputs.columns))
+
+    def matrix(self, features: tuple[Feature, ...], rows: Ints, training: bool = False) -> Floats:
+        inputs = self.stale if training and self.stale is not None else self.inputs
+        return encoded(features, inputs.iloc[rows])
+
+    @cached_property
+    def reference(self) -> Floats:
+        return self.inputs[REFERENCE].to_numpy() if self.anchored else np.ones(len(self.y))
+
+    @cached_property
+    def configurations(self) -> Ints:
+        """One number for all runs with the same inputs."""
+        if self.memory is not None:
+            return np.arange(len(self.y))
+        groups = self.inputs.groupby(list(self.inputs.columns), dropna=False, sort=False)
+        return groups.ngroup().to_numpy()
+
+    @cached_property
+    def units(self) -> Ints:
+        """What must stay on one side of a split, numbered in random order."""
+        count = self.configurations.max() + 1
+        units = self.configurations if count >= _FEWEST_TO_HOLD_OUT else np.arange(len(self.y))
+        return np.random.default_rng(0).permutation(units.max() + 1)[units]
+
+    def splits(self) -> tuple[str, list[tuple[Ints, Ints]]]:
+        """What is held out, in words, and pairs of training and held-out rows."""
+        rows = np.arange(len(self.y))
+        if self.by_time:
+            train, test = np.split(rows, [int(0.8 * len(rows))])
+            fresh = test[~np.isin(self.configurations[test], self.configurations[train])]
+            if 2 * len(fresh) >= len(test):
+                return "the last 20% by time", [(train, fresh)]
+        count = self.units.max() + 1
+        folds = [
+            self.units % _FOLDS == k for k in range(1 if count > _ENOUGH_FOR_ONE_FOLD else _FOLDS)
+        ]
+        unit = "configurations" if count == self.configurations.max() + 1 else "runs"
+        words = f"20% of the {unit}" if len(folds) == 1 else f"each fifth of the {unit} in turn"
+        return words, [(rows[~held], rows[held]) for held in folds]
+
+
+def prepare(
+    log: Source, target: str | None = None, features: Sequence[str] | str | None = None
+) -> Dataset:
+    table = logs.read_jobs(log).reset_index(drop=True)
+    target, names = choose_target(table, target), logs.roles(table)
+    facts = logs.outcomes(table, names)
+    y = facts["runtime"].to_numpy() if target is None else numbers(table, target, missing=True)
+    rows, skipped = _usable(facts["state"], y)
+    submit = facts["submit"].to_numpy()[rows]
+    if by_time := bool(np.ptp(submit) > 0):  # not so if any is missing
+        rows = rows[np.argsort(submit, kind="stable")]
+    remembers = bool(by_time and "user" in names and facts["end"].notna().any())
+    choice = choose_columns(table.iloc[rows], target, y[rows], features, remembers)
+    inputs = pd.DataFrame(
+        {n: _typed(table, n, n in choice.lenient) for n in choice.features}, table.index
+    )
+    memory = stale = None
+    if remembers and names["user"] in choice.features:
+        dated = facts["submit"].notna().to_numpy()
+        memory = Memory.of(table[dated], facts[dated], y[dated], target, choice.features)
+        inputs = inputs[dated].drop(columns=[names["user"], names.get("name")], errors="ignore")
+        stale = inputs.assign(**memory.describe_own(stale=True)).loc[rows]
+        inputs = inputs.assign(**memory.describe_own(stale=False))
+    inputs = inputs.loc[rows]
+    return Dataset(
+        target=target or "duration",
+        inputs=inputs,
+        y=y[rows],
+        seen={name: Seen.of(inputs[name], name in choice.optional) for name in inputs.columns},
+        choice=choice,
+        skipped=skipped,
+        by_time=by_time,
+        memory=memory,
+        anchored=memory is not None and memory.target is None and "requested_time" in names,
+        stale=stale,
+    )
+
+
+def _usable(states: pd.Series, y: Floats) -> tuple[Ints, dict[str, int]]:
+    """Runs that held a machine to their end, failed and timed-out ones among them."""
+    ended = states.isin(logs.RAN_TO_END).to_numpy()
+    skipped = states[~ended].value_counts().to_dict()
+    if blank := int((ended & ~(y > 0)).sum()):
+        skipped["without a positive duration"] = blank
+    usable = ended & (y > 0)
+    if usable.sum() < FEWEST_RUNS:
+        raise EmlError(
+            f"The log has {usable.sum()} finished run(s) with a positive duration. "
+            f"Give at least {FEWEST_RUNS}."
+        )
+    return np.flatnonzero(usable), skipped
+
+
+def _typed(table: pd.DataFrame, name: str, is_label: bool) -> pd.Series:
+    column = table[name]
+    if is_label or (column.dtype.kind not in "iuf" and not is_mistyped(column)):
+        return as_labels(column)
+    return pd.Series(numbers(table, name, missing=True), table.index)

@@ -1,0 +1,69 @@
+"""Teach an embeddable model a quantile, or a range between quantiles, of a duration model."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from eml.learn import learners
+from eml.learn.sums import add_trees
+from eml.predictors import Predictor, Trees, evaluate
+from eml.predictors.arrays import Floats
+
+if TYPE_CHECKING:
+    from eml.learn.durations import DurationModel
+
+_POINTS = 10_000
+_CHECKED = 2000
+_FLOOR = 1e-3  # of the duration; a range of zero has no logarithm
+
+
+class Distilled(NamedTuple):
+    """An embeddable stand-in, and how far it is from the original on points it was not taught."""
+
+    predictor: Predictor
+    error: float  # total absolute difference over the total
+    error_95: float  # the relative difference that 95% of points stay within
+
+
+def distil(model: "DurationModel", teacher: Callable[[Floats], Floats]) -> Distilled:
+    """Where the duration is a sum of trees, the student adds trees for the ratio to it."""
+    point = model.anchor or model.predictor
+    x = _probes(model)
+    duration = evaluate(point.stages, x)[:, 0]
+    wanted = np.maximum(teacher(x), _FLOOR * duration)
+    taught = learners.Examples(point.features, x[_CHECKED:], np.log(wanted[_CHECKED:]))
+    if isinstance(trees := point.stages[0], Trees):
+        ratio = taught._replace(y=taught.y - np.log(duration[_CHECKED:]))
+        (correction,) = learners.boosting(ratio, smooth=False)
+        assert isinstance(correction, Trees)
+        stages = (add_trees(trees, correction),)
+    else:
+        stages = learners.boosting(taught, smooth=False)
+    student = Predictor(point.features, (*stages, point.stages[-1]))
+    miss = np.abs(evaluate(student.stages, x[:_CHECKED])[:, 0] - wanted[:_CHECKED])
+    return Distilled(
+        student,
+        float(miss.sum() / wanted[:_CHECKED].sum()),
+        float(np.quantile(miss / wanted[:_CHECKED], 0.95)),
+    )
+
+
+def _probes(model: "DurationModel") -> Floats:
+    """The log's jobs, with some inputs changed as a solver would change them."""
+    rng, examples = np.random.default_rng(0), model.examples
+    # The checked points come from jobs of their own, where there are enough to spare.
+    spare = len(examples) // 5 if len(examples) > _CHECKED else 0
+    rows = np.append(
+        rng.integers(spare or len(examples), size=_CHECKED),
+        rng.integers(spare, len(examples), _POINTS - _CHECKED),
+    )
+    x = examples[rows]
+    for position, name in enumerate(model.predictor.feature_names):
+        seen, changed = model.seen[name], np.flatnonzero(rng.random(_POINTS) < 0.3)
+        if not name.startswith("history."):
+            x[changed, position] = rng.choice(examples[:, position], len(changed))
+            if seen.values is not None and model.predictor.features[position].labels is None:
+                between = rng.uniform(seen.low, seen.high, len(changed[::3]))
+                x[changed[::3], position] = between.round() if seen.integer else between
+    return x
