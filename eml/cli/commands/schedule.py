@@ -1,0 +1,145 @@
+"""`eml schedule`: a checked schedule, its summary and its page."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eml.cli.table_options import table_options
+from eml.errors import EmlError
+
+Pairs = list[str] | None
+
+
+def _option(metavar: str, text: str, panel: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(schedule)
+
+
+@table_options
+def schedule(
+    jobs: Annotated[
+        Path,
+        typer.Argument(
+            help="A table with job and the model's inputs, or duration. "
+            "It may have release, due, weight and after."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
+    model: Annotated[
+        Path | None, _option("FILE", "A model of durations, such as `eml fit` writes.", "Durations")
+    ] = None,
+    history: Annotated[
+        Path | None, _option("LOG", "A log of past runs to learn durations from.", "Durations")
+    ] = None,
+    target: Annotated[
+        str | None, _option("COL", "The log's column of durations.", "Durations")
+    ] = None,
+    features: Annotated[
+        str | None,
+        _option("A,B", "The columns to learn from, or names for a model's inputs.", "Durations"),
+    ] = None,
+    derive: Annotated[
+        Pairs,
+        _option(
+            "COL=RULE",
+            "An input that the schedule sets: start, position or total:COL.",
+            "Durations",
+        ),
+    ] = None,
+    machines: Annotated[
+        str | None,
+        _option(
+            "N|FILE",
+            "A count, or a table whose columns feed the model. 1, or no limit with --capacity.",
+            "Problem",
+        ),
+    ] = None,
+    choose: Annotated[
+        Pairs,
+        _option(
+            "COL[=V,V]",
+            "A column to decide for each job: among the log's values, a list, or LOW..HIGH.",
+            "Problem",
+        ),
+    ] = None,
+    capacity: Annotated[
+        Pairs, _option("COL=N", "The most of a column that running jobs hold together.", "Problem")
+    ] = None,
+    budget: Annotated[
+        Pairs, _option("COL=N", "The most that a column × duration sums to.", "Problem")
+    ] = None,
+    objective: Annotated[
+        str, _option("NAME", "flow (the default), makespan or tardiness.", "Problem")
+    ] = "flow",
+    time_limit: Annotated[float, _option("S", "Seconds for the whole run: 10.", "Search")] = 10.0,
+    solver: Annotated[
+        str, _option("NAME", "auto (the default), search, cpsat or milp.", "Search")
+    ] = "auto",
+    threads: Annotated[int | None, _option("N", "All cores, up to 8.", "Search")] = None,
+    seed: Annotated[int, _option("N", "The seed of the search.", "Search")] = 0,
+    resolution: Annotated[
+        float | None, _option("STEP", "Round times up to multiples of this.", "Search")
+    ] = None,
+) -> None:
+    """Schedule jobs with a learned model of their durations inside the optimisation."""
+    began = time.monotonic()
+    from eml.cli.scheduling import run
+
+    run(
+        out,
+        began,
+        time_limit,
+        jobs=jobs,
+        model=model,
+        history=history,
+        target=target,
+        features=[name.strip() for name in features.split(",")] if features else None,
+        derive=_pairs("--derive", derive),
+        machines=_count_or_path(machines),
+        choose={c: _allowed(c, v) for c, v in _pairs("--choose", choose, bare=True).items()},
+        capacity={c: _number(c, v) for c, v in _pairs("--capacity", capacity).items()},
+        budget={c: _number(c, v) for c, v in _pairs("--budget", budget).items()},
+        objective=objective,
+        solver=solver,
+        threads=threads,
+        seed=seed,
+        resolution=resolution,
+    )
+
+
+def _pairs(flag: str, given: Pairs, bare: bool = False) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for entry in given or ():
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not name or (not value and (equals or not bare)):
+            raise EmlError(f"{flag} {entry} is incomplete. Write {flag} COLUMN=VALUE.")
+        if name in pairs:
+            raise EmlError(f"{flag} names {name!r} twice. Keep one.")
+        pairs[name] = value
+    return pairs
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        return int(text) if text.lstrip("-").isdecimal() else float(text)
+    except ValueError:
+        raise EmlError(f"{name!r} needs a number, not {text!r}.") from None
+
+
+def _allowed(name: str, text: str) -> Any:
+    from eml.scheduling import Range
+
+    if ".." in text and "," not in text:
+        low, _, rest = text.partition("..")
+        high, _, step = rest.partition(":")
+        return Range(_number(name, low), _number(name, high), _number(name, step) if step else None)
+    return [value.strip() for value in text.split(",")] if text else None
+
+
+def _count_or_path(text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.lstrip("-").isdecimal() else text

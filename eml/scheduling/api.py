@@ -1,0 +1,141 @@
+"""The one call: tables and a model in, a checked schedule out."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Number
+from typing import Any
+
+import pandas as pd
+
+from eml.files.columns import column_key, respell
+from eml.files.tables import Source, read_table
+from eml.scheduling.jobs import Jobs
+from eml.scheduling.models import runtime_for
+from eml.scheduling.options import as_choices, choice_from, derived_from, machines_from
+from eml.scheduling.problem import Objective, Problem
+from eml.scheduling.result import Schedule
+from eml.scheduling.search import Solver
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, solve
+
+Choose = Mapping[str, Any] | Sequence[str] | str | None
+_JOB_COLUMNS = ("job", "release", "due", "weight", "after")
+_LEAST_SEARCH = 0.25  # of the time limit, however long reading and fitting took
+
+
+def schedule(
+    jobs: Source,
+    model: Any = None,
+    *,
+    history: Source | None = None,
+    target: str | None = None,
+    features: Sequence[str] | None = None,
+    machines: int | Source | None = None,
+    choose: Choose = None,
+    derive: Mapping[str, str] | None = None,
+    capacity: Mapping[str, float] | None = None,
+    budget: Mapping[str, float] | None = None,
+    objective: Objective = "flow",
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    solver: Solver = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    resolution: float | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Schedule:
+    """Schedule `jobs`, deciding their order, machines and choices together.
+
+    `build_problem` describes the arguments up to `objective`, and `solve` the rest. The time limit
+    covers the whole call, reading and fitting included.
+    """
+    began = time.monotonic()
+    check_settings(time_limit, solver, threads, seed)
+    problem = build_problem(
+        jobs,
+        model,
+        history=history,
+        target=target,
+        features=features,
+        machines=machines,
+        choose=choose,
+        derive=derive,
+        capacity=capacity,
+        budget=budget,
+        objective=objective,
+    )
+    left = max(time_limit - (time.monotonic() - began), _LEAST_SEARCH * time_limit)
+    result = solve(
+        problem,
+        left,
+        solver=solver,
+        threads=threads,
+        seed=seed,
+        resolution=resolution,
+        progress=progress,
+    )
+    return replace(result, seconds=time.monotonic() - began)
+
+
+def build_problem(
+    jobs: Source,
+    model: Any = None,
+    *,
+    history: Source | None = None,
+    target: str | None = None,
+    features: Sequence[str] | None = None,
+    machines: int | Source | None = None,
+    choose: Choose = None,
+    derive: Mapping[str, str] | None = None,
+    capacity: Mapping[str, float] | None = None,
+    budget: Mapping[str, float] | None = None,
+    objective: Objective = "flow",
+) -> Problem:
+    """Read and check a problem. Tables are DataFrames or paths.
+
+    jobs: `job` and the model's inputs (or `duration`), and any of `release`, `due`, `weight` and
+        `after`.
+    model: a fitted duration model, its file, or anything that `eml.read` takes.
+    history: a log. Without a model, one is fitted to its `target`. With one, the log tells which
+        values choices may take and which columns move with them.
+    features: the columns to fit on, or names for the inputs of a model that has none.
+    machines: a count, or a table whose columns feed the model. One by default; no limit if there
+        is a capacity.
+    choose: columns to decide for each job, each with a list of values, a `Range`, or None for what
+        the log has seen.
+    derive: model inputs that the schedule sets: "start", "position" or "total:COLUMN".
+    capacity: for a column, the most that running jobs may hold together.
+    budget: for a column, the most that its value × duration may sum to over all jobs.
+    """
+    choose, derive = as_choices(choose), dict(derive or {})
+    if machines is None:
+        machines = None if capacity else 1
+    elif not isinstance(machines, Number):
+        machines = read_table(machines, text=("machine",))
+    fleet = machines if isinstance(machines, pd.DataFrame) else pd.DataFrame()
+    decided = [*fleet.columns, *choose, *derive]
+    runtime, table = runtime_for(jobs, decided, model, history, target, features)
+
+    inputs = ["duration"] if runtime is None else runtime.columns
+    spell = partial(_respelled, known=[*inputs, *table.columns, *fleet.columns])
+    capacity, budget = spell(capacity or {}), spell(budget or {})
+    used = [*([] if runtime is None else inputs), *capacity, *budget]
+    if isinstance(machines, pd.DataFrame):
+        machines = respell(machines, used)
+        machines = machines if runtime is None else runtime.typed(machines)
+    return Problem(
+        Jobs.of(respell(table, [*_JOB_COLUMNS, *inputs, *used])),
+        runtime,
+        machines_from(machines, used),
+        tuple(choice_from(name, allowed, runtime) for name, allowed in spell(choose).items()),
+        tuple(derived_from(name, rule) for name, rule in spell(derive).items()),
+        capacity,
+        budget,
+        objective,
+    )
+
+
+def _respelled(given: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    """The same entries, each under the first known spelling of its name."""
+    spellings = {column_key(name): name for name in reversed(known)}
+    return {spellings.get(column_key(name), name): value for name, value in given.items()}

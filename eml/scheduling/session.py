@@ -1,0 +1,77 @@
+"""What the solvers of one run share: the best plan, the best bound, and the clock."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from eml.scheduling.instance import Instance, Plan
+
+T = TypeVar("T")
+TOLERANCE = 1e-4  # the gap allowed to a solver that finished its proof on an approximate encoding
+_POLL_SECONDS = 0.02
+
+
+@dataclass
+class Session:
+    """Costs and bounds are in the instance's ticks; deadlines are on `time.monotonic`."""
+
+    instance: Instance
+    deadline: float
+    threads: int
+    seed: int = 0
+    on_progress: Callable[["Session"], object] = lambda session: None
+    plan: Plan | None = None
+    cost: float = math.inf
+    bound: float = 0.0
+    exhausted: bool = False  # an exact solver has finished, and would find no more
+    interrupted: bool = False
+    patient: bool = True  # the run has not yet waited for numba's cache to load
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def offer(self, plan: Plan) -> None:
+        cost = self.instance.cost(plan)
+        with self._lock:
+            if self.plan is None or cost < self.cost:
+                self.plan, self.cost = plan, cost
+
+    def raise_bound(self, bound: float) -> None:
+        if self.instance.whole_costs and bound < math.inf:
+            bound = math.ceil(bound - 1e-6 - 1e-13 * abs(bound))
+        with self._lock:
+            self.bound = max(self.bound, bound)
+
+    def within(self, gap: float) -> bool:
+        return self.cost < math.inf and self.cost - self.bound <= gap * self.cost
+
+    @property
+    def proven(self) -> bool:
+        return self.within(TOLERANCE if self.exhausted else 1e-12)
+
+    @property
+    def left(self) -> float:
+        """The seconds still worth spending."""
+        if self.proven or self.interrupted or self.bound == math.inf:
+            return 0.0
+        return max(self.deadline - time.monotonic(), 0.0)
+
+    def run(
+        self,
+        tasks: list[Callable[[], T]],
+        stop: Callable[[], object] = lambda: None,
+    ) -> list[T]:
+        """Run tasks in threads, while this one shows progress and listens for Ctrl-C."""
+        with ThreadPoolExecutor(len(tasks)) as pool:
+            futures = [pool.submit(task) for task in tasks]
+            while not all(future.done() for future in futures):
+                try:
+                    wait(futures, _POLL_SECONDS)
+                    self.on_progress(self)
+                    if not self.left:
+                        stop()
+                except KeyboardInterrupt:
+                    self.interrupted = True
+        return [future.result() for future in futures]
