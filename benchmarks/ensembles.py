@@ -35,6 +35,7 @@ SHAPES = [  # data, inputs (0 for a table), learner, trees, depth
     ("waves", 10, "lightgbm", 300, 5),
     ("ridges", 10, "forest", 150, 8),
     ("waves", 14, "xgboost", 150, 4),
+    ("ridges", 20, "xgboost", 500, 6),
     ("concrete", 0, "boosting", 300, 5),
     ("concrete", 0, "forest", 200, 10),
     ("wine", 0, "xgboost", 100, 5),

@@ -21,6 +21,7 @@ def ratios(runs: pd.DataFrame) -> pd.DataFrame:
     """Each peer's time over the first solver's, as geometric means.
 
     An unproven run counts at its time limit, so a mean with open peer runs is a lower bound.
+    Instances that neither proves are counted apart.
     """
     rows = []
     for peer, pairs in _pairs(runs).groupby("solver", sort=False):
@@ -68,6 +69,8 @@ def _pairs(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ratio(pairs: pd.DataFrame) -> dict[str, object]:
+    decided = pairs["proven"] | pairs["proven_own"]
+    both_open, pairs = (~decided).sum(), pairs[decided]
     ratio = pairs["seconds"] / pairs["seconds_own"]
     peer_open, own_open = (~pairs["proven"]).sum(), (~pairs["proven_own"]).sum()
     sign = "> " if peer_open and not own_open else ""
@@ -77,4 +80,5 @@ def _ratio(pairs: pd.DataFrame) -> dict[str, object]:
         "worst": f"{ratio.min():.1f}×",
         "peer open": peer_open,
         "own open": own_open,
+        "both open": both_open,
     }

@@ -22,7 +22,7 @@ def search_milp(stages: Sequence[Stage], query: Query) -> Result:
     x, value = sample_best(stages, query)
     best = Result(x, value, max(interval_bound(stages, query), value), "unknown")
     tolerance = None
-    while not _is_settled(best, query) and time.monotonic() < query.deadline:
+    while not query.is_settled_by(best) and time.monotonic() < query.deadline:
         try:
             found, error = _solve(stages, query, best, tolerance)
         except EmlError:
@@ -36,16 +36,7 @@ def search_milp(stages: Sequence[Stage], query: Query) -> Result:
         if found.status != "optimal" or not 0 < wanted < error:
             break
         tolerance = wanted
-    if best.x is None:
-        return replace(best, status="unknown")
-    proven = best.bound - best.value <= query.tolerance(best.value)
-    return replace(best, status="optimal" if proven else "feasible")
-
-
-def _is_settled(best: Result, query: Query) -> bool:
-    if query.target is not None and not best.value < query.target <= best.bound:
-        return True
-    return best.x is not None and best.bound - best.value <= query.tolerance(best.value)
+    return query.judged(best)
 
 
 def _solve(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +44,8 @@ def maximise_linear(gains: Floats, query: Query, bias: float = 0.0) -> Result:
     host.setOptionValue("mip_heuristic_run_feasibility_jump", False)
     for kind in "primal", "dual", "mip":
         host.setOptionValue(f"{kind}_feasibility_tolerance", TOLERANCE)
-    found = run(host, replace(query, absolute_gap=query.absolute_gap / worth))
+    brief = len(gains) < 200 and np.count_nonzero(query.box.integer) < 10
+    found = run(host, replace(query, absolute_gap=query.absolute_gap / worth), brief)
     if found.x is None:
         return replace(found, bound=worth * found.bound)
     x = snap(origin + unit * found.x[: len(gains)], query)
@@ -84,14 +86,20 @@ def host_of(query: Query, origin: Floats, unit: Floats) -> Any:
     return host
 
 
-def run(host: Any, query: Query) -> Result:
-    """Solve to the query's gaps and deadline. The point has a value for every column."""
+def run(host: Any, query: Query, brief: bool = False) -> Result:
+    """Solve to the query's gaps and deadline. The point has a value for every column.
+
+    A `brief` solve saves starting the thread that keeps Ctrl-C working.
+    """
     import highspy
 
     host.setOptionValue("mip_rel_gap", query.relative_gap / 2)
     host.setOptionValue("mip_abs_gap", query.absolute_gap / 2)
     host.setOptionValue("time_limit", max(query.deadline - time.monotonic(), 0.01))
-    host.run()
+    if brief:
+        host.run()
+    else:
+        _run_interruptibly(host, query.threads)
     status, info, statuses = host.getModelStatus(), host.getInfo(), highspy.HighsModelStatus
     if status == statuses.kInfeasible:
         return Result(None, -np.inf, -np.inf, "infeasible")
@@ -104,6 +112,17 @@ def run(host: Any, query: Query) -> Result:
         return Result(None, -np.inf, bound, "unknown")
     x = np.array(host.getSolution().col_value)
     return Result(x, value, bound, "optimal" if solved else "feasible", max(info.mip_node_count, 0))
+
+
+def _run_interruptibly(host: Any, threads: int) -> None:
+    host.setOptionValue("threads", threads)
+    host.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(host.run).result()
+        except KeyboardInterrupt:
+            host.cancelSolve()
+            raise
 
 
 def snap(x: Floats, query: Query) -> Floats:

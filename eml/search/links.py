@@ -14,7 +14,7 @@ import numpy as np
 from eml.predictors import Activation, Affine, Argmax, Curve, Softmax, Stage, evaluate
 from eml.predictors.arrays import Floats
 from eml.search.bisection import last_where
-from eml.search.query import Query, Result, Status
+from eml.search.query import Query, Result
 
 Method = Callable[[Sequence[Stage], Query], Result | None]
 
@@ -46,8 +46,11 @@ class Link(NamedTuple):
 
 def through_links(stages: Sequence[Stage], query: Query, method: Method) -> Result | None:
     inner, link = peel(stages)
-    if not link.stages:
-        return method(inner, query)
+    return search_score(inner, link, query, method) if link.stages else method(inner, query)
+
+
+def search_score(inner: Sequence[Stage], link: Link, query: Query, method: Method) -> Result | None:
+    """Answer a query about the link's output, by a method that maximises the score inside."""
     # Every curve changes by at most its own size over one unit, save near a zero or a pole.
     asked = replace(query, relative_gap=0.0, absolute_gap=query.relative_gap / 2)
     is_label = any(isinstance(stage, Argmax) for stage in link.stages)
@@ -75,7 +78,7 @@ def through_links(stages: Sequence[Stage], query: Query, method: Method) -> Resu
 
 def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
     """Split stages with one output into a score, which ends in an affine map, and its link."""
-    inner, head = list(stages), _column(1.0)
+    inner, head = list(stages), scaling(1.0)
     link: tuple[Stage, ...] = ()
     while inner:
         if isinstance(inner[-1], Affine):
@@ -95,10 +98,10 @@ def _peel_one(stage: Stage, head: Affine) -> tuple[Floats, tuple[Stage, ...]] | 
     if isinstance(stage, Activation) and np.count_nonzero(weights) == 1:
         (k,) = np.flatnonzero(weights)
         direction, curve = np.sign(weights), Activation(stage.curves[[k]])
-        return direction, (_column(direction[k]), curve, _column(weights[k], bias))
+        return direction, (scaling(direction[k]), curve, scaling(weights[k], bias))
     if isinstance(stage, Softmax) and stage.n_inputs == 2:
         lower, higher = np.argsort(weights)
-        rise = _column(weights[higher] - weights[lower], weights[lower] + bias)
+        rise = scaling(weights[higher] - weights[lower], weights[lower] + bias)
         return np.eye(2)[higher] - np.eye(2)[lower], (Activation.of(Curve.SIGMOID, 1), rise)
     if isinstance(stage, Argmax) and stage.n_inputs == 2:
         sign = 1.0 if weights[0] * (stage.labels[1] - stage.labels[0]) >= 0 else -1.0
@@ -107,7 +110,7 @@ def _peel_one(stage: Stage, head: Affine) -> tuple[Floats, tuple[Stage, ...]] | 
     return None
 
 
-def _column(weight: float, bias: float = 0.0) -> Affine:
+def scaling(weight: float, bias: float = 0.0) -> Affine:
     return Affine(np.array([[weight]]), np.array([bias]))
 
 
@@ -115,10 +118,5 @@ def _judged(result: Result, link: Link, query: Query) -> Result:
     if result.status == "infeasible":
         return result
     bound = link(float(np.clip(result.bound, -_FAR, _FAR)))
-    bound = np.inf if np.isnan(bound) else bound
-    if result.x is None:
-        return replace(result, bound=bound)
-    value = link(result.value)
-    tolerance = max(query.tolerance(value), 1e-11 * abs(value))
-    status: Status = "optimal" if bound - value <= tolerance else "feasible"
-    return Result(result.x, value, max(bound, value), status, result.nodes)
+    value = -np.inf if result.x is None else link(result.value)
+    return query.judged(replace(result, value=value, bound=np.inf if np.isnan(bound) else bound))

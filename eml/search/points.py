@@ -30,8 +30,7 @@ def enumerate_points(stages: Sequence[Stage], query: Query, most_work: float) ->
     step = int(WORK_AT_ONCE // work) + 1
     for first in range(0, int(count), step):
         if first and (time.monotonic() > query.deadline or query.is_reached_by(best.value)):
-            status = "unknown" if best.x is None else "feasible"
-            return Result(best.x, best.value, interval_bound(stages, query), status)
+            return query.judged(replace(best, bound=interval_bound(stages, query)))
         numbers = np.arange(first, min(first + step, int(count)))
         points = np.tile(box.lower, (len(numbers), 1))
         for j in {*np.flatnonzero(sizes > 1).tolist(), *allowed}:
@@ -48,11 +47,7 @@ def with_a_point(result: Result, stages: Sequence[Stage], query: Query) -> Resul
     if result.status != "unknown" or result.x is not None:
         return result
     x, value = sample_best(stages, query)
-    if x is None:
-        return result
-    bound = max(result.bound, value)
-    status = "optimal" if bound - value <= query.tolerance(value) else "feasible"
-    return Result(x, value, bound, status, result.nodes)
+    return query.judged(replace(result, x=x, value=value))
 
 
 def sample_best(stages: Sequence[Stage], query: Query) -> tuple[Floats | None, float]:
@@ -89,7 +84,7 @@ def _are_feasible(points: Floats, query: Query) -> Bools:
     sums, rounding = points @ query.rows.T, 1e-12 * np.abs(points) @ np.abs(query.rows.T)
     meets_rows = (sums >= query.row_lower - rounding) & (sums <= query.row_upper + rounding)
     inside = (points >= query.box.lower) & (points <= query.box.upper)
-    return meets_rows.all(axis=1) & inside.all(axis=1)
+    return np.logical_and.reduce(np.hstack([meets_rows, inside]), axis=1)
 
 
 def _work_a_point(stages: Sequence[Stage]) -> float:

@@ -1,6 +1,6 @@
 """What a search is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,8 @@ from eml.predictors import Box
 from eml.predictors.arrays import Floats
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
+
+ROUNDING = 1e-10  # a relative gap that counts as none
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,20 @@ class Query:
 
     def is_reached_by(self, value: float) -> bool:
         return self.target is not None and value >= self.target
+
+    def is_settled_by(self, result: "Result") -> bool:
+        """Whether there is no reason to search on."""
+        out_of_reach = self.target is not None and result.bound < self.target
+        proven = self.judged(result).status in ("optimal", "infeasible")
+        return proven or out_of_reach or self.is_reached_by(result.value)
+
+    def judged(self, result: "Result") -> "Result":
+        """The result, with the status that its point and its bound earn."""
+        if result.x is None:
+            return replace(result, status="infeasible" if result.bound == -np.inf else "unknown")
+        value, bound = result.value, max(result.bound, result.value)
+        proven = bound - value <= max(self.tolerance(value), ROUNDING * abs(value))
+        return replace(result, bound=bound, status="optimal" if proven else "feasible")
 
 
 @dataclass(frozen=True)

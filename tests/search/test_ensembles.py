@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, milp
 
-from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, evaluate
+from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
 from eml.search.bisection import last_where
 from eml.search.ensembles import frontier, search_ensemble
 from eml.search.ensembles.kernels import KERNELS
@@ -254,3 +254,22 @@ assert eml.optimize(model, -2, 2).status == "optimal" and "numba" not in sys.mod
 """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("weight", [2, -3])
+def test_one_probability_of_several(compiled, seed, weight):
+    rng = np.random.default_rng(seed)
+    scores = [trees(rng, 3, 12, 3, n_outputs=4), Affine(0.2 * np.eye(4), np.zeros(4))]
+    stages = [*scores, Softmax(4), Affine([[-1, -1, weight, -1]], [3])]
+    rows = {"rows": [1, 1, 1], "row_lower": [1], "row_upper": [2]} if seed % 2 else {}
+    query = query_on([-2] * 3, [2] * 3, bool(rows), **rows)
+    assert_proves(stages, query, best_on_grid(stages, query))
+    assert search_ensemble([*scores, Softmax(4), Affine([[0, 1, 2, 0]], [0])], query) is None
+
+
+def test_a_row_that_ends_on_thresholds_stays_on_their_closed_side(compiled):
+    stumps = trees(np.random.default_rng(0), 2, 2, 1, thresholds=[0.5])
+    both_high = replace(stumps, feature=[0, -1, -1, 1, -1, -1], value=[[0], [0], [1]] * 2, base=[0])
+    assert_proves([both_high], query_on([0, 0], [1, 1], False, [1, 1], [-np.inf], [1]), 1)
+    assert_proves([both_high], query_on([0, 0], [1, 1], False, np.eye(2), [0.5] * 2, [0.5] * 2), 0)

@@ -1,12 +1,16 @@
 """Exact, anytime maximisation of a tree ensemble."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from eml.predictors import Affine, Box, Impute, OneHot, Stage, Trees
-from eml.search.ensembles.root import build_root
+from eml.predictors import Affine, Box, Impute, OneHot, Softmax, Stage, Trees, fuse
+from eml.predictors.arrays import Bools
+from eml.search.ensembles.node import Node
+from eml.search.ensembles.probability import search_probability
+from eml.search.ensembles.root import TooLarge, build_root
 from eml.search.ensembles.search import Search
 from eml.search.ensembles.splits import restate
 from eml.search.query import Query, Result
@@ -15,7 +19,8 @@ from eml.search.query import Query, Result
 def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
     """Maximise trees between per-input preprocessing and affine maps, on a finite box.
 
-    None for other stages, linear leaves, oblique splits, or an ensemble too large to lay out.
+    The stages may also end in one class's share of a softmax. None for other stages, linear
+    leaves, oblique splits, or an ensemble too large to lay out.
     """
     at = next((i for i, stage in enumerate(stages) if isinstance(stage, Trees)), None)
     if at is None or not np.isfinite([query.box.lower, query.box.upper]).all():
@@ -24,17 +29,25 @@ def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
     assert isinstance(trees, Trees)
     if trees.slopes is not None or not all(isinstance(s, Affine | Impute | OneHot) for s in front):
         return None
-    head = Affine(np.eye(trees.n_outputs), trees.base)
-    for stage in stages[at + 1 :]:
-        if not isinstance(stage, Affine):
-            return None
-        head = head.then(stage)
     if (tidy := _within_allowed(query)) is None:
         return Result(None, -np.inf, -np.inf, "infeasible")
     if (splits := restate(front, trees, tidy)) is None:
         return None
-    root = build_root(trees, trees.value @ head.weights[0], float(head.bias[0]), splits, tidy)
-    return None if root is None else Search(stages, tidy, *root).run()
+    head, *rest = fuse(
+        [Affine(np.eye(trees.n_outputs), np.zeros(trees.n_outputs)), *stages[at + 1 :]]
+    )
+    assert isinstance(head, Affine)
+
+    def root_of(mix: Affine) -> tuple[Node, Bools]:
+        return build_root(trees, head.then(mix), splits, tidy)
+
+    with suppress(TooLarge):
+        match rest:
+            case []:
+                return Search(stages, tidy, *build_root(trees, head, splits, tidy)).run()
+            case [Softmax(n_inputs=classes), Affine() as weights] if classes > 2:
+                return search_probability((*front, trees, head), weights, tidy, root_of)
+    return None
 
 
 def _within_allowed(query: Query) -> Query | None:

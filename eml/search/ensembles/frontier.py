@@ -20,6 +20,7 @@ class Part(NamedTuple):
     node: Node
     keep: Bools
     prices: Floats  # of the side constraints
+    rough: bool = False  # bound it without sweeps, which is enough while most cells fall away
 
 
 class Frontier:

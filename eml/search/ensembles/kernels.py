@@ -16,10 +16,11 @@ def interpreted_seconds(node: Node) -> float:
 
 def _rehearse(kernels: SimpleNamespace) -> None:
     """Run every kernel on one variable with one cell and no trees."""
-    one, start, none = np.zeros(1), np.zeros(1, np.uint32), np.zeros(0, np.uint32)
+    one, start = np.zeros(1), np.zeros(1, np.uint32)
+    none, no_floats, no_pieces = np.zeros(0, np.uint32), np.zeros(0), np.zeros(0, np.uint16)
     cells = np.arange(2, dtype=np.uint32), one, one, np.zeros(1, bool)
-    trees = start, start, np.zeros(0), none, start, start, none, none, np.zeros(0)
-    node = Node(0.0, *cells, *trees, none.astype(np.uint16), none.astype(np.uint16))
+    trees, slots, pieces = (start, start, no_floats), (none, start, start), (none, none, no_floats)
+    node = Node._make((0.0, *cells, *trees, *slots, *pieces, no_pieces, no_pieces))
     kernels.restrict(node, np.ones(1, bool))
     kernels.relax(node, one, 0.0, 0)
     kernels.climb(node, one, 0)

@@ -4,14 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eml.predictors import LEAF, Box, Trees
+from eml.predictors import LEAF, Affine, Box, Trees
 from eml.predictors.arrays import Bools, Floats, Ints, spans
 from eml.search.ensembles.node import Index, Node
 from eml.search.ensembles.splits import Flag, Splits
 from eml.search.query import Query
 
 MOST_ENTRIES = 50_000_000  # about 1 GB while the root is being bounded
+CLEARANCE = 1e-11
 MOST_PIECES = np.iinfo(np.uint16).max
+
+
+class TooLarge(Exception):
+    """The root would not fit in memory."""
 
 
 class _Edges(NamedTuple):
@@ -36,13 +41,9 @@ class _Cells(NamedTuple):
     high: Floats
 
 
-def build_root(
-    trees: Trees, value: Floats, offset: float, splits: Splits, query: Query
-) -> tuple[Node, Bools] | None:
-    """The node, and which of its cells are allowed. None if it is too large.
-
-    `value` is the objective's share of each tree node.
-    """
+def build_root(trees: Trees, head: Affine, splits: Splits, query: Query) -> tuple[Node, Bools]:
+    """The node for `head` of the trees' outputs, and its allowed cells."""
+    value, offset = trees.value @ head.weights[0], float(head(trees.base[None])[0, 0])
     flags = np.ones(len(splits.flags))
     box = Box(
         np.append(query.box.lower, 0 * flags),
@@ -53,12 +54,14 @@ def build_root(
     if splits.flags:
         edges, leaves = _with_links(edges, leaves, splits.flags, query.box, len(trees.roots))
     cells, cut = _cut_into_cells(edges, box, query.allowed)
+    if len(query.rows):
+        _open_faces(cells, splits.boundary[trees.tie_left == splits.low_goes_left], box)
     node = _lay_out(edges, leaves, cells, cut, offset)
     keep = np.ones(len(cells.low), bool)
     for j, values in query.allowed.items():
         own = cells.variable == j
         keep[own] = np.isin(cells.high[own], values)
-    return None if node is None else (node, keep)
+    return node, keep
 
 
 def _reachable(trees: Trees, value: Floats, splits: Splits, box: Box) -> tuple[_Edges, _Leaves]:
@@ -111,8 +114,8 @@ def _with_links(
                 parent = len(edges.tree) + len(added) - 1
             ends.append((trees + number, 0.0, parent))
     return (
-        _Edges(*map(np.append, edges, zip(*added, strict=True))),
-        _Leaves(*map(np.append, leaves, zip(*ends, strict=True))),
+        _Edges._make(map(np.append, edges, zip(*added, strict=True))),
+        _Leaves._make(map(np.append, leaves, zip(*ends, strict=True))),
     )
 
 
@@ -132,9 +135,14 @@ def _cut_into_cells(edges: _Edges, box: Box, allowed: dict[int, Floats]) -> tupl
     return _Cells(variable, low, high), cell[: len(edges.tree)] + 1
 
 
-def _lay_out(
-    edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: float
-) -> Node | None:
+def _open_faces(cells: _Cells, boundaries: Floats, box: Box) -> None:
+    """Start cells clear of these boundaries, or `x + y <= 1` would admit x, y > 0.5 by rounding."""
+    is_open = np.isin(np.nextafter(cells.low, -np.inf), boundaries) & ~box.integer[cells.variable]
+    is_open &= cells.low > box.lower[cells.variable]
+    np.minimum(cells.low + is_open * CLEARANCE * np.abs(cells.low), cells.high, out=cells.low)
+
+
+def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: float) -> Node:
     count = len(cells.low)
     cell_start = _starts(np.bincount(cells.variable))
     # A tree's pieces begin at its cuts, and at the first cell of each variable that it cuts.
@@ -152,7 +160,7 @@ def _lay_out(
     leaf_start = _starts(np.bincount(leaves.tree))
     entries = np.diff(leaf_start)[slot_tree]
     if entries.sum() > MOST_ENTRIES or pieces.max(initial=0) > MOST_PIECES:
-        return None
+        raise TooLarge
     entry_start, slot = _starts(entries), cut_slot[edge_cut]
     first = np.zeros(entry_start[-1], np.uint16)
     last = np.repeat((pieces - 1).astype(np.uint16), entries)

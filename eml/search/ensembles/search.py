@@ -21,14 +21,17 @@ from eml.search.query import Query, Result, Status
 
 SWEEPS = 3
 CLIMB_ROUNDS = 4
-WORTH_ANOTHER_LOOK = 0.5  # a node that keeps less of its cells is bounded again before it is cut
+WORTH_ANOTHER_LOOK = 0.7  # a node that keeps less of its cells is bounded again before it is cut
 ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
-PRICE_ROUNDS = 2
-DIVE = 0.5
+PRICE_ROUNDS = 2  # updates of the side constraints' prices at each node
+DIVE = 0.9  # a child is taken next if it keeps this share of the widest open gap
 
 
 class Search:
-    """One run. `value` and `x` are the best so far, and `dropped` bounds all that is closed."""
+    """One run. `value` and `x` are the best so far, and `dropped` bounds all that is closed.
+
+    The root's ensemble may overestimate the stages, if both are constant on each of its cells.
+    """
 
     def __init__(self, stages: Sequence[Stage], query: Query, root: Node, keep: Bools) -> None:
         self.stages, self.query, self.root = stages, query, root
@@ -38,14 +41,14 @@ class Search:
         )
         size = abs(root.offset) + np.maximum(-least, most).sum()
         self.rounding = float(EPSILON * (len(most) + 8) * size)  # of a sum of leaves
-        self.floor = float(root.offset + least.sum() - 1e-3 * size - 1e-200)  # below every point
+        self.floor = float(root.offset + least.sum() - 1e-3 * size - 1e-200)  # below every cell
         self.x: Floats | None = None
         self.value = self.dropped = -np.inf
         self.nodes = self.misses = 0
         self.seconds_an_entry, self.interpreted = 1e-7, 0.0
         self.lock, self.frontier = threading.Lock(), Frontier()
         bound = float(root.offset + most.sum() + self.rounding)
-        self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)))])
+        self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)), rough=not self.rows)])
 
     def run(self) -> Result:
         helpers: list[Future[None]] = []
@@ -143,6 +146,8 @@ class Search:
         self._drop(cell_bound.max(where=~keep, initial=-np.inf))
         whole = Part(bound, node, keep, prices)
         if np.count_nonzero(keep) < WORTH_ANOTHER_LOOK * len(keep):
+            return [whole._replace(rough=part.rough)]
+        if part.rough:
             return [whole]
         variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
         return [whole] if variable < 0 else _halves(whole, variable, cell, cell_bound)
@@ -150,7 +155,9 @@ class Search:
     def _relax(self, kernels: SimpleNamespace, node: Node, part: Part) -> tuple[Relaxation, Floats]:
         cutoff, prices = self.cutoff - self.rounding, part.prices
         if self.rows is None:
-            return kernels.relax(node, np.zeros(len(node.low)), cutoff, SWEEPS), prices
+            return kernels.relax(
+                node, np.zeros(len(node.low)), cutoff, SWEEPS * (not part.rough)
+            ), prices
         for _ in range(PRICE_ROUNDS):
             relaxed = kernels.relax(node, self.rows.bonus(node, prices), cutoff, SWEEPS)
             # The parent's bound caps the step, or a bad price would earn itself a wilder one.
@@ -166,8 +173,8 @@ class Search:
 
     def _climb(self, kernels: SimpleNamespace, node: Node, preference: Floats) -> None:
         value, cells = kernels.climb(node, preference, CLIMB_ROUNDS)
-        if value > max(self.value, NOTHING):
-            self._offer(self._middle(node, cells), value)
+        if value > max(self.value + self.rounding, NOTHING):
+            self.offer(self._middle(node, cells))
 
     def _repair(self, rows: Rows, node: Node, cells: Ints) -> bool:
         """Try a feasible point near these cells. False if the node proves to have none."""
@@ -175,19 +182,20 @@ class Search:
         if found.x is not None and self._evaluate(found.x) > self.value:
             cells = _cells_of(node, found.x)
             if (x := rows.centre(node.low[cells], node.high[cells]).x) is not None:
-                self._offer(x, self._evaluate(x))
+                self.offer(x)
         return found.status != "infeasible"
 
     def _settle(self, node: Node) -> None:
         """Close a node that is down to one cell a variable, where the ensemble is constant."""
-        if node.offset > self.value:
+        value = node.offset
+        if value > self.value + self.rounding:
             if self.rows is None:
-                self._offer(self._middle(node, node.cell_start[:-1]), node.offset)
+                value = self.offer(self._middle(node, node.cell_start[:-1]))
             elif (found := self.rows.centre(node.low, node.high)).x is not None:
-                self._offer(found.x, node.offset)
+                value = self.offer(found.x)
             elif found.status == "infeasible":
                 return
-        self._drop(node.offset + self.rounding)
+        self._drop(value + self.rounding)
 
     def _middle(self, node: Node, cells: np.ndarray) -> Floats:
         inputs = cells[: len(self.query.box.lower)]
@@ -197,14 +205,17 @@ class Search:
     def _evaluate(self, x: Floats) -> float:
         return float(evaluate(self.stages, x[None])[0, 0])
 
-    def _offer(self, x: Floats, value: float) -> None:
+    def offer(self, x: Floats) -> float:
+        """Keep a feasible point if it is the best so far. Returns its value."""
+        value = self._evaluate(x)
         with self.lock:
             if value > self.value:
-                self.value, self.x, self.misses = float(value), x, 0
+                self.value, self.x, self.misses = value, x, 0
+        return value
 
     def _drop(self, bound: float) -> None:
         with self.lock:
-            if bound > self.floor:
+            if bound > self.floor or self.x is not None:  # or else the part had no point
                 self.dropped = max(self.dropped, float(bound))
 
     def _result(self) -> Result:
@@ -213,8 +224,7 @@ class Search:
             status: Status = "infeasible" if bound == -np.inf else "unknown"
             return Result(None, -np.inf, bound, status, self.nodes)
         status = "optimal" if bound <= self.value + self.tolerance else "feasible"
-        value = self._evaluate(self.x)
-        return Result(self.x, value, max(bound, value), status, self.nodes)
+        return Result(self.x, self.value, max(bound, self.value), status, self.nodes)
 
 
 def _halves(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Part]:
