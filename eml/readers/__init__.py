@@ -8,7 +8,7 @@ from typing import Any
 from eml.errors import UnsupportedError
 from eml.predictors import Predictor
 
-__all__ = ["read"]
+__all__ = ["read", "to_omlt"]
 
 
 def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
@@ -37,7 +37,7 @@ def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
         from eml.readers import lightgbm
 
         return lightgbm.read_booster(model)
-    if kinds & {("torch", "Module"), ("torch", "ExportedProgram")}:
+    if ("torch", "Module") in kinds:
         from eml.readers.torch import read_torch
 
         return read_torch(model, shape)
@@ -50,6 +50,13 @@ def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
 
         return read_omlt(model)
     raise _unknown(model, {package for package, _ in kinds})
+
+
+def to_omlt(model: Any, lower: Any = None, upper: Any = None) -> Any:
+    """A network as OMLT's `NetworkDefinition`, with bounds on its inputs if they are given."""
+    from eml.readers.omlt import write_omlt
+
+    return write_omlt(read(model), lower, upper)
 
 
 def _unknown(model: Any, packages: set[str]) -> UnsupportedError:

@@ -12,6 +12,7 @@ from eml.predictors import Feature, Impute, OneHot
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
 from eml.predictors.predictor import Table
+from eml.readers.probes import Scales
 from eml.readers.signals import Node, Signal, join
 from eml.readers.thresholds import REACH, last_within
 
@@ -46,6 +47,23 @@ class Warp:
         return last_within(lambda i, x: self.apply(columns[i], x), limits, low, high)
 
 
+def by_column(
+    run: Callable[[Floats], Floats], sources: Ints, width: int
+) -> Callable[[Ints, Floats], Floats]:
+    """A warp's `apply` from a function of whole tables, whose column i depends on sources[i]."""
+
+    def apply(columns: Ints, values: Floats) -> Floats:
+        places = sources[columns]
+        order = np.argsort(places, kind="stable")
+        rows = np.empty(len(places), np.int64)
+        rows[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
+        table, known = np.ones((rows.max(initial=0) + 1, width)), ~np.isnan(values)
+        table[rows[known], places[known]] = values[known]
+        return np.where(known, run(table)[rows, columns], np.nan)
+
+    return apply
+
+
 class Column(NamedTuple):
     """Element `row` of `base` after some warps; or, for a category, a lookup of its label."""
 
@@ -73,7 +91,7 @@ class Inputs:
         self.features = [Feature(f"x{j}" if names is None else str(names[j])) for j in range(width)]
         self.node = Node(width)
         self.signal = self.node.output()
-        self.centre, self.spread = np.zeros(width), np.full(width, np.nan)
+        self.scales = Scales(np.zeros(width), np.full(width, np.nan), np.zeros(width, bool))
         self.typed: set[int] = set()  # inputs that the source takes as pandas categories
         self.blank: dict[int, Any] = {}  # what the source takes for a missing label, if not NaN
         self.steps: list[tuple[str, Frame]] = []
@@ -161,6 +179,7 @@ class Frame:
     signal: Signal
     columns: list[Column]
     compute: Callable[[Table], Any]
+    sparse: bool = False  # whether the source holds it as a sparse matrix
 
     def needs(self) -> frozenset[int]:
         return frozenset().union(*(column.needs for column in self.columns))

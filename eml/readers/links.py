@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Classifier, Curve, Softmax, Stage
 from eml.predictors.arrays import Floats
 from eml.readers.signals import Signal
@@ -73,6 +74,13 @@ def power(x: Signal, exponent: Any) -> Signal:
     if np.all(exponent == 2):
         return square(x)
     return (x.curved(Curve.LOG) * exponent).curved(Curve.EXP)
+
+
+def checked_power(x: Signal, exponent: Any) -> Signal:
+    """A power, unless it is defined for negative x in a way that `power` does not follow."""
+    if np.any(exponent % 1 == 0) and not (np.all(exponent == 1) or np.all(exponent == 2)):
+        raise UnsupportedError(f"it raises values to the power {exponent}")
+    return power(x, exponent)
 
 
 Formula = Callable[[Signal], Signal]

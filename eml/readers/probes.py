@@ -1,16 +1,24 @@
 """Points at which to compare a predictor with its source."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from eml.predictors import LEAF, Activation, Affine, Impute, OneHot, Predictor, Stage, Trees
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.readers.layering import copied_inputs
 from eml.readers.thresholds import REACH
 
-Scales = tuple[Floats, Floats]  # each input's usual centre and spread; a NaN spread is unknown
 _ROWS = 32
+
+
+class Scales(NamedTuple):
+    """What a reader has learnt of each input's usual values."""
+
+    centre: Floats
+    spread: Floats  # NaN where unknown
+    whole: Bools
 
 
 def probe_points(predictor: Predictor, scales: Scales | None, rng: np.random.Generator) -> Floats:
@@ -52,7 +60,7 @@ def _random_numbers(
     if scales is None:
         x *= spread
     else:
-        x = scales[0] + x * np.where(scales[1] > 0, scales[1], spread)
+        x = scales.centre + x * np.where(scales.spread > 0, scales.spread, spread)
     x[: _ROWS // 2] = np.abs(x[: _ROWS // 2])  # inside the domain of logarithms and roots
     return x
 

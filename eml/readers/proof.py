@@ -91,7 +91,9 @@ def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[Table]:
     """Probe tables, from the most searching to the most likely to be accepted."""
     rng = np.random.default_rng(0)
     x = probe_points(predictor, scales, rng)
-    if any(isinstance(stage, Trees | Impute) for stage in predictor.stages):
+    if scales is not None and scales.whole.any():
+        x = np.where(scales.whole, np.ceil(x), x)
+    elif any(isinstance(stage, Trees | Impute) for stage in predictor.stages):
         yield predictor.decode(np.vstack([x, with_gaps(x, rng)]))
     yield predictor.decode(x)
     numeric = np.array([feature.labels is None for feature in predictor.features])

@@ -55,7 +55,7 @@ def finish(model: Any, inputs: Inputs, head: Head, name: str) -> Predictor:
         original=original,
         precision=head.precision,
     )
-    return proven(predictor, name, (inputs.centre, inputs.spread), checkpoints)
+    return proven(predictor, name, inputs.scales, checkpoints)
 
 
 def rows_of(values: Any, count: int) -> Floats:

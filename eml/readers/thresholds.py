@@ -21,7 +21,7 @@ def float32_boundary(threshold: Floats, strict: bool = False) -> Floats:
     return np.where(np.isinf(last), last, boundary)
 
 
-def below(x: Floats) -> Floats:
+def below(x: Floats | float) -> Floats:
     return np.nextafter(x, -np.inf)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from eml.predictors import Curve, Impute
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
-from eml.readers.columns import Frame, Warp
+from eml.readers.columns import Frame, Warp, by_column
 from eml.readers.layers import clip
 from eml.readers.links import SAMPLE_POINTS, power, recognise
-from eml.readers.scikit.calls import by_column, opaque, transform_array
+from eml.readers.scikit.calls import opaque, transform_array
 from eml.readers.signals import Signal, join
 from eml.readers.thresholds import REACH
 
@@ -47,9 +47,10 @@ def rescaled(
 
 
 def _note_scales(frame: Frame, centre: Floats, spread: Floats) -> None:
+    scales = frame.inputs.scales
     for i, column in enumerate(frame.columns):
         if column.lookup is None and frame.is_category(i):
-            frame.inputs.centre[column.row], frame.inputs.spread[column.row] = centre[i], spread[i]
+            scales.centre[column.row], scales.spread[column.row] = centre[i], spread[i]
 
 
 def _clipped(frame: Frame, low: float, high: float) -> Frame:
@@ -95,8 +96,9 @@ def _monotone(
 ) -> Frame:
     """Trees see through such a step. Without a signal, other models need its columns constant."""
     width = len(frame.columns)
+    apply = by_column(lambda table: transform_array(step, table), np.arange(width), width)
     signal = signal or opaque(step, frame, width, per_column=True)
-    return frame.warped(Warp(by_column(step, width), least=least), signal)
+    return frame.warped(Warp(apply, least=least), signal)
 
 
 def _power(step: Any, frame: Frame) -> Frame:

@@ -43,7 +43,8 @@ def read_step(step: Any, frame: Frame, width: int | None) -> Frame:
     result = reader(step, frame) if reader else None
     if result is None:
         result = frame.mixed(opaque(step, frame, _width_of(step, frame, width)))
-    result = replace(result, compute=lambda table: step.transform(frame.compute(table)))
+    sparse = getattr(step, "sparse_output_", getattr(step, "sparse_output", result.sparse))
+    result = replace(result, compute=lambda t: step.transform(frame.compute(t)), sparse=sparse)
     frame.inputs.steps.append((name, result))
     return result
 

@@ -1,0 +1,85 @@
+"""What XGBoost and LightGBM share: a margin, a link, and pandas categories."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eml.predictors import Activation, Argmax, Classifier, Curve, Softmax
+from eml.readers import links
+from eml.readers.columns import Frame
+from eml.readers.forests import Forest
+from eml.readers.signals import Signal
+from eml.readers.tabular import Head
+
+
+class Link(NamedTuple):
+    """How a booster's margin becomes its prediction."""
+
+    kind: str = "identity"  # or exp, softplus, square, sigmoid, softmax, rivals, argmax, sign
+    factor: float = 1.0  # applied to the margin first
+
+
+_CURVES = {
+    "exp": Curve.EXP,
+    "softplus": Curve.SOFTPLUS,
+    "square": Curve.SIGNED_SQUARE,
+    "sigmoid": Curve.SIGMOID,
+    "rivals": Curve.SIGMOID,
+}
+
+
+def with_categories(frame: Frame, forest: Forest, labels: dict[int, Sequence[Any]]) -> Frame:
+    """The frame with each categorical column as a lookup of the booster's codes.
+
+    `labels` holds the pandas categories of the columns that had them; a label's code is its
+    position. Any other categorical column holds the codes themselves.
+    """
+    named: dict[int, set[int]] = {}
+    for node in np.flatnonzero(forest.sets):
+        named.setdefault(int(forest.feature[node]), set()).update(forest.sets[node].codes)
+    lookups = {}
+    for i, known in labels.items():
+        column = frame.columns[i]
+        codes = frame.category_codes(i, known, strict=True)
+        lookups[i] = np.where(codes < 0, np.nan, codes)
+        if column.lookup is None:
+            frame.inputs.typed.add(column.row)
+    for i, members in named.items():
+        if i not in labels and frame.columns[i].lookup is None:
+            codes = frame.category_codes(i, range(max(members, default=0) + 2), strict=False)
+            lookups[i] = np.append(codes[:-1], np.nan if codes[-1] < 0 else codes[-1])
+    return frame.with_lookups(lookups)
+
+
+def predicting(margin: Signal, link: Link, predict: Callable[[Any], Any], precision: float) -> Head:
+    """The head of a booster or a regressor, whose value is what `predict` returns."""
+    width = margin.size
+    classes = range(max(2, width))
+    signal = margin if link.factor == 1 else margin * link.factor
+    classifier = None
+    if link.kind in _CURVES:
+        signal = signal.through(Activation.of(_CURVES[link.kind], width))
+    if link.kind == "softmax":
+        signal = signal.through(Softmax(width))
+    if link.kind == "softmax" or (link.kind == "sigmoid" and width == 1):
+        classifier = links.from_probabilities(classes, width)
+    if link.kind == "rivals":
+        classifier = links.from_scores(classes, width, None)
+    if link.kind == "argmax":
+        signal = signal.through(Argmax(np.arange(width, dtype=float)))
+    if link.kind == "sign":
+        signal = signal.through(links.AGAINST_ZERO).through(Argmax(np.arange(2.0)))
+    return Head(signal, predict, classifier, precision)
+
+
+def classifier_of(classes: Any, width: int, link: Link) -> Classifier | None:
+    """How the margin of a classifier estimator gives labels and probabilities."""
+    if link.kind == "sigmoid" and width > 1:
+        return None  # several labels at once
+    if link.kind in ("sigmoid", "softmax", "argmax"):
+        return links.from_logits(classes, width, link.factor)
+    if link.kind == "rivals":
+        each = *links.scaled(link.factor, width), Activation.of(Curve.SIGMOID, width)
+        return links.from_scores(classes, width, each)
+    return links.from_scores(classes, width, None)

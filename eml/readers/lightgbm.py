@@ -1,0 +1,190 @@
+"""LightGBM boosters and estimators, from their text format."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eml.errors import UnsupportedError
+from eml.predictors import LEAF, Predictor
+from eml.predictors.arrays import Floats, Ints
+from eml.readers.boosters import Link, classifier_of, predicting, with_categories
+from eml.readers.columns import Frame, Inputs
+from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.refusals import reading
+from eml.readers.sentinels import with_missing_between
+from eml.readers.signals import Signal
+from eml.readers.tabular import DOUBLE, Head, finish
+from eml.readers.thresholds import below
+
+Section = dict[str, str]
+_ZERO = float(np.float32(1e-35))  # LightGBM takes anything up to this size for 0
+_CATEGORICAL, _DEFAULT_LEFT = (
+    1,
+    2,
+)  # bits of a node's decision type; the next two say what is missing
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+_LINKS = {
+    **dict.fromkeys(("binary", "cross_entropy"), "sigmoid"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    "cross_entropy_lambda": "softplus",
+    "multiclass": "softmax",
+    "multiclassova": "rivals",
+}
+
+
+def is_whole(text: str) -> bool:
+    """Whether each tree has the length that the header states; LightGBM crashes on others."""
+    body, end, _ = text.partition("end of trees")
+    header, *trees = body.split("\nTree=")
+    stated = _section(header).get("tree_sizes")
+    sizes = [len(tree) + len("Tree=") + 1 for tree in trees]
+    return bool(end) and (
+        stated is None or sum(map(int, stated.split())) == sum(sizes) - bool(trees)
+    )
+
+
+def read_booster(booster: Any) -> Predictor:
+    names = booster.feature_name()
+    unnamed = names == [f"Column_{j}" for j in range(len(names))]
+    inputs = Inputs(len(names), None if unnamed else names)
+    with reading("this LightGBM model", "Train it on the columns as they are."):
+        margin, link = _margin(booster, inputs.frame())
+    head = predicting(margin, link, lambda X: booster.predict(X, num_threads=1), DOUBLE)
+    return finish(booster, inputs, head, "LightGBM")
+
+
+def read_estimator(model: Any, frame: Frame) -> Head:
+    margin, link = _margin(model.booster_, frame)
+    if not hasattr(model, "classes_"):
+        return predicting(margin, link, model.predict, DOUBLE)._replace(classifier=None)
+    # In forest mode the raw score is the trees' sum, while the link takes their mean.
+    rounds = model.booster_.current_iteration() if model.boosting_type == "rf" else 1
+    rounds = (model.booster_.best_iteration or rounds) if rounds > 1 else 1
+    classifier = classifier_of(
+        model.classes_, margin.size, link._replace(factor=link.factor / rounds)
+    )
+    classifier = None if callable(model.objective) else classifier
+    return Head(margin * rounds, lambda X: model.predict(X, raw_score=True), classifier)
+
+
+def _margin(booster: Any, frame: Frame) -> tuple[Signal, Link]:
+    """The score that the link takes, up to the best iteration as in `predict`."""
+    text, _, footer = booster.model_to_string().partition("\nend of trees")
+    header, *trees = map(_section, text.split("\nTree="))
+    outputs = int(header["num_tree_per_iteration"])
+    if not trees:
+        return Signal.of(np.zeros(outputs)), _link(header)
+    forest = _forest(trees, outputs, len(frame.columns))
+    frame = with_categories(frame, forest, _categories(booster, header, footer))
+    margin = forest.on(frame)
+    return margin * (outputs / len(trees)) if "average_output" in header else margin, _link(header)
+
+
+def _section(text: str) -> Section:
+    return {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
+
+
+def _link(header: Section) -> Link:
+    name, *options = header.get("objective", "custom").split()
+    factor = dict(option.partition(":")[::2] for option in options).get("sigmoid", 1)
+    return Link("square" if "sqrt" in options else _LINKS.get(name, "identity"), float(factor))
+
+
+def _categories(booster: Any, header: Section, footer: str) -> dict[int, Any]:
+    """The pandas categories of each column that had them. LightGBM stores them without places."""
+    stored = booster.pandas_categorical or []
+    if not stored:
+        return {}
+    listed = footer.partition("[categorical_feature: ")[2].partition("]")[0].split(",")
+    ranges = header["feature_infos"].split()
+    columns = {i for i, span in enumerate(ranges) if span != "none" and not span.startswith("[")}
+    columns |= {int(entry) for entry in listed if entry.isdigit()}
+    # Ordered categories are split as numbers, and show as columns that span their codes.
+    spans = {f"[0:{len(labels) - 1}]" for labels in stored}
+    if len(columns) < len(stored):
+        columns |= {i for i, span in enumerate(ranges) if span in spans}
+    if len(columns) != len(stored):
+        raise UnsupportedError(
+            "LightGBM does not record which of this model's columns were pandas categories. Train "
+            "it with every categorical column as an unordered category, or as whole numbers."
+        )
+    return dict(zip(sorted(columns), stored, strict=True))
+
+
+def _numbers(trees: list[Section], field: str, kind: type = float) -> Any:
+    return np.fromstring(" ".join(tree.get(field, "") for tree in trees).strip(), kind, sep=" ")
+
+
+def _forest(trees: list[Section], outputs: int, width: int) -> Forest:
+    """Each tree's splits come first, then its leaves; a child ~k is leaf k."""
+    leaves = _numbers(trees, "num_leaves", int)
+    sizes = 2 * leaves - 1
+    tree = np.repeat(np.arange(len(trees)), sizes)
+    first_leaf = (leaves - 1)[tree]
+    is_split = np.arange(len(tree)) - (np.cumsum(sizes) - sizes)[tree] < first_leaf
+
+    def placed(field: str, kind: type, nodes: Any = is_split) -> Any:
+        array: Any = np.zeros(len(tree), kind)
+        array[nodes] = _numbers(trees, field, kind)
+        return array
+
+    def children(field: str) -> Ints:
+        child = placed(field, int)
+        return np.where(is_split, np.where(child < 0, first_leaf + ~child, child), LEAF)
+
+    nominal, decision = placed("threshold", float), placed("decision_type", int)
+    categorical, missing = decision & _CATEGORICAL != 0, decision >> 2
+    default_left = np.where(
+        missing == _NOTHING_MISSING, nominal >= 0, decision & _DEFAULT_LEFT != 0
+    )
+    threshold = np.where(
+        np.abs(nominal) <= _ZERO, np.where(nominal < 0, below(-_ZERO), _ZERO), nominal
+    )
+    forest = Forest.of(
+        sizes,
+        children("left_child"),
+        children("right_child"),
+        placed("split_feature", int),
+        threshold=np.where(nominal >= 1e300, np.inf, threshold),
+        missing_left=default_left & ~categorical,
+        tie_left=nominal <= threshold,
+        value=spread_over(outputs, tree % outputs, placed("leaf_value", float, ~is_split)),
+        base=np.zeros(outputs),
+        sets=_category_sets(trees, tree, np.flatnonzero(categorical), nominal),
+    )
+    zero_is_missing = (missing == _ZERO_MISSING) & ~categorical
+    if any(section.get("is_linear") == "1" for section in trees):
+        return _with_linear_leaves(forest, trees, tree % outputs, width).ordered()
+    return with_missing_between(forest, float(below(-_ZERO)), _ZERO, zero_is_missing)
+
+
+def _category_sets(trees: list[Section], tree: Ints, nodes: Ints, nominal: Floats) -> Any:
+    sets = np.full(len(tree), None)
+    for node in nodes:
+        section, index = trees[tree[node]], int(nominal[node])
+        start, end = map(int, section["cat_boundaries"].split()[index : index + 2])
+        sets[node] = CategorySet.of_bits(
+            list(map(int, section["cat_threshold"].split()[start:end]))
+        )
+    return sets
+
+
+def _with_linear_leaves(forest: Forest, trees: list[Section], output: Ints, width: int) -> Forest:
+    """A leaf uses its plain value if a feature of its line is missing, so each is tested first."""
+    leaves = np.flatnonzero(forest.feature == LEAF)
+    counts, features = _numbers(trees, "num_features", int), _numbers(trees, "leaf_features", int)
+    owner, first_new = np.repeat(leaves, counts), len(forest.feature)
+    onward = first_new + np.arange(len(owner))  # where a test goes on to: a test, or the line
+    fallback = onward + len(owner)
+    is_first = np.diff(owner, prepend=-1) != 0
+    tests = np.where(is_first, owner, onward - 1)
+    lines = leaves.copy()
+    lines[counts > 0] = onward[np.cumsum(counts)[counts > 0] - 1]
+    grown = forest.take(np.concatenate([np.arange(first_new), owner, owner]))
+    grown.feature[tests], grown.left[tests], grown.right[tests] = features, onward, fallback
+    grown.threshold[tests], grown.missing_left[tests], grown.tie_left[tests] = np.inf, False, True
+    grown.value[lines, output[leaves]] = _numbers(trees, "leaf_const")
+    slopes = np.zeros((*grown.value.shape, width))
+    slopes[np.repeat(lines, counts), output[owner], features] = _numbers(trees, "leaf_coeff")
+    return replace(grown, slopes=slopes)

@@ -1,0 +1,210 @@
+"""Operators that compute, on signals. Each takes a node's attributes and then its inputs."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import onnx
+
+from eml.errors import UnsupportedError
+from eml.predictors import Argmax, Curve, Impute
+from eml.readers import layers, links
+from eml.readers.onnx.nodes import Attributes
+from eml.readers.signals import Signal, join
+from eml.readers.windows import Window, average_pool, convolve, max_pool
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, Signal):
+        raise UnsupportedError("its weights or limits depend on the inputs")
+    return None if value is None else np.asarray(value, float)
+
+
+def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: Any) -> Signal:
+    first, *rest = map(Signal.of, parts)
+    if a.get("broadcast") and "axis" in a:  # before opset 7, shapes were aligned at this axis
+        rest = [x.reshape(x.shape + (1,) * (first.ndim - a["axis"] - x.ndim)) for x in rest]
+    return reduce(combine, rest, first)
+
+
+def _gemm(a: Attributes, x: Any, y: Any, bias: Any = None) -> Signal:
+    left, right = (
+        layers.rearranged(np.transpose, Signal.of(m)) if a.get(flag) else Signal.of(m)
+        for m, flag in ((x, "transA"), (y, "transB"))
+    )
+    product = layers.matmul(left, right) * a.get("alpha", 1.0)
+    return product if bias is None else layers.add(product, Signal.of(bias) * a.get("beta", 1.0))
+
+
+def _window(a: Attributes, x: Signal, kernel: Any) -> Window:
+    ones = [1] * len(kernel)
+    stride, dilation, mode = a.get("strides", ones), a.get("dilations", ones), a.get("auto_pad", "")
+    before, after = np.reshape(a.get("pads", [0, 0] * len(kernel)), (2, -1))
+    if mode.startswith("SAME"):
+        size = np.array(x.shape[2:])
+        reach = (-(-size // stride) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
+        total = np.maximum(reach - size, 0)
+        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        after = total - before
+    return Window(kernel, stride, before, after, dilation, bool(a.get("ceil_mode")))
+
+
+def _convolution(a: Attributes, x: Signal, kernels: Any, bias: Any = None) -> Signal:
+    window = _window(a, x, kernels.shape[2:])
+    return convolve(x, _constant(kernels), _constant(bias), window, a.get("group", 1))
+
+
+def _average_pool(a: Attributes, x: Signal) -> Signal:
+    return average_pool(x, _window(a, x, a["kernel_shape"]), bool(a.get("count_include_pad")))
+
+
+def _batch_norm(a: Attributes, x: Signal, *statistics: Any) -> Signal:
+    if a.get("training_mode"):
+        raise UnsupportedError("it was exported in training mode")
+    scale, shift, mean, variance = map(_constant, statistics)
+    return layers.batch_norm(x, scale, shift, mean, variance, a.get("epsilon", 1e-5))
+
+
+def _reduction(how: str, a: Attributes, x: Signal, axes: Any = None) -> Signal:
+    chosen = a.either("axes", axes)
+    if not chosen and a.get("noop_with_empty_axes"):
+        return x
+    return layers.reduced(x, chosen, bool(a.get("keepdims", 1)), how)
+
+
+def _global_pool(how: str, a: Attributes, x: Signal) -> Signal:
+    return layers.reduced(x, range(2, x.ndim), True, how)
+
+
+def _softmax(a: Attributes, x: Signal) -> Signal:
+    if a.opset >= 13:
+        return layers.softmax(x, a.get("axis", -1))
+    rows = np.prod(x.shape[: a.get("axis", 1)], dtype=int)
+    return layers.softmax(x.reshape((int(rows), -1)), 1).reshape(x.shape)
+
+
+def _argmax(a: Attributes, x: Signal) -> Signal:
+    if x.shape[a.get("axis", 0)] != x.size:
+        raise UnsupportedError("it picks several maxima for one row of inputs")
+    winner = x.through(Argmax(np.arange(x.size, dtype=float)))
+    return winner.reshape((1,) * (x.ndim - 1 + a.get("keepdims", 1)))
+
+
+def _cast(a: Attributes, x: Signal, like: Any = None) -> Signal:
+    if like is None and onnx.helper.tensor_dtype_to_np_dtype(a["to"]).kind != "f":
+        raise UnsupportedError("it rounds values to whole numbers")
+    return x
+
+
+def _clip(a: Attributes, x: Signal, low: Any = None, high: Any = None) -> Signal:
+    return layers.clip(x, a.either("min", _constant(low)), a.either("max", _constant(high)))
+
+
+def _power(a: Attributes, x: Any, exponent: Any) -> Signal:
+    return links.checked_power(x, _constant(exponent))
+
+
+def _imputer(a: Attributes, x: Signal) -> Signal:
+    if not np.isnan(a.get("replaced_value_float", 0.0)):
+        raise UnsupportedError("it replaces a number rather than NaN")
+    return x.through(Impute(np.broadcast_to(a["imputed_value_floats"], x.size))).reshape(x.shape)
+
+
+def _normaliser(a: Attributes, x: Signal) -> Signal:
+    """Exporters put one after a classifier's probabilities."""
+    (node, matrix), *others = x.terms.items()
+    curves = getattr(node.stage, "curves", None)
+    if a.get("norm") != "L1" or others or node.argument is None:
+        raise UnsupportedError("it divides by a value that depends on the inputs")
+    if curves is not None and (curves == Curve.SIGMOID).all() and node.width == x.size:
+        return layers.softmax(-layers.softplus(-node.argument.linear(matrix)), 0).reshape(x.shape)
+    return x
+
+
+def post_transformed(a: Attributes, scores: Signal) -> Signal:
+    """The link of a classical model's operator."""
+    link = a.get("post_transform", "NONE")
+    if link in ("SOFTMAX", 1):
+        scores = layers.softmax(scores, 0)
+    elif link in ("LOGISTIC", 2):
+        scores = scores.curved(Curve.SIGMOID)
+    elif link not in ("NONE", 0):
+        raise UnsupportedError(f"its post_transform is {link}")
+    return scores.reshape((1, -1))
+
+
+def two_classes(a: Attributes, margin: Signal) -> Signal:
+    """Scores for both classes, from the second one's."""
+    if a.get("post_transform") == "LOGISTIC":
+        return margin.curved(Curve.SIGMOID).through(links.BOTH_CLASSES).reshape((1, 2))
+    return post_transformed(a, join([-margin, margin]))
+
+
+def _linear(a: Attributes, x: Signal) -> Signal:
+    return x.linear(np.reshape(a["coefficients"], (-1, x.size))) + a.get("intercepts", 0.0)
+
+
+def _linear_classifier(a: Attributes, x: Signal) -> list[Signal | None]:
+    scores = _linear(a, x)
+    opposed = scores.size == 2 and not np.reshape(a["coefficients"], (2, -1)).sum(axis=0).any()
+    if opposed and not scores.bias.sum():
+        return [None, two_classes(a, scores.take([1]))]
+    return [None, post_transformed(a, scores)]
+
+
+def _support_vectors(a: Attributes, x: Signal) -> Signal:
+    if a.get("kernel_type", "LINEAR") != "LINEAR":
+        raise UnsupportedError(f"its kernel is {a['kernel_type']}, not LINEAR")
+    weights = np.array(a["coefficients"])[None]
+    if a.get("n_supports"):
+        weights = weights @ np.reshape(a["support_vectors"], (-1, x.size))
+    return post_transformed(a, x.linear(weights) + a["rho"])
+
+
+def _curve(curve: Curve, a: Attributes, x: Signal) -> Signal:
+    return x.curved(curve)
+
+
+_CURVES = Curve.RELU, Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP, Curve.LOG
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Add": partial(_folded, layers.add),
+    "Sum": partial(_folded, layers.add),
+    "Mean": lambda a, *parts: _folded(layers.add, a, *parts) / len(parts),
+    "Sub": partial(_folded, lambda x, y: layers.add(x, -y)),
+    "Mul": partial(_folded, Signal.__mul__),
+    "Div": partial(_folded, Signal.__truediv__),
+    "Max": partial(_folded, layers.maximum),
+    "Min": partial(_folded, layers.minimum),
+    "MatMul": partial(_folded, layers.matmul),
+    "Neg": lambda a, x: -x,
+    "Pow": _power,
+    "Sqrt": lambda a, x: links.power(x, 0.5),
+    "Gemm": _gemm,
+    "Conv": _convolution,
+    "MaxPool": lambda a, x: max_pool(x, _window(a, x, a["kernel_shape"])),
+    "AveragePool": _average_pool,
+    "GlobalAveragePool": partial(_global_pool, "mean"),
+    "GlobalMaxPool": partial(_global_pool, "max"),
+    "BatchNormalization": _batch_norm,
+    **{f"Reduce{how.title()}": partial(_reduction, how) for how in ("sum", "mean", "max", "min")},
+    **{curve.name.title(): partial(_curve, curve) for curve in _CURVES},
+    "LeakyRelu": lambda a, x: layers.leaky(x, a.get("alpha", 0.01)),
+    "PRelu": lambda a, x, slope: layers.leaky(x, _constant(slope)),
+    "Abs": lambda a, x: layers.leaky(x, -1.0),
+    "Clip": _clip,
+    "HardSigmoid": lambda a, x: layers.clip(x * a.get("alpha", 0.2) + a.get("beta", 0.5), 0.0, 1.0),
+    "Elu": lambda a, x: layers.elu(x, a.get("alpha", 1.0)),
+    "Selu": lambda a, x: layers.elu(x, a.get("alpha", 1.6732632)) * a.get("gamma", 1.050701),
+    "Softmax": _softmax,
+    "LogSoftmax": lambda a, x: _softmax(a, x).curved(Curve.LOG),
+    "ArgMax": _argmax,
+    "Scaler": lambda a, x: (x - a.get("offset", 0.0)) * a.get("scale", 1.0),
+    "Imputer": _imputer,
+    "Normalizer": _normaliser,
+    "LinearRegressor": lambda a, x: post_transformed(a, _linear(a, x)),
+    "LinearClassifier": _linear_classifier,
+    "SVMRegressor": _support_vectors,
+}

@@ -1,0 +1,119 @@
+"""A graph's inputs, and running it on rows of numbers."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from eml.errors import EmlError, UnsupportedError
+from eml.predictors.arrays import Floats
+
+
+class Feed(NamedTuple):
+    """One input of a graph, with the shape that it has for one row."""
+
+    name: str
+    dtype: Any
+    shape: tuple[int, ...]
+
+
+def ancestors(graph: Any, outputs: Sequence[str]) -> list[Any]:
+    """The nodes that some tensors depend on, in the graph's order."""
+    wanted, nodes = set(outputs), []
+    for node in reversed(graph.node):
+        if wanted.intersection(node.output):
+            wanted.update(node.input)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+class Runtime:
+    """Runs a graph with onnxruntime if that is installed, else with onnx's own evaluator."""
+
+    def __init__(
+        self, model: Any, shape: int | Sequence[int] | None, first_axis_is_batch: bool
+    ) -> None:
+        self.model = model
+        weights = {tensor.name for tensor in model.graph.initializer}
+        self._inputs = [value for value in model.graph.input if value.name not in weights]
+        if not self._inputs:
+            raise EmlError("This ONNX model has no inputs. Export it again.")
+        sizes = _sizes(self._inputs[0])
+        self._has_batch = first_axis_is_batch and (len(sizes) != 1 or not sizes[0])
+        self.batch = (sizes[0] if sizes else 0) if self._has_batch else 1  # 0 where any size goes
+        self.feeds = [self._feed(value, shape) for value in self._inputs]
+        self.width = sum(prod(feed.shape) for feed in self.feeds)
+        self._sessions: dict[tuple[str, ...], Any] = {}
+
+    def run(self, outputs: Sequence[str], rows: Floats) -> Floats:
+        """Some of the graph's tensors, flattened and side by side."""
+        if tuple(outputs) not in self._sessions:
+            self._sessions[tuple(outputs)] = _session(self._ending_at(outputs))
+        session, step = self._sessions[tuple(outputs)], self.batch or len(rows)
+        padded = np.resize(rows, (-(-len(rows) // step) * step, self.width))
+        cuts = np.cumsum([prod(feed.shape) for feed in self.feeds[:-1]], dtype=int)
+        tensors = {
+            feed.name: part.astype(feed.dtype).reshape(-1, step * feed.shape[0], *feed.shape[1:])
+            for feed, part in zip(self.feeds, np.split(padded, cuts, axis=1), strict=True)
+        }
+        runs = [
+            session.run(list(outputs), {name: tensor[i] for name, tensor in tensors.items()})
+            for i in range(len(padded) // step)
+        ]
+        results = [np.reshape(parts, (len(padded), -1)) for parts in zip(*runs, strict=True)]
+        return np.hstack(results)[: len(rows)].astype(float)
+
+    def _feed(self, value: Any, given: int | Sequence[int] | None) -> Feed:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type or 1)
+        if dtype.kind not in "fiu":
+            raise UnsupportedError(
+                f"Input {value.name!r} of this ONNX model is not a number. Pass the model that it "
+                "was exported from, or export it with categories as whole numbers."
+            )
+        sizes = _sizes(value)
+        shape = [1, *(sizes[1:] if sizes else [0])] if self._has_batch else sizes
+        if 0 in shape and isinstance(given, Sequence):
+            shape = [1, *given]
+        elif 0 in shape and given is not None and not isinstance(given, Sequence):
+            free = round((given / prod(filter(None, shape))) ** (1 / shape.count(0)))
+            shape = [size or free for size in shape]
+        if 0 in shape:
+            raise EmlError(
+                f"Input {value.name!r} of this ONNX model has no fixed size. Give the shape of one "
+                "input: eml.read(model, shape=(…))."
+            )
+        return Feed(value.name, dtype, tuple(shape))
+
+    def _ending_at(self, outputs: Sequence[str]) -> Any:
+        graph = self.model.graph
+        if set(outputs) <= {value.name for value in graph.output}:
+            return self.model
+        ends = [onnx.ValueInfoProto(name=name) for name in outputs]
+        part = onnx.helper.make_graph(
+            ancestors(graph, outputs), "part", graph.input, ends, graph.initializer
+        )
+        imports, version = self.model.opset_import, self.model.ir_version
+        return onnx.helper.make_model(part, opset_imports=imports, ir_version=version)
+
+
+def _sizes(value: Any) -> list[int]:
+    """0 stands for a free size."""
+    return [max(0, axis.dim_value) for axis in value.type.tensor_type.shape.dim]
+
+
+def _session(model: Any) -> Any:
+    if find_spec("onnxruntime") is None:
+        from onnx.reference import ReferenceEvaluator
+
+        return ReferenceEvaluator(model)
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )

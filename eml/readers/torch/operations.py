@@ -1,0 +1,228 @@
+"""torch's primitive operations, on signals. Parameters follow torch's own schemas."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from eml.errors import UnsupportedError
+from eml.predictors import Curve
+from eml.readers import layers, links
+from eml.readers.signals import Signal, check_size
+from eml.readers.windows import Window, average_pool, convolve, max_pool
+
+
+def ignores_values(name: str) -> bool:
+    """Whether an operation uses no more than a tensor's shape, or only changes how it is viewed."""
+    viewing = ("_unsafe_view", "squeeze_", "unsqueeze_", "t_", "transpose_", "detach_")
+    return name in viewing or name.endswith("_like") or name.startswith(("new_", "unsafe_split"))
+
+
+def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
+    name = func.overloadpacket.__name__.removesuffix("_")
+    if name in _MOVES:
+        return _moved(func, args, kwargs)
+    if name in _LINEAR:
+        return _linear_map(func, *args, **kwargs)
+    if name == "_local_scalar_dense" or name in ("gt", "ge", "lt", "le", "eq", "ne"):
+        raise UnsupportedError("it compares or branches on values that depend on the inputs")
+    if name not in _OPERATIONS:
+        raise UnsupportedError(f"it uses the operation {name.strip('_')!r}")
+    return _OPERATIONS[name](*args, **kwargs)
+
+
+def _number(value: Any) -> Any:
+    """A parameter that must not depend on the inputs."""
+    if isinstance(value, Signal) and value.terms:
+        raise UnsupportedError("its weights or limits depend on the inputs")
+    return value.bias if isinstance(value, Signal) else value
+
+
+def _moved(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
+    """Run an operation that only copies elements on their positions."""
+
+    def replaced(value: Any, swap: Callable[[Signal], Any]) -> Any:
+        if isinstance(value, list):
+            return [replaced(part, swap) for part in value]
+        return swap(value) if isinstance(value, Signal) else value
+
+    def move(*positions: Any) -> Any:
+        tensors = (torch.tensor(part, dtype=torch.float64) for part in positions)
+        return func(*replaced(args, lambda _: next(tensors)), **kwargs).numpy()
+
+    operands: list[Signal] = []
+    replaced(args, operands.append)
+    return layers.rearranged(move, *operands)
+
+
+def _linear_map(func: Any, x: Signal, *args: Any, **kwargs: Any) -> Signal:
+    """An affine operation on a batch of one, from its images of zero and of each unit vector."""
+    check_size(x.size, x.size)
+    units = torch.tensor(np.eye(x.size + 1, x.size, -1)).reshape(-1, *x.shape[1:])
+    rest = [torch.tensor(_number(a)) if isinstance(a, Signal) else a for a in args]
+    images = func(units, *rest, **kwargs).numpy()
+    matrix = (images[1:] - images[0]).reshape(x.size, -1).T
+    return x.linear(matrix).reshape(images[:1].shape) + images[:1]
+
+
+def _pad(x: Signal, widths: list[int], value: float = 0.0) -> Signal:
+    def move(positions: Any, filler: Any) -> Any:
+        return torch.constant_pad_nd(torch.tensor(positions), widths, int(filler)).numpy()
+
+    return layers.rearranged(move, x, Signal.of(value))
+
+
+def _window(axes: int, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> Window:
+    kernel, stride, padding, dilation = (
+        np.broadcast_to(part, axes).tolist()
+        for part in (kernel, stride or kernel, padding, dilation)
+    )
+    return Window(kernel, stride, padding, padding, dilation, ceil)
+
+
+def _convolution(x: Signal, kernels: Signal, bias: Any, *options: Any) -> Signal:
+    stride, padding, dilation, transposed, _, groups = options[:6]
+    if transposed:
+        return _linear_map(torch.convolution, x, kernels, bias, *options[:6])
+    window = _window(x.ndim - 2, kernels.shape[2:], stride, padding, dilation, False)
+    return convolve(x, _number(kernels), _number(bias), window, groups)
+
+
+def _pooled(pool: Callable[[Signal], Signal], x: Signal, axes: int) -> Signal:
+    """Pool the last axes, whatever stands before them."""
+    y = pool(x.reshape((1, -1, *x.shape[-axes:])))
+    return y.reshape((*x.shape[:-axes], *y.shape[2:]))
+
+
+def _max_pool(
+    axes: int,
+    x: Signal,
+    kernel: Any,
+    stride: Any = (),
+    pad: Any = 0,
+    gap: Any = 1,
+    ceil: bool = False,
+) -> Signal:
+    return _pooled(lambda y: max_pool(y, _window(axes, kernel, stride, pad, gap, ceil)), x, axes)
+
+
+def _average_pool(axes: int, x: Signal, kernel: Any, *given: Any) -> Signal:
+    stride, padding, ceil, count_padding, divisor = (
+        *given,
+        *((), 0, False, True, None)[len(given) :],
+    )
+    window = _window(axes, kernel, stride, padding, 1, ceil)
+    return _pooled(lambda y: average_pool(y, window, count_padding, divisor), x, axes)
+
+
+def _adaptive_max_pool(x: Signal, sizes: list[int]) -> Signal:
+    kernel, left_over = np.divmod(x.shape[-len(sizes) :], sizes)
+    if left_over.any():
+        raise UnsupportedError("its output size does not divide its input size")
+    return _max_pool(len(sizes), x, kernel.tolist())
+
+
+def _batch_norm(x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Signal:
+    if mean is None or rest[0] is True:
+        raise UnsupportedError("it normalises by the statistics of each batch")
+    scale, shift = (
+        1.0 if scale is None else _number(scale),
+        0.0 if shift is None else _number(shift),
+    )
+    return layers.batch_norm(x, scale, shift, _number(mean), _number(variance), rest[-1])
+
+
+def _converted(x: Signal, dtype: Any = None, **_: Any) -> Signal:
+    if dtype is not None and not dtype.is_floating_point:
+        raise UnsupportedError("it rounds values to whole numbers")
+    return x
+
+
+def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Signal:
+    if rounding_mode:
+        raise UnsupportedError("it rounds values to whole numbers")
+    return Signal.of(a) / b
+
+
+def _reduction(how: str, x: Signal, axes: Any = None, keepdim: bool = False, **_: Any) -> Signal:
+    return layers.reduced(x, [axes] if isinstance(axes, int) else axes, keepdim, how)
+
+
+def _curve(curve: Curve) -> Callable[[Signal], Signal]:
+    return lambda x: x.curved(curve)
+
+
+def _threshold(x: Signal, limit: float, value: float) -> Signal:
+    if limit != value:
+        raise UnsupportedError("it jumps at its threshold")
+    return layers.clip(x, limit, None)
+
+
+def _affine_product(
+    bias: Signal, a: Signal, b: Signal, beta: float = 1, alpha: float = 1
+) -> Signal:
+    product = layers.matmul(a, b)
+    return product + bias if alpha == beta == 1 else product * alpha + bias * beta
+
+
+_MOVES = (
+    *("cat", "stack", "index", "index_select", "gather", "flip", "roll", "repeat"),
+    *(
+        f"{how}{n}d"
+        for how in ("reflection_pad", "replication_pad", "upsample_nearest")
+        for n in (1, 2)
+    ),
+)
+_LINEAR = ("_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "upsample_bilinear2d", "cumsum")
+_OPERATIONS: dict[str, Callable[..., Signal]] = {
+    "clone": _converted,
+    "_to_copy": _converted,
+    "copy": lambda target, x, *_: Signal.of(x).broadcast(target.shape),
+    "fill": lambda target, x: Signal.of(x).broadcast(target.shape),
+    "zero": lambda target: target * 0.0,
+    "constant_pad_nd": _pad,
+    "add": lambda a, b, alpha=1: layers.add(Signal.of(a), Signal.of(b) * alpha),
+    "sub": lambda a, b, alpha=1: layers.add(Signal.of(a), Signal.of(b) * -alpha),
+    "rsub": lambda a, b, alpha=1: layers.add(Signal.of(b), a * -alpha),
+    "neg": lambda x: -x,
+    "mul": lambda a, b: Signal.of(a) * b,
+    "div": _divide,
+    "pow": lambda x, exponent: links.checked_power(x, _number(exponent)),
+    **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine_product),
+    **dict.fromkeys(("mm", "mv", "bmm", "dot"), layers.matmul),
+    **dict.fromkeys(("convolution", "_convolution"), _convolution),
+    "native_batch_norm": _batch_norm,
+    "_native_batch_norm_legit_no_training": _batch_norm,
+    **{f"max_pool{n}d_with_indices": partial(_max_pool, n) for n in (2, 3)},
+    **{f"avg_pool{n}d": partial(_average_pool, n) for n in (2, 3)},
+    "adaptive_max_pool2d": _adaptive_max_pool,
+    **{how: partial(_reduction, how) for how in ("sum", "mean", "max", "min")},
+    **{f"a{how}": partial(_reduction, how) for how in ("max", "min")},
+    "maximum": layers.maximum,
+    "minimum": layers.minimum,
+    "relu": layers.relu,
+    "leaky_relu": lambda x, slope=0.01: layers.leaky(x, slope),
+    "_prelu_kernel": lambda x, slope: layers.leaky(x, _number(slope)),
+    "abs": lambda x: layers.leaky(x, -1.0),
+    "threshold": _threshold,
+    "hardtanh": lambda x, low=-1.0, high=1.0: layers.clip(x, low, high),
+    "hardsigmoid": lambda x: layers.clip(x / 6.0 + 0.5, 0.0, 1.0),
+    "clamp": lambda x, low=None, high=None: layers.clip(x, _number(low), _number(high)),
+    "clamp_min": lambda x, low: layers.clip(x, _number(low), None),
+    "clamp_max": lambda x, high: layers.clip(x, None, _number(high)),
+    "elu": lambda x, alpha=1, scale=1, inner=1: layers.elu(x, alpha, inner) * scale,
+    "celu": lambda x, alpha=1: layers.elu(x, alpha, 1 / alpha),
+    "tanh": _curve(Curve.TANH),
+    "sigmoid": _curve(Curve.SIGMOID),
+    "exp": _curve(Curve.EXP),
+    "log": _curve(Curve.LOG),
+    "expm1": lambda x: x.curved(Curve.EXP) - 1.0,
+    "log1p": lambda x: (x + 1.0).curved(Curve.LOG),
+    "sqrt": lambda x: links.power(x, 0.5),
+    "softplus": lambda x, beta=1, _=20: layers.softplus(x, beta),
+    "log_sigmoid_forward": lambda x: -layers.softplus(-x),
+    "_softmax": lambda x, axis, _: layers.softmax(x, axis),
+    "_log_softmax": lambda x, axis, _: layers.log_softmax(x, axis),
+}

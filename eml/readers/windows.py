@@ -1,0 +1,64 @@
+"""Convolution and pooling, on signals of shape (batch, channels, *space)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from eml.readers.layers import largest, weighted
+from eml.readers.signals import Signal
+
+_PADDING, _OVERHANG = -1, -2
+
+
+class Window(NamedTuple):
+    """How a kernel slides. Each field has one entry a spatial axis."""
+
+    kernel: Sequence[int]
+    stride: Sequence[int]
+    before: Sequence[int]
+    after: Sequence[int]
+    dilation: Sequence[int]
+    ceil: bool = False  # whether a last window may hang over the padding
+
+    def over(self, x: Signal) -> Any:
+        """The positions under each window, negative outside: (batch, channels, *space, kernel)."""
+        spans = (np.array(self.kernel) - 1) * self.dilation + 1
+        starts = np.array(x.shape[2:]) + self.before
+        room = starts + self.after - spans
+        steps = -(-room // self.stride) if self.ceil else room // self.stride
+        if self.ceil:
+            steps -= steps * self.stride >= starts  # no window starts past the data
+        whole = [(0, 0), (0, 0)]
+        padding = [*whole, *zip(self.before, self.after, strict=True)]
+        overhang = [*whole, *((0, max(0, extra)) for extra in steps * self.stride - room)]
+        padded = np.pad(x.positions(), padding, constant_values=_PADDING)
+        padded = np.pad(padded, overhang, constant_values=_OVERHANG)
+        views = sliding_window_view(padded, (1, 1, *spans)).squeeze((x.ndim, x.ndim + 1))
+        places = (slice(0, n * step + 1, step) for n, step in zip(steps, self.stride, strict=True))
+        views = views[(..., *places, *(slice(None, None, gap) for gap in self.dilation))]
+        return views.reshape(*views.shape[: x.ndim], -1)
+
+
+def convolve(x: Signal, kernels: Any, bias: Any, window: Window, groups: int) -> Signal:
+    """`kernels` has the shape (channels out, channels in a group, *kernel)."""
+    under = window.over(x)
+    batch, _, *space, size = under.shape
+    under = under.reshape(batch, groups, -1, np.prod(space), size).swapaxes(2, 3)
+    under = under.reshape(batch, groups, 1, np.prod(space), -1)
+    y = weighted(x, under, kernels.reshape(groups, -1, 1, under.shape[-1]))
+    y = y.reshape((batch, len(kernels), *space))
+    return y if bias is None else y + np.reshape(bias, (-1, *(1 for _ in space)))
+
+
+def average_pool(
+    x: Signal, window: Window, count_padding: bool, divisor: int | None = None
+) -> Signal:
+    under = window.over(x)
+    counted = (under >= (_PADDING if count_padding else 0)).sum(axis=-1, keepdims=True)
+    return weighted(x, under, 1 / (divisor or counted))
+
+
+def max_pool(x: Signal, window: Window) -> Signal:
+    return largest(x, window.over(x))

@@ -1,0 +1,147 @@
+import numpy as np
+import onnx
+import pytest
+import skl2onnx
+from onnx import TensorProto, helper, numpy_helper
+from sklearn import ensemble, linear_model, neural_network, svm
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+import eml
+from tests.readers.helpers import around_thresholds, assert_close, classes, kinds, numbers
+from tests.readers.networks import chain, exported, run_onnx, seeded
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+FEW = {"n_estimators": 4, "max_depth": 4, "random_state": 0}
+
+
+def one_node(kind, width, opset, **attributes):
+    node = helper.make_node(kind, ["x"], ["y"], domain="ai.onnx.ml", **attributes)
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, width])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [None, 1])
+    imports = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", opset)]
+    return helper.make_model(
+        helper.make_graph([node], "g", [x], [y]), opset_imports=imports, ir_version=10
+    )
+
+
+@pytest.mark.parametrize("folder", ["onnx/acasxu", "onnx/omlt", "thermal/platform"])
+def test_public_models_agree_with_onnxruntime(data_dir, folder):
+    paths = sorted((data_dir / folder).glob("*.onnx"))
+    assert paths
+    rng = np.random.default_rng(0)
+    for path in paths:
+        proto, predictor = onnx.load(path), eml.read(path)
+        weights = {tensor.name for tensor in proto.graph.initializer}
+        first = next(value for value in proto.graph.input if value.name not in weights)
+        shape = [axis.dim_value or 1 for axis in first.type.tensor_type.shape.dim]
+        for _ in range(2):
+            x = (
+                rng.integers(3, size=shape)
+                if "categorical" in path.name
+                else rng.normal(size=shape)
+            )
+            ours = predictor.predict(x.reshape(-1, predictor.n_inputs))
+            assert_close(ours, run_onnx(proto, x)[-1], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.RandomForestRegressor(**FEW),
+        make_pipeline(StandardScaler(), ensemble.GradientBoostingRegressor(**FEW)),
+    ],
+)
+def test_trees_are_exact_on_both_sides_of_thresholds(model):
+    X, y = numbers([1e-5, 1, 1e3, 1e9])
+    proto = exported(model.fit(X, y), 4)
+    predictor = eml.read(proto)
+    assert kinds(predictor) == ["Trees"]
+    rows = around_thresholds(predictor, X)
+    assert_close(predictor.predict(rows), run_onnx(proto, rows)[0], 1e-5)
+
+
+@pytest.mark.parametrize("model", [linear_model.Ridge(), svm.SVR(kernel="linear")])
+def test_linear_operators(model):
+    X, y = numbers()
+    assert_close(eml.read(exported(model.fit(X, y), 4)).predict(X), model.predict(X), 1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear_model.LogisticRegression(),
+        neural_network.MLPClassifier((5,), max_iter=9, random_state=0),
+        ensemble.RandomForestClassifier(**FEW),
+        ensemble.GradientBoostingClassifier(**FEW),
+    ],
+)
+def test_stock_classifier_exports(model, count):
+    X, y = numbers()
+    model.fit(X, 10 + classes(y, count))
+    predictor = eml.read(skl2onnx.to_onnx(model, X[:1].astype(np.float32)))
+    assert_close(predictor.predict(X, "probability"), model.predict_proba(X), 1e-5)
+    assert (predictor.predict(X, "label") == model.predict(X)).mean() > 0.98  # ties may differ
+
+
+@pytest.mark.parametrize("tracks_true", [0, 1])
+@pytest.mark.parametrize("mode", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])
+def test_each_comparison_in_both_tree_operators(mode, tracks_true):
+    old = one_node(
+        "TreeEnsembleRegressor",
+        1,
+        3,
+        n_targets=1,
+        nodes_treeids=[0, 0, 0],
+        nodes_nodeids=[0, 2, 1],
+        nodes_featureids=[0, 0, 0],
+        nodes_modes=[f"BRANCH_{mode}", "LEAF", "LEAF"],
+        nodes_values=[2.0, 0.0, 0.0],
+        nodes_truenodeids=[1, 0, 0],
+        nodes_falsenodeids=[2, 0, 0],
+        nodes_missing_value_tracks_true=[tracks_true, 0, 0],
+        target_treeids=[0, 0],
+        target_nodeids=[1, 2],
+        target_ids=[0, 0],
+        target_weights=[5.0, 7.0],
+    )
+    number = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"].index(mode)
+    new = one_node(
+        "TreeEnsemble",
+        1,
+        5,
+        n_targets=1,
+        tree_roots=[0],
+        nodes_featureids=[0],
+        nodes_modes=numpy_helper.from_array(np.array([number], np.uint8)),
+        nodes_splits=numpy_helper.from_array(np.array([2], np.float32)),
+        nodes_truenodeids=[0],
+        nodes_trueleafs=[1],
+        nodes_falsenodeids=[1],
+        nodes_falseleafs=[1],
+        nodes_missing_value_tracks_true=[tracks_true],
+        leaf_targetids=[0, 0],
+        leaf_weights=numpy_helper.from_array(np.array([5, 7], np.float32)),
+    )
+    near = [] if mode.endswith("EQ") and mode != "LEQ" else [2 - 1e-7, 2 - 1e-8, 2 + 1e-7, 2 + 2e-7]
+    X = np.array([1, 2, 3, 9, np.nan, *near])[:, None]
+    for proto in old, new:
+        assert_close(eml.read(proto).predict(X), run_onnx(proto, X)[0])
+
+
+def test_the_reference_evaluator_stands_in_for_onnxruntime(monkeypatch):
+    proto, X = exported(seeded(lambda: chain(nn.ReLU())), 3), numbers()[0][:, :3]
+    monkeypatch.setattr("eml.readers.onnx.runtime.find_spec", lambda _: None)
+    assert_close(eml.read(proto).original(X, "value"), run_onnx(proto, X)[0], 1e-5)
+
+
+def test_unsupported_operators_and_damaged_files_are_refused(tmp_path):
+    proto = exported(seeded(lambda: chain(nn.GELU())), 3, opset=20)
+    with pytest.raises(eml.EmlError, match="the Gelu node"):
+        eml.read(proto)
+    for content in proto.SerializeToString()[:200], b"", b"a,b\n1,2\n":
+        (tmp_path / "net.onnx").write_bytes(content)
+        with pytest.raises(eml.EmlError, match="damaged"):
+            eml.read(tmp_path / "net.onnx")
