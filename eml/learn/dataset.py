@@ -1,7 +1,7 @@
 """A log made ready to learn from: its usable runs, their features, and honest splits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,7 +75,11 @@ class Dataset:
         units = self.configurations if count >= _FEWEST_TO_HOLD_OUT else np.arange(len(self.y))
         return np.random.default_rng(0).permutation(units.max() + 1)[units]
 
-    def splits(self) -> tuple[str, list[tuple[Ints, Ints]]]:
+    def part(self, rows: Ints) -> "Dataset":
+        stale = None if self.stale is None else self.stale.iloc[rows]
+        return replace(self, inputs=self.inputs.iloc[rows], y=self.y[rows], stale=stale)
+
+    def splits(self, most: int = _FOLDS) -> tuple[str, list[tuple[Ints, Ints]]]:
         """What is held out, in words, and pairs of training and held-out rows."""
         rows = np.arange(len(self.y))
         if self.by_time:
@@ -85,7 +89,7 @@ class Dataset:
                 return "the last 20% by time", [(train, fresh)]
         count = self.units.max() + 1
         folds = [
-            self.units % _FOLDS == k for k in range(1 if count > _ENOUGH_FOR_ONE_FOLD else _FOLDS)
+            self.units % _FOLDS == k for k in range(1 if count > _ENOUGH_FOR_ONE_FOLD else most)
         ]
         unit = "configurations" if count == self.configurations.max() + 1 else "runs"
         words = f"20% of the {unit}" if len(folds) == 1 else f"each fifth of the {unit} in turn"

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 _POINTS = 10_000
 _CHECKED = 2000
-_FLOOR = 1e-3  # of the duration; a range of zero has no logarithm
 
 
 class Distilled(NamedTuple):
@@ -31,7 +30,7 @@ def distil(model: "DurationModel", teacher: Callable[[Floats], Floats]) -> Disti
     point = model.anchor or model.predictor
     x = _probes(model)
     duration = evaluate(point.stages, x)[:, 0]
-    wanted = np.maximum(teacher(x), _FLOOR * duration)
+    wanted = teacher(x)
     taught = learners.Examples(point.features, x[_CHECKED:], np.log(wanted[_CHECKED:]))
     if isinstance(trees := point.stages[0], Trees):
         ratio = taught._replace(y=taught.y - np.log(duration[_CHECKED:]))

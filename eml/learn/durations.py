@@ -116,6 +116,11 @@ class DurationModel:
             anchor = evaluate(self.anchor.stages, x)
         return anchor * self.spread.quantiles(x, levels)
 
+    def iq_at(self, x: Floats) -> Floats:
+        """Interquartile ranges for encoded inputs, kept positive so that they have a logarithm."""
+        low, middle, high = self.quantiles_at(x, np.array(QUARTILES)).T
+        return np.maximum(high - low, 1e-3 * middle)
+
     def quantile_predictor(self, level: float) -> "Distilled":
         """An embeddable model of the duration that a job stays within with probability `level`."""
         from eml.learn.distil import distil
@@ -127,7 +132,7 @@ class DurationModel:
         """An embeddable model of the interquartile range."""
         from eml.learn.distil import distil
 
-        return distil(self, lambda x: np.ptp(self.quantiles_at(x, np.array(QUARTILES)), axis=1))
+        return distil(self, self.iq_at)
 
     def at_quantile(self, level: float) -> "DurationModel":
         """This model with a quantile as its duration, so that plans hold with that probability."""

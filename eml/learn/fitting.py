@@ -71,7 +71,7 @@ def fit_dataset(data: Dataset, kind: str = "auto") -> DurationModel:
         kind=final.kind,
         target=data.target,
         anchor=None if data.anchored else final.predictor,
-        spread=final.spread,
+        spread=final.spread.calibrated(scores["coverage"], len(actual) if data.anchored else 0),
         memory=data.memory,
         seen=data.seen,
         examples=data.matrix(final.predictor.features, sample),
@@ -202,10 +202,12 @@ def _share_forecaster(data: Dataset, rows: Ints, kind: str) -> Forecaster:
     reference = x[:, position]
     shares = data.y[rows] / reference
     forest = ExtraTreesRegressor(
-        64, min_samples_leaf=max(6, len(rows) // 3000), max_features=0.4, random_state=0, n_jobs=-1
+        64, min_samples_leaf=max(5, len(rows) // 3000), max_features=0.4, random_state=0, n_jobs=-1
     )
-    # Long requests weigh more, as they do in a schedule; a few overruns must not steer the splits.
-    forest.fit(x, shares.clip(0, 1.5 * np.quantile(shares, 0.9)), np.sqrt(reference))
+    # Long requests weigh more, as they do in a schedule, and so do recent jobs. A few overruns
+    # must not steer the splits.
+    weights = np.sqrt(reference) * np.exp(np.linspace(-1.5, 0, len(rows)))
+    forest.fit(x, shares.clip(0, 1.5 * np.quantile(shares, 0.9)), weights)
     spread = Spread.of(forest, x, shares)
     taught = np.random.default_rng(0).permutation(len(rows))[:_TAUGHT_ROWS]
     mean = np.log(evaluate([spread.trees], x[taught])[:, 0])

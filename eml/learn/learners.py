@@ -81,7 +81,7 @@ def network(examples: Examples, smooth: bool) -> tuple[Stage, ...]:
     centre, spread = y.mean(), y.std() or 1.0
     settings: dict[str, Any] = {
         "solver": "lbfgs",
-        "alpha": 1.0 if smooth else 0.02,
+        "alpha": 1.0 if smooth else 0.1,
         "max_iter": 400,
     }
     if len(y) > _ROWS_FOR_FULL_BATCH:

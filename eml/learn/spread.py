@@ -1,7 +1,7 @@
 """A quantile forest as plain arrays: the distribution of a job's ratio to its anchor."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from eml.learn.sums import trees_of
 from eml.predictors import LEAF, Trees
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Floats
 
 _KEPT = 12  # ratios kept in a leaf
 _GRID = 4096  # ratios are rounded to this many of their own quantiles
 _ROWS_AT_ONCE = 2048
+_KNOTS = (0, 0.05, 0.25, 0.75, 0.95, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Spread:
     trees: Trees
     kept: NDArray[np.uint16]  # (leaves, _KEPT), places in `grid`
     grid: Floats
+    reach: float = 0.25  # how far from the median the quartiles are read, in probability
 
     def __post_init__(self) -> None:
         leaves = int((self.trees.feature == LEAF).sum())
@@ -49,12 +51,21 @@ class Spread:
             kept.append(places[np.argsort(leaves, kind="stable")][picks])
         return cls(trees, np.concatenate(kept), grid)
 
+    def calibrated(self, coverage: float, runs: int) -> Self:
+        """Correct quartiles that held `coverage` of some later runs, rather than half.
+
+        One stretch of a log is no sure guide to the next, so the correction goes at most half way.
+        """
+        trust = 0.5 * runs / (runs + 500)
+        return replace(self, reach=0.25 * float(0.5 / np.clip(coverage, 0.25, 0.9)) ** trust)
+
     def quantiles(self, x: Floats, levels: Floats) -> Floats:
         """Ratios at levels given for all rows, (k,), or for each, (n, k)."""
+        levels = np.interp(levels, _KNOTS, [0, 0.05, 0.5 - self.reach, 0.5 + self.reach, 0.95, 1])
         levels = np.broadcast_to(levels, (len(x), levels.shape[-1]))
         ratios = np.empty(levels.shape)
         for rows, pooled in self._pooled(x):
-            ranks: Ints = (levels[rows] * pooled.shape[1]).astype(int).clip(0, pooled.shape[1] - 1)
+            ranks = (levels[rows] * pooled.shape[1]).astype(int).clip(0, pooled.shape[1] - 1)
             ratios[rows] = self.grid[np.take_along_axis(np.sort(pooled, axis=1), ranks, axis=1)]
         return ratios
 

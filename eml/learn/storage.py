@@ -23,6 +23,7 @@ def save(model: DurationModel, path: str | PathLike[str]) -> None:
         predictors["anchor"] = model.anchor
     metadata = {name: getattr(model, name) for name in _PLAIN} | {
         "anchored": model.anchor is None,
+        "reach": model.spread.reach,
         "seen": model.seen,
         "held_out": list(model.held_out.columns),
         "follows": {name: cases.to_dict("list") for name, cases in model.follows.items()},
@@ -61,7 +62,7 @@ def _assembled(saved: SavedModel) -> DurationModel:
     return DurationModel(
         predictor=predictor,
         anchor=None if about["anchored"] else saved.predictors.get("anchor", predictor),
-        spread=Spread(trees, arrays["kept"], arrays["grid"]),
+        spread=Spread(trees, arrays["kept"], arrays["grid"], float(about["reach"])),
         memory=memory,
         seen={name: s._replace(values=s.values and tuple(s.values)) for name, s in seen.items()},
         examples=arrays["examples"],
