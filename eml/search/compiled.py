@@ -5,14 +5,17 @@ small job is interpreted, and a larger one waits for a loading thread, but never
 A cold cache is filled by a child process, which neither slows this one nor keeps it from exiting.
 """
 
+import inspect
 import os
 import subprocess
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,6 +37,9 @@ class Kernels:
     `name` is where this object lives, as "module:attribute". `helpers` are the functions that
     `entries` call. `rehearse` calls each entry once with the types that it will meet. `options`
     go to numba for every function, and `helper_options` add to them for the helpers.
+
+    Call an entry that returns arrays or tuples from a worker thread: on the main thread, numba
+    crashes if Ctrl-C arrives while it builds the result.
     """
 
     def __init__(
@@ -50,7 +56,13 @@ class Kernels:
         self._options, self._helper_options = options, {**options, **(helper_options or {})}
         self._compiled: Future[SimpleNamespace] = Future()
         self._loaders: dict[int, threading.Thread] = {}  # by process, since a fork has no threads
-        self._interpreted_seconds = 0.0
+        self._interpreted_seconds, self._missed = 0.0, False
+        self._digest = _digest_of_sources([*entries, *helpers, rehearse])
+
+    @property
+    def is_compiling(self) -> bool:
+        """Whether the cache was cold, so that the compiled form is still seconds away."""
+        return self._missed and os.getpid() in self._loaders and not self._compiled.done()
 
     def pick(self, step: float, job: float, deadline: float) -> SimpleNamespace | None:
         """The faster form for one step, or None if neither can run by the deadline.
@@ -82,7 +94,11 @@ class Kernels:
             while self._helpers:
                 register_jitable(no_cfunc_wrapper=True, **self._helper_options)(self._helpers.pop())
             jit = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **self._options)
-            entries = {name: jit(entry) for name, entry in vars(self.interpreted).items()}
+            entries = {}
+            for name, entry in vars(self.interpreted).items():
+                # numba checks only the entry's own file, so the cache's name answers for the rest.
+                entry.__qualname__ = f"{name}_{self._digest}"
+                entries[name] = jit(entry)
             with _refusing_to_compile(list(entries.values())) if cached_only else nullcontext():
                 self._rehearse(kernels := SimpleNamespace(**entries))
             return kernels
@@ -97,6 +113,7 @@ class Kernels:
         try:
             self._compiled.set_result(self.compile(cached_only))
         except _CacheMiss:
+            self._missed = True
             self._compile_in_child()
         except Exception as error:  # raised again in whoever asks for the kernels
             self._compiled.set_exception(error)
@@ -115,6 +132,17 @@ class Kernels:
             _start(threading.Thread(target=self._load, args=(False,), daemon=False))
 
         _start(threading.Thread(target=load_later, daemon=True))
+
+
+def _digest_of_sources(functions: Sequence[Callable[..., Any]]) -> str:
+    """A checksum of these functions' modules, and of their neighbours that those import from."""
+    names = {function.__module__ for function in functions}
+    packages = tuple(name.rpartition(".")[0] + "." for name in names)
+    for name in list(names):
+        used = (getattr(value, "__module__", None) for value in vars(sys.modules[name]).values())
+        names |= {other for other in used if other and other.startswith(packages)}
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names))
+    return f"{zlib.crc32(b''.join(sources)):08x}"
 
 
 def _start(thread: threading.Thread) -> None:

@@ -1,5 +1,6 @@
 """Small linear and mixed-integer programs over the inputs, solved by HiGHS."""
 
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,8 +45,7 @@ def maximise_linear(gains: Floats, query: Query, bias: float = 0.0) -> Result:
     host.setOptionValue("mip_heuristic_run_feasibility_jump", False)
     for kind in "primal", "dual", "mip":
         host.setOptionValue(f"{kind}_feasibility_tolerance", TOLERANCE)
-    brief = len(gains) < 200 and np.count_nonzero(query.box.integer) < 10
-    found = run(host, replace(query, absolute_gap=query.absolute_gap / worth), brief)
+    found = run(host, replace(query, absolute_gap=query.absolute_gap / worth))
     if found.x is None:
         return replace(found, bound=worth * found.bound)
     x = snap(origin + unit * found.x[: len(gains)], query)
@@ -86,20 +86,17 @@ def host_of(query: Query, origin: Floats, unit: Floats) -> Any:
     return host
 
 
-def run(host: Any, query: Query, brief: bool = False) -> Result:
-    """Solve to the query's gaps and deadline. The point has a value for every column.
-
-    A `brief` solve saves starting the thread that keeps Ctrl-C working.
-    """
+def run(host: Any, query: Query) -> Result:
+    """Solve to the query's gaps and deadline. The point has a value for every column."""
     import highspy
 
     host.setOptionValue("mip_rel_gap", query.relative_gap / 2)
     host.setOptionValue("mip_abs_gap", query.absolute_gap / 2)
     host.setOptionValue("time_limit", max(query.deadline - time.monotonic(), 0.01))
-    if brief:
-        host.run()
+    if threading.current_thread() is threading.main_thread():
+        _run_aside(host, query.threads)
     else:
-        _run_interruptibly(host, query.threads)
+        host.run()
     status, info, statuses = host.getModelStatus(), host.getInfo(), highspy.HighsModelStatus
     if status == statuses.kInfeasible:
         return Result(None, -np.inf, -np.inf, "infeasible")
@@ -114,7 +111,8 @@ def run(host: Any, query: Query, brief: bool = False) -> Result:
     return Result(x, value, bound, "optimal" if solved else "feasible", max(info.mip_node_count, 0))
 
 
-def _run_interruptibly(host: Any, threads: int) -> None:
+def _run_aside(host: Any, threads: int) -> None:
+    """On a new thread, so that Ctrl-C works and the caller's own HiGHS keeps its thread count."""
     host.setOptionValue("threads", threads)
     host.HandleUserInterrupt = True
     with ThreadPoolExecutor(1) as pool:

@@ -15,6 +15,7 @@ from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softm
 from eml.search.bisection import last_where
 from eml.search.ensembles import frontier, search_ensemble
 from eml.search.ensembles.kernels import KERNELS
+from eml.search.ensembles.search import Search
 from eml.search.query import Query
 from tests.embedding.random_models import dense, trees
 
@@ -24,12 +25,19 @@ THRESHOLDS = np.arange(-6, 7) / 4
 @pytest.fixture(params=["interpreted", "compiled"])
 def form(request, monkeypatch):
     kernels = KERNELS.interpreted if request.param == "interpreted" else KERNELS.compiled()
-    monkeypatch.setattr(KERNELS, "pick", lambda *_: kernels)
+    monkeypatch.setattr(Search, "_kernels", lambda *_: kernels)
 
 
 @pytest.fixture
 def compiled():
     KERNELS.compiled()
+
+
+def run_python(script):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, text=True, timeout=300
+    )
 
 
 def query_on(lower, upper, integer=False, rows=(), row_lower=(), row_upper=(), **options):
@@ -177,7 +185,7 @@ def hard():
 def test_the_bound_holds_at_any_stop(hard, monkeypatch, steps):
     stages, query, truth = hard
     answers = iter([KERNELS.compiled()] * steps)
-    monkeypatch.setattr(KERNELS, "pick", lambda *_: next(answers, None))
+    monkeypatch.setattr(Search, "_kernels", lambda *_: next(answers, None))
     result = search_ensemble(stages, query)
     assert result.status == ("feasible" if steps else "unknown")
     assert result.value <= truth <= result.bound < np.inf
@@ -208,19 +216,26 @@ def test_depth_first_when_memory_is_short(compiled, hard, monkeypatch):
     assert_proves(*hard)
 
 
-def test_an_interrupt_stops_every_thread(hard, monkeypatch):
-    stages, query, _ = hard
-    kernels, calls = KERNELS.compiled(), itertools.count()
-
-    def pick(*_):
-        if next(calls) == 3:
-            raise KeyboardInterrupt
-        return kernels
-
-    monkeypatch.setattr(KERNELS, "pick", pick)
-    monkeypatch.setattr("eml.search.ensembles.search.ALONE_SECONDS", 0.0)
-    with pytest.raises(KeyboardInterrupt):
-        search_ensemble(stages, replace(query, threads=2))
+@pytest.mark.skipif(os.name != "posix", reason="sends itself a POSIX signal")
+def test_an_interrupt_ends_a_long_search_cleanly(compiled):
+    script = """
+import itertools, os, signal, numpy as np, eml
+from eml.predictors import Predictor
+from eml.search.ensembles.kernels import KERNELS
+from tests.embedding.random_models import trees
+signal.signal(signal.SIGINT, signal.default_int_handler)
+kernels, calls = KERNELS.compiled(), itertools.count()
+def pick(*_):
+    if next(calls) == 3:
+        os.kill(os.getpid(), signal.SIGINT)
+    return kernels
+KERNELS.pick = pick
+try:
+    eml.optimize(Predictor.of(trees(np.random.default_rng(0), 30, 300, 6)), -2, 2, threads=2)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert run_python(script) == "interrupted\n"
 
 
 def test_declines_what_it_cannot_take():
@@ -250,10 +265,9 @@ import sys, numpy as np, eml
 from eml.predictors import Predictor
 from tests.embedding.random_models import trees
 model = Predictor.of(trees(np.random.default_rng(0), 3, 5))
-assert eml.optimize(model, -2, 2).status == "optimal" and "numba" not in sys.modules
+print(eml.optimize(model, -2, 2).status, "numba" in sys.modules)
 """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
+    assert run_python(script) == "optimal False\n"
 
 
 @pytest.mark.parametrize("seed", range(6))

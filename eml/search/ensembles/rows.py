@@ -33,7 +33,7 @@ class Rows:
         low, high = _hull(node)
         size, rises, falls = np.abs(self.at_most), self.at_most > 0, self.at_most < 0
         for _ in range(3):
-            slack = self.limits - np.where(rises, self.at_most * low, self.at_most * high).sum(1)
+            slack = self._slack(low, high)
             if (slack < 0).any():
                 return np.zeros(len(node.low), bool)
             room = np.divide(slack[:, None], size, out=np.full(size.shape, np.inf), where=size > 0)
@@ -110,6 +110,10 @@ class Rows:
         """The feasible point of some cells that is furthest from their continuous faces."""
         query, n = self.query, self.inputs
         cells = Box(low[:n], high[:n], query.box.integer)
+        if (
+            self._slack(cells.lower, cells.upper) < 0
+        ).any():  # stricter than the solver's tolerance
+            return Result(None, -np.inf, -np.inf, "infeasible")
         width = np.where(cells.integer, 0.0, cells.upper - cells.lower)
         wide = np.flatnonzero(width)
         faces, unbounded = np.eye(n)[wide], np.full(len(wide), np.inf)
@@ -131,6 +135,11 @@ class Rows:
         )
         found = maximise_linear(np.eye(n + 1)[n], with_margin)
         return found if found.x is None else replace(found, x=found.x[:n])
+
+    def _slack(self, low: Floats, high: Floats) -> Floats:
+        """The most by which each row can hold in a box, of the inputs or of all variables."""
+        at_most = self.at_most[:, : len(low)]
+        return self.limits - np.where(at_most > 0, at_most * low, at_most * high).sum(axis=1)
 
 
 def _hull(node: Node) -> tuple[Floats, Floats]:

@@ -4,13 +4,14 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
 import numpy as np
 
 from eml.predictors import Box, Stage, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.search.compiled import LONGEST_STEP
 from eml.search.ensembles.frontier import Frontier, Part
 from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
 from eml.search.ensembles.node import NOTHING, Node
@@ -22,6 +23,8 @@ from eml.search.query import Query, Result, Status
 SWEEPS = 3
 CLIMB_ROUNDS = 4
 WORTH_ANOTHER_LOOK = 0.7  # a node that keeps less of its cells is bounded again before it is cut
+MOST_THREADS = 8  # more would queue for the interpreter between kernels
+SLOWEST_NODE = 2.0  # seconds that one node may be interpreted while the compiler works
 ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
 PRICE_ROUNDS = 2  # updates of the side constraints' prices at each node
 DIVE = 0.9  # a child is taken next if it keeps this share of the widest open gap
@@ -51,34 +54,28 @@ class Search:
         self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)), rough=not self.rows)])
 
     def run(self) -> Result:
-        helpers: list[Future[None]] = []
-        with ThreadPoolExecutor(self.query.threads) as pool:
+        """Search on worker threads, which leaves this one free to take Ctrl-C."""
+        threads = min(self.query.threads, MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
             try:
-                if self.query.threads > 1 and self._work(time.monotonic() + ALONE_SECONDS):
-                    helpers = [pool.submit(self._help) for _ in range(self.query.threads - 1)]
-                self._work()
+                workers = [pool.submit(self._work)]
+                if threads > 1 and not wait(workers, ALONE_SECONDS).done:
+                    workers += [pool.submit(self._work) for _ in range(threads - 1)]
+                for worker in workers:
+                    worker.result()
             finally:
                 self.frontier.close()
-        for helper in helpers:
-            helper.result()
         return self._result()
 
-    def _help(self) -> None:
+    def _work(self) -> None:
         try:
-            self._work()
+            while (part := self.frontier.take()) is not None:
+                while (parts := self._step(part)) and self._is_worth_diving(parts[-1]):
+                    part = parts.pop()
+                    self.frontier.add(parts)
+                self.frontier.add(parts)
         finally:
             self.frontier.close()
-
-    def _work(self, until: float = np.inf) -> bool:
-        """Expand parts. Returns whether it paused at that time with work still to do."""
-        while (part := self.frontier.take()) is not None:
-            while (parts := self._step(part)) and self._is_worth_diving(parts[-1]):
-                part = parts.pop()
-                self.frontier.add(parts)
-            self.frontier.add(parts)
-            if time.monotonic() > until:
-                return True
-        return False
 
     def _is_worth_diving(self, part: Part) -> bool:
         if self.frontier.closed:
@@ -107,7 +104,7 @@ class Search:
         if not reached and start + entries * self.seconds_an_entry / 2 < self.query.deadline:
             seconds = interpreted_seconds(part.node)
             self.interpreted += seconds
-            kernels = KERNELS.pick(seconds, self.interpreted, self.query.deadline)
+            kernels = self._kernels(seconds)
         if kernels is None:
             self.frontier.close()
             return [part]
@@ -117,6 +114,17 @@ class Search:
             (time.monotonic() - start) / entries - self.seconds_an_entry
         )
         return parts
+
+    def _kernels(self, seconds: float) -> SimpleNamespace | None:
+        """Wait for numba in slices, so that an interrupt need not. On a cold cache, interpret."""
+        while not self.frontier.closed and (now := time.monotonic()) < self.query.deadline:
+            affordable = min(SLOWEST_NODE, (self.query.deadline - now) / (2 * self.query.threads))
+            if KERNELS.is_compiling and seconds < affordable:
+                return KERNELS.interpreted
+            until = min(self.query.deadline, now + 2 * LONGEST_STEP)
+            if kernels := KERNELS.pick(seconds, self.interpreted, until):
+                return kernels
+        return None
 
     def _expand(self, kernels: SimpleNamespace, part: Part) -> list[Part]:
         with self.lock:
