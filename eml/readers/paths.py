@@ -8,7 +8,9 @@ from typing import Any
 from eml.errors import EmlError, UnsupportedError, import_extra
 from eml.predictors import Predictor
 
-_PICKLES = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18", b"ccopy_reg")
+_ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+_COMPRESSED = (*_ZLIB, b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")  # as joblib writes
+_PICKLES = (b"\x80", b"ccopy_reg", *_COMPRESSED)
 _NO_CODE = (
     "{path} is {kind}, and loading one can run any code. If you trust it, load it yourself and "
     "pass the model; or export the model to ONNX."

@@ -86,7 +86,9 @@ def _chain(inputs: Inputs, signal: Signal) -> Predictor:
     opaque = [node for node in live if isinstance(node, Opaque)]
     if not opaque:
         return Predictor(tuple(inputs.features), layer(signal, places, width))
-    fixed = sorted({j for n in opaque for i in np.flatnonzero(live[n]) for j in n.needs[i]})
+    fixed = sorted(
+        {j for n in opaque for i in np.flatnonzero(live[n]).tolist() for j in n.needs[i]}
+    )
     # The stages see 0 for a fixed input, so the prelude repeats those that they also read.
     repeated = [j for j in fixed if inputs.node in live and live[inputs.node][j]]
     places[inputs.node][repeated] = width + np.arange(len(repeated))

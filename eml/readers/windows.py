@@ -35,7 +35,7 @@ class Window(NamedTuple):
         overhang = [*whole, *((0, max(0, extra)) for extra in steps * self.stride - room)]
         padded = np.pad(x.positions(), padding, constant_values=_PADDING)
         padded = np.pad(padded, overhang, constant_values=_OVERHANG)
-        views = sliding_window_view(padded, (1, 1, *spans)).squeeze((x.ndim, x.ndim + 1))
+        views: Any = sliding_window_view(padded, (1, 1, *spans)).squeeze((x.ndim, x.ndim + 1))
         places = (slice(0, n * step + 1, step) for n, step in zip(steps, self.stride, strict=True))
         views = views[(..., *places, *(slice(None, None, gap) for gap in self.dilation))]
         return views.reshape(*views.shape[: x.ndim], -1)

@@ -1,5 +1,6 @@
 """XGBoost boosters and estimators, from the model that they save as UBJSON."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from eml.readers import ubjson
 from eml.readers.boosters import Link, classifier_of, predicting, with_categories
 from eml.readers.columns import Frame, Inputs
 from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.links import BOTH_CLASSES
 from eml.readers.refusals import reading
 from eml.readers.sentinels import with_missing_between
 from eml.readers.signals import Signal
@@ -42,7 +44,7 @@ def read_booster(booster: Any, stop_early: bool = False) -> Predictor:
         return booster.predict(data, iteration_range=(0, rounds))
 
     inputs = Inputs(booster.num_features(), booster.feature_names)
-    with reading("this XGBoost model", "Train it with the gbtree booster and default options."):
+    with reading("this XGBoost model", "Train it on the columns as they are."):
         margin = _margin(learner, inputs.frame(), rounds, np.nan)
     return finish(booster, inputs, predicting(margin, _link(learner), predict, SINGLE), "XGBoost")
 
@@ -55,9 +57,10 @@ def read_estimator(model: Any, frame: Frame) -> Head:
     if not hasattr(model, "classes_"):
         head = predicting(margin, _link(learner), model.predict, SINGLE)
         return head._replace(classifier=None)
-    if learner["objective"]["name"] == "binary:logitraw":
-        raise UnsupportedError("it takes margins for probabilities; use binary:logistic")
     classifier = classifier_of(model.classes_, margin.size, _link(learner))
+    if classifier and learner["objective"]["name"] == "binary:logitraw":
+        # The estimator compares this margin with one half, as if it were a probability.
+        classifier = replace(classifier, scores=(BOTH_CLASSES,))
     return Head(margin, lambda X: model.predict(X, output_margin=True), classifier, SINGLE)
 
 
@@ -180,7 +183,13 @@ def _categories(model: dict[str, Any]) -> dict[int, Any]:
         values = np.asarray(column["values"])
         if len(values) and "offsets" in column:
             text, cuts = values.astype(np.uint8).tobytes(), column["offsets"]
-            labels[i] = [text[a:b].decode() for a, b in pairwise(cuts)]
+            try:
+                labels[i] = [text[a:b].decode() for a, b in pairwise(cuts)]
+            except UnicodeDecodeError:
+                raise UnsupportedError(
+                    f"XGBoost has stored the categories of column {i} cut short, as it does with "
+                    "letters outside ASCII. Rename them, or use an OrdinalEncoder in a pipeline."
+                ) from None
         elif len(values):
             labels[i] = values.tolist()
     return labels

@@ -37,7 +37,7 @@ NETWORKS = {
     "plain": lambda: chain(nn.ReLU(), nn.ReLU()),
     "no_bias": lambda: chain(nn.ReLU(), nn.ReLU(), bias=False),
     "leaky": lambda: chain(nn.LeakyReLU(0.2), nn.LeakyReLU(0.05)),
-    "clipped": lambda: chain(nn.Hardtanh(), nn.ReLU6(), width=4),
+    "clipped": lambda: chain(nn.ReLU6(), nn.Hardtanh(-0.5, 2), width=5),
     "batch_norm": lambda: chain(nn.Sequential(nn.BatchNorm1d(6), nn.ReLU())),
     "residual": Skip,
     "tanh": lambda: chain(nn.Tanh(), width=3),
@@ -67,7 +67,7 @@ def trained(name, X, y):
         ((module(X) - y) ** 2).mean().backward()
         with torch.no_grad():
             for weights in module.parameters():
-                weights -= 0.08 * weights.grad
+                weights -= 0.05 * weights.grad
     return module.eval()
 
 

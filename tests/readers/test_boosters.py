@@ -102,6 +102,13 @@ def test_other_multiclass_objectives(model):
     assert_same(eml.read(model.fit(X, classes(y, 3))), model, X, tolerance(model))
 
 
+@pytest.mark.parametrize("objective", ["binary:logitraw", "binary:hinge"])
+def test_labels_of_objectives_without_probabilities(objective):
+    X, y = numbers()
+    model = xgb.XGBClassifier(objective=objective, **XGB).fit(X, classes(y, 2))
+    assert_close(eml.read(model).predict(X, "label"), model.predict(X))
+
+
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 def test_several_targets(strategy):
     X, y = numbers()

@@ -4,12 +4,13 @@ import pytest
 import skl2onnx
 from onnx import TensorProto, helper, numpy_helper
 from sklearn import ensemble, linear_model, neural_network, svm
+from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 import eml
-from tests.readers.helpers import around_thresholds, assert_close, classes, kinds, numbers
+from tests.readers.helpers import around_thresholds, assert_close, classes, kinds, mixed, numbers
 from tests.readers.networks import chain, exported, run_onnx, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -32,6 +33,10 @@ def test_public_models_agree_with_onnxruntime(data_dir, folder):
     assert paths
     rng = np.random.default_rng(0)
     for path in paths:
+        if path.name == "maxpool_2d.onnx":  # not valid ONNX: onnxruntime refuses it too
+            with pytest.raises(eml.EmlError, match="kernel has 3 axes"):
+                eml.read(path)
+            continue
         proto, predictor = onnx.load(path), eml.read(path)
         weights = {tensor.name for tensor in proto.graph.initializer}
         first = next(value for value in proto.graph.input if value.name not in weights)
@@ -129,6 +134,18 @@ def test_each_comparison_in_both_tree_operators(mode, tracks_true):
     X = np.array([1, 2, 3, 9, np.nan, *near])[:, None]
     for proto in old, new:
         assert_close(eml.read(proto).predict(X), run_onnx(proto, X)[0])
+
+
+def test_named_inputs_with_a_category():
+    X, y = mixed()
+    X = X.drop(columns="kind").astype({"size": np.float32, "load": np.float32})
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((StandardScaler(), ["size", "load"]), (encoder, ["nodes"]))
+    model = make_pipeline(columns, ensemble.GradientBoostingRegressor(**FEW)).fit(X, y)
+    predictor = eml.read(skl2onnx.to_onnx(model, X[:1]))
+    assert predictor.feature_names == ["size", "load", "nodes"]
+    assert predictor.features[2].labels == (2, 4, 8, 16)
+    assert_close(predictor.predict(X), model.predict(X), 1e-5)
 
 
 def test_the_reference_evaluator_stands_in_for_onnxruntime(monkeypatch):

@@ -184,6 +184,11 @@ def test_missing_values_are_routed(model):
     assert_same(eml.read(model.fit(X, y + 5 * lost[:, 0])), model, X)
 
 
+def test_boosting_from_a_linear_start():
+    model = en.GradientBoostingRegressor(init=lm.Ridge(), **FEW).fit(*numbers())
+    assert_same(eml.read(model), model, numbers(seed=1)[0], 1e-6)
+
+
 def test_histogram_boosting_with_categories():
     X, y = mixed(gaps=True)
     model = en.HistGradientBoostingRegressor(max_iter=9, categorical_features=["nodes", "kind"])

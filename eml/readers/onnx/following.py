@@ -15,7 +15,7 @@ from eml.readers.onnx.operators import OPERATORS
 from eml.readers.onnx.runtime import Runtime
 from eml.readers.onnx.trees import TREES
 from eml.readers.refusals import reading
-from eml.readers.signals import Signal, dense
+from eml.readers.signals import Signal, dense, join
 
 _REMEDY = "Build the model from the operators in docs/models.md, such as Gemm, Conv and Relu."
 
@@ -33,6 +33,7 @@ class Follower:
         self.has_singles = any(node.domain == "ai.onnx.ml" for node in model.graph.node) or any(
             value.dtype == np.float32 for value in self.values.values()
         )
+        self._categories = {n.input[0] for n in model.graph.node if n.op_type == "OneHotEncoder"}
         start = 0
         for feed in feeds:
             places = start + np.arange(prod(feed.shape))
@@ -73,12 +74,32 @@ class Follower:
             return _moved(kind, attributes, operands)
         if not varies:
             return self._constant(node, operands)
+        if kind == "Cast" and (node.output[0] in self._categories or self._is_whole(node.input[0])):
+            return operands[0]
+        if kind == "OneHotEncoder":
+            return self._one_hot(attributes, node.input[0])
         if kind in TREES:
             doubles = all(feed.dtype == np.float64 for feed in self._runtime.feeds)
             return TREES[kind](attributes, self._frame(node.input[0]), doubles)
         if kind not in OPERATORS:
             raise UnsupportedError("that operator has no exact encoding")
         return OPERATORS[kind](attributes, *operands)
+
+    def _is_whole(self, name: str) -> bool:
+        """Whether a tensor only copies inputs of an integer type."""
+        if not self.inputs.scales.whole.any():
+            return False
+        frame = self._frame(name)
+        columns = enumerate(frame.columns)
+        return all(frame.is_category(i) and self.inputs.scales.whole[c.row] for i, c in columns)
+
+    def _one_hot(self, attributes: Attributes, name: str) -> Signal:
+        frame, categories = self._frame(name), attributes["cats_int64s"]
+        each, parts = np.arange(len(categories))[:, None], []
+        for i, column in enumerate(frame.columns):
+            codes = frame.category_codes(i, categories, strict=not attributes.get("zeros", 1))
+            parts.append(self.inputs.looked_up(column.row, (codes == each).astype(float)))
+        return join(parts).reshape((*self.values[name].shape, -1))
 
     def _for_one_row(self, x: Signal, shape: Any) -> Any:
         """A shape without the fixed batch size that the exporter wrote into it."""
@@ -98,11 +119,12 @@ class Follower:
         """A tensor as columns. Those that rescale one input become warps, by running the graph."""
         inputs, signal = self.inputs, self.values[name].reshape(-1)
         frame = inputs.frame().mixed(signal)
-        if list(signal.terms) != [inputs.node]:
-            return frame
-        weights = dense(signal.terms[inputs.node])
+        terms = {node: dense(matrix) for node, matrix in signal.terms.items()}
+        weights = terms.pop(inputs.node, np.zeros((signal.size, 1)))
         sources, width = weights.argmax(axis=1), inputs.node.width
         rising = ((weights != 0).sum(axis=1) == 1) & (weights.max(axis=1) > 0)
+        for matrix in terms.values():
+            rising &= ~matrix.any(axis=1)
         warp = Warp(by_column(lambda rows: self._runtime.run([name], rows), sources, width))
         for i in np.flatnonzero(rising).tolist():
             j = int(sources[i])

@@ -38,6 +38,8 @@ def _gemm(a: Attributes, x: Any, y: Any, bias: Any = None) -> Signal:
 
 
 def _window(a: Attributes, x: Signal, kernel: Any) -> Window:
+    if len(kernel) != x.ndim - 2:
+        raise ValueError(f"its kernel has {len(kernel)} axes and its input {x.ndim - 2}")
     ones = [1] * len(kernel)
     stride, dilation, mode = a.get("strides", ones), a.get("dilations", ones), a.get("auto_pad", "")
     before, after = np.reshape(a.get("pads", [0, 0] * len(kernel)), (2, -1))

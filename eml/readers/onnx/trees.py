@@ -29,7 +29,7 @@ def _forest(
     """`branches` holds each node's child for a true and for a false test. Leaves may come last."""
 
     def per_node(name: str, kind: type) -> Any:
-        given = np.asarray(a.get(name, ()), kind)
+        given: Any = np.asarray(a.get(name, ()), kind)
         return np.pad(given, (0, len(modes) - len(given)))
 
     nominal = per_node("nodes_splits" if "nodes_splits" in a else "nodes_values", float)

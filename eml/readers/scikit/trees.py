@@ -13,8 +13,9 @@ from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.forests import CategorySet, Forest, spread_over
 from eml.readers.scikit.kinds import is_a
+from eml.readers.scikit.linear import read_linear
 from eml.readers.signals import Signal
-from eml.readers.tabular import Head
+from eml.readers.tabular import SINGLE, Head
 from eml.readers.thresholds import float32_boundary
 
 
@@ -93,6 +94,10 @@ def _gradient_boosting(model: Any, frame: Frame) -> Head:
     forest, tree = _forest(model.estimators_.ravel())
     outputs = model.estimators_.shape[1]
     value = spread_over(outputs, tree % outputs, forest.value[:, 0] * model.learning_rate)
+    if hasattr(model.init_, "coef_") and not hasattr(model, "classes_"):
+        start = read_linear(model.init_, frame).signal  # which the model feeds with float32
+        signal = replace(forest, value=value).on(frame) + start
+        return Head(signal, model.predict, precision=SINGLE)
     if not is_a(model.init_, "str", "DummyRegressor", "DummyClassifier"):
         raise UnsupportedError(f"it starts from a {type(model.init_).__name__}, not a constant")
     base = model._raw_predict_init(np.zeros((1, len(frame.columns)), np.float32))[0]

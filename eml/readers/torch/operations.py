@@ -108,11 +108,16 @@ def _max_pool(
     return _pooled(lambda y: max_pool(y, _window(axes, kernel, stride, pad, gap, ceil)), x, axes)
 
 
-def _average_pool(axes: int, x: Signal, kernel: Any, *given: Any) -> Signal:
-    stride, padding, ceil, count_padding, divisor = (
-        *given,
-        *((), 0, False, True, None)[len(given) :],
-    )
+def _average_pool(
+    axes: int,
+    x: Signal,
+    kernel: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    ceil: bool = False,
+    count_padding: bool = True,
+    divisor: int | None = None,
+) -> Signal:
     window = _window(axes, kernel, stride, padding, 1, ceil)
     return _pooled(lambda y: average_pool(y, window, count_padding, divisor), x, axes)
 

@@ -5,6 +5,7 @@ Signals belong to storages rather than tensors, so views and in-place operations
 
 from collections.abc import Mapping
 from inspect import currentframe
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -95,10 +96,9 @@ class Tracer(TorchDispatchMode):
 
     def _refusal(self, cause: str) -> UnsupportedError:
         """Names the innermost layer that is running."""
-        frame, layer = currentframe(), None
-        while frame is not None and not isinstance(layer, torch.nn.Module):
-            frame, layer = frame.f_back, frame.f_locals.get("self")
-        where = layer_name(self._module, layer if frame is not None else self._module)
+        owners = (frame.f_locals.get("self") for frame, _ in walk_stack(currentframe()))
+        layer = next((x for x in owners if isinstance(x, torch.nn.Module)), self._module)
+        where = layer_name(self._module, layer)
         return UnsupportedError(
             f"eml cannot read {where}: {cause}. Build the network from the layers in "
             "docs/models.md, such as Linear, convolutions, pooling, batch norm, ReLU and tanh."
