@@ -1,4 +1,4 @@
-"""Array types and the two array habits that every stage shares."""
+"""Array types, and the few array habits that the whole package shares."""
 
 from typing import Any
 
@@ -31,3 +31,8 @@ def weighted_sums(values: Floats, weights: Floats) -> Floats:
     sums[rises], sums[falls] = np.inf, -np.inf
     sums[(rises & falls) | (np.isnan(values) @ (weights != 0).T)] = np.nan
     return sums
+
+
+def spans(starts: Ints, counts: Ints) -> Ints:
+    """The ranges starts[i] : starts[i] + counts[i], one after another."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats
 from eml.predictors.features import Feature, label_codes
-from eml.predictors.stages import Argmax, Stage, evaluate, fuse
+from eml.predictors.stages import Argmax, Stage, evaluate, fuse, inputs_read
 
 Output = Literal["value", "probability", "label"]
 Table = NDArray[Any]  # (n, n_inputs): floats, or objects where there are labels
@@ -133,7 +133,11 @@ class Predictor:
         x = np.zeros(table.shape)
         for j, feature in enumerate(self.features):
             if self.prelude is None or j not in self.prelude.columns:
-                x[:, j] = feature.encode(table[:, j])
+                try:
+                    x[:, j] = feature.encode(table[:, j])
+                except EmlError:
+                    if feature.labels is not None or inputs_read(self.stages)[j]:
+                        raise  # else it is text that the model drops, such as an identifier
         return x if self.prelude is None else np.hstack([x, self.prelude.transform(table)])
 
     def decode(self, x: Floats) -> Table:

@@ -1,12 +1,12 @@
 """The stages that a predictor chains. Each maps an (n, n_inputs) array to (n, n_outputs)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from eml.errors import EmlError
-from eml.predictors.arrays import Floats, Ints, freeze, weighted_sums
+from eml.predictors.arrays import Bools, Floats, Ints, freeze, weighted_sums
 from eml.predictors.curves import SHAPES, Curve
 from eml.predictors.trees import Trees
 
@@ -199,3 +199,18 @@ def fuse(stages: Iterable[Stage]) -> tuple[Stage, ...]:
         elif not isinstance(stage, Activation) or stage.curves.any():
             fused.append(stage)
     return tuple(fused)
+
+
+def inputs_read(stages: Sequence[Stage]) -> Bools:
+    """Which inputs can affect the outputs."""
+    read = np.ones(stages[-1].n_outputs, bool)
+    for stage in reversed(stages):
+        if isinstance(stage, Affine):
+            read = stage.weights[read].any(axis=0)
+        elif isinstance(stage, OneHot):
+            read = np.isin(np.arange(stage.n_inputs), stage.source[read])
+        elif isinstance(stage, Trees) and stage.slopes is None:
+            read = np.isin(np.arange(stage.n_inputs), stage.feature)
+        elif not isinstance(stage, Activation | Impute):
+            read = np.ones(stage.n_inputs, bool)
+    return read

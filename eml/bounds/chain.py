@@ -1,0 +1,61 @@
+"""Bounds on the input of every stage of a chain, and on its output."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from eml.bounds.interval import Interval, image
+from eml.bounds.lagrangian import lagrangian_bounds
+from eml.predictors import Activation, Affine, Curve, Stage
+from eml.predictors.arrays import Bools
+
+# Given the bounds so far and the values worth the effort, returns a tighter last interval.
+Tightener = Callable[[list[Interval], Bools], Interval]
+
+
+def propagate(
+    stages: Sequence[Stage], box: Interval, tighteners: Sequence[Tightener] = ()
+) -> list[Interval]:
+    """One interval more than there are stages: interval arithmetic, improved by each tightener."""
+    spans = [box]
+    for position, stage in enumerate(stages):
+        spans.append(image(stage, spans[-1]))
+        following = stages[position + 1] if position + 1 < len(stages) else None
+        if isinstance(stage, Activation) or isinstance(following, Affine):
+            continue
+        for tighten in tighteners:
+            if (wanted := undecided(following, spans[-1])).any():
+                spans[-1] = spans[-1].within(tighten(spans, wanted))
+    return spans
+
+
+def undecided(stage: Stage | None, span: Interval) -> Bools:
+    """Which of a stage's inputs it treats non-linearly on these bounds."""
+    varying = span.lower < span.upper
+    if not isinstance(stage, Activation):
+        return varying
+    unstable = (span.lower < 0) & (span.upper > 0)
+    return np.where(stage.curves == Curve.RELU, unstable, varying & (stage.curves > Curve.RELU))
+
+
+def lagrangian(stages: Sequence[Stage], steps: int, deadline: float = np.inf) -> Tightener:
+    """Bound back through the network layers that lead up to the latest interval."""
+
+    def tighten(spans: list[Interval], wanted: Bools) -> Interval:
+        layers: list[Affine | Activation] = []
+        for position in reversed(range(len(spans) - 1)):
+            stage, finite = stages[position], np.isfinite(spans[position]).all()
+            if not (finite and isinstance(stage, Affine | Activation)):
+                break
+            layers.insert(0, stage)
+        last = spans[-1]
+        if len(layers) < 2:
+            return last
+        targets = np.flatnonzero(wanted.any(axis=0))
+        found = lagrangian_bounds(layers, spans[-1 - len(layers) : -1], targets, steps, deadline)
+        lower, upper = last.lower.copy(), last.upper.copy()
+        lower[:, targets], upper[:, targets] = found
+        tighter = Interval(lower, upper).widened(1e-10 * last.magnitude)
+        return Interval(*np.where(last.lower < last.upper, tighter, last))
+
+    return tighten

@@ -1,0 +1,95 @@
+"""Interval arithmetic through one stage, for a batch of boxes, rounded outward."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.bounds.leaves import leaf_ranges, reachable
+from eml.predictors import Activation, Affine, Argmax, Impute, OneHot, Softmax, Stage, Trees
+from eml.predictors.arrays import Bools, Floats, Ints, weighted_sums
+
+ROUNDING = 1e-11  # relative; covers the float64 error of sums of up to 45,000 terms
+
+
+class Interval(NamedTuple):
+    """Bounds on an array of values. A missing constant has NaN for both."""
+
+    lower: Floats
+    upper: Floats
+
+    @property
+    def width(self) -> Floats:
+        return self.upper - self.lower
+
+    @property
+    def magnitude(self) -> Floats:
+        return np.maximum(np.abs(self.lower), np.abs(self.upper))
+
+    def at(self, index: Ints | Bools | slice) -> "Interval":
+        return Interval(self.lower[index], self.upper[index])
+
+    def flat(self) -> "Interval":
+        return Interval(self.lower.ravel(), self.upper.ravel())
+
+    def widened(self, by: Floats | float) -> "Interval":
+        return Interval(self.lower - by, self.upper + by)
+
+    def within(self, other: "Interval") -> "Interval":
+        return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
+
+    def rounded_outward(self, size: Floats) -> "Interval":
+        """Allow for rounding in terms of the given size. Constants stay constants."""
+        return self.widened(np.where(self.lower < self.upper, ROUNDING * size, 0.0))
+
+
+def image(stage: Stage, box: Interval) -> Interval:
+    """Bounds on a stage's outputs, given (n, n_inputs) bounds on its inputs."""
+    match stage:
+        case Affine():
+            return _affine(stage, box)
+        case Activation():
+            bounds = Interval(stage(box.lower), stage(box.upper))
+            smooth = stage.curves > 1
+            return bounds.rounded_outward(np.where(smooth, _finite(bounds.magnitude), 0.0))
+        case Trees():
+            return _trees(stage, box)
+        case OneHot():
+            lower, upper = box.lower[:, stage.source], box.upper[:, stage.source]
+            copied = np.isnan(stage.match)
+            return Interval(
+                np.where(copied, lower, (lower == stage.match) & (upper == stage.match)),
+                np.where(copied, upper, (lower <= stage.match) & (stage.match <= upper)),
+            )
+        case Softmax():
+            return Interval(np.zeros_like(box.lower), np.ones_like(box.lower))
+        case Argmax():
+            possible = box.upper >= box.lower.max(axis=1, keepdims=True)
+            return Interval(
+                np.where(possible, stage.labels, np.inf).min(axis=1, keepdims=True),
+                np.where(possible, stage.labels, -np.inf).max(axis=1, keepdims=True),
+            )
+        case Impute() | _:  # the rest are non-decreasing in every input
+            return Interval(stage(box.lower), stage(box.upper))
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def _affine(stage: Affine, box: Interval) -> Interval:
+    rising, falling = np.maximum(stage.weights, 0), np.minimum(stage.weights, 0)
+    lower = weighted_sums(box.lower, rising) + weighted_sums(box.upper, falling) + stage.bias
+    upper = weighted_sums(box.upper, rising) + weighted_sums(box.lower, falling) + stage.bias
+    size = (np.abs(_finite(box.lower)) + np.abs(_finite(box.upper))) @ (rising - falling).T
+    return Interval(lower, upper).rounded_outward(size + np.abs(stage.bias))
+
+
+def _trees(stage: Trees, box: Interval) -> Interval:
+    forest = reachable(stage, *box)
+    least, most = leaf_ranges(stage, forest, *box)
+    shape = len(box.lower), len(stage.roots), stage.n_outputs
+    least = np.minimum.reduceat(least, forest.first_leaves).reshape(shape)
+    most = np.maximum.reduceat(most, forest.first_leaves).reshape(shape)
+    size = _finite(np.abs(least) + np.abs(most)).sum(axis=1) + np.abs(stage.base)
+    bounds = Interval(least.sum(axis=1) + stage.base, most.sum(axis=1) + stage.base)
+    return bounds.rounded_outward(size)

@@ -1,0 +1,136 @@
+"""The Lagrangian bound on a network's neurons, for a batch of boxes.
+
+Relax each neuron's equation y = w·h + b with a multiplier. What is left separates into a linear
+function of the inputs, which peaks at a corner of the box, and one problem a neuron, the maximum
+of c·f(y) - λ·y on the neuron's interval. Any multipliers give a valid bound. Writing λ = c·slope
+makes the first guess (the chord) the usual backward linear bound, and subgradient steps on the
+slopes improve on it.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.bounds.lines import chord_slope, intercept, steepest
+from eml.predictors import Activation, Affine, Curve
+from eml.predictors.arrays import Floats, Ints
+
+_CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
+_FIRST_STEP, _LAST_STEP = 0.3, 0.002  # as shares of a slope's range
+
+
+class _Relaxation:
+    """One line above and one below each neuron of a layer, for each box and objective."""
+
+    def __init__(self, stage: Activation, span: Interval) -> None:
+        self.groups = stage.groups()
+        self.span = Interval(span.lower[:, None], span.upper[:, None])
+        self.above, self.below = np.ones((2, *self.span.lower.shape))
+        self.room = np.zeros_like(self.above)  # slopes stay between 0 and this
+        for curve, neurons in self.groups:
+            part = self._part(neurons)
+            chord = chord_slope(curve, part)
+            self.above[..., neurons] = chord
+            self.below[..., neurons] = chord > 0.5 if curve == Curve.RELU else chord
+            straight = (curve == Curve.RELU) & (part.lower * part.upper >= 0)
+            self.room[..., neurons] = np.where(straight, 0.0, steepest(curve, part))
+        self.is_relu = stage.curves == Curve.RELU
+        self.momentum: Floats | float = 0.0
+        self.energy: Floats | float = 0.0
+
+    def _part(self, neurons: Ints) -> Interval:
+        return Interval(self.span.lower[..., neurons], self.span.upper[..., neurons])
+
+    def _touch(self, slope: Floats, sign: float) -> Floats:
+        touch = np.zeros((2, *slope.shape))
+        for curve, neurons in self.groups:
+            found = intercept(curve, slope[..., neurons], self._part(neurons), sign)
+            touch[..., neurons] = found
+        return touch
+
+    def lines(self, weight: Floats) -> "_Lines":
+        """The line that bounds weight * f(y) from above."""
+        rising = weight > 0
+        height, point = np.where(rising, self._touch(self.above, 1), self._touch(self.below, -1))
+        return _Lines(weight, np.where(rising, self.above, self.below), height, point)
+
+    def descend(self, lines: "_Lines", y: Floats, step: float) -> None:
+        """Move the slopes against the subgradient, with Adam's scaling."""
+        gradient = lines.weight * (y - lines.point)
+        self.momentum = 0.6 * self.momentum + 0.4 * gradient
+        self.energy = 0.85 * self.energy + 0.15 * gradient**2
+        move = step * self.room * self.momentum / (np.sqrt(self.energy) + 1e-300)
+        moved = np.where(self.room > 0, np.clip(lines.slope - move, 0, self.room), lines.slope)
+        rising = lines.weight > 0
+        self.above = np.where(rising & ~self.is_relu, moved, self.above)  # a ReLU's chord is best
+        self.below = np.where(rising, self.below, moved)
+
+
+@dataclass(frozen=True)
+class _Lines:
+    weight: Floats
+    slope: Floats
+    height: Floats
+    point: Floats
+
+
+def lagrangian_bounds(
+    layers: Sequence[Affine | Activation],
+    spans: Sequence[Interval],
+    targets: Ints,
+    steps: int,
+    deadline: float = np.inf,
+) -> Interval:
+    """Bound some outputs of the last layer, given finite bounds on each layer's inputs."""
+    picked = np.zeros((len(targets), layers[-1].n_outputs))
+    picked[np.arange(len(targets)), targets] = 1
+    objectives = np.vstack([-picked, picked])
+    widest = max(layer.n_outputs for layer in layers)
+    at_once = max(1, _CELLS_AT_ONCE // (len(objectives) * widest))
+    chunks = (slice(first, first + at_once) for first in range(0, len(spans[0].lower), at_once))
+    bounds = np.vstack(
+        [
+            _maximum(layers, [span.at(chunk) for span in spans], objectives, steps, deadline)
+            for chunk in chunks
+        ]
+    )
+    return Interval(-bounds[:, : len(targets)], bounds[:, len(targets) :])
+
+
+def _maximum(
+    layers: Sequence[Affine | Activation],
+    spans: Sequence[Interval],
+    objectives: Floats,
+    steps: int,
+    deadline: float,
+) -> Floats:
+    box = Interval(spans[0].lower[:, None], spans[0].upper[:, None])
+    relaxed = [
+        layer if isinstance(layer, Affine) else _Relaxation(layer, span)
+        for layer, span in zip(layers, spans, strict=True)
+    ]
+    best = np.full((len(box.lower), len(objectives)), np.inf)
+    for step in (*np.geomspace(_FIRST_STEP, _LAST_STEP, steps), None):
+        weight, bound, chosen = objectives[None], np.zeros_like(best), []
+        for layer in reversed(relaxed):
+            if isinstance(layer, Affine):
+                bound += weight @ layer.bias
+                weight = weight @ layer.weights
+            else:
+                chosen.append(lines := layer.lines(weight))
+                bound += (weight * lines.height).sum(axis=2)
+                weight = weight * lines.slope
+        value = np.where(weight > 0, box.upper, box.lower)
+        best = np.fmin(best, bound + (weight * value).sum(axis=2))
+        if step is None or time.monotonic() > deadline:
+            break
+        for layer in relaxed:
+            if isinstance(layer, Affine):
+                value = value @ layer.weights.T + layer.bias
+            else:
+                layer.descend(lines := chosen.pop(), value, step)
+                value = lines.slope * value + lines.height
+    return best

@@ -1,0 +1,39 @@
+"""How far a curve strays from a line on an interval. Bounds and approximations both rest on it."""
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.predictors import Curve
+from eml.predictors.arrays import Floats
+from eml.predictors.curves import SHAPES
+
+
+def chord_slope(curve: Curve, span: Interval) -> Floats:
+    shape = SHAPES[curve]
+    with np.errstate(all="ignore"):
+        rise = shape.value(span.upper) - shape.value(span.lower)
+        return np.where(span.width > 0, rise / span.width, shape.slope(span.lower))
+
+
+def steepest(curve: Curve, span: Interval) -> Floats:
+    """The largest derivative, which lies at an end or where the curve changes its bend."""
+    slope = SHAPES[curve].slope
+    with np.errstate(all="ignore"):
+        ends = np.maximum(slope(span.lower), slope(span.upper))
+        return np.maximum(ends, slope(np.clip(0.0, span.lower, span.upper)))
+
+
+def intercept(curve: Curve, slope: Floats, span: Interval, sign: float) -> tuple[Floats, Floats]:
+    """The extreme of curve(x) - slope * x, and its x: the maximum for sign 1, the minimum for -1.
+
+    It lies at an end, or at a point whose tangent has that slope.
+    """
+    shape = SHAPES[curve]
+    with np.errstate(all="ignore"):
+        point = span.lower + 0 * slope
+        best = sign * (shape.value(point) - slope * point)
+        for candidate in (span.upper, *shape.tangent_at(slope)):
+            x = np.clip(candidate, span.lower, span.upper)
+            height = sign * (shape.value(x) - slope * x)
+            point, best = np.where(height > best, x, point), np.fmax(height, best)
+    return sign * best, point

@@ -1,0 +1,76 @@
+"""The encodings by name, and the one that each host gets by default."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from eml.encoders import relu
+from eml.encoders.chain import Formulations
+from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Relu
+from eml.encoders.trees.diagram import diagram
+from eml.encoders.trees.nested import nested
+from eml.encoders.trees.paths import paths, rules
+from eml.encoders.trees.table import table
+from eml.encoders.trees.thresholds import thresholds
+from eml.errors import EmlError, UnsupportedError
+from eml.hosts.host import Host
+
+# Each formulation, and what a host must take natively to run it.
+RELU = {
+    "bigm": (relu.big_m, None),
+    "indicator": (relu.indicator, Implies),
+    "max": (relu.native, Relu),
+    "ite": (relu.native, IfThenElse),
+}
+TREES = {
+    "thresholds": (thresholds, None),
+    "paths": (paths, None),
+    "rules": (rules, None),
+    "table": (table, None),
+    "diagram": (diagram, Diagram),
+    "ite": (nested, IfThenElse),
+}
+DEFAULTS = {
+    "CP-SAT": ("indicator", "table"),
+    "z3": ("indicator", "ite"),
+}  # the rest are MILP solvers
+MILP_DEFAULTS = "bigm", "thresholds"
+
+
+@dataclass(frozen=True)
+class Choice:
+    relu: str
+    trees: str
+    abilities: Abilities
+    tabulate: bool | None  # always, never, or where it pays
+
+    @property
+    def formulations(self) -> Formulations:
+        return Formulations(RELU[self.relu][0], TREES[self.trees][0])
+
+
+def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
+    """`encoding` is a name, or one name for ReLUs and one for trees."""
+    names = [encoding] if isinstance(encoding, str) else list(encoding)
+    offered = available(host)
+    for name in names:
+        if name not in ("auto", "tabulate", *RELU, *TREES):
+            raise EmlError(f"There is no encoding {name!r}. Use one of: {', '.join(offered)}.")
+        if name not in offered:
+            raise UnsupportedError(
+                f"{host.name} cannot take the {name!r} encoding. Use one of: {', '.join(offered)}."
+            )
+    defaults = DEFAULTS.get(host.name, MILP_DEFAULTS)
+    for_relu = next((name for name in names if name in RELU), defaults[0])
+    for_trees = next((name for name in names if name in TREES), defaults[1])
+    abilities = host.abilities
+    if abilities.tolerance and "indicator" not in names:
+        # With bounds in hand, a MILP solver does better on big-M rows than on indicators.
+        abilities = replace(abilities, native=abilities.native - {Implies})
+    tabulate = True if "tabulate" in names else None if "auto" in names else False
+    return Choice(for_relu, for_trees, abilities, tabulate)
+
+
+def available(host: Host) -> list[str]:
+    needs = {name: needed for name, (_, needed) in (*RELU.items(), *TREES.items())}
+    native = (None, *host.abilities.native)
+    return ["auto", "tabulate", *(name for name, needed in needs.items() if needed in native)]

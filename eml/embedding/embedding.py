@@ -1,0 +1,174 @@
+"""A model embedded in a host: its outputs, its check, and a warm start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.linalg import lsqr
+
+from eml.bounds.interval import Interval
+from eml.embedding.choice import Choice
+from eml.embedding.formulation import Formulation
+from eml.embedding.inputs import Inputs, arrange
+from eml.embedding.summary import Summary
+from eml.errors import EmlError
+from eml.files.outputs import write_file
+from eml.hosts.host import Handle, Host
+from eml.predictors import Output, Predictor, evaluate
+from eml.predictors.arrays import Floats
+from eml.predictors.predictor import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The solver's claim beside the original model's prediction at the solver's inputs."""
+
+    ok: bool
+    error: float  # the largest absolute difference
+    inputs: Table
+    claimed: Floats
+    predicted: Floats
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        verdict = "agrees with" if self.ok else "DIFFERS from"
+        return f"<Report: the solution {verdict} the model; largest error {self.error:.3g}>"
+
+
+class Embedding:
+    """What `eml.embed` returns.
+
+    `outputs` are the host's own variables: (k,) for one row of inputs, (n, k) for a batch. CP-SAT
+    has only integers, so there `integer_outputs` are the variables, equal to the prediction times
+    `scale`, and `outputs` are those divided by `scale`, which CP-SAT takes in an objective.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        predictor: Predictor,
+        output: Output,
+        inputs: Inputs,
+        choice: Choice,
+        formulation: Formulation,
+        columns: Sequence[Handle],
+    ) -> None:
+        self.predictor = predictor
+        self._host, self._output, self._inputs = host, output, inputs
+        self._choice, self._formulation, self._columns = choice, formulation, columns
+        self._start: Floats | None = None
+        self.scale = float(1 / formulation.unit)
+        self.error_bound = float(formulation.error.max())
+        self._outputs = [columns[column] for column in formulation.outputs]
+        variables = [host.variable(handle) for handle in self._outputs]
+        self.integer_outputs = self._objects(variables) if choice.abilities.integer_only else None
+        unit = float(formulation.unit)
+        self.outputs = self._objects(variables if unit == 1 else [v * unit for v in variables])
+
+    def _shaped(self, flat: NDArray[Any]) -> NDArray[Any]:
+        return flat.ravel() if self._inputs.single else flat.reshape(len(self._inputs.entries), -1)
+
+    def _objects(self, items: list[Any]) -> NDArray[np.object_]:
+        return self._shaped(np.fromiter(items, object, len(items)))
+
+    @property
+    def output_bounds(self) -> Interval:
+        return Interval(*map(self._shaped, self._formulation.output_bounds))
+
+    def check(self, solver: Any = None) -> Report:
+        """Compare the solution with the original model. CP-SAT needs its solver passed in."""
+        host, predictor, formulation = self._host, self.predictor, self._formulation
+        # Read the expressions again: a parameter in them may have changed since.
+        inputs = Inputs.of(host, predictor, self._inputs.entries, self._inputs.single)
+        claimed = host.values(self._outputs, solver) / self.scale
+        ports = host.values(inputs.ports, solver)
+        ports = np.where(inputs.integer, np.round(ports), ports)
+        table = inputs.table(predictor, inputs.forms.at(ports))
+        if predictor.original:
+            predicted = np.ravel(predictor.original(table, self._output))
+        else:
+            predicted = evaluate(
+                predictor.stages_for(self._output), predictor.encode(table)
+            ).ravel()
+
+        width = np.nan_to_num(formulation.output_bounds.width, posinf=0.0)
+        size = np.abs(predicted)
+        noise = 3e-6 * width + 1e-7 * size + 32 * predictor.precision * (size + width) + 1e-12
+        errors = np.abs(claimed - predicted)
+        ok = bool((errors <= formulation.error + noise).all())
+        rows = table[0] if inputs.single else table
+        return Report(ok, float(errors.max()), rows, self._shaped(claimed), self._shaped(predicted))
+
+    def warm_start(self, inputs: Any) -> None:
+        """Give the solver a start: input values, shaped like the inputs, fix every variable."""
+        given, predictor = self._inputs, self.predictor
+        entries, _ = arrange(self._host, predictor, inputs)
+        if entries.shape != given.entries.shape:
+            raise EmlError(
+                f"The start needs {len(given.entries)} rows of inputs, not {len(entries)}."
+            )
+        codes = np.zeros(entries.shape)
+        for j in np.flatnonzero(given.symbolic.any(axis=0)):
+            rows = given.symbolic[:, j]
+            codes[rows, j] = predictor.features[j].encode(entries[rows, j])
+        self.start_from_variables(_solve_for_ports(given, codes.ravel()))
+
+    def start_from_variables(self, ports: Floats) -> None:
+        """Start from values of the variables that stand in the inputs, in order of appearance."""
+        self._start = self._formulation.fragment.complete(ports)
+        # A host keeps one start, so it gets those of all its embeddings together.
+        starts = {
+            self._host.key(handle): (handle, value)
+            for embedding in (*self._host.embeddings, self)
+            if embedding._start is not None
+            for handle, value in zip(embedding._columns, embedding._start, strict=True)
+        }
+        handles, values = zip(*starts.values(), strict=True)
+        self._host.start(handles, np.array(values))
+
+    def summary(self) -> Summary:
+        """What was added to the host, and what the bounds removed. It prints as a table."""
+        return Summary.of(self._host.name, self._choice, self._formulation)
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the whole host model, in the format that the file's ending names."""
+        with TemporaryDirectory() as folder:
+            draft = Path(folder, Path(path).name)
+            self._host.write(str(draft))
+            write_file(path, draft.read_bytes())
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        return (
+            f"<Embedding in {summary.host} ({summary.encoding}): outputs {self.outputs.shape}, "
+            f"{summary.variables} variables, {summary.binaries} binary, {summary.rows} rows>"
+        )
+
+
+def _solve_for_ports(inputs: Inputs, codes: Floats) -> Floats:
+    """Values of the user's variables at which the inputs take the given values."""
+    forms, bounds = inputs.forms, inputs.bounds
+    ports = np.clip(0.0, *bounds)
+    alone = forms.term_counts()[forms.row] == 1
+    ports[forms.column[alone]] = (codes - forms.offset)[forms.row[alone]] / forms.coefficient[alone]
+    if not alone.all():
+        matrix = forms.matrix(len(ports))
+        ports += lsqr(matrix, codes - forms.at(ports), atol=1e-14, btol=1e-14)[0]
+    ports = np.where(inputs.integer, np.round(ports), ports)
+    slack = 1e-6 * np.nan_to_num(bounds.width, posinf=1.0)
+    ports = np.where(
+        np.abs(ports - np.clip(ports, *bounds)) <= slack, np.clip(ports, *bounds), np.nan
+    )
+    if not np.allclose(forms.at(ports), codes, rtol=1e-6, atol=1e-6 * np.abs(codes).max()):
+        raise EmlError(
+            "The start lies outside the variables' bounds, or does not settle their values. "
+            "Give values that the variables can take, or use start_from_variables."
+        )
+    return ports

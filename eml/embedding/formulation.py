@@ -1,0 +1,200 @@
+"""From a predictor and its inputs to a finished fragment. Nothing here touches the user's model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.embedding.choice import Choice
+from eml.embedding.domain import Domain
+from eml.embedding.inputs import Inputs
+from eml.embedding.tighten import Bounds, bound_rows
+from eml.encoders.chain import Accuracy, approximates, encode
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, Fragment, PrecisionError
+from eml.encoders.lowering import lower
+from eml.encoders.signal import Signal, hold, measure, row_scale
+from eml.encoders.softmax import without_softmax
+from eml.encoders.tabulation import combinations, tabulate
+from eml.errors import EmlError, UnsupportedError
+from eml.predictors import (
+    Activation,
+    Affine,
+    Argmax,
+    Curve,
+    Impute,
+    OneHot,
+    Output,
+    Predictor,
+    Stage,
+    Trees,
+    evaluate,
+)
+from eml.predictors.arrays import Bools, Floats, Ints
+
+# The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
+RELATIVE_TOLERANCES = 1e-5, 1e-4, 1e-3, 1e-2
+MAX_TUPLES = 2_000_000  # over all rows
+_WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """Output i is unit times column outputs[i], within error[i] of the model's prediction."""
+
+    fragment: Fragment
+    outputs: Ints
+    unit: float
+    error: Floats
+    output_bounds: Interval
+    tabulated: Bools  # by row
+    stages: tuple[Stage, ...]
+    spans: list[Interval]  # of the rows that are not tabulated
+
+
+class Formulator:
+    def __init__(
+        self,
+        predictor: Predictor,
+        output: Output,
+        inputs: Inputs,
+        choice: Choice,
+        how: str | Bounds,
+    ) -> None:
+        self.predictor, self.inputs, self.choice, self.how = predictor, inputs, choice, how
+        self.whole_model = predictor.stages_for(output)
+        self.builder, self.domain = self._begin()
+        self.tabulated = self._rows_to_tabulate()
+        self.stages, self.spans = self.whole_model, []
+        if len(rows := np.flatnonzero(~self.tabulated)):
+            self.stages = without_softmax(self.whole_model)
+            box, integer = self.domain.box.at(rows), self.domain.integer[rows]
+            self.spans = bound_rows(self.stages, box, integer, how)
+            self._refuse_missing(rows)
+
+    def formulate(self, tolerance: float | None) -> Formulation:
+        integer_only = self.choice.abilities.integer_only
+        exact = not (integer_only or any(approximates(stage, False) for stage in self.stages))
+        spread = 1.0 if exact or tolerance else self._spread()
+        for share in RELATIVE_TOLERANCES[:-1]:
+            try:
+                return self._within(Accuracy(tolerance or share * spread, share))
+            except PrecisionError:
+                self.builder, self.domain = self._begin()
+        coarsest = RELATIVE_TOLERANCES[-1]
+        return self._within(Accuracy(tolerance or coarsest * spread, coarsest))
+
+    def _begin(self) -> tuple[Builder, Domain]:
+        inputs, abilities = self.inputs, self.choice.abilities
+        builder = Builder(abilities, inputs.bounds, inputs.integer, self.predictor.precision)
+        if abilities.tolerance:
+            # The encoding holds only within today's bounds, which the user could widen later.
+            bounded = np.flatnonzero(np.isfinite(inputs.bounds).any(axis=0))
+            builder.rows("input_bounds", Forms.of(bounded), *inputs.bounds.at(bounded))
+        domain = Domain.of(builder, self.predictor, inputs)
+        if isinstance(self.how, Bounds) and self.how.region:
+            if abilities.integer_only:
+                raise UnsupportedError(
+                    "CP-SAT cannot take bounds that rest on real-valued constraints. "
+                    "Call eml.tighten without `constraints`."
+                )
+            self.how.region.impose(builder, domain.forms)
+        return builder, domain
+
+    def _rows_to_tabulate(self) -> Bools:
+        counts = combinations(self.builder, self.domain.forms, self.domain.width)
+        forced = self.domain.needs_prelude | bool(self.choice.tabulate)
+        if counts[forced].sum() > MAX_TUPLES:
+            prelude = self.predictor.prelude
+            raise UnsupportedError(
+                f"{prelude.name} cannot be encoded, so its inputs must be constants, or all free "
+                "inputs discrete and few. Fix them, or apply that step outside the model."
+                if prelude and not self.choice.tabulate
+                else f"Tabulating needs discrete inputs with at most {MAX_TUPLES:,} combinations. "
+                'Use encoding="auto".'
+            )
+        size = sum(map(_size, self.whole_model))
+        limit = np.clip(size, *_WORTH_TABULATING) if size and self.choice.tabulate is None else 1
+        chosen = forced | (counts <= limit)
+        return chosen if counts[chosen].sum() <= MAX_TUPLES else forced | (counts == 1)
+
+    def _refuse_missing(self, rows: Ints) -> None:
+        for position, span in enumerate(self.spans[1:], 1):
+            last = position == len(self.stages)
+            if np.isnan(span.lower).any() and (last or isinstance(self.stages[position], Argmax)):
+                row = rows[np.isnan(span.lower).any(axis=1).argmax()]
+                missing = np.isnan(self.domain.box.lower[row, : self.predictor.n_inputs])
+                if not missing.any():
+                    raise EmlError("The model is undefined within these bounds. Narrow them.")
+                name = self.predictor.feature_names[missing.argmax()]
+                raise EmlError(
+                    f"Input {name!r} is missing, which this model cannot take. Fill it in."
+                )
+
+    def _spread(self) -> float:
+        """The range of the outputs, from seeded samples, since bounds can be far too wide."""
+        box = self.domain.box
+        count = max(4, 512 // len(box.lower))
+        share = np.random.default_rng(0).random((count, *box.lower.shape))
+        lower = np.nan_to_num(box.lower, nan=np.nan, neginf=-1.0)
+        points = lower + share * np.nan_to_num(box.upper - lower, posinf=1.0)
+        points = np.where(self.domain.integer, np.round(points), points)
+        outputs = evaluate(self.whole_model, points.reshape(-1, self.domain.width))
+        outputs = np.nan_to_num(outputs, posinf=0, neginf=0)
+        spreads = np.ptp(outputs, axis=0)
+        width = np.nan_to_num(self.spans[-1].width, posinf=0).max() if self.spans else 0
+        floor = max(1e-3 * spreads.max(), 1e-3 * np.abs(outputs).max(), 1e-4 * width)
+        return max(spreads.min(), floor) or 1.0
+
+    def _within(self, accuracy: Accuracy) -> Formulation:
+        builder, domain = self.builder, self.domain
+        k = self.whole_model[-1].n_outputs if self.whole_model else domain.width
+        size = len(self.tabulated) * k
+        signal, span = Signal.exact(Forms.constant(np.zeros(size))), np.zeros((2, size))
+        inner = accuracy.tolerance * (0.8 if builder.abilities.integer_only else 1)
+        for in_table in (True, False):
+            if not len(rows := np.flatnonzero(self.tabulated == in_table)):
+                continue
+            forms = domain.forms[_entries(rows, domain.width)]
+            if in_table:
+                predict = domain.predicting(self.predictor, self.inputs, self.whole_model, rows)
+                part, bounds = tabulate(builder, forms, domain.width, predict, inner)
+            else:
+                arguments = self.spans, self.choice.formulations, accuracy._replace(tolerance=inner)
+                part = encode(builder, self.stages, Signal.exact(forms), *arguments)
+                bounds = self.spans[-1]
+            signal = signal.replaced(_entries(rows, k), part)
+            span[:, _entries(rows, k)] = bounds.flat()
+        columns, unit, error = self._outputs(signal, Interval(*span), accuracy.tolerance - inner)
+        lower(builder)
+        parts = columns, unit, error, Interval(*span), self.tabulated, self.stages, self.spans
+        return Formulation(builder.finish(), *parts)
+
+    def _outputs(
+        self, signal: Signal, span: Interval, allowed: float
+    ) -> tuple[Ints, float, Floats]:
+        builder = self.builder
+        if builder.abilities.integer_only:
+            measured = measure(builder, signal, span, np.array([allowed]))
+            return hold(builder, "output", measured), measured.unit[0], measured.error
+        label = bool(self.stages) and isinstance(self.stages[-1], Argmax)
+        reach = span if label else span.widened(signal.error + 1e-12 * span.magnitude)
+        columns = builder.columns("output", reach, signal.forms.at, integer=label)
+        scale = row_scale(np.maximum(span.width, 1e-6 * span.magnitude))
+        builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
+        return columns, 1.0, signal.error
+
+
+def _entries(rows: Ints, width: int) -> Ints:
+    return (rows[:, None] * width + np.arange(width)).ravel()
+
+
+def _size(stage: Stage) -> int:
+    """Roughly how many tuples a table may have before encoding this stage is cheaper."""
+    if isinstance(stage, Activation):
+        return int(
+            32 * (stage.curves == Curve.RELU).sum() + 256 * (stage.curves > Curve.RELU).sum()
+        )
+    if isinstance(stage, Trees):
+        return len(stage.feature)
+    return 0 if isinstance(stage, Affine | OneHot | Impute) else 256

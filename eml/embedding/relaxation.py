@@ -1,0 +1,144 @@
+"""Tighten bounds by optimising over the encoding of the stages so far, as an LP or a MILP."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from eml.bounds.chain import undecided
+from eml.bounds.interval import Interval
+from eml.encoders import relu
+from eml.encoders.chain import Accuracy, Formulations, encode
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Abilities, Builder, PrecisionError
+from eml.encoders.lowering import lower
+from eml.encoders.signal import Signal, row_scale
+from eml.encoders.trees.thresholds import thresholds
+from eml.errors import EmlError
+from eml.predictors import Activation, Affine, Impute, OneHot, Stage
+from eml.predictors.arrays import Bools, Floats
+
+_SAFETY = 1e-6  # of a bound's width: covers the solver's optimality tolerances
+_CURVE_TOLERANCE = 1e-3  # of a bound's width
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Linear constraints on one row of inputs: lower <= matrix @ x <= upper."""
+
+    matrix: Floats
+    lower: Floats
+    upper: Floats
+
+    def impose(self, builder: Builder, inputs: Forms) -> None:
+        """Add the constraints on each row of a batch."""
+        n_rows = len(inputs) // self.matrix.shape[1]
+        blocks = sparse.kron(sparse.eye_array(n_rows), self.matrix, "csr")
+        blocks.eliminate_zeros()
+        forms = Forms.from_matrix(blocks @ inputs.matrix(builder.n_columns), blocks @ inputs.offset)
+        ends = np.tile(self.lower, n_rows), np.tile(self.upper, n_rows)
+        scale = row_scale(builder.range_of(forms).width)
+        builder.rows("input_constraint", forms * scale, ends[0] * scale, ends[1] * scale)
+
+
+@dataclass(frozen=True, eq=False)
+class SolverBounds:
+    """A tightener that minimises and maximises each wanted value with HiGHS."""
+
+    stages: Sequence[Stage]
+    integer: Bools  # for each row of boxes, its whole-numbered inputs
+    exact: bool  # keep the binaries
+    deadline: float
+    region: Region | None = None
+
+    def __call__(self, spans: list[Interval], wanted: Bools) -> Interval:
+        before = self.stages[: len(spans) - 1]
+        # Split margins cut slivers off the box, so an encoding of trees bounds nothing exactly.
+        smooth = all(isinstance(stage, Affine | Activation | OneHot | Impute) for stage in before)
+        gains = self.region or any(not isinstance(stage, Affine) for stage in before)
+        if not (smooth and gains) or np.isinf(spans[0]).any():
+            return spans[-1]
+        tight = Interval(spans[-1].lower.copy(), spans[-1].upper.copy())
+        # HiGHS fixes a thread's number of workers at its first run; the user's stays free.
+        with ThreadPoolExecutor(1) as own_thread:
+            for row in np.flatnonzero(wanted.any(axis=1)):
+                if time.monotonic() < self.deadline:
+                    rows = slice(row, row + 1)
+                    arguments = [span.at(rows) for span in spans], row, wanted[row], tight.at(rows)
+                    own_thread.submit(self._tighten_row, *arguments).result()
+        return tight
+
+    def _tighten_row(self, spans: list[Interval], row: int, wanted: Bools, tight: Interval) -> None:
+        try:
+            solver, signal = self._model(spans, row)
+        except PrecisionError:
+            return
+        costs = signal.forms.matrix(solver.getNumCol())
+        columns = np.arange(solver.getNumCol(), dtype=np.int32)
+        following = self.stages[len(spans) - 1] if len(spans) <= len(self.stages) else None
+        width = spans[-1].width[0]
+        left = 2 * wanted.sum() * (len(self.stages) + 2 - len(spans) + 1) // 2
+        for sign, end in ((1, tight.lower[0]), (-1, tight.upper[0])):
+            for j in np.flatnonzero(wanted & undecided(following, tight)[0]):
+                if (seconds := self.deadline - time.monotonic()) <= 0:
+                    return
+                scale = float(row_scale(width[j]))
+                solver.changeColsCost(len(columns), columns, sign * scale * _dense(costs, j))
+                least = self._minimum(solver, seconds / max(left, 1)) / scale
+                least += sign * signal.forms.offset[j] - signal.error[j] - _SAFETY * width[j]
+                end[j], left = sign * max(sign * end[j], least), left - 1
+
+    def _model(self, spans: list[Interval], row: int) -> tuple[Any, Signal]:
+        import highspy
+
+        from eml.hosts.highs import HighsHost
+
+        box = spans[0].flat()
+        free = np.flatnonzero(box.lower < box.upper)
+        builder = Builder(Abilities(tolerance=1e-6), box.at(slice(0)), np.zeros(0, bool), 0.0)
+        inputs = Forms.constant(box.lower)
+        for whole in (True, False):
+            own = free[self.integer[row, free] == whole]
+            unit = np.ones(len(own)) if whole else box.width[own]
+            steps = Interval(0 * unit, box.width[own] / unit)
+            columns = builder.columns("input", steps, np.zeros_like, whole)
+            inputs += (Forms.of(columns) * unit).summed(own, len(inputs))
+        if self.region:
+            self.region.impose(builder, inputs)
+        stages, formulations = self.stages[: len(spans) - 1], Formulations(relu.big_m, thresholds)
+        accuracy = Accuracy(_CURVE_TOLERANCE * spans[-1].width.max(), _CURVE_TOLERANCE)
+        signal = encode(builder, stages, Signal.exact(inputs), spans, formulations, accuracy)
+        lower(builder)
+        builder.integer = builder.integer & self.exact
+        solver = highspy.Highs()
+        solver.silent()
+        solver.setOptionValue("threads", 1)
+        if not builder.integer.any():
+            solver.setOptionValue("presolve", "off")
+            solver.setOptionValue("simplex_strategy", 4)  # primal: only the objective changes
+        HighsHost(solver).post(builder.finish(), [])
+        return solver, signal
+
+    def _minimum(self, solver: Any, seconds: float) -> float:
+        """A proven lower bound on the objective."""
+        if self.exact:
+            solver.setOptionValue("time_limit", min(seconds, 1e9))
+        solver.run()
+        status = solver.getModelStatus().name
+        if status == "kInfeasible" and self.region:
+            raise EmlError("No input within the bounds meets the constraints. Loosen them.")
+        if self.exact and solver.getInfo().mip_node_count >= 0:
+            return (
+                solver.getInfo().mip_dual_bound if status in ("kOptimal", "kTimeLimit") else -np.inf
+            )
+        return solver.getObjectiveValue() if status == "kOptimal" else -np.inf
+
+
+def _dense(matrix: sparse.csr_array, row: int) -> Floats:
+    dense, terms = np.zeros(matrix.shape[1]), slice(*matrix.indptr[row : row + 2])
+    dense[matrix.indices[terms]] = matrix.data[terms]
+    return dense

@@ -1,0 +1,83 @@
+"""The size of an embedding, and what its bounds removed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.bounds.leaves import reachable
+from eml.embedding.choice import Choice
+from eml.embedding.formulation import Formulation
+from eml.embedding.tighten import open_neurons
+from eml.encoders.fragment import IfThenElse, Implies, Relu, Structured
+from eml.predictors import LEAF, Activation, Curve, Trees
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    host: str
+    encoding: str
+    variables: int
+    binaries: int
+    rows: int
+    structured: int  # constraints that the host takes natively
+    tabulated: int  # rows of inputs
+    neurons: int
+    neurons_removed: int
+    leaves: int
+    leaves_removed: int
+    lower: float
+    upper: float
+    error_bound: float
+
+    @classmethod
+    def of(cls, host: str, choice: Choice, formulation: Formulation) -> "Summary":
+        fragment, encoded = formulation.fragment, int((~formulation.tabulated).sum())
+        names = ["tabulate"] if formulation.tabulated.any() else []
+        neurons = leaves = reached = 0
+        for stage, span in zip(formulation.stages, formulation.spans, strict=False):
+            if isinstance(stage, Activation):
+                neurons += encoded * np.count_nonzero(stage.curves)
+                names += [
+                    choice.relu if c == Curve.RELU else "piecewise" for c, _ in stage.groups()
+                ]
+            elif isinstance(stage, Trees):
+                leaves += encoded * np.count_nonzero(stage.feature == LEAF)
+                reached += len(reachable(stage, *span).leaf_node)
+                names.append(choice.trees)
+        return cls(
+            host,
+            " + ".join(dict.fromkeys(names)) or "linear",
+            variables=len(fragment.lower) - fragment.n_ports,
+            binaries=int(fragment.binary[fragment.n_ports :].sum()),
+            rows=len(fragment.row_lower),
+            structured=sum(map(_count, fragment.structured)),
+            tabulated=len(formulation.tabulated) - encoded,
+            neurons=int(neurons),
+            neurons_removed=int(neurons) - sum(open_neurons(formulation.stages, formulation.spans)),
+            leaves=int(leaves),
+            leaves_removed=int(leaves) - reached,
+            lower=float(formulation.output_bounds.lower.min()),
+            upper=float(formulation.output_bounds.upper.max()),
+            error_bound=float(formulation.error.max()),
+        )
+
+    def __repr__(self) -> str:
+        lines = {
+            "host": self.host,
+            "encoding": self.encoding,
+            "variables": f"{self.variables:,} ({self.binaries:,} binary)",
+            "rows": f"{self.rows:,}",
+            "native constraints": self.structured and f"{self.structured:,}",
+            "tabulated inputs": self.tabulated and f"{self.tabulated:,} rows",
+            "stable neurons": self.neurons
+            and f"{self.neurons_removed:,} of {self.neurons:,} removed",
+            "unreachable leaves": self.leaves
+            and f"{self.leaves_removed:,} of {self.leaves:,} removed",
+            "output bounds": f"[{self.lower:.6g}, {self.upper:.6g}]",
+            "error bound": f"{self.error_bound:.3g}" if self.error_bound else "exact",
+        }
+        return "\n".join(f"{name:<20}{text}" for name, text in lines.items() if text)
+
+
+def _count(part: Structured) -> int:
+    return len(part[0]) if isinstance(part, Implies | Relu | IfThenElse) else 1

@@ -1,0 +1,177 @@
+"""Bounds on every value inside a model: public, inspectable and reusable."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eml.bounds.chain import Tightener, lagrangian, propagate, undecided
+from eml.bounds.interval import Interval
+from eml.embedding.relaxation import Region, SolverBounds
+from eml.encoders.softmax import without_softmax
+from eml.errors import EmlError, UnsupportedError
+from eml.predictors import Activation, Affine, Box, Output, Stage
+from eml.predictors.arrays import Bools, Floats
+from eml.readers import read
+
+Method = Literal["interval", "linear", "lagrangian", "lp", "milp"]
+
+_LAGRANGIAN_STEPS = 120
+_AUTO_LP_NEURONS = 400  # past this many open neurons, the LPs cost more than they save
+_AUTO_SECONDS = 20.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bounds:
+    """`spans[i]` bounds the inputs of `stages[i]`, and the last one the model's outputs."""
+
+    stages: tuple[Stage, ...]
+    spans: list[Interval]
+    integer: Bools
+    region: Region | None
+    method: str
+
+    @property
+    def lower(self) -> Floats:
+        return self.spans[-1].lower[0]
+
+    @property
+    def upper(self) -> Floats:
+        return self.spans[-1].upper[0]
+
+    @property
+    def layers(self) -> list[Interval]:
+        """The bounds before each layer of activations."""
+        pairs = zip(self.stages, self.spans, strict=False)
+        return [span.flat() for stage, span in pairs if isinstance(stage, Activation)]
+
+    @property
+    def unstable(self) -> list[int]:
+        """For each layer, how many neurons the bounds leave non-linear."""
+        return open_neurons(self.stages, self.spans)
+
+    def __repr__(self) -> str:
+        outputs = ", ".join(
+            f"[{a:.6g}, {b:.6g}]" for a, b in zip(self.lower, self.upper, strict=True)
+        )
+        return f"<Bounds ({self.method}): outputs in {outputs}; unstable by layer {self.unstable}>"
+
+    def reused(self, stages: tuple[Stage, ...], box: Interval, integer: Bools) -> Tightener:
+        """These bounds as a tightener for a batch of boxes, once it is clear that they hold."""
+        if len(stages) != len(self.stages) or not all(map(_same, stages, self.stages)):
+            raise EmlError(
+                "These bounds belong to another model or output. Call eml.tighten again."
+            )
+        own = self.spans[0]
+        outside = ~((box.lower >= own.lower) & (box.upper <= own.upper))
+        if (outside | (self.integer & ~integer)).any():
+            raise EmlError(
+                "The inputs can take values outside the box that these bounds were computed for. "
+                "Call eml.tighten with the inputs' own bounds and integrality."
+            )
+        return lambda spans, _: self.spans[len(spans) - 1]
+
+
+def tighten(
+    model: Any,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    method: Method = "lp",
+    integer: Sequence[int | str] | None = None,
+    output: Output = "value",
+    constraints: Any = None,
+    time_limit: float | None = None,
+) -> Bounds:
+    """Bound every neuron and output of a model over a box.
+
+    Each method builds on the cheaper ones: "interval", "linear" (backward linear bounds),
+    "lagrangian", "lp" and "milp". `constraints` are `scipy.optimize.LinearConstraint`s on the
+    inputs. When `time_limit` runs out, the remaining layers keep the cheap bounds.
+    """
+    deadline = time.monotonic() + (np.inf if time_limit is None else time_limit)
+    predictor = read(model)
+    if predictor.prelude:
+        raise UnsupportedError(
+            f"{predictor.prelude.name} cannot be bounded over a box. Let eml.embed find the bounds."
+        )
+    stages = without_softmax(predictor.stages_for(output))
+    box = Box.over(predictor.features, lower, upper, integer)
+    whole, span = box.integer[None], Interval(box.lower[None], box.upper[None])
+    region = region_of(constraints, predictor.n_inputs)
+    inner = span
+    if region:
+        copy = Affine(np.eye(predictor.n_inputs), np.zeros(predictor.n_inputs))
+        shrink = SolverBounds([copy], whole, False, deadline, region)
+        inner = span.within(shrink([span, span], span.lower < span.upper))
+        inner = Interval(*np.where(whole, [np.ceil(inner.lower), np.floor(inner.upper)], inner))
+    spans = propagate(stages, inner, tighteners(method, stages, whole, deadline, region))
+    return Bounds(stages, [span, *spans[1:]], box.integer, region, method)
+
+
+def region_of(constraints: Any, width: int) -> Region | None:
+    """One `LinearConstraint`, or a list of them, as plain arrays."""
+    listed = [constraints] if hasattr(constraints, "A") else list(constraints or ())
+    if not listed:
+        return None
+    if not all(hasattr(c, "A") and np.shape(c.A)[-1] == width for c in listed):
+        raise EmlError(
+            f"`constraints` must be scipy.optimize.LinearConstraint objects with {width} columns."
+        )
+    matrix = np.vstack([c.A.toarray() if hasattr(c.A, "toarray") else c.A for c in listed])
+    lower, upper = np.concatenate([c.lb for c in listed]), np.concatenate([c.ub for c in listed])
+    if not np.isfinite(matrix).all() or np.isnan([lower, upper]).any():
+        raise EmlError("`constraints` hold NaN or infinite coefficients. Give finite ones.")
+    return Region(matrix.astype(float), lower.astype(float), upper.astype(float))
+
+
+def tighteners(
+    method: str,
+    stages: tuple[Stage, ...],
+    integer: Bools,
+    deadline: float,
+    region: Region | None = None,
+) -> list[Tightener]:
+    if method not in get_args(Method):
+        raise EmlError(f"There is no bounding method {method!r}. Use one of {get_args(Method)}.")
+    if method == "interval":
+        return []
+    found = [lagrangian(stages, _LAGRANGIAN_STEPS if method == "lagrangian" else 0, deadline)]
+    for exact in {"lp": [False], "milp": [False, True]}.get(method, []):
+        found.append(SolverBounds(stages, integer, exact, deadline, region))
+    return found
+
+
+def bound_rows(
+    stages: tuple[Stage, ...], box: Interval, integer: Bools, how: str | Bounds
+) -> list[Interval]:
+    """Bounds for each row of a batch. Rows with the same box share the work."""
+    keys = np.nan_to_num(np.hstack([*box, integer]), nan=np.pi * 1e300)
+    _, first, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    box, integer = box.at(first), integer[first]
+    deadline = time.monotonic() + _AUTO_SECONDS
+    if isinstance(how, Bounds):
+        spans = propagate(stages, box, [lagrangian(stages, 0), how.reused(stages, box, integer)])
+    elif how != "auto":
+        spans = propagate(stages, box, tighteners(how, stages, integer, np.inf))
+    else:
+        spans = propagate(stages, box, tighteners("linear", stages, integer, deadline))
+        if 0 < sum(open_neurons(stages, spans)[1:]) <= _AUTO_LP_NEURONS:
+            spans = propagate(stages, box, tighteners("lp", stages, integer, deadline))
+    return [span.at(position) for span in spans]
+
+
+def open_neurons(stages: Sequence[Stage], spans: Sequence[Interval]) -> list[int]:
+    pairs = zip(stages, spans, strict=False)
+    return [
+        int(undecided(stage, span).sum()) for stage, span in pairs if isinstance(stage, Activation)
+    ]
+
+
+def _same(one: Stage, other: Stage) -> bool:
+    if type(one) is not type(other):
+        return False
+    pairs = ((getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
+    return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in pairs)

@@ -1,0 +1,95 @@
+"""OR-Tools CP-SAT. A handle is a variable's index in the model's proto."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from eml.encoders.fragment import Abilities, Diagram, Fragment, Implies, Relu, Structured, Table
+from eml.errors import EmlError
+from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
+from eml.predictors.arrays import Floats, Ints
+
+
+class CpSatHost(Host):
+    name = "CP-SAT"
+    abilities = Abilities(frozenset({Implies, Relu, Table, Diagram}), integer_only=True)
+
+    def linear(self, expression: Any) -> Linear | None:
+        if not isinstance(expression, cp_model.LinearExpr):
+            return None
+        flat = cp_model.cmh.FlatFloatExpr(expression)
+        if any(variable.model_proto is not self.model.proto for variable in flat.vars):
+            raise self.foreign()
+        return Linear([variable.index for variable in flat.vars], list(flat.coeffs), flat.offset)
+
+    def variable(self, handle: int) -> Any:
+        return self.model.get_int_var_from_proto_index(handle)
+
+    def domains(self, handles: Sequence[int]) -> list[Domain]:
+        ends = (list(self.model.proto.variables[handle].domain) for handle in handles)
+        return [(float(domain[0]), float(domain[-1]), True) for domain in ends]
+
+    def post(self, fragment: Fragment, ports: Sequence[int]) -> Sequence[int]:
+        proto, own = self.model.proto, slice(fragment.n_ports, None)
+        domains = np.column_stack([fragment.lower[own], fragment.upper[own]]).astype(np.int64)
+        index = [*ports, *range(len(proto.variables), len(proto.variables) + len(domains))]
+        for domain in domains.tolist():
+            proto.variables.add().domain.extend(domain)
+        for row in plain_rows(fragment):
+            self._add_row(row, index)
+        for part in fragment.structured:
+            self._add_structured(part, fragment, index)
+        return index
+
+    def _add_row(self, row: Row, index: list[int]) -> Any:
+        constraint = self.model.proto.constraints.add()
+        linear = constraint.linear
+        linear.vars.extend([index[column] for column in row.columns])
+        linear.coeffs.extend([int(coefficient) for coefficient in row.coefficients])
+        if row.lower <= row.upper:  # an empty domain is false, as it should be
+            ends = max(row.lower, cp_model.INT_MIN), min(row.upper, cp_model.INT_MAX)
+            linear.domain.extend([int(end) for end in ends])
+        return constraint
+
+    def _add_structured(self, part: Structured, fragment: Fragment, index: list[int]) -> None:
+        def variables(columns: Ints) -> list[Any]:
+            return [self.variable(index[column]) for column in columns.tolist()]
+
+        match part:
+            case Implies():
+                for column, row in implied_rows(part, fragment):
+                    literal = index[column] if part.when else ~index[column]
+                    self._add_row(row, index).enforcement_literal.append(literal)
+            case Relu():
+                for pair in zip(variables(part.output), variables(part.argument), strict=True):
+                    self.model.add_max_equality(pair[0], [pair[1], 0])
+            case Table():
+                tuples = part.tuples.astype(np.int64).tolist()
+                self.model.add_allowed_assignments(variables(part.columns), tuples)
+            case Diagram():
+                self.model.add_automaton(variables(part.columns), 0, [part.final], part.arcs)
+
+    def values(self, handles: Sequence[int], solver: Any) -> Floats:
+        if solver is None:
+            raise EmlError("A CP-SAT model holds no values. Pass the solver: check(solver).")
+        try:
+            solution = solver.response_proto.solution
+        except RuntimeError:
+            raise self.unsolved() from None
+        if len(solution) <= max(handles, default=-1):
+            raise self.unsolved()
+        return np.array([solution[handle] for handle in handles], float)
+
+    def start(self, handles: Sequence[int], values: Floats) -> None:
+        hint = self.model.proto.solution_hint
+        merged = dict(zip(hint.vars, hint.values, strict=True))
+        merged |= zip(handles, np.round(values).astype(np.int64).tolist(), strict=True)
+        self.model.clear_hints()
+        self.model.proto.solution_hint.vars.extend(list(merged))
+        self.model.proto.solution_hint.values.extend(list(merged.values()))
+
+    def write(self, path: str) -> None:
+        if path.endswith((".mps", ".lp")) or not self.model.export_to_file(path):
+            raise EmlError("CP-SAT writes only its own format. Name the file .pb or .pb.txt.")

@@ -1,0 +1,165 @@
+"""Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …, with one component a family."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core.base.indexed_component import IndexedComponent
+from pyomo.core.expr import (
+    EqualityExpression,
+    InequalityExpression,
+    LinearExpression,
+    MonomialTermExpression,
+    RangedExpression,
+    identify_variables,
+)
+from pyomo.gdp import Disjunction
+from pyomo.repn import generate_standard_repn
+
+from eml.encoders.fragment import Abilities, Fragment, Implies
+from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
+from eml.predictors.arrays import Floats
+
+
+class _NotCopied(list[Any]):
+    """Embeddings refer to one model's variables, so a clone or a pickle starts with none."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _NotCopied, ()
+
+
+class PyomoHost(Host):
+    name = "Pyomo"
+    # Any solver may follow, so these are the loosest defaults among the usual ones.
+    abilities = Abilities(frozenset({Implies}), tolerance=1e-5, bound_tolerance=1e-6)
+
+    def unpack(self, container: Any) -> Any:
+        if not (isinstance(container, IndexedComponent) and container.is_indexed()):
+            return container
+        if container.dim() != 2:
+            return dict(container.items())
+        rows: dict[Any, dict[Any, Any]] = defaultdict(dict)
+        for (row, column), entry in container.items():
+            rows[row][column] = entry
+        return list(rows.values())
+
+    def linear(self, expression: Any) -> Linear | None:
+        if not hasattr(expression, "is_numeric_type") or not expression.is_numeric_type():
+            return None
+        if expression.is_variable_type():
+            return Linear([expression], [1.0], 0.0)
+        # A fixed variable stays a term, so that the embedding can hold it to its value.
+        fixed = [variable for variable in identify_variables(expression) if variable.fixed]
+        for variable in fixed:
+            variable.unfix()
+        try:
+            terms = generate_standard_repn(expression, quadratic=False)
+        finally:
+            for variable in fixed:
+                variable.fixed = True
+        if not terms.is_linear():
+            terms = generate_standard_repn(expression, quadratic=False)
+        if not terms.is_linear():
+            return None
+        return Linear(list(terms.linear_vars), list(terms.linear_coefs), terms.constant)
+
+    def key(self, handle: Any) -> Hashable:
+        return id(handle)
+
+    def domains(self, handles: Sequence[Any]) -> list[Domain]:
+        domains = []
+        for variable in handles:
+            if variable.model() is not self.model.model():
+                raise self.foreign()
+            low, high = (variable.value,) * 2 if variable.fixed else variable.bounds
+            lower, upper = -np.inf if low is None else low, np.inf if high is None else high
+            domains.append((lower, upper, variable.is_integer()))
+        return domains
+
+    def new_block(self) -> Any:
+        names = (f"eml_{number}" for number in count(len(self.embeddings)))
+        block = pyo.Block(concrete=True)
+        self.model.add_component(next(n for n in names if not hasattr(self.model, n)), block)
+        return block
+
+    def post(self, fragment: Fragment, ports: Sequence[Any]) -> Sequence[Any]:
+        with PauseGC():
+            block = self.new_block()
+            columns = [*ports, *_add_variables(block, fragment)]
+            families, rows = defaultdict(list), plain_rows(fragment)
+            for name, size in fragment.row_blocks:
+                families[name] += [_relation(row, columns) for row in islice(rows, size)]
+            for name, relations in families.items():
+                constraint = pyo.Constraint(range(len(relations)), rule=dict(enumerate(relations)))
+                block.add_component(f"{name}_rows", constraint)
+            _add_disjunctions(block, fragment, columns)
+        return columns
+
+    def values(self, handles: Sequence[Any], solver: Any) -> Floats:
+        if any(variable.value is None for variable in handles):
+            raise self.unsolved()
+        return np.array([variable.value for variable in handles], float)
+
+    def start(self, handles: Sequence[Any], values: Floats) -> None:
+        for variable, value in zip(handles, values.tolist(), strict=True):
+            if not variable.fixed:
+                variable.set_value(value, skip_validation=True)
+
+    def write(self, path: str) -> None:
+        self.model.model().write(path, io_options={"symbolic_solver_labels": True})
+
+    @property
+    def embeddings(self) -> list[Any]:
+        return vars(self.model.model()).setdefault("_eml_embeddings", _NotCopied())
+
+
+def _add_variables(block: Any, fragment: Fragment) -> list[Any]:
+    families = defaultdict(list)
+    for name, columns, _ in fragment.column_blocks:
+        families[name] += columns.tolist()
+    variables: list[Any] = [None] * len(fragment.lower)
+    lower, upper = fragment.lower.tolist(), fragment.upper.tolist()
+    kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
+    domains = pyo.Reals, pyo.Integers, pyo.Binary
+    for name, members in families.items():
+        if not members:
+            continue
+        block.add_component(
+            name, family := pyo.Var(range(len(members)), domain=domains[kinds[members[0]]])
+        )
+        for column, variable in zip(members, family.values(), strict=True):
+            if kinds[column] != kinds[members[0]]:
+                variable.domain = domains[kinds[column]]
+            variable.lower, variable.upper = lower[column], upper[column]
+            variables[column] = variable
+    return variables[fragment.n_ports :]
+
+
+def _relation(row: Row, columns: list[Any]) -> Any:
+    terms = zip(row.coefficients, row.columns, strict=True)
+    body = LinearExpression(
+        [columns[j] if a == 1 else MonomialTermExpression((a, columns[j])) for a, j in terms]
+    )
+    if row.lower == row.upper:
+        return EqualityExpression((body, row.upper))
+    if row.lower == -np.inf:
+        return InequalityExpression((body, row.upper), False)
+    if row.upper == np.inf:
+        return InequalityExpression((row.lower, body), False)
+    return RangedExpression((row.lower, body, row.upper), (False, False))
+
+
+def _add_disjunctions(block: Any, fragment: Fragment, columns: list[Any]) -> None:
+    sides: dict[int, list[list[Any]]] = {}
+    for implies in fragment.structured:
+        assert isinstance(implies, Implies)
+        for literal, row in implied_rows(implies, fragment):
+            if literal not in sides:
+                sides[literal] = [[columns[literal] == 0], [columns[literal] == 1]]
+            sides[literal][implies.when].append(_relation(row, columns))
+    if sides:
+        block.either = Disjunction(list(sides), rule=lambda _, literal: sides[literal])

@@ -1,0 +1,166 @@
+"""Encode a predictor's stages one after another, within a budget of error."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from eml.bounds.chain import undecided
+from eml.bounds.interval import Interval
+from eml.bounds.lines import steepest
+from eml.encoders.argmax import argmax
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder
+from eml.encoders.inputs import rescaled
+from eml.encoders.median import weighted_median
+from eml.encoders.one_hot import one_hot
+from eml.encoders.piecewise import piecewise
+from eml.encoders.signal import Signal, Site
+from eml.encoders.trees import Formulation, ensemble
+from eml.predictors import (
+    Activation,
+    Affine,
+    Argmax,
+    Curve,
+    Impute,
+    OneHot,
+    Stage,
+    Trees,
+    WeightedMedian,
+)
+from eml.predictors.arrays import Floats, Ints, weighted_sums
+
+
+class Accuracy(NamedTuple):
+    tolerance: float  # absolute, in the outputs
+    resolution: float  # relative to its range, in a computed value that is then compared
+
+
+class Formulations(NamedTuple):
+    relu: Callable[[Builder, Signal, Site], Signal]
+    trees: Formulation
+
+
+def approximates(stage: Stage, integer_only: bool) -> bool:
+    """Whether encoding this stage adds error."""
+    if isinstance(stage, Activation):
+        return integer_only or bool((stage.curves > Curve.RELU).any())
+    return integer_only and isinstance(stage, Trees | WeightedMedian)
+
+
+def encode(
+    builder: Builder,
+    stages: Sequence[Stage],
+    signal: Signal,
+    spans: Sequence[Interval],
+    formulations: Formulations,
+    accuracy: Accuracy,
+) -> Signal:
+    """The outputs for a batch of inputs, given bounds on each stage's input and on the output."""
+    allowances = _allowances(stages, spans, accuracy, builder.abilities.integer_only)
+    stepwise = False  # whether the signal is constant between the cuts of some trees
+    for position, (stage, allowed) in enumerate(zip(stages, allowances, strict=True)):
+        site = Site(spans[position].flat(), spans[position + 1].flat(), allowed.ravel())
+        match stage:
+            case Affine():
+                if all(isinstance(s, OneHot | Impute) for s in stages[:position]):
+                    signal = _well_scaled(builder, stage, signal, site.before)
+                signal = _affine(builder, stage, signal)
+            case Activation():
+                signal = _activation(builder, stage, signal, spans[position], site, formulations)
+            case Trees():
+                signal = ensemble(builder, stage, signal, site, formulations.trees)
+                stepwise = stage.slopes is None
+            case OneHot():
+                signal = one_hot(builder, stage, signal, site)
+            case Impute():
+                missing = np.flatnonzero(np.isnan(site.before.lower))
+                signal = _with_constants(signal, missing, site)
+            case WeightedMedian():
+                signal = weighted_median(builder, stage, signal, site)
+            case Argmax():
+                signal = argmax(builder, stage, signal, site, votes=stepwise)
+    return signal
+
+
+def _with_constants(signal: Signal, index: Ints, site: Site) -> Signal:
+    return signal.replaced(index, Signal.exact(Forms.constant(site.after.lower[index])))
+
+
+def _well_scaled(builder: Builder, stage: Affine, signal: Signal, span: Interval) -> Signal:
+    """Rescale the inputs that are weighted; one that is only copied must stay as it is."""
+    weighted = ((stage.weights != 0) & (stage.weights != 1)).any(axis=0)
+    return rescaled(builder, signal, span, np.tile(weighted, len(signal.error) // stage.n_inputs))
+
+
+def _affine(builder: Builder, stage: Affine, signal: Signal) -> Signal:
+    offset = signal.forms.offset.reshape(-1, stage.n_inputs)
+    weights = sparse.csr_array(stage.weights)
+    if len(offset) > 1:
+        weights = sparse.kron(sparse.eye_array(len(offset)), weights, "csr")
+    matrix = weights @ signal.forms.matrix(builder.n_columns)
+    error = weighted_sums(signal.error.reshape(offset.shape), np.abs(stage.weights))
+    return Signal(Forms.from_matrix(matrix, stage(offset).ravel()), error.ravel())
+
+
+def _activation(
+    builder: Builder,
+    stage: Activation,
+    signal: Signal,
+    before: Interval,
+    site: Site,
+    formulations: Formulations,
+) -> Signal:
+    """Neurons that the bounds decide cost nothing: they pass their input on, or are constant."""
+    curves, open_ = np.tile(stage.curves, len(before.lower)), undecided(stage, before).ravel()
+    output = _with_constants(signal, np.flatnonzero(site.after.lower == site.after.upper), site)
+    for curve, _ in stage.groups():
+        neurons = np.flatnonzero(open_ & (curves == curve))
+        if not len(neurons):
+            continue
+        part = Site(site.before.at(neurons), site.after.at(neurons), site.allowed[neurons])
+        if curve == Curve.RELU:
+            output = output.replaced(neurons, formulations.relu(builder, signal[neurons], part))
+        else:
+            output = output.replaced(neurons, piecewise(builder, curve, signal[neurons], part))
+    return output
+
+
+def _allowances(
+    stages: Sequence[Stage], spans: Sequence[Interval], accuracy: Accuracy, integer_only: bool
+) -> list[Floats]:
+    """Share the tolerance out, from the outputs backward, by how much each error is amplified."""
+    allowed = np.full(spans[-1].lower.shape, accuracy.tolerance)
+    allowances: list[Floats] = []
+    claims = [approximates(stage, integer_only) for stage in stages]
+    for position, stage in reversed(list(enumerate(stages))):
+        own = allowed / max(sum(claims[: position + 1]), 1)
+        allowances.insert(0, own)
+        before = spans[position]
+        if not any(claims[:position]):
+            allowed = np.full(before.lower.shape, accuracy.tolerance)
+        elif isinstance(stage, Trees | Argmax | OneHot):
+            # These compare their inputs, whose error widens the margins. Votes cost little to keep.
+            votes = any(isinstance(earlier, Trees) for earlier in stages[:position])
+            width = np.where(before.width > 0, before.width, before.width.max() or 1.0)
+            allowed = accuracy.resolution * width / (100 if votes else 1)
+        else:
+            allowed = _before(stage, before, allowed - own if claims[position] else allowed)
+    return allowances
+
+
+def _before(stage: Stage, span: Interval, allowed: Floats) -> Floats:
+    """The error in a stage's inputs that keeps the error in its outputs within `allowed`."""
+    gain = np.ones(span.lower.shape)
+    if isinstance(stage, Affine):
+        varying = (span.lower < span.upper).any(axis=0)
+        size = np.abs(stage.weights) * varying
+        demand = size * (size > 0).sum(axis=1, keepdims=True) / allowed.min(axis=0)[:, None]
+        return gain / np.maximum(demand.max(axis=0), 1e-6 / allowed.min())
+    if isinstance(stage, Activation):
+        for curve, neurons in stage.groups():
+            part = Interval(span.lower[:, neurons], span.upper[:, neurons])
+            gain[:, neurons] = steepest(curve, part)
+        return allowed / np.fmax(gain, 1e-6)
+    return allowed * gain

@@ -1,0 +1,219 @@
+"""A piece of an optimisation model that belongs to no solver, and the builder that grows it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.errors import EmlError
+from eml.predictors.arrays import Bools, Floats, Ints
+
+Recipe = Callable[[Floats], ArrayLike]  # from the values of earlier columns to those of new ones
+
+
+class UnboundedError(EmlError):
+    """A formulation needs a finite bound that an input lacks."""
+
+
+class PrecisionError(EmlError):
+    """The accuracy asked for needs more segments or larger integers than a solver can take."""
+
+
+class Rows(NamedTuple):
+    """lower <= forms <= upper, for forms with no offset."""
+
+    name: str
+    forms: Forms
+    lower: Floats
+    upper: Floats
+
+
+class Implies(NamedTuple):
+    """Row i holds wherever binary column literal[i] equals `when`."""
+
+    literal: Ints
+    when: bool
+    rows: Rows
+
+
+class Relu(NamedTuple):
+    """output = max(argument, 0), column by column."""
+
+    argument: Ints
+    output: Ints
+
+
+class Table(NamedTuple):
+    """The columns take the values of one of the tuples."""
+
+    columns: Ints
+    tuples: Floats
+
+
+class Diagram(NamedTuple):
+    """The columns spell a path from state 0 to `final` along (state, value, next state) arcs."""
+
+    columns: Ints
+    arcs: list[tuple[int, int, int]]
+    final: int
+
+
+class IfThenElse(NamedTuple):
+    """Each output equals a nested conditional, which starts at its root.
+
+    Node i picks branches[i, 1] if binary condition[i] is set, else branches[i, 0]. A branch is a
+    later node, or ~j for constants[j].
+    """
+
+    outputs: Ints
+    roots: Ints
+    condition: Ints
+    branches: Ints
+    constants: Floats
+
+
+Structured = Implies | Relu | Table | Diagram | IfThenElse
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a host takes natively, and in what arithmetic."""
+
+    native: frozenset[type] = frozenset()
+    tolerance: float = 0.0  # the larger of its feasibility and integrality tolerances
+    integer_only: bool = False
+    bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
+
+
+@dataclass(frozen=True, eq=False)
+class Fragment:
+    """Columns, rows and structured constraints. The first columns are the user's own variables."""
+
+    n_ports: int
+    lower: Floats
+    upper: Floats
+    integer: Bools
+    matrix: sparse.csr_array
+    row_lower: Floats
+    row_upper: Floats
+    structured: list[Structured]
+    column_blocks: list[tuple[str, Ints, Recipe]]
+    row_blocks: list[tuple[str, int]]
+
+    @property
+    def binary(self) -> Bools:
+        return self.integer & (self.lower >= 0) & (self.upper <= 1)
+
+    def complete(self, port_values: Floats) -> Floats:
+        """The value of every column at the given values of the user's variables."""
+        values = np.zeros(len(self.lower))
+        values[: self.n_ports] = port_values
+        for _, columns, recipe in self.column_blocks:
+            found = np.where(self.integer[columns], np.round(recipe(values)), recipe(values))
+            values[columns] = np.clip(found, self.lower[columns], self.upper[columns])
+        return values
+
+
+class Builder:
+    """Collects whole arrays of columns and rows."""
+
+    def __init__(
+        self, abilities: Abilities, ports: Interval, integer: Bools, precision: float
+    ) -> None:
+        self.abilities = abilities
+        self.precision = precision  # of the source model's arithmetic
+        self.n_ports = len(integer)
+        self.lower, self.upper, self.integer = ports.lower, ports.upper, integer
+        self.structured: list[Structured] = []
+        self._columns: list[tuple[str, Ints, Recipe]] = []
+        self._rows: list[Rows] = []
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.lower)
+
+    def columns(self, name: str, span: Interval, start: Recipe, integer: bool = False) -> Ints:
+        """New columns; `start` tells their values in a warm start."""
+        integer = integer or self.abilities.integer_only
+        lower, upper = (np.floor(span.lower), np.ceil(span.upper)) if integer else span
+        columns = self.n_columns + np.arange(len(lower))
+        self.lower, self.upper = np.append(self.lower, lower), np.append(self.upper, upper)
+        self.integer = np.append(self.integer, np.full(len(lower), integer))
+        self._columns.append((name, columns, start))
+        return columns
+
+    def shares(self, name: str, count: int, start: Recipe, binary: bool = True) -> Ints:
+        """New columns from 0 to 1."""
+        return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
+
+    def rows(
+        self,
+        name: str,
+        forms: Forms,
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
+        only_if: Ints | None = None,
+        unless: Ints | None = None,
+    ) -> None:
+        """Require lower <= forms <= upper, always or depending on one binary a row."""
+        low, high = np.subtract(lower, forms.offset), np.subtract(upper, forms.offset)
+        if self.abilities.integer_only:
+            low, high = np.ceil(low), np.floor(high)
+        rows = Rows(name, forms - forms.offset, low, high)
+        if not len(forms):
+            return
+        if only_if is not None:
+            self.structured.append(Implies(only_if, True, rows))
+        elif unless is not None:
+            self.structured.append(Implies(unless, False, rows))
+        else:
+            self._rows.append(rows)
+
+    def range_of(self, forms: Forms) -> Interval:
+        """What the columns' own bounds say about some forms."""
+        rising = forms.coefficient > 0
+        lower, upper = self.lower[forms.column], self.upper[forms.column]
+        least = forms.totals(forms.coefficient * np.where(rising, lower, upper))
+        most = forms.totals(forms.coefficient * np.where(rising, upper, lower))
+        return Interval(least + forms.offset, most + forms.offset)
+
+    def finish(self) -> Fragment:
+        if self.abilities.integer_only:
+            self._check_overflow()
+        blocks = [Rows("", Forms.constant([]), np.zeros(0), np.zeros(0)), *self._rows]
+        firsts = np.cumsum([0, *(len(rows.forms) for rows in blocks)])
+        forms = Forms(
+            np.concatenate([rows.forms.row + firsts[i] for i, rows in enumerate(blocks)]),
+            np.concatenate([rows.forms.column for rows in blocks]),
+            np.concatenate([rows.forms.coefficient for rows in blocks]),
+            np.zeros(firsts[-1]),
+        )
+        return Fragment(
+            self.n_ports,
+            self.lower,
+            self.upper,
+            self.integer,
+            forms.matrix(self.n_columns),
+            np.concatenate([rows.lower for rows in blocks]),
+            np.concatenate([rows.upper for rows in blocks]),
+            self.structured,
+            self._columns,
+            [(rows.name, len(rows.forms)) for rows in self._rows],
+        )
+
+    def _check_overflow(self) -> None:
+        """Whole numbers are exact in float64 up to 2**53, well inside the solver's 64 bits."""
+        size = np.maximum(Interval(self.lower, self.upper).magnitude, 1)
+        implied = [part.rows for part in self.structured if isinstance(part, Implies)]
+        for rows in (*self._rows, *implied):
+            forms = rows.forms
+            if forms.totals(np.abs(forms.coefficient) * size[forms.column]).max() > 2.0**53:
+                raise PrecisionError(
+                    "Fixed-point arithmetic at this accuracy would overflow the solver's integers. "
+                    "Raise `tolerance`, narrow the inputs' bounds, or use a MILP solver."
+                )

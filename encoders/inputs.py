@@ -1,0 +1,68 @@
+"""Bring the user's expressions into the shape that formulations work best with."""
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, Table
+from eml.encoders.signal import Signal, grid_steps, in_steps, power_below, row_scale
+from eml.predictors.arrays import Bools, Floats
+
+_MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
+
+
+def single_columns(builder: Builder, forms: Forms) -> Forms:
+    """Fixed variables become constants, and a sum of variables gets a column of its own."""
+    fixed = (builder.lower == builder.upper)[forms.column]
+    offset = forms.offset + forms.totals(
+        forms.coefficient * np.where(fixed, builder.lower[forms.column], 0)
+    )
+    free = Forms(forms.row, forms.column, np.where(fixed, 0, forms.coefficient), offset)
+    forms = Forms.from_matrix(free.matrix(builder.n_columns), offset)
+    sums = np.flatnonzero(forms.term_counts() > 1)
+    step = grid_steps(builder, forms[sums])
+    if builder.abilities.integer_only:
+        sums, step = sums[step > 0], step[step > 0]
+    elif builder.abilities.tolerance:
+        step[builder.range_of(forms[sums]).width > _MOST_STEPS * step] = 0
+    for whole in (True, False):
+        index, steps = sums[(step > 0) == whole], step[(step > 0) == whole]
+        if len(index):
+            total = in_steps(forms[index], steps)
+            span = builder.range_of(total)
+            reach = span if whole else span.rounded_outward(span.magnitude)
+            own = Forms.of(builder.columns("input", reach, total.at, whole))
+            builder.rows("input", (own - total) * (1 if whole else row_scale(span.width)), 0, 0)
+            forms = forms.replaced(index, own * steps + forms.offset[index] if whole else own)
+    return forms
+
+
+def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
+    """Let a multiple of one whole-numbered column take only the allowed values."""
+    steps = (allowed - form.offset) / form.coefficient
+    steps = np.unique(np.round(steps[np.abs(steps - np.round(steps)) < 1e-9]))
+    if len(steps) == steps[-1] - steps[0] + 1:
+        builder.rows("known_category", Forms.of(form.column), steps[0], steps[-1])
+    else:
+        builder.structured.append(Table(form.column, steps[:, None]))
+
+
+def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) -> Signal:
+    """Give very wide or narrow inputs a column from 0 to about 1.
+
+    Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero.
+    """
+    width = span.width
+    usual = (width >= 2**-6) & (width <= 2**14)
+    extreme = np.flatnonzero(wanted & np.isfinite(width) & (width > 0) & ~usual)
+    if not (builder.abilities.tolerance and len(extreme)):
+        return signal
+    lower, goal = span.lower[extreme], power_below(width[extreme])
+    scaled = signal.forms[extreme]
+    # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
+    for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
+        share, given = Interval(0 * unit, width[extreme] / unit), (scaled - lower) * (1 / unit)
+        columns = builder.columns(name, share, given.at)
+        builder.rows(name, given - Forms.of(columns), 0, 0)
+        scaled = Forms.of(columns) * unit + lower
+    return signal.replaced(extreme, Signal(scaled, signal.error[extreme]))

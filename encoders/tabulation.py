@@ -1,0 +1,84 @@
+"""A model with few discrete free inputs is a table: one tuple for each of their combinations."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, Table
+from eml.encoders.signal import Signal, quantize
+from eml.errors import EmlError
+from eml.predictors.arrays import Floats, Ints
+
+
+def combinations(builder: Builder, inputs: Forms, width: int) -> Floats:
+    """How many combinations of values each row's free inputs have; infinite if not discrete."""
+    row, column = _free_columns(builder, inputs, width)
+    sizes = np.where(builder.integer[column], (builder.upper - builder.lower + 1)[column], np.inf)
+    counts = np.ones(len(inputs) // width)
+    with np.errstate(over="ignore"):
+        np.multiply.at(counts, row, sizes)
+    return counts
+
+
+def tabulate(
+    builder: Builder,
+    inputs: Forms,
+    width: int,
+    predict: Callable[[Ints, Floats], Floats],
+    allowed: float,
+) -> tuple[Signal, Interval]:
+    """The outputs and their bounds. `predict` takes the row of each point, and the points."""
+    n_rows = len(inputs) // width
+    row, column = _free_columns(builder, inputs, width)
+    columns = np.split(column, np.searchsorted(row, np.arange(1, n_rows)))
+    mesh = cache(_mesh)
+    grids = [mesh(tuple(builder.lower[own]), tuple(builder.upper[own])) for own in columns]
+    counts = np.array([len(grid) for grid in grids])
+    starts = np.cumsum(counts) - counts
+
+    points = np.repeat(inputs.offset.reshape(n_rows, width), counts, axis=0)
+    for entry, j, coefficient in zip(inputs.row, inputs.column, inputs.coefficient, strict=True):
+        i, feature = divmod(entry, width)
+        values = grids[i][:, np.searchsorted(columns[i], j)]
+        points[starts[i] : starts[i] + counts[i], feature] += coefficient * values
+    outputs = predict(np.repeat(np.arange(n_rows), counts), points)
+    if not np.isfinite(outputs).all():
+        bad = points[np.flatnonzero(~np.isfinite(outputs).all(axis=1))[0]]
+        raise EmlError(
+            f"The model has no finite prediction at {bad.tolist()}. "
+            "Fill in missing inputs, or narrow the bounds."
+        )
+
+    levels, unit = quantize(builder, outputs, allowed)
+    span = Interval(np.minimum.reduceat(levels, starts), np.maximum.reduceat(levels, starts))
+
+    def looked_up(at: Floats) -> Floats:
+        found = [
+            np.abs(grid - at[own]).sum(axis=1).argmin()
+            for grid, own in zip(grids, columns, strict=True)
+        ]
+        return levels[starts + found].ravel()
+
+    output = builder.columns("tabulated", span.flat(), looked_up).reshape(n_rows, -1)
+    for i, own_levels in enumerate(np.split(levels, starts[1:])):
+        if counts[i] > 1:
+            tuples = np.hstack([grids[i], own_levels])
+            builder.structured.append(Table(np.append(columns[i], output[i]), tuples))
+    error = np.maximum.reduceat(np.abs(levels * unit - outputs), starts).ravel()
+    exact = Interval(np.minimum.reduceat(outputs, starts), np.maximum.reduceat(outputs, starts))
+    return Signal(Forms.of(output.ravel()) * unit, error), exact
+
+
+def _free_columns(builder: Builder, inputs: Forms, width: int) -> tuple[Ints, Ints]:
+    """Distinct (row, column) pairs, in order."""
+    stride = builder.n_columns + 1
+    return np.divmod(np.unique(inputs.row // width * stride + inputs.column), stride)
+
+
+def _mesh(lower: tuple[float, ...], upper: tuple[float, ...]) -> Floats:
+    shape = [int(high - low) + 1 for low, high in zip(lower, upper, strict=True)]
+    steps = np.indices(shape).reshape(len(shape), int(np.prod(shape)))
+    return steps.T + np.array(lower, float)

@@ -1,0 +1,80 @@
+"""Reachable leaves as conjunctions of cuts: what every tree formulation starts from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.bounds.leaves import Forest
+from eml.encoders.cuts import Cuts
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder
+from eml.predictors.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves:
+    """Condition i says that leaf[i] lies right of cut[i], or left of it.
+
+    A leaf keeps only its tightest condition on each side of each value. Conditions are in order
+    of leaf, and leaves in order of tree.
+    """
+
+    forest: Forest
+    cuts: Cuts
+    levels: Floats  # (leaves, outputs), zero at each tree's lowest leaf
+    leaf: Ints
+    cut: Ints
+    right: Bools
+
+    @classmethod
+    def of(cls, forest: Forest, cuts: Cuts, levels: Floats) -> "Leaves":
+        leaf, parent = forest.paths()
+        cut, right, n_cuts = cuts.asked[parent >> 1], (parent & 1) == 1, max(len(cuts.entry), 1)
+        # Sorted so, a leaf's conditions on one side of one value are neighbours, tightest first.
+        key = np.sort((2 * leaf + right) * n_cuts + np.where(right, n_cuts - 1 - cut, cut))
+        side, rank = np.divmod(key, n_cuts)
+        right = (side & 1) == 1
+        cut = np.where(right, n_cuts - 1 - rank, rank)
+        kept = (np.diff(side, prepend=-1) != 0) | (np.diff(cuts.entry[cut], prepend=-1) != 0)
+        return cls(forest, cuts, levels, side[kept] >> 1, cut[kept], right[kept])
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    @property
+    def tree(self) -> Ints:
+        return self.forest.leaf_tree
+
+    @property
+    def n_trees(self) -> int:
+        return int(self.tree[-1]) + 1
+
+    def holds(self, cut: Ints, right: Bools) -> Forms:
+        """1 where a value is on the given side of a cut, else 0."""
+        return Forms.of(self.cuts.binary[cut]) * (2.0 * right - 1) + (1.0 - right)
+
+    def reached(self, values: Floats) -> Floats:
+        """1 for the leaves that the cuts' values select."""
+        broken = values[self.cuts.binary[self.cut]] != self.right
+        return 1.0 * (np.bincount(self.leaf, broken, len(self)) == 0)
+
+    def weighted(self, weights: Forms) -> Forms:
+        """For each tree and output, the sum of its leaves' levels times their weights."""
+        leaf, output = np.nonzero(self.levels)
+        k = self.levels.shape[1]
+        terms = weights[leaf] * self.levels[leaf, output]
+        return terms.summed(self.tree[leaf] * k + output, self.n_trees * k)
+
+    def level_columns(self, builder: Builder) -> tuple[Ints, Forms]:
+        """A column for each tree and output that varies (else -1), and the same as forms."""
+        first = self.forest.first_leaves
+        highest = np.maximum.reduceat(self.levels, first)
+        varies = highest > 0
+        columns = np.full(highest.shape, -1)
+        columns[varies] = builder.columns(
+            "tree",
+            Interval(np.zeros(varies.sum()), highest[varies]),
+            lambda at: np.add.reduceat(self.levels * self.reached(at)[:, None], first)[varies],
+        )
+        return columns, Forms.of(columns[varies]).summed(np.flatnonzero(varies), varies.size)

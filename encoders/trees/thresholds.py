@@ -1,0 +1,36 @@
+"""Shared thresholds: continuous leaf weights that the threshold binaries force to 0 or 1.
+
+In each tree the weights add up to 1. For each of its cuts, the leaves wholly right of the cut weigh
+at most z, and those wholly left of it at most 1 - z. Counting every such leaf of the tree, not only
+those below one node, gives a tighter relaxation with fewer rows.
+"""
+
+import numpy as np
+
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder
+from eml.encoders.trees.leaves import Leaves
+from eml.predictors.arrays import Ints, spans
+
+
+def thresholds(builder: Builder, leaves: Leaves) -> Forms:
+    binary = not builder.abilities.tolerance  # solvers with no LP reason on Booleans
+    return leaves.weighted(Forms.of(leaf_weights(builder, leaves, binary)))
+
+
+def leaf_weights(builder: Builder, leaves: Leaves, binary: bool) -> Ints:
+    weight = builder.shares("leaf", len(leaves), leaves.reached, binary)
+    builder.rows("one_leaf", Forms.of(weight).summed(leaves.tree, leaves.n_trees), 1, 1)
+    entry, n_cuts = leaves.cuts.entry, max(len(leaves.cuts.entry), 1)
+    block = (2 * leaves.tree[leaves.leaf] + leaves.right) * n_cuts
+    keys, own = np.unique(block + leaves.cut, return_inverse=True)
+    # A leaf right of a cut is right of all lower cuts on that value too, and so on the left.
+    lowest = np.searchsorted(keys, block + np.searchsorted(entry, entry)[leaves.cut])
+    beyond = np.searchsorted(keys, block + np.searchsorted(entry, entry, "right")[leaves.cut])
+    first = np.where(leaves.right, lowest, own)
+    counts = np.where(leaves.right, own + 1, beyond) - first
+    row, column = spans(first, counts), np.repeat(weight[leaves.leaf], counts)
+    behind = Forms(row, column, np.ones(len(row)), np.zeros(len(keys)))
+    side, cut = np.divmod(keys, n_cuts)
+    builder.rows("leaves_behind_cut", behind - leaves.holds(cut, (side & 1) == 1), upper=0)
+    return weight
