@@ -103,8 +103,9 @@ _FORMULAS: tuple[Formula, ...] = (
     lambda x: x.curved(Curve.EXP) - (-x).curved(Curve.EXP),
     lambda x: x.curved(Curve.LOG) - (-x + 1.0).curved(Curve.LOG),
 )
-_SIZES = np.concatenate([np.geomspace(1e-9, 1e12, 43), np.linspace(0.13, 19.7, 24)])
-SAMPLE_POINTS = np.sort(np.concatenate([-_SIZES, _SIZES]))
+_MARKERS = [*range(25), 99, 100, 999, 9999]  # values that functions often single out
+_SIZES = np.concatenate([np.geomspace(1e-9, 1e12, 43), np.linspace(0.13, 19.7, 24), _MARKERS])
+SAMPLE_POINTS = np.unique(np.concatenate([-_SIZES, _SIZES]))
 
 
 def recognise(values: Floats) -> Formula | None:

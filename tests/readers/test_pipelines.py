@@ -142,6 +142,15 @@ def test_other_steps_fix_only_the_columns_they_touch(final):
     assert_same(predictor, model, X)
 
 
+@FINALS
+@pytest.mark.parametrize("function", [np.nan_to_num, lambda X: np.where(X == -1, 5, X)])
+def test_functions_that_single_out_a_value_are_not_taken_for_the_identity(function, final):
+    X, y = numbers()
+    X[:40, 0] = np.nan if function is np.nan_to_num else -1
+    model = make_pipeline(pre.FunctionTransformer(function), final).fit(X, y)
+    assert_same(eml.read(model), model, X)
+
+
 def test_a_step_that_misleads_is_named():
     X, y = numbers()
     model = make_pipeline(pre.MinMaxScaler(), pre.StandardScaler(), Ridge()).fit(X, y)

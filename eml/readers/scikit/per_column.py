@@ -137,6 +137,8 @@ def _function(step: Any, frame: Frame) -> Frame | None:
         return None
     if not np.allclose(alone, values[-9:-7], rtol=1e-12, atol=0, equal_nan=True):
         return None  # rows affect each other
+    if _fills_gaps(step, width):
+        return None
     columns = {SAMPLE_POINTS[order[:, i]].tobytes(): i for i in range(width)}
     copies = [columns.get(column.tobytes()) for column in shuffled.T]
     if None not in copies:
@@ -150,8 +152,6 @@ def _function(step: Any, frame: Frame) -> Frame | None:
 
 
 def _curves(step: Any, frame: Frame, values: Floats) -> Frame | None:
-    if _fills_gaps(step, values.shape[1]):
-        return None
     run = opaque(step, frame, values.shape[1], per_column=True)
     formulas = {key: recognise(np.frombuffer(key)) for key in {v.tobytes() for v in values.T}}
     each = [formulas[column.tobytes()] for column in values.T]
