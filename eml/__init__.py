@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from eml.embedding.optimize import optimize
     from eml.embedding.solve import solve
     from eml.embedding.tighten import tighten
+    from eml.embedding.trust import TrustRegion
     from eml.readers import read
 
-__all__ = ["EmlError", "embed", "optimize", "read", "solve", "tighten"]
+__all__ = ["EmlError", "TrustRegion", "embed", "optimize", "read", "solve", "tighten"]
 
 # Loaded on first use, so that `import eml` and `eml --help` wait for nothing.
 _HOMES = {
+    "TrustRegion": "eml.embedding.trust",
     "embed": "eml.embedding.embed",
     "optimize": "eml.embedding.optimize",
     "read": "eml.readers",

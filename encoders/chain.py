@@ -40,6 +40,7 @@ class Accuracy(NamedTuple):
 class Formulations(NamedTuple):
     relu: Callable[[Builder, Signal, Site], Signal]
     trees: Formulation
+    curve: Callable[[Builder, Curve, Signal, Site], Signal] = piecewise
 
 
 def approximates(stage: Stage, integer_only: bool) -> bool:
@@ -123,7 +124,9 @@ def _activation(
         if curve == Curve.RELU:
             output = output.replaced(neurons, formulations.relu(builder, signal[neurons], part))
         else:
-            output = output.replaced(neurons, piecewise(builder, curve, signal[neurons], part))
+            output = output.replaced(
+                neurons, formulations.curve(builder, curve, signal[neurons], part)
+            )
     return output
 
 

@@ -77,7 +77,19 @@ class IfThenElse(NamedTuple):
     constants: Floats
 
 
-Structured = Implies | Relu | Table | Diagram | IfThenElse
+class Layer(NamedTuple):
+    """outputs = curve(weights @ inputs + bias), by one of the host's own methods."""
+
+    method: str
+    curve: str
+    inputs: Ints
+    weights: Floats
+    bias: Floats
+    span: Interval  # of the curve's arguments
+    outputs: Ints
+
+
+Structured = Implies | Relu | Table | Diagram | IfThenElse | Layer
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,23 @@ def single_columns(builder: Builder, forms: Forms) -> Forms:
     return forms
 
 
+def narrow(builder: Builder, forms: Forms, box: Interval) -> None:
+    """Keep inputs that are multiples of one column within a box, where they can be."""
+    terms = np.flatnonzero(forms.term_counts()[forms.row] == 1)
+    row, column = forms.row[terms], forms.column[terms]
+    ends = np.sort(
+        [(end[row] - forms.offset[row]) / forms.coefficient[terms] for end in box], axis=0
+    )
+    whole = np.ceil(ends[0] - 1e-9), np.floor(ends[1] + 1e-9)
+    lower, upper = builder.lower.copy(), builder.upper.copy()
+    np.maximum.at(lower, column, np.where(builder.integer[column], whole[0], ends[0]))
+    np.minimum.at(upper, column, np.where(builder.integer[column], whole[1], ends[1]))
+    moved = np.flatnonzero(((lower > builder.lower) | (upper < builder.upper)) & (lower <= upper))
+    builder.lower, builder.upper = builder.lower.copy(), builder.upper.copy()
+    builder.lower[moved], builder.upper[moved] = lower[moved], upper[moved]
+    builder.rows("trusted_box", Forms.of(moved), lower[moved], upper[moved])
+
+
 def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
     """Let a multiple of one whole-numbered column take only the allowed values."""
     steps = (allowed - form.offset) / form.coefficient

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from eml.encoders import relu
+from eml.encoders import delegated, relu
 from eml.encoders.chain import Formulations
-from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Relu
+from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Layer, Relu
+from eml.encoders.piecewise import piecewise
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
 from eml.encoders.trees.paths import paths, rules
@@ -20,6 +21,9 @@ RELU = {
     "indicator": (relu.indicator, Implies),
     "max": (relu.native, Relu),
     "ite": (relu.native, IfThenElse),
+    "omlt-bigm": (delegated.relu("bigm"), Layer),
+    "omlt-partition": (delegated.relu("partition"), Layer),
+    "omlt-complementarity": (delegated.relu("complementarity"), Layer),
 }
 TREES = {
     "thresholds": (thresholds, None),
@@ -29,6 +33,7 @@ TREES = {
     "diagram": (diagram, Diagram),
     "ite": (nested, IfThenElse),
 }
+CURVES = {"piecewise": (piecewise, None), "omlt-smooth": (delegated.smooth, Layer)}
 DEFAULTS = {
     "CP-SAT": ("indicator", "table"),
     "z3": ("indicator", "ite"),
@@ -40,20 +45,21 @@ MILP_DEFAULTS = "bigm", "thresholds"
 class Choice:
     relu: str
     trees: str
+    curve: str
     abilities: Abilities
     tabulate: bool | None  # always, never, or where it pays
 
     @property
     def formulations(self) -> Formulations:
-        return Formulations(RELU[self.relu][0], TREES[self.trees][0])
+        return Formulations(RELU[self.relu][0], TREES[self.trees][0], CURVES[self.curve][0])
 
 
 def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
-    """`encoding` is a name, or one name for ReLUs and one for trees."""
+    """`encoding` is a name, or several: one each for ReLUs, trees and smooth curves."""
     names = [encoding] if isinstance(encoding, str) else list(encoding)
     offered = available(host)
     for name in names:
-        if name not in ("auto", "tabulate", *RELU, *TREES):
+        if name not in ("auto", "tabulate", *RELU, *TREES, *CURVES):
             raise EmlError(f"There is no encoding {name!r}. Use one of: {', '.join(offered)}.")
         if name not in offered:
             raise UnsupportedError(
@@ -62,15 +68,16 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
     defaults = DEFAULTS.get(host.name, MILP_DEFAULTS)
     for_relu = next((name for name in names if name in RELU), defaults[0])
     for_trees = next((name for name in names if name in TREES), defaults[1])
+    for_curves = next((name for name in names if name in CURVES), "piecewise")
     abilities = host.abilities
     if abilities.tolerance and "indicator" not in names:
         # With bounds in hand, a MILP solver does better on big-M rows than on indicators.
         abilities = replace(abilities, native=abilities.native - {Implies})
     tabulate = True if "tabulate" in names else None if "auto" in names else False
-    return Choice(for_relu, for_trees, abilities, tabulate)
+    return Choice(for_relu, for_trees, for_curves, abilities, tabulate)
 
 
 def available(host: Host) -> list[str]:
-    needs = {name: needed for name, (_, needed) in (*RELU.items(), *TREES.items())}
+    needs = {name: needed for name, (_, needed) in (*RELU.items(), *TREES.items(), *CURVES.items())}
     native = (None, *host.abilities.native)
     return ["auto", "tabulate", *(name for name, needed in needs.items() if needed in native)]

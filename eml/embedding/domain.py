@@ -7,9 +7,10 @@ import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.embedding.inputs import Inputs
+from eml.embedding.trust import Trusted
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.inputs import restrict, single_columns
+from eml.encoders.inputs import narrow, restrict, single_columns
 from eml.encoders.signal import grid_steps
 from eml.errors import EmlError
 from eml.predictors import Feature, Predictor, Stage, evaluate
@@ -28,9 +29,13 @@ class Domain:
         return self.integer.shape[1]
 
     @classmethod
-    def of(cls, builder: Builder, predictor: Predictor, inputs: Inputs) -> "Domain":
+    def of(
+        cls, builder: Builder, predictor: Predictor, inputs: Inputs, trust: Trusted | None
+    ) -> "Domain":
         shape = inputs.entries.shape
         forms = single_columns(builder, inputs.forms)
+        if trust:
+            narrow(builder, forms, Interval(*np.tile(trust.box(shape[1]), shape[0])))
         free = (forms.term_counts() > 0).reshape(shape)
         step = grid_steps(builder, forms)
         whole = ((step > 0) & (step % 1 == 0) & (forms.offset % 1 == 0)).reshape(shape)
@@ -61,6 +66,8 @@ class Domain:
         box = Interval(*(np.where(varies, np.pad(end, extra), x) for end in (lower, upper)))
         opaque = list(predictor.prelude.columns) if predictor.prelude else []
         integer = np.where(varies, np.pad(whole, extra), x % 1 == 0)
+        if trust:
+            trust.impose(builder, placed, box)
         return cls(placed, box, integer, free[:, opaque].any(axis=1))
 
     def predicting(

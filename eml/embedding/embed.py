@@ -7,9 +7,10 @@ import numpy as np
 
 from eml.embedding.choice import choose
 from eml.embedding.embedding import Embedding
-from eml.embedding.formulation import Formulator
+from eml.embedding.formulation import Formulator, Request
 from eml.embedding.inputs import Inputs, shape_of_a_row
 from eml.embedding.tighten import Bounds
+from eml.embedding.trust import Trusted
 from eml.encoders.fragment import UnboundedError
 from eml.errors import EmlError
 from eml.hosts import host_for
@@ -27,14 +28,16 @@ def embed(
     *,
     tolerance: float | None = None,
     bounds: str | Bounds = "auto",
+    trust: Any = None,
 ) -> Embedding:
     """Add variables to `host` that equal the model's prediction at `inputs`.
 
     `host` is a Pyomo block, a `highspy.Highs`, a CP-SAT `CpModel`, a z3 solver, or a PySCIPOpt or
     gurobipy model. `inputs` is one row or a batch of rows (a list, array, dict or DataFrame) of
     variables, linear expressions and constants. `tolerance` limits the absolute error where the
-    encoding must approximate. `bounds` is a method of `eml.tighten`, or its result.
-    A refusal leaves `host` as it was.
+    encoding must approximate. `bounds` is a method of `eml.tighten`, or its result. `trust` is a
+    `TrustRegion`, or training data to stay within the convex hull of. A refusal leaves `host` as
+    it was.
     """
     if tolerance is not None and not 0 < tolerance < np.inf:
         raise EmlError(f"`tolerance` must be a positive number, not {tolerance!r}.")
@@ -42,12 +45,14 @@ def embed(
     predictor = read(model, shape_of_a_row(target, inputs))
     choice = choose(target, encoding)
     given = Inputs.read(target, predictor, inputs)
+    trusted = None if trust is None else Trusted(trust, predictor)
+    request = Request(predictor, output, given, choice, bounds, trusted)
     try:
-        formulation = Formulator(predictor, output, given, choice, bounds).formulate(tolerance)
+        formulation = Formulator(request).formulate(tolerance)
     except UnboundedError as error:
         raise _naming_unbounded(target, predictor, given, error) from None
     columns = target.post(formulation.fragment, given.ports)
-    embedding = Embedding(target, predictor, output, given, choice, formulation, columns)
+    embedding = Embedding(target, request, formulation, columns)
     target.embeddings.append(embedding)
     return embedding
 

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from scipy.sparse.linalg import lsqr
 
 from eml.bounds.interval import Interval
-from eml.embedding.choice import Choice
-from eml.embedding.formulation import Formulation
+from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs, arrange
 from eml.embedding.summary import Summary
+from eml.embedding.trust import Trusted
 from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host
-from eml.predictors import Output, Predictor, evaluate
+from eml.predictors import evaluate
 from eml.predictors.arrays import Floats
 from eml.predictors.predictor import Table
 
@@ -33,13 +33,17 @@ class Report:
     inputs: Table
     claimed: Floats
     predicted: Floats
+    distance: float | None = None  # from the data, as a share of its range; 0 inside
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
         verdict = "agrees with" if self.ok else "DIFFERS from"
-        return f"<Report: the solution {verdict} the model; largest error {self.error:.3g}>"
+        place = (
+            "" if self.distance is None else f"; {self.distance:.1%} of its range outside the data"
+        )
+        return f"<Report: the solution {verdict} the model; largest error {self.error:.3g}{place}>"
 
 
 class Embedding:
@@ -51,24 +55,17 @@ class Embedding:
     """
 
     def __init__(
-        self,
-        host: Host,
-        predictor: Predictor,
-        output: Output,
-        inputs: Inputs,
-        choice: Choice,
-        formulation: Formulation,
-        columns: Sequence[Handle],
+        self, host: Host, request: Request, formulation: Formulation, columns: Sequence[Handle]
     ) -> None:
-        self.predictor = predictor
-        self._host, self._output, self._inputs = host, output, inputs
-        self._choice, self._formulation, self._columns = choice, formulation, columns
+        self.predictor = request.predictor
+        self._host, self._request, self._inputs = host, request, request.inputs
+        self._formulation, self._columns = formulation, columns
         self._start: Floats | None = None
         self.scale = float(1 / formulation.unit)
         self.error_bound = float(formulation.error.max())
         self._outputs = [columns[column] for column in formulation.outputs]
         variables = [host.variable(handle) for handle in self._outputs]
-        self.integer_outputs = self._objects(variables) if choice.abilities.integer_only else None
+        self.integer_outputs = self._objects(variables) if host.abilities.integer_only else None
         unit = float(formulation.unit)
         self.outputs = self._objects(variables if unit == 1 else [v * unit for v in variables])
 
@@ -82,8 +79,12 @@ class Embedding:
     def output_bounds(self) -> Interval:
         return Interval(*map(self._shaped, self._formulation.output_bounds))
 
-    def check(self, solver: Any = None) -> Report:
-        """Compare the solution with the original model. CP-SAT needs its solver passed in."""
+    def check(self, solver: Any = None, trust: Any = None) -> Report:
+        """Compare the solution with the original model. CP-SAT needs its solver passed in.
+
+        With a trust region or training data, given here or to `embed`, the report also tells how
+        far outside the data the solution lies.
+        """
         host, predictor, formulation = self._host, self.predictor, self._formulation
         # Read the expressions again: a parameter in them may have changed since.
         inputs = Inputs.of(host, predictor, self._inputs.entries, self._inputs.single)
@@ -92,10 +93,10 @@ class Embedding:
         ports = np.where(inputs.integer, np.round(ports), ports)
         table = inputs.table(predictor, inputs.forms.at(ports))
         if predictor.original:
-            predicted = np.ravel(predictor.original(table, self._output))
+            predicted = np.ravel(predictor.original(table, self._request.output))
         else:
             predicted = evaluate(
-                predictor.stages_for(self._output), predictor.encode(table)
+                predictor.stages_for(self._request.output), predictor.encode(table)
             ).ravel()
 
         width = np.nan_to_num(formulation.output_bounds.width, posinf=0.0)
@@ -104,7 +105,10 @@ class Embedding:
         errors = np.abs(claimed - predicted)
         ok = bool((errors <= formulation.error + noise).all())
         rows = table[0] if inputs.single else table
-        return Report(ok, float(errors.max()), rows, self._shaped(claimed), self._shaped(predicted))
+        trusted = self._request.trust if trust is None else Trusted(trust, predictor)
+        distance = trusted.distance(predictor.encode(table)) if trusted else None
+        claimed, predicted = self._shaped(claimed), self._shaped(predicted)
+        return Report(ok, float(errors.max()), rows, claimed, predicted, distance)
 
     def warm_start(self, inputs: Any) -> None:
         """Give the solver a start: input values, shaped like the inputs, fix every variable."""
@@ -135,7 +139,7 @@ class Embedding:
 
     def summary(self) -> Summary:
         """What was added to the host, and what the bounds removed. It prints as a table."""
-        return Summary.of(self._host.name, self._choice, self._formulation)
+        return Summary.of(self._host.name, self._request.choice, self._formulation)
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write the whole host model, in the format that the file's ending names."""

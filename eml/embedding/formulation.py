@@ -9,6 +9,7 @@ from eml.embedding.choice import Choice
 from eml.embedding.domain import Domain
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds, bound_rows
+from eml.embedding.trust import Trusted
 from eml.encoders.chain import Accuracy, approximates, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
@@ -52,24 +53,30 @@ class Formulation:
     spans: list[Interval]  # of the rows that are not tabulated
 
 
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the user asked for, read and checked."""
+
+    predictor: Predictor
+    output: Output
+    inputs: Inputs
+    choice: Choice
+    bounds: str | Bounds
+    trust: Trusted | None
+
+
 class Formulator:
-    def __init__(
-        self,
-        predictor: Predictor,
-        output: Output,
-        inputs: Inputs,
-        choice: Choice,
-        how: str | Bounds,
-    ) -> None:
-        self.predictor, self.inputs, self.choice, self.how = predictor, inputs, choice, how
-        self.whole_model = predictor.stages_for(output)
+    def __init__(self, request: Request) -> None:
+        self.predictor, self.inputs, self.choice = request.predictor, request.inputs, request.choice
+        self.how, self.trust = request.bounds, request.trust
+        self.whole_model = self.predictor.stages_for(request.output)
         self.builder, self.domain = self._begin()
         self.tabulated = self._rows_to_tabulate()
         self.stages, self.spans = self.whole_model, []
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
             box, integer = self.domain.box.at(rows), self.domain.integer[rows]
-            self.spans = bound_rows(self.stages, box, integer, how)
+            self.spans = bound_rows(self.stages, box, integer, self.how)
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
@@ -91,7 +98,7 @@ class Formulator:
             # The encoding holds only within today's bounds, which the user could widen later.
             bounded = np.flatnonzero(np.isfinite(inputs.bounds).any(axis=0))
             builder.rows("input_bounds", Forms.of(bounded), *inputs.bounds.at(bounded))
-        domain = Domain.of(builder, self.predictor, inputs)
+        domain = Domain.of(builder, self.predictor, inputs, self.trust)
         if isinstance(self.how, Bounds) and self.how.region:
             if abilities.integer_only:
                 raise UnsupportedError(

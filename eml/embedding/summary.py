@@ -38,7 +38,7 @@ class Summary:
             if isinstance(stage, Activation):
                 neurons += encoded * np.count_nonzero(stage.curves)
                 names += [
-                    choice.relu if c == Curve.RELU else "piecewise" for c, _ in stage.groups()
+                    choice.relu if c == Curve.RELU else choice.curve for c, _ in stage.groups()
                 ]
             elif isinstance(stage, Trees):
                 leaves += encoded * np.count_nonzero(stage.feature == LEAF)

@@ -1,5 +1,6 @@
 """Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …, with one component a family."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import count, islice
@@ -20,7 +21,7 @@ from pyomo.core.expr import (
 from pyomo.gdp import Disjunction
 from pyomo.repn import generate_standard_repn
 
-from eml.encoders.fragment import Abilities, Fragment, Implies
+from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
 from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
 from eml.predictors.arrays import Floats
 
@@ -35,7 +36,7 @@ class _NotCopied(list[Any]):
 class PyomoHost(Host):
     name = "Pyomo"
     # Any solver may follow, so these are the loosest defaults among the usual ones.
-    abilities = Abilities(frozenset({Implies}), tolerance=1e-5, bound_tolerance=1e-6)
+    abilities = Abilities(frozenset({Implies, Layer}), tolerance=1e-5, bound_tolerance=1e-6)
 
     def unpack(self, container: Any) -> Any:
         if not (isinstance(container, IndexedComponent) and container.is_indexed()):
@@ -97,6 +98,10 @@ class PyomoHost(Host):
                 constraint = pyo.Constraint(range(len(relations)), rule=dict(enumerate(relations)))
                 block.add_component(f"{name}_rows", constraint)
             _add_disjunctions(block, fragment, columns)
+            if layers := [part for part in fragment.structured if isinstance(part, Layer)]:
+                from eml.hosts.omlt import add_layers
+
+                add_layers(block, layers, fragment, columns)
         return columns
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
@@ -108,6 +113,8 @@ class PyomoHost(Host):
         for variable, value in zip(handles, values.tolist(), strict=True):
             if not variable.fixed:
                 variable.set_value(value, skip_validation=True)
+        if omlt := sys.modules.get("eml.hosts.omlt"):
+            omlt.complete_start(self.model.model())
 
     def write(self, path: str) -> None:
         self.model.model().write(path, io_options={"symbolic_solver_labels": True})
@@ -155,8 +162,7 @@ def _relation(row: Row, columns: list[Any]) -> Any:
 
 def _add_disjunctions(block: Any, fragment: Fragment, columns: list[Any]) -> None:
     sides: dict[int, list[list[Any]]] = {}
-    for implies in fragment.structured:
-        assert isinstance(implies, Implies)
+    for implies in (part for part in fragment.structured if isinstance(part, Implies)):
         for literal, row in implied_rows(implies, fragment):
             if literal not in sides:
                 sides[literal] = [[columns[literal] == 0], [columns[literal] == 1]]

@@ -1,0 +1,51 @@
+"""Layers of neurons that the host's own library formulates, within eml's bounds."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, Layer, UnboundedError
+from eml.encoders.piecewise import piecewise
+from eml.encoders.signal import Signal, Site
+from eml.predictors import Curve
+from eml.predictors.curves import SHAPES
+
+_SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS
+
+
+def layer(method: str, builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+    if method in ("bigm", "partition") and not np.isfinite(site.before).all():
+        raise UnboundedError("big-M needs finite bounds")
+    forms, span = signal.forms, site.before.widened(signal.error)
+    value = SHAPES[curve].value
+    after = Interval(value(span.lower), value(span.upper))
+    outputs = builder.columns("neuron", after, lambda at: value(forms.at(at)))
+    matrix = forms.matrix(builder.n_columns)
+    # Rows of a batch share no columns, so each gets a dense layer of its own.
+    pattern = sparse.csr_array(abs(matrix))
+    _, part = connected_components(pattern @ pattern.T)
+    for neurons in np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1]):
+        inputs = np.unique(matrix[neurons].indices).astype(np.int64)
+        weights, bias = matrix[neurons][:, inputs].toarray(), forms.offset[neurons]
+        parts = inputs, weights, bias, span.at(neurons), outputs[neurons]
+        builder.structured.append(Layer(method, curve.name.lower(), *parts))
+    return Signal(Forms.of(outputs), signal.error)  # none of these curves is steeper than 1
+
+
+def relu(method: str) -> partial[Signal]:
+    return partial(_relu, method)
+
+
+def _relu(method: str, builder: Builder, signal: Signal, site: Site) -> Signal:
+    return layer(method, builder, Curve.RELU, signal, site)
+
+
+def smooth(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+    """The curve itself, for a nonlinear solver, where the library has it."""
+    if curve in _SMOOTH:
+        return layer("smooth", builder, curve, signal, site)
+    return piecewise(builder, curve, signal, site)

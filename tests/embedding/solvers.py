@@ -1,0 +1,167 @@
+"""Each host as a user drives it, behind one small interface for the contract tests."""
+
+from fractions import Fraction
+
+import gurobipy as gp
+import highspy
+import numpy as np
+import pyomo.environ as pyo
+import pyscipopt
+import z3
+from ortools.sat.python import cp_model
+
+
+class Solver:
+    """`optimise` returns the objective's value, or None if the model is infeasible."""
+
+    solver = None
+
+    def variables(self, lower, upper, integer=()):
+        pairs = enumerate(zip(map(float, lower), map(float, upper), strict=True))
+        return [self.variable(low, high, j in integer) for j, (low, high) in pairs]
+
+    def pin(self, x, value):
+        self.add(x == float(value))
+
+    def read(self, xs):
+        return np.array([self.value(x) for x in xs], float)
+
+
+class Highs(Solver):
+    def __init__(self):
+        self.model = highspy.Highs()
+        self.model.silent()
+        self.model.setOptionValue("mip_rel_gap", 1e-7)
+        self.add, self.value = self.model.addConstr, self.model.val
+
+    def variable(self, lower, upper, integer=False):
+        return (self.model.addIntegral if integer else self.model.addVariable)(lower, upper)
+
+    def optimise(self, objective, sense):
+        (self.model.maximize if sense == "max" else self.model.minimize)(objective)
+        optimal = self.model.getModelStatus() == highspy.HighsModelStatus.kOptimal
+        return self.value(objective) if optimal else None
+
+
+class Pyomo(Solver):
+    def __init__(self):
+        self.model = pyo.ConcreteModel()
+        self.model.x, self.model.rows = pyo.VarList(), pyo.ConstraintList()
+        self.add, self.value = self.model.rows.add, pyo.value
+
+    def variable(self, lower, upper, integer=False):
+        x = self.model.x.add()
+        x.domain, x.bounds = pyo.Integers if integer else pyo.Reals, (lower, upper)
+        return x
+
+    def optimise(self, objective, sense):
+        self.model.del_component("objective")
+        self.model.objective = pyo.Objective(expr=objective, sense=-1 if sense == "max" else 1)
+        if any(hasattr(block, "either") for block in self.model.block_data_objects()):
+            pyo.TransformationFactory("gdp.bigm").apply_to(self.model)
+        solver = pyo.SolverFactory("highs")
+        result = solver.solve(self.model, load_solutions=False, options={"mip_rel_gap": 1e-7})
+        if not pyo.check_optimal_termination(result):
+            return None
+        self.model.solutions.load_from(result)
+        return pyo.value(objective)
+
+
+class CpSat(Solver):
+    """A continuous input is a grid of 2,001 points."""
+
+    STEPS = 2000
+
+    def __init__(self):
+        self.model, self.solver, self.grids = cp_model.CpModel(), cp_model.CpSolver(), {}
+        self.solver.parameters.num_workers = 1
+        self.add, self.value = self.model.add, self.solver.float_value
+
+    def variable(self, lower, upper, integer=False):
+        if integer:
+            return self.model.new_int_var(int(lower), int(upper), "")
+        steps, step = self.model.new_int_var(0, self.STEPS, ""), (upper - lower) / self.STEPS
+        x = steps * step + lower
+        self.grids[id(x)] = x, steps, lower, step
+        return x
+
+    def pin(self, x, value):
+        _, steps, lower, step = self.grids.get(id(x), (x, x, 0, 1))
+        self.add(steps == round((value - lower) / (step or 1)))
+
+    def optimise(self, objective, sense):
+        (self.model.maximize if sense == "max" else self.model.minimize)(objective)
+        status = self.solver.solve(self.model)
+        assert status != cp_model.MODEL_INVALID, self.model.validate()
+        return self.value(objective) if status == cp_model.OPTIMAL else None
+
+
+class Z3(Solver):
+    def __init__(self):
+        self.model = z3.Optimize()
+        self.add = self.model.add
+
+    def variable(self, lower, upper, integer=False):
+        x = z3.FreshInt() if integer else z3.FreshReal()
+        for relation, end in ((x.__ge__, lower), (x.__le__, upper)):
+            if np.isfinite(end):
+                self.add(relation(int(end) if integer else z3.RealVal(Fraction(end))))
+        return x
+
+    def optimise(self, objective, sense):
+        self.model.push()
+        (self.model.maximize if sense == "max" else self.model.minimize)(objective)
+        self.solver = self.model.model() if self.model.check() == z3.sat else None
+        self.model.pop()
+        return None if self.solver is None else self.value(objective)
+
+    def value(self, x):
+        return float(Fraction(self.solver.eval(x, model_completion=True).as_string()))
+
+
+class Scip(Solver):
+    def __init__(self):
+        self.model = pyscipopt.Model()
+        self.model.hideOutput()
+        self.value = self.model.getVal
+
+    def add(self, relation):
+        self.model.freeTransform()
+        self.model.addCons(relation)
+
+    def variable(self, lower, upper, integer=False):
+        ends = (end if np.isfinite(end) else None for end in (lower, upper))
+        return self.model.addVar("", "I" if integer else "C", *ends)
+
+    def optimise(self, objective, sense):
+        self.model.freeTransform()
+        self.model.setObjective(objective, f"{sense}imize")
+        self.model.optimize()
+        return self.value(objective) if self.model.getStatus() == "optimal" else None
+
+
+class Gurobi(Solver):
+    def __init__(self):
+        self.model = gp.Model(env=gp.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": 1e-7}))
+        self.add = self.model.addConstr
+
+    def variable(self, lower, upper, integer=False):
+        return self.model.addVar(lower, upper, vtype="I" if integer else "C")
+
+    def optimise(self, objective, sense):
+        self.model.setObjective(objective, gp.GRB.MAXIMIZE if sense == "max" else gp.GRB.MINIMIZE)
+        self.model.optimize()
+        return self.value(objective) if self.model.Status == gp.GRB.OPTIMAL else None
+
+    def value(self, x):
+        return gp.LinExpr(x).getValue()
+
+
+SOLVERS = {
+    "highs": Highs,
+    "pyomo": Pyomo,
+    "cpsat": CpSat,
+    "z3": Z3,
+    "scip": Scip,
+    "gurobi": Gurobi,
+}
