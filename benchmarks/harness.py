@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -95,9 +95,10 @@ def run(
     threads: int = 1,
     jobs: int = 1,
     warm_up: Callable[[], object] | None = None,
-) -> Iterator[dict[str, Any]]:
+) -> Iterable[dict[str, Any]]:
     """One record for each instance and solver, on joblib's active back end."""
-    return Parallel(jobs, return_as="generator")(
+    # Not every back end can hand results over one by one; Spark's cannot.
+    return Parallel(jobs, return_as="generator" if jobs == 1 else "list")(
         delayed(_timed)(instance, name, solver, time_limit, threads, warm_up)
         for instance in instances
         for name, solver in solvers.items()

@@ -56,7 +56,7 @@ def performance_plot(runs: pd.DataFrame, title: str) -> str:
         y = [*range(len(seconds) + 1), len(seconds)]
         figure.add_scatter(x=x, y=y, name=solver, mode="lines", line_shape="hv")
     figure.update_layout(title=title, template="simple_white")
-    figure.update_xaxes(type="log", title="seconds, reading and building included")
+    figure.update_xaxes(type="log", dtick=1, title="seconds, reading and building included")
     figure.update_yaxes(title=f"instances proven, of {runs['instance'].nunique()}")
     return figure.to_html(include_plotlyjs=True)
 

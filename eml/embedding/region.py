@@ -33,6 +33,14 @@ class Region:
         integer: Sequence[int | str] | None,
         constraints: Any,
     ) -> "Region":
+        if hasattr(lower, "keys") and hasattr(upper, "keys") and {*lower.keys()} == {*upper.keys()}:
+            # A model without names takes them by position, so the two must agree on the order.
+            order = list(lower.keys())
+            upper = (
+                {key: upper[key] for key in order}
+                if isinstance(upper, Mapping)
+                else upper.loc(axis=upper.ndim - 1)[order]
+            )
         given = zip(
             _entries(predictor, lower, "lower"), _entries(predictor, upper, "upper"), strict=True
         )
@@ -101,9 +109,13 @@ def _entries(predictor: Predictor, bounds: Any, side: str) -> list[Any]:
         return [bounds.get(j) for j in range(len(names))]
     if hasattr(bounds, "items") and not hasattr(bounds, "columns"):
         named = {str(key): value for key, value in bounds.items()}
-        for feature in predictor.features:
-            if feature.labels is not None:
-                named.setdefault(feature.name, None)
+        left_out = [f.name for f in predictor.features if f.labels and f.name not in named]
+        if left_out and (strangers := named.keys() - set(names)):  # likely a misspelt category
+            raise EmlError(
+                f"`{side}` has {min(strangers)!r}, which is not an input, and lacks "
+                f"{left_out[0]!r}. Correct the name, or remove it."
+            )
+        named |= dict.fromkeys(left_out)
         values = list(named.values())
         return [values[position] for position in predictor.positions(list(named))]
     entries = np.array(bounds, object)

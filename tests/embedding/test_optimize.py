@@ -197,6 +197,7 @@ def test_preprocessing_that_cannot_be_encoded_needs_constants(plant):
     ("change", "message"),
     [
         ({"metal": "gold"}, "never seen 'gold'"),
+        ({"metall": "tin"}, "'metall', which is not an input"),
         ({"cores": 5}, "'cores' has no known category"),
         ({"heat": "warm"}, "'heat' must be numbers"),
     ],
@@ -233,3 +234,9 @@ def test_bad_arguments(options, message):
     arguments = {"lower": -1, "upper": 1, "weights": [1, 0]} | options
     with pytest.raises(eml.EmlError, match=message):
         eml.optimize(random_models.model("two_output_trees", 0), **arguments)
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series, lambda row: pd.DataFrame([row])])
+def test_a_model_without_names_pairs_its_bounds_by_name(kind):
+    model = Predictor.of(Affine([[1, 10]], [0]))
+    assert eml.optimize(model, kind({"a": 0, "b": 0}), kind({"b": 2, "a": 1})).x.tolist() == [1, 2]
