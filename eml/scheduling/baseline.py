@@ -7,10 +7,10 @@ import numpy as np
 
 from eml.scheduling import bounds
 from eml.scheduling.construct import constructed, dispatched, prices_for
-from eml.scheduling.instance import Instance, Plan
+from eml.scheduling.instance import Instance, Plan, distinct
 from eml.scheduling.search import Search
 from eml.scheduling.session import Session
-from eml.scheduling.shop import distinct, timed
+from eml.scheduling.shop import timed
 
 _MOST_SETTINGS = 40
 
@@ -73,7 +73,7 @@ def _fixed_instances(instance: Instance) -> list[Instance]:
 
 def _estimate(instance: Instance) -> float:
     """A quick lower bound, where durations are fixed: the jobs' work, served one after another."""
-    share, chain = instance.shares[:, : len(instance.capacity)], bounds.chain_bound(instance)
+    share, chain = instance.modes.demand / instance.capacity, bounds.chain_bound(instance)
     if instance.groups:
         share = np.column_stack([share, np.full(len(share), 1 / instance.first_machine[-1])])
     works = instance.least(share * instance.modes.duration[:, None])

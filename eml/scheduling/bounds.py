@@ -5,27 +5,45 @@ least for its cheapest mode, and no more is for sale than exists. A linear progr
 prices; the bound is then summed from them here, so it does not rest on that solver's tolerances.
 """
 
+import heapq
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.instance import Instance
+from eml.scheduling.instance import NEVER, Instance, Modes
 
-_ROUNDINGS = 4  # dual feasible functions tried on each capacity
-_LARGEST_PROGRAM = 4000  # modes; beyond it a sample of the jobs sets the prices
+_ROUNDINGS = 5  # of each demand, the true one included
+_LARGEST_PROGRAM = 6000  # modes; beyond it a sample of the jobs sets the prices
 
 
 class Prices(NamedTuple):
-    """`time` weighs the columns of a table of shares and sums to 1; `spend` is ticks a unit."""
+    """What it costs to hold all of a resource for a tick, and to spend a unit of a budget.
 
-    time: Floats
+    `capacity` and `machines` sum to 1 together, so prices are in ticks. `capacity` has a row for
+    the true demands, and may have more for roundings of them.
+    """
+
+    capacity: Floats  # (roundings, capacities)
+    machines: Floats  # (groups,)
     spend: Floats
-    mix: Floats  # (modes,): how much of each mode the relaxation runs
+    mix: Floats | None = None  # (modes,): how much of each mode the relaxation runs
 
-    def of_modes(self, instance: Instance, shares: Floats) -> Floats:
-        return instance.modes.duration * (shares @ self.time) + instance.modes.spend @ self.spend
+    @property
+    def time(self) -> Floats:
+        """The price of each resource."""
+        return np.concatenate([self.capacity[0], self.machines])
+
+    def holding(self, instance: Instance, modes: Modes) -> Floats:
+        """The price of the resources that each mode holds, for as long as it runs."""
+        rent = _rounded_shares(instance, modes, len(self.capacity)) @ self.capacity.ravel()
+        if instance.groups:
+            rent = rent + (self.machines / np.diff(instance.first_machine))[modes.group]
+        return modes.duration * rent
+
+    def of_modes(self, instance: Instance) -> Floats:
+        return self.holding(instance, instance.modes) + instance.modes.spend @ self.spend
 
 
 def chain_bound(instance: Instance) -> float:
@@ -44,30 +62,55 @@ def spans(instance: Instance) -> Ints:
 
 def work_bound(instance: Instance) -> float:
     """A makespan below which the modes short enough to be used hold too much work."""
-    shares, span = _rounded_shares(instance), spans(instance)
-    bound = chain_bound(instance)
-    if not shares.size:
-        return bound
+    span, bound = spans(instance), chain_bound(instance)
     for _ in range(1 if len(span) == instance.n_jobs else 4):
-        prices = best_prices(instance, shares, span <= bound)
-        found = _least_horizon(instance, prices, prices.of_modes(instance, shares), span, bound)
-        if found <= bound:
-            break
+        prices = best_prices(instance, span <= bound, _ROUNDINGS)
+        found = _least_horizon(instance, prices, prices.of_modes(instance), span, bound)
+        if found <= bound * (1 + 1e-5):
+            return found
         bound = found
     return bound
 
 
-def _rounded_shares(instance: Instance) -> Floats:
-    """The shares, and roundings of them under which jobs that fit together still sum to 1 or less.
+def busy_time_bound(instance: Instance, prices: Prices) -> float:
+    """Flow time or tardiness if the resources were one machine that can interrupt its jobs.
+
+    A job ends half its duration after the mean of the moments that it runs. On one such machine,
+    the weighted sum of those means is least if the job with the least work a weight always runs.
+    """
+    work = instance.least(prices.holding(instance, instance.modes))
+    weight = instance.problem.jobs.weight * (instance.reference < NEVER)
+    counted = np.flatnonzero((weight > 0) & (work > 0))
+    arrivals = counted[np.argsort(-instance.heads[counted])].tolist()
+    head, left, moments = instance.heads.tolist(), work.tolist(), np.zeros(len(work))
+    waiting: list[tuple[float, int]] = []
+    now = 0.0
+    while arrivals or waiting:
+        now = now if waiting else head[arrivals[-1]]
+        while arrivals and head[arrivals[-1]] <= now:
+            job = arrivals.pop()
+            heapq.heappush(waiting, (work[job] / weight[job], job))
+        job, upcoming = waiting[0][1], head[arrivals[-1]] if arrivals else np.inf
+        run = min(left[job], upcoming - now)
+        moments[job] += run * (now + run / 2)
+        now, left[job] = upcoming if run < left[job] else now + run, left[job] - run
+        if not left[job]:
+            heapq.heappop(waiting)
+    half = instance.least(instance.modes.duration)[counted] / 2
+    end = moments[counted] / work[counted] + half
+    return float(weight[counted] @ (end * (1 - 1e-12) - instance.reference[counted]))
+
+
+def _rounded_shares(instance: Instance, modes: Modes, roundings: int) -> Floats:
+    """Shares of the capacities, and roundings under which jobs that fit still sum to 1 or less.
 
     These are Fekete and Schepers' dual feasible functions. The first says that two jobs that each
     need over half of a capacity cannot overlap.
     """
-    demand, capacity = instance.modes.demand, instance.capacity
-    columns = [instance.shares]
-    for k in range(1, _ROUNDINGS + 1):
-        parts, rest = np.divmod((k + 1) * demand, capacity)
-        columns.append(np.where(rest == 0, demand / capacity, parts / k))
+    columns = [modes.demand / instance.capacity]
+    for k in range(1, roundings):
+        parts, rest = np.divmod((k + 1) * modes.demand, instance.capacity)
+        columns.append(np.where(rest == 0, columns[0], parts / k))
     return np.hstack(columns)
 
 
@@ -95,26 +138,27 @@ def _work_after(margin: Ints, work: Floats) -> float:
     return float((margin[latest_first] + np.cumsum(work[latest_first])).max())
 
 
-def best_prices(instance: Instance, shares: Floats, allowed: Bools) -> Prices:
-    """The duals of: mix each job's allowed modes so that the fullest column of work is least."""
-    modes, n_jobs = instance.modes, instance.n_jobs
-    if allowed.sum() == n_jobs or (shares.shape[1] <= 1 and not len(instance.budget)):
-        load = (shares * modes.duration[:, None])[allowed].sum(axis=0)
-        time = (np.arange(len(load)) == load.argmax()) * 1.0 if len(load) else load
-        return Prices(time, np.zeros(len(instance.budget)), np.zeros(len(allowed)))
-    stride = -(-allowed.sum() // _LARGEST_PROGRAM)
-    used = np.flatnonzero(allowed & (modes.job % stride == 0))
-    scale = max(modes.duration[used].mean(), 1.0)
-    part = instance.least(modes.spend)[::stride].sum(axis=0) + 1
-    limit = (instance.budget + 1) * part / (instance.least(modes.spend).sum(axis=0) + 1)
-    work = shares[used] * modes.duration[used, None] / scale
-    mix, duals = _solve_mix(modes.job[used] // stride, work, modes.spend[used] / limit)
-    time, spend = duals[: shares.shape[1]], duals[shares.shape[1] :] * scale / limit
-    full = np.zeros(len(allowed))
-    full[used] = mix
-    if time.sum() == 0:
-        return Prices(time + 1 / max(len(time), 1), 0 * spend, full)
-    return Prices(time / time.sum(), spend / time.sum(), full)
+def best_prices(instance: Instance, allowed: Bools, roundings: int = 1) -> Prices:
+    """The duals of: mix each job's allowed modes so that the busiest resource has least to do."""
+    stride, n_groups = -(-allowed.sum() // _LARGEST_PROGRAM), len(instance.groups)
+    used = np.flatnonzero(allowed & (instance.modes.job % stride == 0))
+    modes, capacities = instance.modes.take(used), len(instance.capacity)
+    shares = _rounded_shares(instance, modes, roundings)
+    work = np.hstack([shares, instance.shares(modes)[:, capacities:]]) * modes.duration[:, None]
+    time, spend, mix = np.zeros(work.shape[1]), np.zeros(len(instance.budget)), None
+    if allowed.sum() == instance.n_jobs or len(time) + len(spend) == 1:
+        time[work.sum(axis=0).argmax()] = 1.0
+    elif stride == 1 or instance.n_jobs > 3 * n_groups * stride:
+        least, scale = instance.least(instance.modes.spend) + 1, max(modes.duration.mean(), 1.0)
+        limit = (instance.budget + 1) * least[::stride].sum(axis=0) / least.sum(axis=0)
+        taken, duals = _solve_mix(modes.job // stride, work / scale, modes.spend / limit)
+        time, spend = duals[: len(time)], duals[len(time) :] * scale / limit
+        mix = np.bincount(used, taken, len(allowed)) if stride == 1 else None
+    if not time.any():  # no work, or too small a sample: price all machines alike
+        time[len(time) - n_groups :] = np.diff(instance.first_machine)
+        time[0] += not n_groups
+    on_capacity, on_machines = np.split(time / time.sum(), [shares.shape[1]])
+    return Prices(on_capacity.reshape(roundings, capacities), on_machines, spend / time.sum(), mix)
 
 
 def _solve_mix(job: Ints, work: Floats, spend: Floats) -> tuple[Floats, Floats]:

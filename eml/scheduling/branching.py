@@ -41,12 +41,10 @@ class Tree:
         self.session, self.tariff = session, tariff
         instance = self.instance = session.instance
         modes = self.modes = instance.modes
-        on_group = modes.group[:, None] == np.arange(len(instance.groups))
-        need = np.hstack([modes.demand, on_group])
-        self.size = np.concatenate([instance.capacity, np.diff(instance.first_machine)])
+        need, self.size = instance.needs(modes), instance.sizes
         self.needs, self.need_of = np.unique(need, axis=0, return_inverse=True)
-        # A last row of zeros is what WAITING picks.
-        self.need, self.shares = (np.pad(a, ((0, 1), (0, 0))) for a in (need, instance.shares))
+        self.need = np.pad(need, ((0, 1), (0, 0)))  # WAITING picks this last row of zeros
+        self.shares = self.need / self.size
         self.tail = instance.tails(instance.least(modes.duration))[modes.job]
         self.spend, self.first = modes.spend, instance.first_mode[:-1]
         none, zero = np.zeros((1, instance.n_jobs), np.int64), np.zeros(1, np.int64)

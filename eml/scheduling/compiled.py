@@ -18,7 +18,7 @@ def _rehearse(compiled: SimpleNamespace) -> None:
     shop = kernels.Shop(i, i, f, i, i, i, i, i, i, i, ii, ii, i, i, True)
     surface, guide = kernels.Surface(ff, i, i, f, i, i, ff), kernels.Guide(f, f, 0.0)
     floor, solution = kernels.Floor(i, i, ff, i, i), kernels.Solution(i, i, i, i, i)
-    compiled.anneal(shop, surface, guide, floor, solution, solution, solution, 0.0, 0.0, ff)
+    compiled.anneal(shop, surface, guide, floor, solution, solution, solution, 0, 0, 0.0, 0.0, ff)
 
 
 KERNELS = Kernels(

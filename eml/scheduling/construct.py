@@ -7,14 +7,14 @@ import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds import Prices, best_prices, spans
-from eml.scheduling.instance import NEVER, Instance, Modes, Plan
+from eml.scheduling.instance import NEVER, Instance, Modes, Plan, distinct
 from eml.scheduling.shop import timed
 
 
 def prices_for(instance: Instance, horizon: float = np.inf) -> Prices:
     """What time on each resource is worth, among modes that can end by `horizon`."""
     span = spans(instance)
-    return best_prices(instance, instance.shares, span <= max(horizon, instance.least(span).max()))
+    return best_prices(instance, span <= max(horizon, instance.least(span).max()))
 
 
 def constructed(instance: Instance, prices: Prices, horizon: float) -> Iterator[Plan]:
@@ -25,7 +25,7 @@ def constructed(instance: Instance, prices: Prices, horizon: float) -> Iterator[
             continue
         tried.add(picked.tobytes())
         modes = instance.modes.take(picked)
-        work = modes.duration * (instance.shares[picked] @ prices.time)
+        work = prices.holding(instance, modes)
         for priority in _priorities(instance, modes, work):
             yield timed(instance, modes, dispatched(instance, modes, priority))
 
@@ -33,11 +33,12 @@ def constructed(instance: Instance, prices: Prices, horizon: float) -> Iterator[
 def _mode_rules(instance: Instance, prices: Prices, horizon: float) -> Iterator[Ints]:
     """Thrifty modes first, then ever faster ones."""
     modes, span = instance.modes, spans(instance)
-    work = prices.of_modes(instance, instance.shares)
+    work = prices.of_modes(instance)
     too_long = span > max(horizon, instance.least(span).max())
-    if instance.makespan and len(instance.groups) > 1 and prices.mix.sum() > instance.n_jobs - 0.5:
+    if instance.makespan and len(instance.groups) > 1 and prices.mix is not None:
         yield _affordable(instance, -prices.mix * work.max())
-    for haste in (0.0, 0.3, 1.5, 1e6):
+    # The fewer jobs wait at a time, the more a job's own speed is worth beside its thrift.
+    for haste in (0.0, 0.3, 1.5, 0.03 * instance.n_jobs, 0.2 * instance.n_jobs, 1e6):
         cost = work + haste / instance.n_jobs * modes.duration + 1e-9 * modes.duration
         cost = cost + too_long * cost.max()
         if len(instance.groups) > 1:
@@ -108,10 +109,9 @@ def dispatched(instance: Instance, modes: Modes, priority: Floats) -> Ints:
     """The order of starts if, whenever something fits, the most urgent such job starts."""
     jobs, by_urgency = instance.problem.jobs, np.argsort(priority, kind="stable")
     place = np.argsort(by_urgency).tolist()
-    on_group = modes.group[:, None] == np.arange(len(instance.groups))
     # Jobs with equal needs queue together, so that only the head of each queue is looked at.
-    needs, queue_of = np.unique(np.hstack([modes.demand, on_group]), axis=0, return_inverse=True)
-    free = np.concatenate([instance.capacity, np.diff(instance.first_machine)])
+    first, queue_of = distinct(modes.group, *modes.demand.T)
+    needs, free = instance.needs(modes.take(first)), instance.sizes.copy()
     queues: list[list[int]] = [[] for _ in needs]
     heads, blockers = np.full(len(needs), NEVER), [len(waits) + 1 for waits in jobs.after]
     events = sorted((time, False, job) for job, time in enumerate(instance.release.tolist()))

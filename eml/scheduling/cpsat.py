@@ -218,9 +218,7 @@ class IntervalModel:
             if instance.groups:
                 self.model.add(sum(self.size) <= int(instance.first_machine[-1]) * makespan)
             return
-        uses = [*modes.demand.T, *(modes.group == g for g in range(len(instance.groups)))]
-        sizes = [*instance.capacity.tolist(), *map(len, instance.groups)]
-        for use, size in zip(uses, sizes, strict=True):
+        for use, size in zip(instance.needs(modes).T, instance.sizes.tolist(), strict=True):
             work = _weighted(self.picked, (use * modes.duration).tolist())
             self.model.add(work <= size * makespan)
 

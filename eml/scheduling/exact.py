@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from eml.predictors.arrays import Ints
-from eml.scheduling.instance import NEVER, Instance, Modes, Plan
+from eml.scheduling.instance import NEVER, Modes, Plan, distinct
 from eml.scheduling.session import TOLERANCE, Session
-from eml.scheduling.shop import distinct, timed
+from eml.scheduling.shop import timed
 from eml.scheduling.units import Unit
 
 
@@ -90,7 +90,7 @@ class Outline:
         modes = self._at_levels(instance.modes.take(option), level)
         order = np.lexsort((instance.rank, end, start))
         # A MILP's tolerances can put a job a hair before one that it waits for.
-        order = _respecting_precedences(instance, order)
+        order = instance.in_turn(order)
         self.session.offer(timed(instance, modes, order))
         if any(rule.quantity == "start" for rule in instance.problem.derived):
             self.session.offer(timed(instance, modes, order, earliest=start))  # waiting may pay
@@ -137,10 +137,3 @@ def _latest_ends(session: Session) -> tuple[Ints, bool]:
     generous = 10 * instance.n_jobs * serial
     latest = np.where(affordable <= generous, affordable, 2 * serial)
     return latest.astype(np.int64), bool((affordable <= generous).all())
-
-
-def _respecting_precedences(instance: Instance, order: Ints) -> Ints:
-    jobs, place = instance.problem.jobs, np.argsort(order).tolist()
-    for job in jobs.topological.tolist():
-        place[job] = max([place[job], *(place[earlier] for earlier in jobs.after[job])])
-    return np.lexsort((instance.rank, place))

@@ -33,6 +33,15 @@ class Modes(NamedTuple):
         return self.rate * self.duration[:, None].astype(float)
 
 
+def distinct(*columns: Ints) -> tuple[Ints, Ints]:
+    """The first row with each combination of values, and each row's combination."""
+    key = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        code, values = pd.factorize(column, sort=True)
+        _, first, key = np.unique(key * len(values) + code, return_index=True, return_inverse=True)
+    return first, key
+
+
 class Plan(NamedTuple):
     """A row a job. `machine` counts through the groups in turn."""
 
@@ -108,12 +117,16 @@ class Instance:
         return np.cumsum([0, *map(len, self.groups)])
 
     @cached_property
-    def shares(self) -> Floats:
-        """(modes, capacities + groups): the part of each that a mode occupies while it runs."""
-        on_group = self.modes.group[:, None] == np.arange(len(self.groups))
-        return np.hstack(
-            [self.modes.demand / self.capacity, on_group / np.diff(self.first_machine)]
-        )
+    def sizes(self) -> Ints:
+        """How much there is of each resource: the capacities, then the groups of machines."""
+        return np.concatenate([self.capacity, np.diff(self.first_machine)])
+
+    def needs(self, modes: Modes) -> Ints:
+        """(modes, resources): what each mode holds while it runs."""
+        return np.hstack([modes.demand, modes.group[:, None] == np.arange(len(self.groups))])
+
+    def shares(self, modes: Modes) -> Floats:
+        return self.needs(modes) / self.sizes
 
     @cached_property
     def heads(self) -> Ints:
@@ -132,6 +145,13 @@ class Instance:
             for earlier in jobs.after[job]:
                 tail[earlier] = max(tail[earlier], tail[job] + length[job])
         return np.array(tail)
+
+    def in_turn(self, order: Ints) -> Ints:
+        """The order, with each job put back behind those that it waits for."""
+        jobs, place = self.problem.jobs, np.argsort(order).tolist()
+        for job in jobs.topological.tolist():
+            place[job] = max([place[job], *(place[earlier] for earlier in jobs.after[job])])
+        return np.lexsort((self.rank, place))
 
     def with_modes(self, modes: Modes, **changes: Any) -> "Instance":
         return replace(self, modes=modes, **changes)

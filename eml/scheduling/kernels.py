@@ -213,9 +213,8 @@ def decode(
         last = max(last, end)
         cost += shop.weight[job] * max(end - shop.reference[job], 0)
         price += guide.work[plan.mode[job]] + guide.earliness * end
-    if shop.makespan:
-        return float(last), price + unwind(shop, guide, floor, plan, clock, busy)
-    return cost, price
+    price += unwind(shop, guide, floor, plan, clock, busy)
+    return float(last) if shop.makespan else cost, price
 
 
 def copy(source: Solution, target: Solution, first: int) -> None:
@@ -267,15 +266,15 @@ def reshape(shop: Shop, plan: Solution, job: int, shape: int) -> None:
             plan.mode[job] = mode
 
 
-def perturb(shop: Shop, plan: Solution, draws: Floats, move: int) -> int:
-    """Make one random change. Returns the first place in the order that it touches."""
-    n, kind, offset = len(plan.order), draws[move, 0], 2 * draws[move, 2] - 1
+def perturb(shop: Shop, plan: Solution, low: int, high: int, draws: Floats, move: int) -> int:
+    """Make one random change between two places in the order. Returns the first it touches."""
+    n, kind, offset = high - low, draws[move, 0], 2 * draws[move, 2] - 1
     here = int(draws[move, 1] * n)
     reach = int(math.exp(abs(offset) * math.log(n)))  # near and far moves, on a log scale
-    there = (here + (reach if offset > 0 else n - reach)) % n
+    here, there = low + here, low + (here + (reach if offset > 0 else n - reach)) % n
     job, other = plan.order[here], plan.order[there]
     early, late = min(here, there), max(here, there)
-    if len(shop.duration) == n:
+    if len(shop.duration) == len(plan.mode):
         kind *= 0.5  # there are no modes to change
     if kind < 0.2:
         shift(shop, plan.order, here, there)
@@ -305,18 +304,21 @@ def anneal(
     current: Solution,
     trial: Solution,
     best: Solution,
+    low: int,
+    high: int,
     record: float,
     temperature: float,
     draws: Floats,
 ) -> float:
     """Try a move for each row of `draws`. Keeps in `best` what beats `record`, the new record.
 
-    A move that lowers the overspending is always taken, and one that raises it never.
+    Only the jobs at places `low` to `high` move, and those before them keep their times.
+    A move that lowers the overspending is always taken, one that raises it never.
     """
     copy(current, trial, 0)
     score = excess = np.inf
     for move in range(len(draws)):
-        first = perturb(shop, trial, draws, move) if move else 0
+        first = perturb(shop, trial, low, high, draws, move) if move else low
         if len(surface.quantity):
             first = 0  # a job changes the totals of those before it too
         cost, price = decode(shop, surface, guide, floor, trial, first)

@@ -10,11 +10,11 @@ import math
 import time
 from typing import Any
 
+import highspy
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.contrib.appsi.base import TerminationCondition
-from pyomo.contrib.appsi.solvers import Highs
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
+from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
 
 from eml.scheduling.exact import Outline
 from eml.scheduling.instance import Plan
@@ -83,7 +83,7 @@ class FlowModel:
             before[earlier, later].setlb(1)
 
     def _resources_flow_between_jobs(self) -> None:
-        instance, shares = self.instance, self.instance.shares
+        instance, shares = self.instance, self.instance.shares(self.instance.modes)
         names = list(instance.problem.capacity)
         for k in range(shares.shape[1]):
             demand = [self._of_option(job, shares[:, k]) for job in self.jobs]
@@ -190,7 +190,7 @@ class FlowModel:
             cost = self._new(math.inf)
             for end in self.end:
                 self.require(cost >= end)
-            for share in instance.shares.T if instance.tabulated else ():
+            for share in instance.shares(instance.modes).T if instance.tabulated else ():
                 work = share * instance.modes.duration * self.scale
                 self.require(cost >= sum(self._of_option(job, work) for job in self.jobs))
         else:
@@ -227,24 +227,45 @@ class FlowModel:
 
 def solve(session: Session, seconds: float) -> None:
     began = time.monotonic()
-    # Handing the model to HiGHS takes longer than building it, and cannot be stopped.
-    outline = Outline(session, began + seconds / 4)
+    # Compiling the model takes about as long as building it, and cannot be stopped.
+    outline = Outline(session, began + seconds / 3)
     flows = FlowModel(outline)
-    solver = Highs()
     if outline.incumbent is not None:
         flows.hint(outline.incumbent)
-        solver.config.warmstart = True
-    solver.set_instance(flows.model)
-    solver.config.load_solution, solver.config.mip_gap = False, 0.0
-    solver.config.time_limit = max(began + seconds - time.monotonic(), 0.0)
-    solver.highs_options = {"random_seed": session.seed, "mip_feasibility_tolerance": 1e-8}
-    highs = solver._solver_model  # Pyomo has no public way to stop a solve
+    highs, variables = _in_highs(flows.model)
+    options = {"threads": session.threads, "random_seed": session.seed, "mip_rel_gap": 0.0}
+    options |= {"mip_feasibility_tolerance": 1e-8, "mip_abs_gap": 0.0}
+    options["time_limit"] = max(began + seconds - time.monotonic(), 0.0)
+    for name, value in options.items():
+        highs.setOptionValue(name, value)
     highs.HandleUserInterrupt = True
-    (result,) = session.run([lambda: solver.solve(flows.model)], highs.cancelSolve)
-    finished = result.termination_condition == TerminationCondition.optimal
-    if result.best_feasible_objective is not None:
-        result.solution_loader.load_vars()
+    session.run([highs.run], highs.cancelSolve)
+    status, info = highs.getModelStatus(), highs.getInfo()
+    if info.primal_solution_status == highspy.kSolutionStatusFeasible:
+        for variable, value in zip(variables, highs.getSolution().col_value, strict=True):
+            variable.set_value(value, skip_validation=True)
         flows.offer()
-        outline.conclude((result.best_objective_bound or 0.0) / flows.scale * (1 - 1e-9), finished)
-    elif result.termination_condition == TerminationCondition.infeasible and not outline.incumbent:
+        bound = max(info.mip_dual_bound, 0.0) / flows.scale * (1 - 1e-9)
+        outline.conclude(bound, finished=status == highspy.HighsModelStatus.kOptimal)
+    elif status == highspy.HighsModelStatus.kInfeasible and outline.incumbent is None:
         outline.conclude(math.inf, finished=True)
+
+
+def _in_highs(model: Any) -> tuple[Any, list[Any]]:
+    """The model as whole arrays. Pyomo's own interface loses the solution of a stopped run."""
+    form = LinearStandardFormCompiler().write(model)  # every row is an upper limit
+    variables, matrix, rhs = form.columns, form.A.tocsr(), np.array(form.rhs, float)
+    lower, upper = np.array([variable.bounds for variable in variables], float).T
+    every = np.arange(len(variables))
+    highs = highspy.Highs()
+    highs.silent()
+    highs.addVars(len(every), np.fmax(lower, -np.inf), np.fmin(upper, np.inf))
+    highs.changeColsCost(len(every), every, form.c.toarray()[0])
+    whole = np.array([variable.is_integer() for variable in variables], np.uint8)
+    highs.changeColsIntegrality(len(every), every, whole)
+    sides = np.full(len(rhs), -np.inf), rhs
+    highs.addRows(len(rhs), *sides, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
+    start = np.array([variable.value for variable in variables], float)
+    known = np.flatnonzero(~np.isnan(start))
+    highs.setSolution(len(known), known, start[known])
+    return highs, variables

@@ -8,14 +8,17 @@ the bound is exact for any durations, and its cost does not grow with the horizo
 """
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds import Prices
-from eml.scheduling.instance import Instance, Plan
+from eml.scheduling.construct import dispatched
+from eml.scheduling.instance import Instance, Plan, distinct
 from eml.scheduling.session import Session
+from eml.scheduling.shop import timed
 
 _CORNERS = 600_000  # candidate starts held at once
 _MOST_CELLS = 600
@@ -42,7 +45,7 @@ class Tariff(NamedTuple):
     @classmethod
     def flat(cls, instance: Instance, prices: Prices) -> "Tariff":
         """Prices that are the same at all times, so that what is paid bounds the makespan."""
-        grid, work = np.array([0.0, 2.0**60]), prices.of_modes(instance, instance.shares)
+        grid, work = np.array([0.0, 2.0**60]), prices.of_modes(instance)
         worth = float(prices.spend @ instance.budget)
         return cls(grid, np.outer(prices.time, grid), work[:, None], prices.spend, worth)
 
@@ -82,7 +85,8 @@ class Market:
         weight = instance.problem.jobs.weight[modes.job, None]
         self.lateness = weight * np.maximum(start + duration - reference, 0)
         # Each mode sees one price curve: the resources' curves weighted by its shares.
-        self.profiles, self.profile = np.unique(instance.shares, axis=0, return_inverse=True)
+        first, self.profile = distinct(modes.group, *modes.demand.T)
+        self.profiles = instance.shares(modes.take(first))
         self.starts, self.ends = self._moments(start), self._moments(start + duration)
         self.spend = modes.spend / (instance.budget + 1e-9)
 
@@ -91,16 +95,14 @@ class Market:
         cell = place.astype(np.int64)
         return _Moments(cell + self.profile[:, None] * len(self.grid), place - cell)
 
-    def opening_prices(self, plan: Plan) -> Floats:
+    def opening_prices(self, plan: Plan, prices: Prices) -> Floats:
         """Delaying everything at time t delays each job then waiting or running: charge that."""
         instance, middle = self.instance, (self.grid[:-1] + self.grid[1:]) / 2
         weight = instance.problem.jobs.weight * (plan.end > instance.reference)
         queue = _mass_before(instance.heads, weight, middle) - _mass_before(
             plan.start, weight, middle
         )
-        use = plan.modes.duration @ instance.shares[instance.locate(plan.modes)]
-        busiest = (use >= 0.8 * use.max()) * 1.0
-        return np.outer(busiest / busiest.sum(), np.maximum(queue, 0.0))
+        return np.outer(prices.time, np.maximum(queue, 0.0))
 
     def _costs(self, price: Floats) -> Floats:
         """What each mode costs at each corner, but for tolls."""
@@ -120,6 +122,15 @@ class Market:
         worth = float(accrued[:, -1].sum() + toll.sum())
         tolled = np.array(least) + (self.spend @ toll)[:, None]
         return Tariff(self.grid, accrued, tolled, toll / (self.instance.budget + 1e-9), worth)
+
+    def plans(self, price: Floats, toll: Floats) -> Iterator[Plan]:
+        """Schedules that follow what the jobs would pick at these prices."""
+        instance, cost = self.instance, self._costs(price)
+        mode = instance.cheapest(cost.min(axis=1) + self.spend @ toll)
+        modes, start = instance.modes.take(mode), self.start[mode, cost[mode].argmin(axis=1)]
+        for wish in (start + modes.duration / 2, start):
+            yield timed(instance, modes, dispatched(instance, modes, wish))
+            yield timed(instance, modes, instance.in_turn(np.argsort(wish)))
 
     def evaluate(self, price: Floats, toll: Floats) -> tuple[float, Floats, Floats]:
         """The bound, and the excess demand for each resource in each cell and for each budget."""
@@ -149,12 +160,14 @@ def _mass_before(times: Ints, mass: Floats, moments: Floats) -> Floats:
     return np.append(0.0, np.cumsum(mass[order]))[np.searchsorted(times[order], moments)]
 
 
-def raise_by_prices(session: Session, instance: Instance, seconds: float) -> Tariff | None:
+def raise_by_prices(
+    session: Session, instance: Instance, prices: Prices, seconds: float
+) -> Tariff | None:
     """Climb by the volume algorithm: step from the best prices along an average of the slopes."""
-    if session.plan is None or not instance.shares.any() or session.cost == np.inf:
+    if session.plan is None or len(instance.modes.job) > _CORNERS / 8 or session.cost == np.inf:
         return None
     until, market = time.monotonic() + seconds, Market(instance, session.plan)
-    price, toll = market.opening_prices(session.plan), np.zeros(len(instance.budget))
+    price, toll = market.opening_prices(session.plan, prices), np.zeros(len(instance.budget))
     best, excess, overspent = market.evaluate(price, toll)
     boldness, stalled, horizon = 0.3, 0, market.grid[-1]
     while boldness > 1e-4:
@@ -177,4 +190,7 @@ def raise_by_prices(session: Session, instance: Instance, seconds: float) -> Tar
             boldness = min(boldness * 1.2, 2.0)
         elif stalled % _PATIENCE == 0:
             boldness /= 2
+    for plan in market.plans(price, toll) if instance.tabulated else ():
+        if session.left:
+            session.offer(plan)
     return market.tariff(price, toll)

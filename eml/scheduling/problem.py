@@ -189,6 +189,8 @@ class Problem:
             self.runtime.check(self.jobs.table[[c for c in given if c in self.columns]])
 
     def _check_limits(self) -> None:
+        if self.machines is None and not self.capacity:
+            raise EmlError("Nothing limits the jobs. Give machines or a capacity.")
         for what, limits in (("capacity", self.capacity), ("budget", self.budget)):
             for name, limit in limits.items():
                 if not 0 < limit < np.inf:

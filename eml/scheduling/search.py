@@ -1,6 +1,7 @@
 """The plan of attack: construct, bound, anneal, and let exact solvers improve and prove."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -32,6 +33,9 @@ class Search:
         self.local: LocalSearch | None = None
         self.tree: Tree | None = None
         self.embeddable = True
+        # An embedded model is sometimes far easier for one solver than for the other.
+        turns = ["cpsat"] if self.instance.tabulated else ["cpsat", "milp"]
+        self.exact_solvers = itertools.cycle(turns if solver == "auto" else [solver])
 
     def run(self, after_first_plan: Callable[[], None]) -> None:
         """Leave the best plan and bound in the session. Ctrl-C ends the search, not the program."""
@@ -55,10 +59,13 @@ class Search:
         """A first bound and a first plan, however little time there is."""
         session, instance = self.session, self.instance
         until = time.monotonic() + 0.15 * session.left
-        if instance.tabulated:
+        horizon = math.inf
+        if instance.tabulated and instance.makespan:
             self._bound()
-        horizon = 1.02 * session.bound if instance.makespan and instance.tabulated else float("inf")
+            horizon = 1.02 * session.bound
         self.prices = prices_for(instance, horizon)
+        if instance.tabulated and not instance.makespan:
+            self._bound()
         for plan in constructed(instance, self.prices, horizon):
             session.offer(plan)
             session.on_progress(session)
@@ -83,8 +90,11 @@ class Search:
             self._bound()
 
     def _bound(self) -> None:
-        find_bound = bounds.work_bound if self.instance.makespan else bounds.chain_bound
-        self.session.raise_bound(find_bound(self.relaxed))
+        if self.instance.makespan:
+            self.session.raise_bound(bounds.work_bound(self.relaxed))
+        else:
+            self.session.raise_bound(bounds.chain_bound(self.relaxed))
+            self.session.raise_bound(bounds.busy_time_bound(self.relaxed, self.prices))
 
     def _open(self) -> None:
         """Short first turns, so that easy problems end early."""
@@ -142,7 +152,9 @@ class Search:
     def _price(self, seconds: float) -> Tariff | None:
         if self.instance.makespan:
             return Tariff.flat(self.instance, self.prices)
-        return raise_by_prices(self.session, self.relaxed, seconds) if seconds else None
+        return (
+            raise_by_prices(self.session, self.relaxed, self.prices, seconds) if seconds else None
+        )
 
     def _plant(self, seconds: float) -> None:
         """Find prices, and with them start a tree search if the instance is small enough."""
@@ -150,7 +162,7 @@ class Search:
         if self.tree is None and (tariff := self._price(seconds)) and instance.tabulated:
             most = 14 if instance.makespan else _SMALL
             small = instance.n_jobs <= most and len(instance.modes.job) <= 600
-            if small and instance.modes.duration.all() and instance.shares.size:
+            if small and instance.modes.duration.all():
                 self.tree = Tree(self.session, tariff)
 
     def _branch(self, seconds: float) -> None:
@@ -160,8 +172,7 @@ class Search:
     def _exact(self, seconds: float) -> None:
         if not self.session.left:
             return
-        name = "milp" if self.solver == "milp" else "cpsat"
-        solve = import_module(f"eml.scheduling.{name}").solve
+        solve = import_module(f"eml.scheduling.{next(self.exact_solvers)}").solve
         try:
             solve(self.session, min(seconds, self.session.left))
         except OutOfTime:

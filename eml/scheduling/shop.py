@@ -5,7 +5,7 @@ import pandas as pd
 
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling import kernels
-from eml.scheduling.instance import Instance, Modes, Plan
+from eml.scheduling.instance import Instance, Modes, Plan, distinct
 from eml.scheduling.jobs import numbers
 from eml.scheduling.kernels import Floor, Shop, Solution, Surface
 
@@ -38,12 +38,6 @@ def shop_of(instance: Instance) -> Shop:
         budget=ints(instance.budget),
         makespan=instance.makespan,
     )
-
-
-def distinct(*columns: Ints) -> tuple[Ints, Ints]:
-    """The first row with each combination of values, and each row's combination."""
-    key = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
-    return np.unique(key, return_index=True, return_inverse=True)[1:]
 
 
 def empty_floor(instance: Instance) -> Floor:
@@ -123,24 +117,35 @@ def _durations(instance: Instance, rows: pd.DataFrame, coordinates: Floats) -> I
 
 def timed(instance: Instance, modes: Modes, order: Ints, earliest: Ints | None = None) -> Plan:
     """Schedule the jobs in `order`, each in its row of `modes`, with the model's own durations."""
-    shop = shop_of(instance.with_modes(modes))
+    surface, floor = flat_surface(instance), empty_floor(instance)
+    runtime, rules = instance.problem.runtime, instance.problem.derived
+    predict = None
+    if runtime is not None and kernels.START in surface.quantity:
+        predict = runtime.completing(instance.rows(modes), [rule.name for rule in rules])
+    elif rules:  # no input depends on the timing, so one batch gives all durations
+        coordinates = _crowding(surface, modes.group, order)
+        modes = modes._replace(duration=_durations(instance, instance.rows(modes), coordinates))
+    shop, plan = shop_of(instance.with_modes(modes)), solution_of(order, np.arange(len(order)))
     if earliest is not None:
         shop = shop._replace(release=np.maximum(shop.release, earliest))
-    surface, floor = flat_surface(instance), empty_floor(instance)
-    plan = solution_of(order, np.arange(len(order)))
-    axes, runtime = range(len(surface.quantity)), instance.problem.runtime
-    if runtime is not None and axes:
-        names = [rule.name for rule in instance.problem.derived]
-        predict = runtime.completing(instance.rows(modes), names)
     kernels.add_totals(shop, surface, floor, plan)
     clock = busy = 0
     for job in order.tolist():
         busy = kernels.find_start(shop, floor, plan, job, clock, busy)
-        if axes:
-            at = np.array([[kernels.coordinate(surface, floor, plan, job, a) for a in axes]])
-            predicted = predict(job, derived_values(instance, at)[0])
+        if predict is not None:
+            at = [kernels.coordinate(surface, floor, plan, job, a) for a in range(len(rules))]
+            predicted = predict(job, derived_values(instance, np.array([at]))[0])
             shop.duration[job] = instance.problem.ticks(predicted, instance.tick)
         plan.end[job] = plan.start[job] + shop.duration[job]
         clock = plan.start[job] if len(shop.capacity) else 0
         busy = kernels.occupy(shop, floor, plan, job, clock, busy)
     return Plan(modes._replace(duration=shop.duration), plan.machine, plan.start)
+
+
+def _crowding(surface: Surface, machine: Ints, order: Ints) -> Floats:
+    """Each job's coordinates on axes of position and total."""
+    ahead = np.zeros(len(order))
+    ahead[order] = pd.Series(order).groupby(machine[order]).cumcount()
+    totals = (np.bincount(machine, amount)[machine] for amount in surface.attribute.T)
+    pairs = zip(surface.quantity, totals, strict=True)
+    return np.column_stack([ahead if axis == kernels.POSITION else total for axis, total in pairs])

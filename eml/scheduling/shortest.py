@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from eml.bounds.chain import propagate
+from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
 from eml.predictors.arrays import Ints
 from eml.scheduling.exact import Outline
@@ -39,7 +39,8 @@ def _shortest(outline: Outline) -> Ints:
             if axis < len(cuts) and high[job] < np.inf:
                 edges = np.linspace(low[job], high[job], _SLICES + 1)
                 lower[:, place], upper[:, place] = edges[cuts[axis]], edges[cuts[axis] + 1]
-        spans = propagate(problem.runtime.predictor.stages, Interval(lower, upper))
+        stages = problem.runtime.predictor.stages
+        spans = propagate(stages, Interval(lower, upper), [lagrangian(stages, steps=2)])
         least[option] = spans[-1].lower.min() * (1 - 64 * problem.runtime.predictor.precision)
     return problem.ticks(np.fmax(least, 0.0), instance.tick)
 

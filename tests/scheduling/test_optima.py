@@ -84,7 +84,10 @@ def annealed(instance, annealer, moves):
     solutions = [solution_of(*began) for _ in range(3)]
     draws = np.random.default_rng(0).random((moves, kernels.DRAWS))
     arrays = local.shop, local.surface, local.guide, empty_floor(instance), *solutions
-    record, best = annealer(*arrays, math.inf, float(8 * local.hot), draws), solutions[2]
+    record, best = (
+        annealer(*arrays, 0, instance.n_jobs, math.inf, float(8 * local.hot), draws),
+        solutions[2],
+    )
     return record, timed(instance, local.instance.modes.take(best.mode), best.order)
 
 

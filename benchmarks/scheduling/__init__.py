@@ -1,0 +1,1 @@
+"""Scheduling on public logs: python -m benchmarks scheduling PART --data FOLDER."""
