@@ -4,15 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eml.learn.active import active_learning
     from eml.learn.comparison import leaderboard
+    from eml.learn.designs import factorial, latin_hypercube
     from eml.learn.durations import DurationModel
+    from eml.learn.experiment import Experiment
     from eml.learn.fitting import fit
+    from eml.learn.runs import simulate
     from eml.learn.storage import load
+    from eml.learn.tradeoff import accuracy_study
 
-__all__ = ["DurationModel", "fit", "leaderboard", "load"]
+__all__ = [
+    "DurationModel",
+    "Experiment",
+    "accuracy_study",
+    "active_learning",
+    "factorial",
+    "fit",
+    "latin_hypercube",
+    "leaderboard",
+    "load",
+    "simulate",
+]
 
 # Loaded on first use, so that predicting never waits for scikit-learn.
 _HOMES = {
+    "Experiment": "eml.learn.experiment",
+    "accuracy_study": "eml.learn.tradeoff",
+    "active_learning": "eml.learn.active",
+    "factorial": "eml.learn.designs",
+    "latin_hypercube": "eml.learn.designs",
+    "simulate": "eml.learn.runs",
     "DurationModel": "eml.learn.durations",
     "fit": "eml.learn.fitting",
     "leaderboard": "eml.learn.comparison",

@@ -1,0 +1,101 @@
+"""Runs the annealing kernel along a cooling schedule."""
+
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+
+from eml.predictors import Affine, Predictor
+from eml.predictors.arrays import Floats, Ints
+from eml.search.compiled import Kernels
+from eml.thermal import moves, program
+from eml.thermal.moves import Chip, State
+from eml.thermal.platform import Layout, Platform
+from eml.thermal.problem import Problem
+
+# The temperature, and the penalty's softness in spreads, at the start and at the end of a run.
+SCHEDULES = {"worst": ((0.5, 0.01), (0.5, 0.02)), "count": ((0.15, 0.01), (2.0, 2.0))}
+_SLICE_SECONDS = 0.02
+_STEPS = 100  # the fewest temperatures in a run
+
+
+class Annealer:
+    """`trusted` limits each core's load, as in `Chip`."""
+
+    def __init__(self, problem: Problem, trusted: Floats | None = None) -> None:
+        self.problem, self.width = problem, problem.sizes[-1]
+        self.program = program.flatten(problem.platform.models)
+        links = problem.platform.layout.adjacency
+        back, holes = links.T.tocsr(), (0, self.width * problem.n_cores - len(problem.cpi))
+        self.chip = Chip(
+            np.pad(problem.cpi, holes),
+            np.pad(np.log(problem.cpi), holes),
+            len(problem.cpi),
+            problem.n_real,
+            *(a.astype(np.int64) for a in (links.indptr, links.indices, back.indptr, back.indices)),
+            problem.objective == "count",
+            problem.bars,
+            np.tile([-np.inf, np.inf], (problem.n_cores, 3, 1)) if trusted is None else trusted,
+        )
+
+    def run_until(self, start: Ints, deadline: float, seed: int, stop: Callable[[], bool]) -> Ints:
+        """Cool from now to the deadline, and return the best mapping on the way."""
+        state, rng, sweeps = self.state_of(start), np.random.default_rng(seed), 1
+        began = now = time.monotonic()
+        wanted, took = min(_SLICE_SECONDS, (deadline - began) / _STEPS), 0.0
+        while now + took < deadline and not stop():
+            self._cool(state, (now - began) / (deadline - began), sweeps, rng)
+            took, now = time.monotonic() - now, time.monotonic()
+            sweeps = max(1, int(sweeps * min(2.0, wanted / (took + 1e-9))))
+        return self._mapping_of(state)
+
+    def run_sweeps(self, start: Ints, sweeps: int, seed: int) -> Ints:
+        """Cool over a fixed amount of work, so that the result does not depend on the machine."""
+        state, rng = self.state_of(start), np.random.default_rng(seed)
+        for progress in np.linspace(0, 1, _STEPS):
+            self._cool(state, progress, -(-sweeps // _STEPS), rng)
+        return self._mapping_of(state)
+
+    def state_of(self, mapping: Ints) -> State:
+        cores = self.problem.n_cores
+        holes = np.flatnonzero(np.bincount(mapping, minlength=cores) < self.width)
+        slots = np.argsort(np.append(mapping, holes), kind="stable").astype(np.int64)
+        return State(
+            slots,
+            np.argsort(slots).astype(np.int64),
+            *np.zeros((4, cores)),
+            np.zeros(cores + 1, np.int64),
+            np.zeros((self.width, 2), np.int64),
+            np.zeros((2, self.program.steps[:, 1:3].max())),
+            slots.copy(),
+            np.full(1, -np.inf),
+        )
+
+    def _cool(self, state: State, progress: float, sweeps: int, rng: np.random.Generator) -> None:
+        ends = SCHEDULES[self.problem.objective]
+        temperature, softness = (first * (last / first) ** float(progress) for first, last in ends)
+        settings = temperature, softness * self.problem.spread, int(rng.integers(1 << 31))
+        kernels = KERNELS.compiled()
+        assert kernels is not None
+        kernels.anneal(self.chip, self.program, state, sweeps, *settings)
+
+    def _mapping_of(self, state: State) -> Ints:
+        return np.argsort(state.best_slots)[: self.chip.n_jobs] // self.width
+
+
+def _rehearse(kernels: SimpleNamespace) -> None:
+    model = Predictor.of(Affine(np.ones((1, 4)), np.zeros(1)))
+    problem = Problem.of(Platform(Layout.grid(1, 2), model), np.ones(2))
+    annealer = Annealer(problem)
+    kernels.anneal(annealer.chip, annealer.program, annealer.state_of(np.arange(2)), 1, 1.0, 1.0, 0)
+
+
+KERNELS = Kernels(
+    f"{__name__}:KERNELS",
+    (moves.anneal,),
+    (*moves.HELPERS, *program.HELPERS),
+    _rehearse,
+    {"error_model": "numpy", "_nrt": False},  # nothing is allocated, so nothing is counted
+    {"forceinline": True},
+)

@@ -1,0 +1,191 @@
+"""Exact models of dispatch: the assignment, with each core's model put in by `eml.embed`."""
+
+import time
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eml.embedding.embed import embed
+from eml.embedding.embedding import Embedding
+from eml.errors import EmlError, import_extra
+from eml.predictors import Box
+from eml.search.linear import run
+from eml.search.query import Query
+from eml.thermal.assignment import Assignment, add_assignment
+from eml.thermal.problem import GAP, Best, Problem
+
+MAX_PAIRS = 50_000  # jobs × cores
+SMALL_PAIRS = 200  # up to here a proof is in reach, so curves are followed closely
+_TOLERANCES = {True: 2e-5, False: 2e-3}  # by whether the problem is small
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Core(NamedTuple):
+    """A core's output is at least `bar` where it counts. `slack` is how far below it can be."""
+
+    embedding: Embedding
+    bar: float
+    slack: float
+    idle: Any  # 1 if the core has a placeholder
+
+    @property
+    def output(self) -> Any:
+        return self.embedding.outputs[0]
+
+
+def solve_exactly(best: Best, method: str, deadline: float, threads: int) -> None:
+    """Improve the mapping and the bound with "milp" (HiGHS), "cpsat" or "smt" (z3)."""
+    check_size(best.problem)
+    try:
+        {"milp": _milp, "cpsat": _cpsat, "smt": _smt}[method](best, deadline, threads)
+    except _OutOfTime:
+        return
+
+
+def check_size(problem: Problem) -> None:
+    if (pairs := len(problem.cpi) * problem.n_cores) > MAX_PAIRS:
+        raise EmlError(
+            f"An exact model takes up to {MAX_PAIRS:,} jobs × cores, and this has {pairs:,}. "
+            "Use the method `auto`."
+        )
+
+
+def _cores(host: Any, assignment: Assignment, best: Best, deadline: float) -> Iterator[_Core]:
+    problem, m = best.problem, best.problem.n_cores
+    tolerance = _TOLERANCES[len(assignment.on) <= SMALL_PAIRS]
+    for c, model in enumerate(problem.platform.models):
+        _seconds_to(deadline)
+        inputs = assignment.inputs(c)
+        row = [inputs[j] for j in model.order]
+        idle = sum(assignment.on[problem.n_real * m + c :: m])
+        if model.classifies:
+            yield _Core(embed(host, model.predictor, row, "label"), 1.0, 2.0, idle)
+            continue
+        embedding = embed(host, model.predictor, row, tolerance=tolerance)
+        error, lowest = embedding.error_bound, float(embedding.output_bounds.lower[0])
+        bar = problem.threshold - error if problem.objective == "count" else _ceiling(best)
+        yield _Core(embedding, bar, max(bar - lowest + error, 1e-3), idle)
+
+
+def _ceiling(best: Best) -> float:
+    """A finite limit for the worst core's efficiency."""
+    return best.bound if np.isfinite(best.bound) else best.value + 1e3 * (1 + abs(best.value))
+
+
+def _seconds_to(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise _OutOfTime
+    return left
+
+
+def _chosen(best: Best) -> list[bool]:
+    return (best.mapping[:, None] == np.arange(best.problem.n_cores)).ravel().tolist()
+
+
+def _offer(best: Best, on: Any) -> None:
+    best.offer(np.reshape(on, (-1, best.problem.n_cores)).argmax(axis=1))
+
+
+def _limit(best: Best, bound: float, cores: list[_Core]) -> None:
+    """A solver's bound, allowing for the error of the encodings."""
+    error = max(core.embedding.error_bound for core in cores)
+    bound += error if best.problem.objective == "worst" else 0.0
+    best.limit(max(bound, best.value))
+
+
+def _milp(best: Best, deadline: float, threads: int) -> None:
+    import highspy
+
+    host = highspy.Highs()
+    host.silent()
+    assignment = add_assignment(host, best.problem)
+    cores = list(_cores(host, assignment, best, deadline))
+    if best.problem.objective == "worst":
+        objective = host.addVariable(-np.inf, _ceiling(best))
+        for core in cores:
+            host.addConstr(objective <= core.output + core.slack * core.idle)
+    else:
+        counts = [host.addBinary() for _ in cores]
+        for core, counted in zip(cores, counts, strict=True):
+            host.addConstr(core.output >= core.bar - core.slack * (1 - counted))
+            host.addConstr(counted + core.idle <= 1)
+        objective = host.qsum(counts)
+    host.setObjective(objective, highspy.ObjSense.kMaximize)
+    on = np.array([variable.index for variable in assignment.on], np.int32)
+    host.setSolution(len(on), on, np.array(_chosen(best), float))
+    _seconds_to(deadline)
+    none = np.zeros(0)
+    limits = Query(
+        Box(none, none, none > 0), none, none, none, {}, GAP / 5, 1e-9, deadline, threads
+    )
+    if (found := run(host, limits)).x is not None:
+        _offer(best, found.x[on])
+        _limit(best, found.bound, cores)
+
+
+def _cpsat(best: Best, deadline: float, threads: int) -> None:
+    from ortools.sat.python import cp_model
+
+    host, scale = cp_model.CpModel(), 1.0
+    assignment = add_assignment(host, best.problem)
+    cores = list(_cores(host, assignment, best, deadline))
+    counts = [host.new_bool_var("counted") for _ in cores]
+    if counting := best.problem.objective == "count":
+        objective = sum(counts)
+    else:  # in the finest unit of any core
+        scale = max(core.embedding.scale for core in cores)
+        lowest = min(core.bar - core.slack for core in cores)
+        objective = host.new_int_var(
+            int(lowest * scale) - 1, int(_ceiling(best) * scale) + 1, "worst"
+        )
+    for core, counted in zip(cores, counts, strict=True):
+        assert core.embedding.integer_outputs is not None
+        output, own = core.embedding.integer_outputs[0], core.embedding.scale
+        if counting:
+            host.add(output >= int(np.ceil(core.bar * own))).only_enforce_if(counted)
+            host.add(counted + core.idle <= 1)
+        else:
+            above, below = Fraction(scale / own).limit_denominator(10**6).as_integer_ratio()
+            host.add(below * objective <= above * output).only_enforce_if(counted)
+            host.add(counted + core.idle == 1)
+    host.maximize(objective)
+    for variable, chosen in zip(assignment.on, _chosen(best), strict=True):
+        host.add_hint(variable, chosen)
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = threads
+    solver.parameters.relative_gap_limit = GAP / 10
+    solver.parameters.max_time_in_seconds = _seconds_to(deadline)
+    if solver.solve(host) in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+        _offer(best, [solver.value(variable) for variable in assignment.on])
+        _limit(best, (solver.best_objective_bound + (not counting)) / scale, cores)
+
+
+def _smt(best: Best, deadline: float, threads: int) -> None:
+    """Ask for a better mapping than the last, until there is none. z3 runs on one thread."""
+    z3 = import_extra("z3", "z3")
+    host = z3.Solver()
+    assignment = add_assignment(host, best.problem)
+    sums = (variable for row in assignment.sums for variable in row)
+    for variable, low, high in zip(sums, *assignment.span.flat(), strict=True):
+        host.add(variable >= z3.RealVal(Fraction(low)), variable <= z3.RealVal(Fraction(high)))
+    cores, goal = list(_cores(host, assignment, best, deadline)), -np.inf
+    while not best.proven:
+        if best.problem.objective == "count":
+            goal = max(goal, best.value) + 1
+            counted = (z3.And(core.output >= core.bar, core.idle == 0) for core in cores)
+            host.add(z3.AtLeast(*counted, int(goal)))
+        else:
+            goal = max(goal, best.value) + GAP / 4 * abs(best.value) + 1e-9
+            host.add(*(z3.Or(core.output >= goal, core.idle == 1) for core in cores))
+        host.set("timeout", int(min(1000 * _seconds_to(deadline), 2**31)) + 1)
+        if (answer := host.check()) != z3.sat:
+            if answer == z3.unsat:
+                _limit(best, goal - (best.problem.objective == "count"), cores)
+            return
+        found = host.model()
+        _offer(best, [found.eval(variable, True).as_long() for variable in assignment.on])

@@ -1,0 +1,131 @@
+"""The default search: annealing and exact re-solving for the mapping, and a Lagrangian bound."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from eml.errors import EmlError
+from eml.predictors.arrays import Ints
+from eml.thermal.annealing import KERNELS, Annealer
+from eml.thermal.bound import tighten_bound
+from eml.thermal.problem import Best, Problem
+from eml.thermal.program import can_compile
+from eml.thermal.rearrange import Resolver, enumerate_all
+
+_ENUMERATED = 2e6  # mappings × cores, up to which all are tried
+_MOST_JOBS_ENUMERATED = 22  # which that allows on two cores
+_PROVEN_BY_MILP = 120  # jobs × cores, up to which the MILP gets the rest of the time
+_LOADING_SECONDS = 1.5  # numba loads faster while this thread leaves the interpreter to it
+_FIRST_SECONDS_PER_JOB = 1e-3  # of the first, short run
+_CLOSING_STEPS = 30  # of exact re-solving after a run
+
+
+def balanced(problem: Problem) -> Ints:
+    """The naive policy: deal the jobs out by CPI, back and forth, so that the heat is even."""
+    turn, core = np.divmod(np.arange(len(problem.cpi)), problem.n_cores)
+    return np.where(turn % 2, problem.n_cores - 1 - core, core)
+
+
+def prepare(jobs: int) -> None:
+    """Start to load or compile the kernels, if that many jobs are sure to need them."""
+    if jobs > _MOST_JOBS_ENUMERATED:
+        KERNELS.compiled(0)
+
+
+@dataclass
+class Search:
+    """Improves `best` until it is proven or the deadline comes. `show` is told of progress."""
+
+    best: Best
+    deadline: float
+    threads: int = 1
+    seed: int = 0
+    show: Callable[[Best], None] = lambda best: None
+    _over: threading.Event = field(default_factory=threading.Event)
+
+    def run(self, method: str) -> None:
+        problem = self.best.problem
+        if method != "auto":
+            self._resolve(self._share(0.1), 5 * problem.n_cores)
+            tighten_bound(self.best, self._share(0.2))
+            self._solve_exactly(method)
+        elif problem.n_mappings * problem.n_cores <= _ENUMERATED:
+            enumerate_all(self.best, self.deadline)
+        elif len(problem.cpi) * problem.n_cores <= _PROVEN_BY_MILP:
+            self._search(self._share(0.3))
+            with suppress(EmlError):  # a model that no MILP can hold
+                self._solve_exactly("milp")
+        else:
+            self._search(self.deadline)
+
+    @cached_property
+    def _annealer(self) -> Annealer | None:
+        problem = self.best.problem
+        return Annealer(problem) if all(map(can_compile, problem.platform.models)) else None
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def _share(self, share: float, deadline: float | None = None) -> float:
+        now = time.monotonic()
+        return now + share * ((deadline or self.deadline) - now)
+
+    def _solve_exactly(self, method: str) -> None:
+        from eml.thermal.exact import solve_exactly
+
+        if not self.best.proven:
+            solve_exactly(self.best, method, self._share(0.95), self.threads)
+
+    def _search(self, deadline: float) -> None:
+        """A short run, the bound, and a long run. Further threads each make one long run."""
+        best, start = self.best, self.best.mapping
+        if self._annealer:
+            KERNELS.compiled(min(_LOADING_SECONDS, self._share(0.7, deadline) - time.monotonic()))
+        closing = max(self._share(0.97, deadline), deadline - 0.3)
+        seeds = self._rng.integers(1 << 31, size=self.threads - 1 if self._annealer else 0)
+        with ThreadPoolExecutor(self.threads) as pool:
+            runs = [pool.submit(self._anneal_aside, start, closing, seed) for seed in seeds]
+            try:
+                first = time.monotonic() + _FIRST_SECONDS_PER_JOB * len(start)
+                self._improve(min(first, self._share(0.15, closing)))
+                tighten_bound(best, self._share(0.4, closing))
+                self._improve(closing)
+            finally:
+                self._over.set()
+                for run in runs:
+                    best.offer(run.result())
+        self._resolve(deadline, _CLOSING_STEPS)
+
+    def _improve(self, deadline: float) -> None:
+        """Anneal. Until the kernels are compiled, or for models that have none, re-solve."""
+        annealer = self._annealer
+        self._resolve(deadline, None, lambda: bool(annealer and KERNELS.compiled(0)))
+        if annealer and KERNELS.compiled(0):
+            seed = int(self._rng.integers(1 << 31))
+            self.best.offer(annealer.run_until(self.best.mapping, deadline, seed, self._is_done))
+
+    def _anneal_aside(self, start: Ints, deadline: float, seed: int) -> Ints:
+        assert self._annealer is not None
+        while not KERNELS.compiled(0):
+            if self._over.wait(0.05):
+                return start
+        return self._annealer.run_until(start, deadline, seed, self._over.is_set)
+
+    def _resolve(
+        self, deadline: float, steps: int | None, stop: Callable[[], bool] = lambda: False
+    ) -> None:
+        resolver, taken = Resolver(self.best, self._rng), 0
+        while taken != steps and time.monotonic() < deadline and not (stop() or self._is_done()):
+            resolver.step(deadline)
+            taken += 1
+
+    def _is_done(self) -> bool:
+        self.show(self.best)
+        return self.best.proven or self.best.problem.n_cores == 1

@@ -1,0 +1,99 @@
+"""Every method against enumeration from the problem's definition."""
+
+import time
+
+import numpy as np
+import pytest
+
+from eml.thermal import Layout, Platform, dispatch
+from eml.thermal.annealing import Annealer
+from eml.thermal.bound import tighten_bound
+from eml.thermal.exact import solve_exactly
+from eml.thermal.problem import Best, Problem
+from eml.thermal.rearrange import Resolver, enumerate_all
+from tests.thermal.helpers import THRESHOLD, case, jobs_table, models, values_of
+
+SHAPES = ["even", "uneven", "idle"]
+GOALS = [("relu", "worst"), ("tanh", "worst"), ("boosting", "worst")]
+GOALS += [("relu", "count"), ("classifier", "count")]
+everywhere = pytest.mark.parametrize(
+    ("kind", "objective", "shape"), [(*goal, shape) for goal in GOALS for shape in SHAPES]
+)
+
+
+def poor_start(kind, objective, shape):
+    """The worst of some mappings, and the optimum."""
+    jobs, neighbours, predictors, optimum = case(kind, objective, shape)
+    problem = Problem.of(
+        Platform(neighbours, predictors), jobs.cpi.to_numpy(), objective, THRESHOLD
+    )
+    rng = np.random.default_rng(0)
+    starts = [Best(problem, rng.permutation(problem.in_turn())) for _ in range(10)]
+    return min(starts, key=lambda best: best.value), optimum
+
+
+def later():
+    return time.monotonic() + 300
+
+
+@everywhere
+def test_dispatch_proves_the_optimum(kind, objective, shape):
+    jobs, neighbours, predictors, optimum = case(kind, objective, shape)
+    platform = Platform(neighbours, predictors)
+    result = dispatch(jobs, platform, objective, threshold=THRESHOLD, time_limit=300)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(optimum))
+    assert result.bound == pytest.approx(optimum)
+    assert list(result.mapping.job) == list(jobs.job)
+    if kind != "classifier":
+        cores = [list(result.mapping.core)]
+        assert values_of(jobs.cpi, cores, neighbours, predictors, objective) == pytest.approx(
+            optimum
+        )
+
+
+@everywhere
+@pytest.mark.parametrize("method", ["milp", "cpsat", "smt"])
+def test_exact_models_prove_the_optimum(method, kind, objective, shape):
+    if kind == "tanh" and (method, shape) != ("milp", "even"):
+        pytest.skip("smooth curves are slow here, and have their own tests")
+    best, optimum = poor_start(kind, objective, shape)
+    solve_exactly(best, method, later(), 1)
+    assert best.proven
+    assert best.value == pytest.approx(optimum, abs=5e-5)
+    assert best.bound >= optimum - 1e-9
+
+
+@everywhere
+def test_annealing_finds_the_optimum(kind, objective, shape):
+    best, optimum = poor_start(kind, objective, shape)
+    mapping = Annealer(best.problem).run_sweeps(best.mapping, 2000, 0)
+    assert np.ptp(np.bincount(mapping)) <= 1
+    assert Best(best.problem, mapping).value == pytest.approx(optimum)
+
+
+@everywhere
+def test_the_lagrangian_bound_is_valid(kind, objective, shape):
+    best, optimum = poor_start(kind, objective, shape)
+    tighten_bound(best, time.monotonic() + 0.1)
+    assert best.bound >= optimum - 1e-9
+
+
+@pytest.mark.parametrize("jobs", [8, 9])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_lagrangian_bound_is_close(jobs, seed):
+    layout = Layout.grid(1, 4)
+    platform = Platform(layout, models("tanh", layout, 10 * seed))
+    problem = Problem.of(platform, jobs_table(jobs, seed).cpi.to_numpy())
+    truth, best = Best(problem, problem.in_turn()), Best(problem, problem.in_turn())
+    enumerate_all(truth, later())
+    tighten_bound(best, later())
+    assert truth.value - 1e-9 <= best.bound <= 1.05 * truth.value
+
+
+def test_resolving_all_cores_at_once_finds_the_optimum():
+    best, optimum = poor_start("relu", "worst", "even")
+    assert best.value < optimum
+    resolver = Resolver(best, np.random.default_rng(0))
+    for _ in range(20):
+        resolver.step(later())
+    assert best.value == pytest.approx(optimum)
