@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from eml.errors import EmlError
+from eml.files.columns import label_text
 from eml.files.contents import check_size
 
 MAX_ROWS = 5_000_000
@@ -30,7 +31,7 @@ log = logging.getLogger("eml")
 
 class Grid(NamedTuple):
     columns: list[pa.Array]
-    separator: str | None  # None where the file types its numbers itself
+    separator: str | None  # None in a workbook
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -82,9 +83,13 @@ def _delimited(text: str, separator: str) -> Grid:
     regular = _rectangle(text, separator, width) if separator + ' "' not in text else None
     if regular is not None and regular.num_rows == lines and not _ends_in_open_quote(text):
         return Grid([column.combine_chunks() for column in regular.columns], separator)
-    quoting = csv.QUOTE_NONE if separator == "|" and '"|"' not in text else csv.QUOTE_MINIMAL
+    literal = separator == "|" and '"|"' not in text  # sacct never quotes, whatever a name holds
     reader = csv.reader(
-        StringIO(text), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
+        StringIO(text),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
     )
     try:
         return Grid(_from_rows(reader), separator)
@@ -145,7 +150,8 @@ def workbook_grid(data: bytes, sheet: str | None) -> Grid:
         book = CalamineWorkbook.from_filelike(BytesIO(data))
         if sheet is not None and sheet not in book.sheet_names:
             raise EmlError(f"It has no sheet {sheet!r}. Use one of {', '.join(book.sheet_names)}.")
-        sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
+        names = [sheet] if sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise EmlError(f"It cannot be opened as a workbook ({error}). Save it again.") from None
     tables = [s for s in sheets if min(s.height, s.width) > 1]
@@ -170,4 +176,6 @@ def _check_workbook_size(data: bytes) -> None:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    if isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell)):
+        return f"{cell}0"  # a true number must not pass for text with a thousands point
+    return label_text(cell)

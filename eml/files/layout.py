@@ -55,14 +55,15 @@ def _keep(columns: list[pa.Array], rows: Bools) -> list[pa.Array]:
 
 
 def _header_position(head: list[tuple[str, ...]]) -> int:
-    """The first full row, unless that holds figures and a row of names stands above it."""
+    """The first full row, unless that looks like data and a row of names stands above it."""
     filled = [sum(map(bool, row)) for row in head]
     figures = [sum(bool(_FIGURE.fullmatch(cell)) for cell in row) for row in head]
     rows = [i for i, row in enumerate(head) if not row[0].startswith("# ") or filled[i] > 1] or [0]
     full = max(rows, key=filled.__getitem__)
     above = [i for i in rows if i < full and not figures[i] and 2 * filled[i] >= filled[full]]
-    if figures[full] and above:
-        return max(reversed(above), key=filled.__getitem__)
+    overlong = not any(row[-1] for row in head[full + 1 :]) and filled[0] == filled[full] - 1 > 1
+    if above and (figures[full] or overlong):
+        return max(above, key=filled.__getitem__)
     counting = [cell for cell in head[full] if cell] == list(map(str, range(filled[full])))
     if figures[full] == filled[full] and not counting:
         raise EmlError("It has no header. Add a first row that names each column.")

@@ -132,7 +132,7 @@ def _pack_predictor(predictor: Predictor, members: list[bytes]) -> dict[str, Any
             f"The step {predictor.prelude.name} is code, which a model file cannot hold. "
             "Apply it to the data beforehand."
         )
-    packed = {
+    packed: dict[str, Any] = {
         "features": [[f.name, f.labels, f.strict] for f in predictor.features],
         "stages": _pack_stages(predictor.stages, members),
         "precision": predictor.precision,

@@ -101,13 +101,14 @@ def _settle_mark(
     name: str, cells: pa.Array, separator: str | None, stated: str | None, shown: set[str]
 ) -> str:
     """The decimal mark of a column that holds only the likes of 1.234 or 1,234."""
-    commas = pc.match_substring(cells, ",").true_count
-    if separator is None and not commas:
-        return "."
-    if stated or len(shown) == 1:
-        return stated or next(iter(shown))
     doubtful = cells.filter(_matching(cells, r".*[.,].*"))
-    if not len(doubtful) or (separator != ";" and not commas):
+    if stated or not len(doubtful):
+        return stated or "."
+    # Between commas, a cell such as "1,2" is as likely a list as a number.
+    evidence = shown - {","} if separator == "," else shown
+    if len(evidence) == 1:
+        return next(iter(evidence))
+    if separator != ";" and "," not in shown and not pc.match_substring(cells, ",").true_count:
         return "."
     raise EmlError(
         f"{doubtful[0].as_py()!r} in column {name!r} may have a decimal mark or a thousands mark. "

@@ -14,14 +14,15 @@ from eml.predictors.arrays import Floats
 
 _CONSTANT = "the same throughout"
 _DURATION = re.compile(r"runtime|duration|elapsed|realtime|processingtime|executiontime|walltime")
-_FORESEEN = re.compile(r"req|limit|estimat|expect|predict|plan|max|budget")
+_FORESEEN = re.compile(r"req|limit|estimat|expect|predict|plan|max|budget|base|nominal")
 _MEASURED = re.compile(
     r"%(cpu|mem)|[rw]char|sysc[rw]|(peak|max|ave|avg)?(rss|vmem|vmsize)|(read|write|written)bytes"
     r"|(total|user|system)cpu|cputime(raw)?|exit(code|status)?|returncode|consumedenergy|outcome"
     r"|completed(at)?|completion(time)?|turnaround(time)?|flowtime|tardiness|slowdown"
-    r"|(used|peak|consumed).+|.+(used|consumed|usage)"
+    r"|(used|peak)(mem|ram|disk).*|(mem|memory|ram|disk|energy)(used|usage|peak).*|cpuusage"
 )
 _IDENTIFIER = re.compile(r"unnamed:\d+|index|row|uuid|(run|task|case|trace|record|sample)id")
+_REPEAT = re.compile(r"run|rep|repeat|repetition|replicate|trial|seed")
 _PLANNING = ("release", "due", "after")
 _MOST_LABELS = 2000
 _FEW_LABELS = 12
@@ -40,7 +41,8 @@ class Choice(NamedTuple):
 def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
     """The column of durations, or None if they are the end less the start."""
     if target is not None:
-        return find_feature(table, target, "The log")
+        find = find_feature if logs.is_native(table) else require_column
+        return find(table, target, "The log")
     names = logs.roles(table)
     if "runtime" in names:
         return names["runtime"]
@@ -86,7 +88,7 @@ def choose_columns(
     if features is not None:
         chosen, left_out = _named(runs, target, features), {}
         candidates = list(dict.fromkeys(chosen + candidates))
-    lenient = {names[r] for r in logs.LABELS if r in names and (open_ended or r == "user")}
+    lenient = {names[r] for r in logs.LABELS if r in names and open_ended}
     if open_ended:
         texts = [n for n in chosen if runs[n].dtype.kind == "O" and not is_mistyped(runs[n])]
         lenient |= {name for name in texts if runs[name].nunique() > _FEW_LABELS}
@@ -157,6 +159,8 @@ def _is_outcome(
 ) -> bool:
     if role in ("end", "wait", "state") or _MEASURED.fullmatch(column_key(name)):
         return True
+    if role == "runtime" and column_key(name) != "duration":  # that one may be the planned one
+        return True
     if role == "start":  # alone, it is a time that a scheduler decides
         return "end" in names or "submit" in names
     if column.dtype.kind not in "iuf" or _FORESEEN.search(column_key(name)):
@@ -166,11 +170,13 @@ def _is_outcome(
         return False
     # The duration again, in other units or as measured by another clock.
     agreement = column.rank().reset_index(drop=True).corr(pd.Series(durations).rank())
-    return bool(agreement > (0.95 if _names_a_duration(name) else 0.9999))
+    return bool(agreement > (0.999 if _names_a_duration(name) else 0.9999))
 
 
 def _is_identifier(name: str, column: pd.Series) -> bool:
     distinct = column.nunique()
+    if _REPEAT.fullmatch(column_key(name)):
+        return True
     if _IDENTIFIER.fullmatch(column_key(name)):
         return bool(2 * distinct > column.count())
     if column.dtype.kind in "biuf" or is_mistyped(column):

@@ -18,6 +18,7 @@ from eml.predictors import Feature
 from eml.predictors.arrays import Floats, Ints
 
 FEWEST_RUNS = 5
+_LARGEST = 1e30  # trees learn in float32
 _FOLDS = 5
 _ENOUGH_FOR_ONE_FOLD = 3000  # configurations
 _FEWEST_TO_HOLD_OUT = 8  # configurations
@@ -153,4 +154,7 @@ def _typed(table: pd.DataFrame, name: str, is_label: bool) -> pd.Series:
     column = table[name]
     if is_label or (column.dtype.kind not in "iuf" and not is_mistyped(column)):
         return as_labels(column)
-    return pd.Series(numbers(table, name, missing=True), table.index)
+    values = numbers(table, name, missing=True)
+    if (np.abs(values) > _LARGEST).any():
+        raise EmlError(f"Column {name!r} has values beyond {_LARGEST:g}. Give it in larger units.")
+    return pd.Series(values, table.index)

@@ -7,7 +7,7 @@ import numpy as np
 
 from eml.learn import learners
 from eml.learn.sums import add_trees
-from eml.predictors import Predictor, Trees, evaluate
+from eml.predictors import Predictor, Stage, Trees, evaluate
 from eml.predictors.arrays import Floats
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def distil(model: "DurationModel", teacher: Callable[[Floats], Floats]) -> Disti
     duration = evaluate(point.stages, x)[:, 0]
     wanted = teacher(x)
     taught = learners.Examples(point.features, x[_CHECKED:], np.log(wanted[_CHECKED:]))
+    stages: tuple[Stage, ...]
     if isinstance(trees := point.stages[0], Trees):
         ratio = taught._replace(y=taught.y - np.log(duration[_CHECKED:]))
         (correction,) = learners.boosting(ratio, smooth=False)

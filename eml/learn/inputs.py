@@ -1,5 +1,6 @@
 """From a table of jobs to the columns that a duration model takes."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,9 +16,12 @@ from eml.learn.choosing import find_feature
 from eml.learn.history import CIRCLES, History
 from eml.predictors import Feature
 from eml.predictors.arrays import Floats
+from eml.predictors.features import UNKNOWN
 
 _LISTED_VALUES = 64
 _STALE_SHARE = 0.15
+
+log = logging.getLogger("eml")
 
 
 class Seen(NamedTuple):
@@ -94,8 +98,9 @@ class Memory:
         find_feature(table, self.columns["user"], "The jobs table")
         facts = logs.outcomes(table, logs.roles(table))
         facts[["submit", "end"]] += self._shift(table)
-        undated = facts["submit"].isna()  # taken as submitted just after the log ends
-        facts.loc[undated, ["submit", "end"]] = known.last_moment + 1, np.nan
+        undated = facts["submit"].isna()  # taken as submitted just after all that is known
+        now = np.fmax(known.last_moment, facts[["submit", "end"]][~undated].max(axis=None))
+        facts.loc[undated, ["submit", "end"]] = now + 1, np.nan
         value = facts["runtime"].to_numpy(float)
         if self.target is not None:
             name = find_column(table, self.target)
@@ -134,8 +139,10 @@ def checked_column(jobs: pd.DataFrame, name: str, feature: Feature, seen: Seen) 
     column = as_labels(jobs[name])
     if not seen.gaps and (blank := column.isna().to_numpy()).any():
         raise EmlError(f"Row {blank.argmax() + 1} of column {name!r} is empty. Fill it in.")
-    feature.encode(column.unique())
-    return column
+    # To trees, a new label's code would mean the fastest; an empty cell means the commonest.
+    if (new := feature.encode(column.to_numpy()) == UNKNOWN).any():
+        log.warning("The %s of %d job(s) is new to the model, and is ignored.", name, new.sum())
+    return column.mask(new)
 
 
 def encoded(features: tuple[Feature, ...], inputs: pd.DataFrame) -> Floats:

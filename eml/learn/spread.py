@@ -54,9 +54,9 @@ class Spread:
     def calibrated(self, coverage: float, runs: int) -> Self:
         """Correct quartiles that held `coverage` of some later runs, rather than half.
 
-        One stretch of a log is no sure guide to the next, so the correction goes at most half way.
+        One stretch of a log is no sure guide to the next, so the correction is partial.
         """
-        trust = 0.5 * runs / (runs + 500)
+        trust = 0.7 * runs / (runs + 200)
         return replace(self, reach=0.25 * float(0.5 / np.clip(coverage, 0.25, 0.9)) ** trust)
 
     def quantiles(self, x: Floats, levels: Floats) -> Floats:

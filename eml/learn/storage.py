@@ -13,7 +13,7 @@ from eml.learn.spread import Spread
 from eml.predictors import Predictor, Trees
 
 _KIND = "duration"
-_PLAIN = ("kind", "target", "scores", "left_out", "skipped", "constants")
+_MAPPINGS = ("scores", "left_out", "skipped", "constants")
 _MEMORY = ("columns", "target", "usual", "origin")
 
 
@@ -21,7 +21,7 @@ def save(model: DurationModel, path: str | PathLike[str]) -> None:
     predictors = {"duration": model.predictor, "spread": Predictor.of(model.spread.trees)}
     if model.anchor not in (None, model.predictor):
         predictors["anchor"] = model.anchor
-    metadata = {name: getattr(model, name) for name in _PLAIN} | {
+    metadata = {name: getattr(model, name) for name in ("kind", "target", *_MAPPINGS)} | {
         "anchored": model.anchor is None,
         "reach": model.spread.reach,
         "seen": model.seen,
@@ -64,11 +64,16 @@ def _assembled(saved: SavedModel) -> DurationModel:
         anchor=None if about["anchored"] else saved.predictors.get("anchor", predictor),
         spread=Spread(trees, arrays["kept"], arrays["grid"], float(about["reach"])),
         memory=memory,
-        seen={name: s._replace(values=s.values and tuple(s.values)) for name, s in seen.items()},
+        seen={
+            name: s._replace(values=s.values and tuple(s.values), gaps=bool(s.gaps))
+            for name, s in seen.items()
+        },
         examples=arrays["examples"],
         held_out=pd.DataFrame(arrays["held_out"], columns=about["held_out"], copy=True),
         follows={name: pd.DataFrame(cases) for name, cases in about["follows"].items()},
-        **{name: about[name] for name in _PLAIN},
+        kind=str(about["kind"]),
+        target=str(about["target"]),
+        **{name: dict(about[name]) for name in _MAPPINGS},
     )
 
 
@@ -76,7 +81,6 @@ def _tried(model: DurationModel) -> DurationModel:
     """Parts that do not fit together fail here, where the file can be blamed."""
     if not (model.quantiles_at(model.examples[:1], np.array(QUARTILES)) > 0).all():
         raise ValueError("its forecasts are not positive")
-    dict(model.constants)
     if (memory := model.memory) is not None and (
         "user" not in dict(memory.columns)
         or len(set(map(len, memory.history.arrays().values()))) > 1

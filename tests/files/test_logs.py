@@ -1,0 +1,58 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from eml.errors import EmlError
+from eml.files.logs import read_log
+
+SWF = """; Version: 2.2
+; UnixStartTime: 1000
+1  0  5 100 4 -1 -1 4 600 -1 1 7 1 -1 -1 -1 -1 -1
+2 10 -1  50 2 -1 -1 2  60 -1 0 8 1 -1 -1 -1 -1 -1
+2 10  0  20 2 -1 -1 2  60 -1 2 8 1 -1 -1 -1 -1 -1
+3 20 -1  -1 -1 -1 -1 1 -1 -1 5 7 1 -1 -1 -1 -1 -1
+"""
+SACCT = """JobID|JobName|User|Submit|Start|End|Elapsed|Timelimit|ReqMem|State|MaxRSS
+1_0|a "b|ann|1970-01-01T00:00:10|1970-01-01T00:00:20|1970-01-02T02:03:24|1-02:03:04|\
+2-00:00:00|4G|COMPLETED|
+1_0.batch|batch||1970-01-01T00:00:20|1970-01-01T00:00:20|1970-01-02T02:03:24|1-02:03:04|||COMPLETED|9K
+2|b|bob|1970-01-01T00:00:30|1970-01-01T00:00:30|1970-01-01T00:30:30|00:30:00|30:00|500Mn|TIMEOUT|
+3|b|bob|1970-01-01T00:00:40|None|1970-01-01T00:00:50|00:00:00|UNLIMITED|0?|CANCELLED by 5|
+4|b|bob|1970-01-01T00:00:50|1970-01-01T00:00:50|Unknown|00:10:00|30:00|1Gc|RUNNING|
+"""
+
+
+def test_swf(tmp_path):
+    (tmp_path / "log").write_bytes(gzip.compress(SWF.encode()))
+    log = read_log(tmp_path / "log")
+    assert log["job"].tolist() == ["1", "2", "3"]
+    assert log["state"].tolist() == ["completed", "failed", "cancelled"]
+    np.testing.assert_array_equal(log["end"], [105, 60, np.nan])
+    np.testing.assert_array_equal(log["requested_time"], [600, 60, np.nan])
+    assert log.attrs["origin"] == 1000
+
+
+def test_a_short_swf_line_is_refused(tmp_path):
+    (tmp_path / "log").write_text(SWF + "4 30 0\n")
+    with pytest.raises(EmlError, match="needs 18 numbers"):
+        read_log(tmp_path / "log")
+
+
+def test_sacct(tmp_path):
+    (tmp_path / "log").write_text(SACCT)
+    log = read_log(tmp_path / "log")
+    assert log["job"].tolist() == ["1_0", "2", "3", "4"]
+    assert log["state"].tolist() == ["completed", "timeout", "cancelled", "unfinished"]
+    assert log["runtime"].tolist() == [93784, 1800, 0, 600]
+    assert log["submit"].tolist() == [10, 30, 40, 50]
+    assert log["requested_memory"].tolist() == [4096, 500, 0, 1024]
+    np.testing.assert_array_equal(log["requested_time"], [172800, 1800, np.nan, 1800])
+    assert "MaxRSS" not in log
+    assert read_log(log).equals(log)
+
+
+def test_a_table_keeps_its_other_columns(tmp_path):
+    (tmp_path / "log").write_text("Job ID,Submit Time,Start Time,End Time,size\n07,0,5,25,1.5\n")
+    row = read_log(tmp_path / "log").iloc[0]
+    assert row[["job", "submit", "runtime", "size"]].tolist() == ["07", 0, 20, 1.5]
