@@ -111,10 +111,10 @@ class DurationModel:
     def quantiles_at(self, x: Floats, levels: Floats) -> Floats:
         """Quantiles for encoded inputs."""
         if self.anchor is None:
-            anchor = x[:, [self.predictor.feature_names.index(REFERENCE)]]
+            anchor = x[:, self.predictor.feature_names.index(REFERENCE)]
         else:
-            anchor = evaluate(self.anchor.stages, x)
-        return anchor * self.spread.quantiles(x, levels)
+            anchor = evaluate(self.anchor.stages, x)[:, 0]
+        return self.spread.quantiles(x, anchor, levels)
 
     def iq_at(self, x: Floats) -> Floats:
         """Interquartile ranges for encoded inputs, kept positive so that they have a logarithm."""

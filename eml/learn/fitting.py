@@ -127,13 +127,12 @@ def _fit_logarithms(data: Dataset, splits: Splits, kind: str) -> tuple[Forecaste
     )
     # The quantiles that are scored come from the other half's errors.
     half = pd.factorize(units)[0] % 2 == 0
-    quantiles = np.ones((len(rows), len(LEVELS)))
+    quantiles = np.outer(predicted, np.ones(len(LEVELS)))
     for side in (half, ~half) if not half.all() else ():
-        quantiles[side] = _error_spread(x[~side], ratios[~side], units[~side]).quantiles(
-            x[side], LEVELS
-        )
+        spread = _error_spread(x[~side], ratios[~side], units[~side])
+        quantiles[side] = spread.quantiles(x[side], predicted[side], LEVELS)
     final = Forecaster(name, predictor, _error_spread(x, ratios, units))
-    return final, Trial(predicted, predicted[:, None] * quantiles)
+    return final, Trial(predicted, quantiles)
 
 
 def _trained(data: Dataset, rows: Ints, learner: Learner) -> Predictor:
@@ -179,8 +178,8 @@ def _error_spread(x: Floats, ratios: Floats, units: Ints) -> Spread:
     return Spread.of(forest.fit(x, np.sqrt(np.abs(np.log(ratios)))), x, ratios)
 
 
-# A cluster's log: learn the distribution of the share of its request that a job uses, then teach
-# an embeddable model its mean.
+# A cluster's log: learn the distribution of a job's runtime from its request and its user's past,
+# then teach an embeddable model its mean.
 
 
 def _fit_shares(data: Dataset, splits: Splits, kind: str) -> tuple[Forecaster, Trial]:
@@ -188,7 +187,7 @@ def _fit_shares(data: Dataset, splits: Splits, kind: str) -> tuple[Forecaster, T
     for train, test in splits:
         _, predictor, spread = _share_forecaster(data, train, kind)
         x = data.matrix(predictor.features, test)
-        quantiles = data.reference[test, None] * spread.quantiles(x, LEVELS)
+        quantiles = spread.quantiles(x, data.reference[test], LEVELS)
         trials.append(Trial(evaluate(predictor.stages, x)[:, 0], quantiles))
     trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
     return _share_forecaster(data, np.arange(len(data.y)), kind), trial
@@ -200,22 +199,28 @@ def _share_forecaster(data: Dataset, rows: Ints, kind: str) -> Forecaster:
     x = data.matrix(features, rows, training=True)
     position = data.inputs.columns.get_loc(REFERENCE)
     reference = x[:, position]
-    shares = data.y[rows] / reference
-    forest = ExtraTreesRegressor(
-        64, min_samples_leaf=max(5, len(rows) // 3000), max_features=0.4, random_state=0, n_jobs=-1
-    )
-    # Long requests weigh more, as they do in a schedule, and so do recent jobs. A few overruns
-    # must not steer the splits.
-    weights = np.sqrt(reference) * np.exp(np.linspace(-1.5, 0, len(rows)))
-    forest.fit(x, shares.clip(0, 1.5 * np.quantile(shares, 0.9)), weights)
-    spread = Spread.of(forest, x, shares)
+    spread = _runtime_spread(x, data.y[rows], reference)
     taught = np.random.default_rng(0).permutation(len(rows))[:_TAUGHT_ROWS]
-    mean = np.log(evaluate([spread.trees], x[taught])[:, 0])
+    evenly = (np.arange(100) + 0.5) / 100
+    mean = spread.quantiles(x[taught], reference[taught], evenly).mean(axis=1)
     name, learner = learners(kind)[0]
     if name == "network":
-        stages = learner(Examples(features, x[taught], mean + np.log(reference[taught])))
+        stages = learner(Examples(features, x[taught], np.log(mean)))
     else:
-        (trees,) = learner(Examples(features, x[taught], mean))
+        (trees,) = learner(Examples(features, x[taught], np.log(mean / reference[taught])))
         assert isinstance(trees, Trees)
         stages = (add_trees(trees, logarithm_tree(len(features), position, reference)),)
     return Forecaster(name, _positive(features, stages), spread)
+
+
+def _runtime_spread(x: Floats, runtimes: Floats, reference: Floats) -> Spread:
+    """Half the trees learn shares of the request, and half learn runtimes, for when it misleads."""
+    shares, recency = runtimes / reference, np.exp(np.linspace(-1.5, 0, len(x)))
+    leaf = max(5, len(x) // 3000)
+    forest = ExtraTreesRegressor(
+        36, min_samples_leaf=leaf, max_features=0.4, random_state=0, n_jobs=-1
+    )
+    # Long requests weigh more, as they do in a schedule. A few overruns must not steer the splits.
+    forest.fit(x, shares.clip(0, 1.5 * np.quantile(shares, 0.9)), recency * np.sqrt(reference))
+    relative = Spread.of(forest, x, shares)
+    return relative.with_absolute(Spread.of(forest.fit(x, np.sqrt(runtimes), recency), x, runtimes))

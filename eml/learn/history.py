@@ -88,6 +88,8 @@ class History:
             requests = _gathered(self.requested[done], places, found)
             requests = np.where(np.isnan(requests), reference[:, None], requests)
             figures = _summary(values / requests, found)
+            figures["log_last"] = np.log1p(values[:, 0])
+            figures["log_median"] = np.log1p(_summary(values, found)["median"])
             figures["age"] = jobs.submit - _gathered(self.end[done], places[:, 0], found[:, 0])
             before = _latest(keys, self.submit, asked, jobs.submit, 1)
             figures["gap"] = jobs.submit - _gathered(self.submit, *before)[:, 0]

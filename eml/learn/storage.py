@@ -23,7 +23,7 @@ def save(model: DurationModel, path: str | PathLike[str]) -> None:
         predictors["anchor"] = model.anchor
     metadata = {name: getattr(model, name) for name in ("kind", "target", *_MAPPINGS)} | {
         "anchored": model.anchor is None,
-        "reach": model.spread.reach,
+        "spread": {"reach": model.spread.reach, "absolute": model.spread.absolute},
         "seen": model.seen,
         "held_out": list(model.held_out.columns),
         "follows": {name: cases.to_dict("list") for name, cases in model.follows.items()},
@@ -62,7 +62,7 @@ def _assembled(saved: SavedModel) -> DurationModel:
     return DurationModel(
         predictor=predictor,
         anchor=None if about["anchored"] else saved.predictors.get("anchor", predictor),
-        spread=Spread(trees, arrays["kept"], arrays["grid"], float(about["reach"])),
+        spread=Spread(trees, arrays["kept"], arrays["grid"], **about["spread"]),
         memory=memory,
         seen={
             name: s._replace(values=s.values and tuple(s.values), gaps=bool(s.gaps))

@@ -108,3 +108,9 @@ def test_a_new_partition_is_not_taken_for_the_fastest(caplog):
     forecast = learn.fit(log).predict(LATER[:20].assign(partition="new"))
     assert (forecast["q50"] / LATER["requested_time"][:20]).median() == pytest.approx(0.5)
     assert "partition of 20 job(s) is new" in caplog.text
+
+
+def test_runtimes_do_not_grow_with_requests_that_never_mattered():
+    log = PAST[:300].assign(runtime=np.random.default_rng(0).uniform(50, 70, 300))
+    forecast = learn.fit(log).predict(LATER[:20].assign(requested_time=360_000))
+    assert (forecast["q25"] < 70).all()
