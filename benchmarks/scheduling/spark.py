@@ -4,6 +4,7 @@ The runs are from Will, Bader and Thamsen 2020 (dos-group/c3o-experiments).
 """
 
 import itertools
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
+from joblib import Parallel, delayed
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -80,15 +82,18 @@ def gaps(data: Path, seeds: list[int]) -> pd.DataFrame:
 
 def against_omlt(data: Path, seeds: list[int]) -> pd.DataFrame:
     """How soon eml matches the schedule that OMLT and HiGHS have at their time limit."""
-    rows, model = [], network(data)
-    for seed, count in itertools.product(seeds, (8, 30)):
-        jobs = batch(data, count, seed)
-        host = _omlt_model(jobs, model)
-        peer = omlt.run(host, Limits(time.monotonic() + PEER_SECONDS, threads=2))
-        seconds, result = _time_to_match(jobs, model, np.nan_to_num(peer.value, nan=np.inf))
-        rows.append((count, seed, peer.value, peer.bound, seconds, result.objective, result.bound))
-    columns = ["jobs", "seed", "OMLT", "OMLT bound", "matched in", "eml at 2 s", "eml bound"]
+    model, cases = network(data), itertools.product(seeds, (8, 30))
+    rows = Parallel(2)(delayed(_race)(batch(data, count, seed), model) for seed, count in cases)
+    columns = ["jobs", "OMLT", "OMLT bound", "matched in", "eml at 2 s", "eml bound"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _race(jobs: pd.DataFrame, model: Any) -> tuple[float, ...]:
+    """One thread each. The peer's clock starts once its model is built."""
+    host = _omlt_model(jobs, model)
+    peer = omlt.run(host, Limits(time.monotonic() + PEER_SECONDS, threads=1))
+    seconds, result = _time_to_match(jobs, model, np.nan_to_num(peer.value, nan=np.inf))
+    return len(jobs), peer.value, peer.bound, seconds, result.objective, result.bound
 
 
 def _time_to_match(jobs: pd.DataFrame, model: Any, target: float) -> tuple[float, Schedule]:
@@ -98,13 +103,14 @@ def _time_to_match(jobs: pd.DataFrame, model: Any, target: float) -> tuple[float
         if state.objective <= target * (1 + 1e-4):  # the peer's durations are not rounded up
             matches.append(time.monotonic() - began)
 
-    result = solved(jobs, model, time_limit=PEER_SECONDS / 20, threads=2, progress=watch)
+    result = solved(jobs, model, time_limit=PEER_SECONDS / 20, threads=1, progress=watch)
     watch(result)
     return min(matches, default=np.nan), result
 
 
 def _omlt_model(jobs: pd.DataFrame, model: TransformedTargetRegressor) -> pyo.ConcreteModel:
     """A network a job, with nodes flowing from each job to those after it."""
+    logging.getLogger("pyomo.core").setLevel(logging.ERROR)  # OMLT starts inputs out of bounds
     scaler, net = model.regressor_
     target, count = model.transformer_, len(jobs)
     horizon = model.predict(jobs[JOB].assign(instance_count=NODES[-1])).sum()

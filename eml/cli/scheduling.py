@@ -22,6 +22,9 @@ def run(out: Path, began: float, time_limit: float, note: str = "", **arguments:
     """The time limit counts from `began`, and leaves room to write the results."""
     if out.exists() and not out.is_dir():
         raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    read = (path for path in arguments.values() if isinstance(path, str | Path))
+    if any(Path(path).resolve() == (out / "schedule.csv").resolve() for path in read):
+        raise EmlError(f"{out / 'schedule.csv'} is an input. Choose another folder for --out.")
     left = min(
         time_limit, max(began + time_limit - time.monotonic() - _CLOSING_SECONDS, time_limit / 4)
     )

@@ -153,7 +153,7 @@ def best_prices(instance: Instance, allowed: Bools, roundings: int = 1) -> Price
         limit = (instance.budget + 1) * least[::stride].sum(axis=0) / least.sum(axis=0)
         taken, duals = _solve_mix(modes.job // stride, work / scale, modes.spend / limit)
         time, spend = duals[: len(time)], duals[len(time) :] * scale / limit
-        mix = np.bincount(used, taken, len(allowed)) if stride == 1 else None
+        mix = np.bincount(used, taken, len(allowed)).astype(float) if stride == 1 else None
     if not time.any():  # no work, or too small a sample: price all machines alike
         time[len(time) - n_groups :] = np.diff(instance.first_machine)
         time[0] += not n_groups

@@ -138,7 +138,7 @@ class Search:
             return
         compiled = KERNELS.compiled(timeout=0) if wait else None
         self.local = self.local or LocalSearch(self.instance, self.prices, session.plan)
-        if wait and session.patient:
+        if wait and session.patient and not KERNELS.is_compiling:
             session.patient = False
             compiled = KERNELS.compiled(timeout=min(_LOADING_SECONDS, session.left / 2))
             until = time.monotonic() + seconds

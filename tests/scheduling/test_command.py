@@ -82,6 +82,7 @@ def test_names_stay_text_in_the_page_and_the_table(eml, tmp_path):
         ("--model model.eml --choose nodes=8,16 --capacity nodes=4", "capacity is 4"),
         ("--capacity nodes", "incomplete"),
         ("--capacity input_gb=lots", "needs a number"),
+        ("--machines out/schedule.csv", "is an input"),
         ("--machines absent.csv", "absent.csv"),
     ],
 )
