@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from eml.embedding.choice import choose
+from eml.embedding.containers import read_for
 from eml.embedding.embedding import Embedding
 from eml.embedding.formulation import Formulator, Request
-from eml.embedding.inputs import Inputs, shape_of_a_row
+from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
 from eml.encoders.fragment import UnboundedError
@@ -16,7 +17,6 @@ from eml.errors import EmlError
 from eml.hosts import host_for
 from eml.hosts.host import Host
 from eml.predictors import Output, Predictor
-from eml.readers import read
 
 
 def embed(
@@ -42,7 +42,7 @@ def embed(
     if tolerance is not None and not 0 < tolerance < np.inf:
         raise EmlError(f"`tolerance` must be a positive number, not {tolerance!r}.")
     target = host_for(host)
-    predictor = read(model, shape_of_a_row(target, inputs))
+    predictor = read_for(target, model, inputs)
     choice = choose(target, encoding)
     given = Inputs.read(target, predictor, inputs)
     trusted = None if trust is None else Trusted(trust, predictor)

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.sparse.linalg import lsqr
 
 from eml.bounds.interval import Interval
+from eml.embedding.containers import arrange
 from eml.embedding.formulation import Formulation, Request
-from eml.embedding.inputs import Inputs, arrange
+from eml.embedding.inputs import Inputs
 from eml.embedding.summary import Summary
 from eml.embedding.trust import Trusted
 from eml.errors import EmlError

@@ -91,5 +91,5 @@ class CpSatHost(Host):
         self.model.proto.solution_hint.values.extend(list(merged.values()))
 
     def write(self, path: str) -> None:
-        if path.endswith((".mps", ".lp")) or not self.model.export_to_file(path):
+        if not path.endswith((".pb", ".txt")) or not self.model.export_to_file(path):
             raise EmlError("CP-SAT writes only its own format. Name the file .pb or .pb.txt.")

@@ -39,7 +39,7 @@ class GurobiHost(Host):
         return Linear(variables, [expression.getCoeff(i) for i in terms], expression.getConstant())
 
     def key(self, handle: Any) -> Hashable:
-        return handle.index
+        return id(handle)  # an index would confuse it with another model's variable
 
     def label(self, handle: Any) -> str:
         return handle.VarName

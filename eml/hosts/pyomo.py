@@ -19,9 +19,11 @@ from pyomo.core.expr import (
     identify_variables,
 )
 from pyomo.gdp import Disjunction
+from pyomo.opt import guess_format
 from pyomo.repn import generate_standard_repn
 
 from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
+from eml.errors import EmlError
 from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
 from eml.predictors.arrays import Floats
 
@@ -39,14 +41,8 @@ class PyomoHost(Host):
     abilities = Abilities(frozenset({Implies, Layer}), tolerance=1e-5, bound_tolerance=1e-6)
 
     def unpack(self, container: Any) -> Any:
-        if not (isinstance(container, IndexedComponent) and container.is_indexed()):
-            return container
-        if container.dim() != 2:
-            return dict(container.items())
-        rows: dict[Any, dict[Any, Any]] = defaultdict(dict)
-        for (row, column), entry in container.items():
-            rows[row][column] = entry
-        return list(rows.values())
+        indexed = isinstance(container, IndexedComponent) and container.is_indexed()
+        return dict(container.items()) if indexed else container
 
     def linear(self, expression: Any) -> Linear | None:
         if not hasattr(expression, "is_numeric_type") or not expression.is_numeric_type():
@@ -117,6 +113,8 @@ class PyomoHost(Host):
             omlt.complete_start(self.model.model())
 
     def write(self, path: str) -> None:
+        if guess_format(path) is None:
+            raise EmlError("Pyomo does not know this format. Name the file .mps, .lp or .nl.")
         self.model.model().write(path, io_options={"symbolic_solver_labels": True})
 
     @property

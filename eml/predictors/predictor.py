@@ -1,5 +1,6 @@
 """A trained model, free of the framework that trained it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
@@ -120,9 +121,14 @@ class Predictor:
 
     def positions(self, columns: list[Any]) -> list[int]:
         """Where each input stands among named columns; in order if the model has no names."""
-        found = {str(column): position for position, column in enumerate(columns)}
+        # LightGBM stores a name with "_" for each space.
+        found = {str(column).replace(" ", "_"): position for position, column in enumerate(columns)}
+        found |= {str(column): position for position, column in enumerate(columns)}
         missing = [name for name in self.feature_names if name not in found]
         if not missing:
+            for name, count in Counter(map(str, columns)).items():
+                if count > 1 and name in self.feature_names:
+                    raise EmlError(f"Input {name!r} stands twice among the columns. Drop one.")
             return [found[name] for name in self.feature_names]
         if self.feature_names == [f"x{j}" for j in range(len(columns))]:
             return list(range(len(columns)))

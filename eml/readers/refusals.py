@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eml.errors import UnsupportedError
+from eml.errors import EmlError, UnsupportedError
+
+
+class ShapeError(EmlError):
+    """A network does not run on inputs of the given shape."""
 
 
 @contextmanager

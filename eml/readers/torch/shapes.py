@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from eml.errors import EmlError, UnsupportedError
+from eml.readers.refusals import ShapeError
 from eml.readers.torch.tracing import tensors_in
 
 Shape = tuple[int, ...]
@@ -39,7 +40,7 @@ def input_shape(module: Any, like: Any, given: int | Sequence[int] | None) -> tu
         _check_one_input(module)
     wanted = "any input shape that eml tried" if given is None else f"inputs of size {given}"
     cause = f" ({failures[0]})" if failures else ""
-    raise EmlError(
+    raise ShapeError(
         f"{type(module).__name__} does not run on {wanted}{cause}. Check the number of inputs, or "
         "give the shape of one: eml.read(model, shape=(channels, height, width))."
     )
