@@ -13,7 +13,7 @@ MAX_CLASSES = 32
 
 def without_softmax(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
     rewritten: list[Stage] = []
-    for stage, following in zip(stages, (*stages[1:], None), strict=True):
+    for stage, following in zip(stages, (*stages[1:], None), strict=False):
         if not isinstance(stage, Softmax):
             rewritten.append(stage)
         elif not isinstance(following, Argmax):  # softmax keeps the order of the scores

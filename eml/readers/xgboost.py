@@ -64,6 +64,13 @@ def read_estimator(model: Any, frame: Frame) -> Head:
     return Head(margin, lambda X: model.predict(X, output_margin=True), classifier, SINGLE)
 
 
+def is_one_forest(booster: Any) -> bool:
+    """Whether the model is a single round of trees for a single output."""
+    learner = _learner(booster)
+    of_trees = learner["gradient_booster"]["name"] != "gblinear"
+    return of_trees and booster.num_boosted_rounds() == 1 and len(_base_margin(learner)) == 1
+
+
 def _learner(booster: Any) -> dict[str, Any]:
     try:
         return ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
