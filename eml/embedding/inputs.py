@@ -54,10 +54,9 @@ class Inputs:
             np.array(rows, int), np.array(columns, int), np.array(coefficients, float), offset
         )
         handles = [handle for _, handle in ports.values()]
-        lower, upper, whole = np.array(host.domains(handles), float).reshape(-1, 3).T
-        lower, upper = (
-            np.where(abs(b) < _INFINITE, b, np.copysign(np.inf, b)) for b in (lower, upper)
-        )
+        domains: Floats = np.array(host.domains(handles), float).reshape(-1, 3).T
+        domains = np.where(abs(domains) < _INFINITE, domains, np.copysign(np.inf, domains))
+        lower, upper, whole = domains
         bounds = Interval(
             np.where(whole, np.ceil(lower - 1e-9), lower),
             np.where(whole, np.floor(upper + 1e-9), upper),

@@ -99,6 +99,12 @@ def test_leaf_statistics_stand_beside_class_probabilities():
     assert found == pytest.approx(np.hstack([model.predict_proba(GRID), statistics]), abs=1e-6)
 
 
+def test_each_column_of_y_has_a_spread():
+    spread, support = counted(forest().apply).T
+    found = leaf_statistics(forest(), X, np.column_stack([Y, 1e6 - 3 * Y]), output=None)
+    assert found.predict(GRID) == pytest.approx(np.column_stack([spread, 3 * spread, support]))
+
+
 def test_a_leaf_without_rows_has_no_support_and_the_whole_spread():
     tree = DecisionTreeRegressor(max_depth=1).fit(X, X[:, 0] > 7)
     left = X[:, 0] <= 7
