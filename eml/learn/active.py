@@ -18,7 +18,8 @@ from eml.learn.runs import ERROR, Simulator, Store, simulate
 from eml.predictors.arrays import Floats
 
 _FIRST_RADIUS, _LEAST_RADIUS = 0.5, 1e-3
-_GROWTH, _SHRINKAGE = 1.3, 0.7
+_GROWTH = 1.3
+_SHRINKAGE = 0.6, 0.85  # the fastest and the slowest
 _POOR, _GOOD = 0.15, 0.6  # shares of the predicted gain that came true
 
 
@@ -29,9 +30,13 @@ class Region(NamedTuple):
     radius: float
     error: pd.Series  # of each output at the last proposal
 
-    def weights(self, distance: Floats) -> Floats:
-        """How much runs matter in training, by their distance from the centre in those shares."""
-        return 1 / (1 + (4 * distance / self.radius) ** 2)
+    def weights(self, distance: Floats, nearest: int = 0) -> Floats:
+        """How much runs matter in training, by their distance from the centre in those shares.
+
+        The `nearest` runs after the centre keep at least half their weight.
+        """
+        reach = np.sort(distance, axis=0)[min(nearest, len(distance) - 1)]
+        return 1 / (1 + (distance / np.maximum(reach, self.radius / 4)) ** 2)
 
 
 class System(Protocol):
@@ -105,8 +110,10 @@ def active_learning(
     whole_number("`size`", size, 0)
     whole_number("`patience`", patience, 1)
     loop = _Loop(system, system.design(first, seed), tolerance, store, n_jobs)
+    # Even a short loop must come to a small region; a long one can afford to look around.
+    shrinkage = float(np.clip(np.exp(-7 / (budget - first)), *_SHRINKAGE))
     for round_ in range(budget - first):
-        loop.advance(size, seed + round_)
+        loop.advance(size, shrinkage, seed + round_)
         if loop.agreements >= patience:
             break
     return loop.decision(loop.agreements >= patience)
@@ -140,7 +147,7 @@ class _Loop:
         loss = -objective if self.system.sense == "max" else objective
         return good.iloc[np.lexsort((loss, violation))[:1]]
 
-    def advance(self, size: int, seed: int) -> None:
+    def advance(self, size: int, shrinkage: float, seed: int) -> None:
         system, centre = self.system, self.best()
         region = Region(centre, self.radius, self.error)
         self.model = system.fit(succeeded(self.runs), size, region, self.model)
@@ -162,7 +169,7 @@ class _Loop:
         kept = (
             1.0 if broken < broken_before else (after - before) / ((predicted - before) or np.inf)
         )
-        change = _GROWTH if kept > _GOOD else 1.0 if kept > _POOR else _SHRINKAGE
+        change = _GROWTH if kept > _GOOD else 1.0 if kept > _POOR else shrinkage
         self.radius = float(np.clip(self.radius * change, _LEAST_RADIUS, 1.0))
 
     def _run(self, proposal: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import mul
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ from eml.errors import EmlError
 from eml.learn.active import Region
 from eml.learn.designs import Space, box_of, latin_hypercube, table_of
 from eml.learn.runs import ERROR, Simulator
-from eml.learn.surrogates import fit_surrogate
+from eml.learn.surrogates import fit_surrogate, through
 from eml.predictors import Box, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search.linear import host_of, run, snap
 from eml.search.query import Query
 
+_TILTS = 0.0, 0.1, 0.3, 1.0, 3.0, 10.0  # spreads of the objective, over an input's range
+_NEW = 0.05  # the distance from earlier runs, in radii, at which a point is new
 _PENALTY = 1e3  # for breaking a limit, where outputs are measured in their spreads
 _LEAST_STEPS = 2  # that whole inputs may always move together, so that one can replace another
 
@@ -74,19 +77,28 @@ class Experiment:
     def fit(
         self, runs: pd.DataFrame, size: int, region: Region | None = None, last: Any = None
     ) -> Surrogate:
-        X, weights = self._points(runs), np.ones(len(runs))
+        """Within a region, runs near the centre weigh more, and the centre is matched exactly."""
+        X, weights, outputs = self._points(runs), np.ones(len(runs)), self._outputs(runs)
         if region:
-            offsets = (X - self._points(region.centre)) / self._width
-            weights = region.weights(np.sqrt(np.mean(offsets**2, axis=1)))
-        train, outputs = self.train or fit_surrogate, self._outputs(runs)
-        return Surrogate({n: read(train(X, y, size, weights)) for n, y in outputs.items()}, runs)
+            centre = self._points(region.centre)[0]
+            distance = np.sqrt(np.mean(((X - centre) / self._width) ** 2, axis=1))
+            weights = region.weights(distance, X.shape[1] + 1)  # enough runs to tell the slopes
+        train = self.train or partial(fit_surrogate, seed=len(runs))
+        models = {name: read(train(X, y, size, weights)) for name, y in outputs.items()}
+        if region:
+            models = {n: through(m, centre, region.centre[n].iloc[0]) for n, m in models.items()}
+        return Surrogate(models, runs)
 
     def predict(self, model: Surrogate, design: pd.DataFrame) -> pd.DataFrame:
         X = self._points(design)
         return pd.DataFrame({name: part.predict(X) for name, part in model.models.items()})
 
     def decide(self, model: Surrogate, region: Region | None = None, seed: int = 0) -> pd.DataFrame:
-        """Solve a MILP with the models inside. Limits are kept by the margin of the last error."""
+        """Solve a MILP with the models inside. Limits are kept by the margin of the last error.
+
+        A run that was made before teaches nothing. So within a region, the objective is then
+        tilted at random, more and more, until a new point wins.
+        """
         query = replace(self._query, box=self._trusted_box(region)) if region else self._query
         host, inputs = self._host(query)
         if region:
@@ -100,8 +112,15 @@ class Experiment:
             if name in self.limits:
                 margin = float(region.error.get(name, 0.0)) if region else 0.0
                 objective -= _PENALTY * self._excess(host, output, name, margin, unit)
-        host.setObjective(objective)
-        return self._table(self._solved(host, query)[None])
+        known, rng = self._points(model.runs), np.random.default_rng(seed)
+        for tilt in _TILTS:
+            slopes = (tilt * rng.normal(size=len(inputs)) / self._width).tolist()
+            host.setObjective(objective + host.qsum(map(mul, inputs, slopes)))
+            point = self._solved(host, query)
+            nearest = np.abs((known - point) / self._width).max(axis=1).min()
+            if not region or nearest > _NEW * region.radius:
+                break
+        return self._table(point[None])
 
     @cached_property
     def _query(self) -> Query:

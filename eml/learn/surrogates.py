@@ -13,7 +13,7 @@ from eml.predictors.arrays import Floats
 from eml.predictors.curves import SHAPES
 
 _STEPS = {"fresh": 60, "warm": 12}
-_DECAY = 1e-2  # the weight of the squared parameters, against the rows' squared errors
+_DECAY = 3e-3  # the weight of the squared parameters, against the rows' squared errors
 _LEAST_GAIN = 1e-3  # a step that lowers the loss by a smaller share is the last
 
 
@@ -31,8 +31,7 @@ def fit_surrogate(
     `weights` say how much each row matters. `start` is an earlier fit of the same size.
     """
     root = np.ones(len(y)) if weights is None else np.sqrt(weights / weights.max())
-    centre, unit = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-    level, spread = y.mean(), y.std() if np.ptp(y) else 1.0
+    (centre, unit), (level, spread) = _moments(X, root**2), _moments(y, root**2)
     rows, target = np.column_stack([(X - centre) / unit, np.ones(len(y))]), (y - level) / spread
     if not size or not np.ptp(y):
         line = np.linalg.lstsq(rows * root[:, None], target * root, rcond=1e-8)[0]
@@ -52,6 +51,18 @@ def fit_surrogate(
             layers = network.layers(network.descend(network.random(seed), _STEPS["fresh"]))
     scaling = Affine(np.diag(1 / unit), -centre / unit)
     return Predictor.of(*fuse([scaling, *layers, Affine(np.array([[spread]]), np.array([level]))]))
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean and deviation, so that a fit to nearby rows is made at their scale."""
+    mean = np.average(values, 0, weights)
+    deviation = np.sqrt(np.average((values - mean) ** 2, 0, weights))
+    return mean, np.where(np.ptp(values, axis=0) > 0, deviation, 1.0)
+
+
+def through(model: Predictor, x: Floats, y: float) -> Predictor:
+    """The model, shifted to predict exactly y at x."""
+    return model.then(Affine(np.ones((1, 1)), y - model.predict(x)))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from eml.thermal.platform import Layout, Platform
 from eml.thermal.problem import Problem
 
 # The temperature, and the penalty's softness in spreads, at the start and at the end of a run.
-SCHEDULES = {"worst": ((0.5, 0.01), (0.5, 0.02)), "count": ((0.15, 0.01), (2.0, 2.0))}
+SCHEDULES = {"worst": ((0.5, 0.01), (0.5, 0.02)), "count": ((0.02, 0.001), (6.0, 2.0))}
 _SLICE_SECONDS = 0.02
 _STEPS = 100  # the fewest temperatures in a run
 

@@ -12,8 +12,8 @@ from eml.errors import EmlError
 from eml.files.tables import Source
 from eml.learn.active import Region
 from eml.learn.designs import latin_hypercube
-from eml.learn.surrogates import fit_surrogate
-from eml.predictors import Activation, Affine, Curve, Predictor
+from eml.learn.surrogates import fit_surrogate, through
+from eml.predictors import Activation, Curve, Predictor
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.annealing import Annealer
 from eml.thermal.api import Jobs
@@ -90,10 +90,7 @@ class DispatchSystem:
             models.append(_fit_core(inputs[:, c], efficiency[:, c], size, weights[:, c], start))
         if region:
             at, true = self._core_inputs(region.centre)[0], region.centre[self.outputs].iloc[0]
-            models = [
-                model.then(Affine(np.ones((1, 1)), y - model.predict(x)))
-                for model, x, y in zip(models, at, true, strict=True)
-            ]
+            models = list(map(through, models, at, true))
         return Platform(self.layout, models)
 
     def predict(self, model: Platform, design: pd.DataFrame) -> pd.DataFrame:
