@@ -40,7 +40,7 @@ def _best_fixed_choice(instance: Instance, parent: Session, until: float) -> Bas
     searches: list[Search] = []
     best = np.inf
     for fixed in _fixed_instances(instance):
-        session = Session(fixed, until, parent.threads, parent.seed)
+        session = Session(fixed, until, parent.threads, parent.seed, ctrl_c=parent.ctrl_c)
         if searches and (time.monotonic() > until or _estimate(fixed) >= best):
             break
         searches.append(Search(session, "search"))

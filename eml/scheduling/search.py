@@ -53,7 +53,7 @@ class Search:
         except KeyboardInterrupt:
             if session.plan is None:
                 raise
-            session.interrupted = True
+            session.ctrl_c.set()
 
     def begin(self) -> None:
         """A first bound and a first plan, however little time there is."""
@@ -69,7 +69,7 @@ class Search:
         for plan in constructed(instance, self.prices, horizon):
             session.offer(plan)
             session.on_progress(session)
-            if session.proven or time.monotonic() > until:
+            if session.proven or session.interrupted or time.monotonic() > until:
                 break
 
     def polish(self, seconds: float) -> None:

@@ -1,10 +1,12 @@
 """What the solvers of one run share: the best plan, the best bound, and the clock."""
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -28,7 +30,7 @@ class Session:
     cost: float = math.inf
     bound: float = 0.0
     exhausted: bool = False  # an exact solver has finished, and would find no more
-    interrupted: bool = False
+    ctrl_c: threading.Event = field(default_factory=threading.Event)
     patient: bool = True  # the run has not yet waited for numba's cache to load
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -43,6 +45,28 @@ class Session:
             bound = math.ceil(bound - 1e-6 - 1e-13 * abs(bound))
         with self._lock:
             self.bound = max(self.bound, bound)
+
+    @property
+    def interrupted(self) -> bool:
+        return self.ctrl_c.is_set()
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Let a first Ctrl-C end the search. As an exception, a library might swallow it."""
+        ours = threading.current_thread() is threading.main_thread()
+        ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+        def note(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.ctrl_c.set()
+
+        if ours:
+            signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def within(self, gap: float) -> bool:
         return self.cost < math.inf and self.cost - self.bound <= gap * self.cost
@@ -73,5 +97,5 @@ class Session:
                     if not self.left:
                         stop()
                 except KeyboardInterrupt:
-                    self.interrupted = True
+                    self.ctrl_c.set()
         return [future.result() for future in futures]

@@ -58,8 +58,9 @@ def solve(
         if baselines[0] is not None:
             session.offer(baselines[0].plan)
 
-    Search(session, solver).run(after_first_plan=compare)
-    return _checked(session, baselines[0] if baselines else None, began)
+    with session.listening():
+        Search(session, solver).run(after_first_plan=compare)
+        return _checked(session, baselines[0] if baselines else None, began)
 
 
 def check_settings(time_limit: float, solver: str, threads: int | None, seed: int) -> None:

@@ -1,6 +1,8 @@
 """The search as a whole: any time limit, Ctrl-C, baselines, and the validator behind it."""
 
 import math
+import signal
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -37,10 +39,15 @@ def test_ctrl_c_keeps_the_best_schedule():
     def press(state):
         seen.append(state.objective)
         if len(seen) == 25:
-            raise KeyboardInterrupt
+            with suppress(KeyboardInterrupt):  # as some libraries do while they load
+                signal.raise_signal(signal.SIGINT)
 
     jobs = random_jobs(2, 150)
-    result = schedule(jobs, sharing(), **POOL, time_limit=3600, progress=press)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = schedule(jobs, sharing(), **POOL, time_limit=120, progress=press)
+    finally:
+        assert signal.signal(signal.SIGINT, inherited) is signal.default_int_handler
     assert result.interrupted
     assert result.objective <= min(seen)
     assert result.violations() == []
