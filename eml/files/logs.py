@@ -37,6 +37,10 @@ ALIASES = {role: list(map(column_key, names.split())) for role, names in _ALIASE
 LABELS = ("user", "group", "name", "partition", "queue")
 REQUESTS = ("requested_time", "requested_processors", "requested_nodes", "requested_memory")
 
+_SACCT_FIELDS = {
+    *("elapsed", "elapsedraw", "timelimit", "timelimitraw", "exitcode", "state", "jobname", "qos"),
+    *("reqcpus", "ncpus", "alloccpus", "nnodes", "reqnodes", "reqmem", "partition", "account"),
+}
 _SWF_STATES = {0: "failed", 5: "cancelled"}
 _SWF_PARTS = (2, 3, 4)  # pieces of a checkpointed job, which also has a line of its own
 _STATES = {
@@ -90,9 +94,12 @@ def is_swf(table: pd.DataFrame) -> bool:
 
 
 def is_sacct(table: pd.DataFrame) -> bool:
-    names = {str(name).lower() for name in table.columns}
-    own = {"elapsed", "elapsedraw", "timelimit", "timelimitraw", "exitcode", "reqcpus", "ncpus"}
-    return bool(names & {"jobid", "jobidraw"} and names & own)
+    """Whether a table has a JobID, and either job steps or several more of sacct's fields."""
+    names = {str(name).lower(): name for name in table.columns}
+    if (job := names.get("jobid", names.get("jobidraw"))) is None:
+        return False
+    several = len(names.keys() & _SACCT_FIELDS) >= 3
+    return several or bool(table[job].astype(str).str.endswith((".batch", ".extern")).any())
 
 
 def is_native(table: pd.DataFrame) -> bool:

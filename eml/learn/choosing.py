@@ -159,6 +159,9 @@ def _is_outcome(
 ) -> bool:
     if role in ("end", "wait", "state") or _MEASURED.fullmatch(column_key(name)):
         return True
+    measure, qualified, _ = name.partition("__")  # as in runtime__solver, beside status__solver
+    if qualified and (_names_a_duration(measure) or column_key(measure) in logs.ALIASES["state"]):
+        return True
     if role == "runtime" and column_key(name) != "duration":  # that one may be the planned one
         return True
     if role == "start":  # alone, it is a time that a scheduler decides

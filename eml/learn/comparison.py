@@ -75,17 +75,17 @@ def leaderboard(
         _ranked(scored, "pinball_50"),
         pd.DataFrame({"level": _LEVELS, **below}),
         _iq_models(ours, known, x),
-        importance(ours, x),
+        importance(ours),
     )
 
 
-def importance(model: DurationModel, x: Floats | None = None) -> pd.DataFrame:
+def importance(model: DurationModel) -> pd.DataFrame:
     """How far shuffling each feature moves the duration, the IQ, and the IQ over its midpoint.
 
     Each column sums to 1. The IQ grows with the duration; the relative IQ is the spread alone.
     """
     rng = np.random.default_rng(0)
-    x = rng.permutation(model.examples if x is None else x)[:_SHUFFLED_ROWS]
+    x = model.examples[:_SHUFFLED_ROWS]
 
     def forecasts(rows: Floats) -> Floats:
         low, _, high = model.quantiles_at(rows, np.array(QUARTILES)).T

@@ -1,6 +1,6 @@
 """Teach an embeddable model a quantile, or a range between quantiles, of a duration model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _POINTS = 10_000
 _CHECKED = 2000
+_NETWORK_POINTS = 2000
+_CLOSE_ENOUGH = 0.03
 
 
 class Distilled(NamedTuple):
@@ -26,27 +28,34 @@ class Distilled(NamedTuple):
 
 
 def distil(model: "DurationModel", teacher: Callable[[Floats], Floats]) -> Distilled:
-    """Where the duration is a sum of trees, the student adds trees for the ratio to it."""
+    """The first student that is close enough, since a solver pays for size; else the closest."""
     point = model.anchor or model.predictor
     x = _probes(model)
-    duration = evaluate(point.stages, x)[:, 0]
     wanted = teacher(x)
     taught = learners.Examples(point.features, x[_CHECKED:], np.log(wanted[_CHECKED:]))
-    stages: tuple[Stage, ...]
+    tried = []
+    for stages in _students(point, taught):
+        student = Predictor(point.features, (*stages, point.stages[-1]))
+        miss = np.abs(evaluate(student.stages, x[:_CHECKED])[:, 0] - wanted[:_CHECKED])
+        error = float(miss.sum() / wanted[:_CHECKED].sum())
+        tried.append(Distilled(student, error, float(np.quantile(miss / wanted[:_CHECKED], 0.95))))
+        if error <= _CLOSE_ENOUGH:
+            break
+    return min(tried, key=lambda distilled: distilled.error)
+
+
+def _students(point: Predictor, taught: learners.Examples) -> Iterator[tuple[Stage, ...]]:
+    """Small ones first. Where the duration is a sum of trees, they add trees for a ratio to it."""
     if isinstance(trees := point.stages[0], Trees):
-        ratio = taught._replace(y=taught.y - np.log(duration[_CHECKED:]))
-        (correction,) = learners.boosting(ratio, smooth=False)
-        assert isinstance(correction, Trees)
-        stages = (add_trees(trees, correction),)
+        ratio = taught._replace(y=taught.y - trees(taught.x)[:, 0])
+        for smooth in (True, False):
+            (correction,) = learners.boosting(ratio, smooth)
+            assert isinstance(correction, Trees)
+            yield (add_trees(trees, correction),)
     else:
-        stages = learners.boosting(taught, smooth=False)
-    student = Predictor(point.features, (*stages, point.stages[-1]))
-    miss = np.abs(evaluate(student.stages, x[:_CHECKED])[:, 0] - wanted[:_CHECKED])
-    return Distilled(
-        student,
-        float(miss.sum() / wanted[:_CHECKED].sum()),
-        float(np.quantile(miss / wanted[:_CHECKED], 0.95)),
-    )
+        few = taught._replace(x=taught.x[:_NETWORK_POINTS], y=taught.y[:_NETWORK_POINTS])
+        yield learners.network(few, smooth=False)
+        yield learners.boosting(taught, smooth=False)
 
 
 def _probes(model: "DurationModel") -> Floats:

@@ -86,12 +86,14 @@ def test_the_spread_is_explained_by_another_feature_than_the_mean(model):
 
 def test_default_features_are_free_and_known_beforehand():
     log = LOG[:100].assign(
-        job=range(100),
+        jobid=range(100),
         remark=[f"run {number}" for number in range(100)],
         cluster="a",
         cores=lambda t: t["nodes"] * t["machine"].map({"slow": 4, "medium": 8, "fast": 8}),
         clock=lambda t: t["machine"].map({"slow": 2.0, "medium": 2.5, "fast": 3.0}),
         volume=lambda t: t["nodes"] * t["size"],
+        runtime__rival=np.arange(100.0) % 7,
+        status__rival=["ok", "timeout"] * 50,
         peak_rss=np.arange(100.0),
         minutes=lambda t: t["runtime"] / 60,
     )
