@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
 from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
-from eml.search.networks import diver, frontier, search, search_network
+from eml.search.networks import diver, frontier, incumbent, search, search_network
 from eml.search.query import Query
 
 SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP
@@ -24,7 +24,7 @@ def _compiled():
 def _both_ways(request, monkeypatch):
     """Ascent often finds the optimum by itself, which would hide a bound that is too low."""
     if request.param == "no ascent":
-        monkeypatch.setattr(search._Search, "_climb", lambda *_: None)
+        monkeypatch.setattr(incumbent.Incumbent, "climb_if_due", lambda *_: None)
 
 
 def network(rng, inputs, widths, curves=(Curve.RELU,)):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, OneHot, evaluate
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Bools, Floats
 from eml.predictors.curves import SHAPES
 from eml.search.networks.inputs import Columns
+from eml.search.networks.network import Layer
 
-Layer = Affine | Activation | OneHot
 SAMPLES_PER_START = 8
 MOMENTUM = 0.6
 LONGEST_STEP, SHORTEST_STEP = 0.4, 0.004  # as shares of each input's range
@@ -19,53 +19,58 @@ LONGEST_STEP, SHORTEST_STEP = 0.4, 0.004  # as shares of each input's range
 class Ascent:
     """Climbs in the unit cube. Whole numbers are relaxed until the end; categories stay put."""
 
-    def __init__(self, layers: Sequence[Layer], inputs: Columns, deadline: float) -> None:
-        self.layers, self.inputs, self.deadline = layers, inputs, deadline
+    def __init__(self, layers: Sequence[Layer], inputs: Columns) -> None:
+        self.layers, self.inputs, self.deadline = layers, inputs, np.inf
         self.width = inputs.upper - inputs.lower
         self.movable = self.width > 0
         if isinstance(first := layers[0], OneHot):
             self.movable[first.source[~np.isnan(first.match)]] = False
         self.rng = np.random.default_rng(0)
 
-    def climb(self, starts: int, steps: int, near: Floats | None) -> tuple[Floats, Floats]:
-        """Points in the inputs' domains and their values, best first. Rows may be missed."""
-        u = self._starts(starts, near)
+    def climb(self, starts: int, steps: int, near: Floats | None, deadline: float) -> Floats:
+        """Points in the inputs' domains, best first. Rows may be missed."""
+        self.deadline = deadline
+        u, strides = self._starts(starts, near)
         velocity = np.zeros_like(u)
         for step in LONGEST_STEP * (SHORTEST_STEP / LONGEST_STEP) ** np.linspace(0, 1, steps):
             if time.monotonic() > self.deadline:
                 break
             velocity = MOMENTUM * velocity + self._gradient(self._point(u)) * self.width
             free = velocity * (self.movable & (u != (velocity > 0)))
-            u += free * (step / (np.abs(free).max(axis=1, keepdims=True) + 1e-300))
+            u += free * (step * strides / (np.abs(free).max(axis=1, keepdims=True) + 1e-300))
             u = self._project(u, self.movable, sweeps=2)
         u = self._rounded(u, self.inputs.discrete)
         u = self._project(u, self.movable & ~self.inputs.discrete, sweeps=30)
         x = self.inputs.rounded(np.clip(self._point(u), self.inputs.lower, self.inputs.upper))
-        values = evaluate(self.layers, x)[:, 0]
-        order = np.argsort(-values)
-        return x[order], values[order]
+        return x[np.argsort(-evaluate(self.layers, x)[:, 0])]
 
     def _point(self, u: Floats) -> Floats:
         x = self.inputs.lower + self.width * u
         return x if self.movable.all() else np.where(self.movable, x, self.inputs.rounded(x))
 
-    def _rounded(self, u: Floats, chosen: np.ndarray) -> Floats:
+    def _rounded(self, u: Floats, chosen: Bools) -> Floats:
         x = self.inputs.rounded(self.inputs.lower + self.width * u)
         return np.where(chosen, (x - self.inputs.lower) / (self.width + 1e-300), u)
 
-    def _starts(self, count: int, near: Floats | None) -> Floats:
-        """The best of a sample of inner points and corners; half are changed copies of `near`."""
+    def _starts(self, count: int, near: Floats | None) -> tuple[Floats, Floats]:
+        """Points, and a factor on each one's steps.
+
+        They are the best of a sample of inner points and corners, and copies of `near` that range
+        from unchanged with short steps to half redrawn with full ones.
+        """
         u = self.rng.random((count * SAMPLES_PER_START, len(self.width)))
         u[::2] = u[::2].round()
         u = self._project(self._rounded(u, ~self.movable), self.movable, sweeps=4)
         u = u[np.argsort(-evaluate(self.layers, self._point(u))[:, 0])[:count]]
+        strides = np.ones((count, 1))
         if near is not None:
-            kept = self.rng.random(u[::2].shape) > self.rng.uniform(0.1, 0.5, (len(u[::2]), 1))
+            strides[::2, 0] = np.geomspace(0.01, 1, len(u[::2]))
+            kept = self.rng.random(u[::2].shape) > strides[::2] / 2
             u[::2] = np.where(kept, (near - self.inputs.lower) / (self.width + 1e-300), u[::2])
-        return u
+        return u, strides
 
     def _gradient(self, x: Floats) -> Floats:
-        slopes = []
+        slopes: list[Floats | Bools] = []
         for layer in self.layers:
             if isinstance(layer, Affine):
                 slopes.append(layer.weights)
@@ -81,7 +86,7 @@ class Ascent:
             gradient = gradient * slope if isinstance(layer, Activation) else gradient @ slope
         return np.where(np.isfinite(gradient), gradient, 0.0)
 
-    def _project(self, u: Floats, moving: np.ndarray, sweeps: int) -> Floats:
+    def _project(self, u: Floats, moving: Bools, sweeps: int) -> Floats:
         """Clip to the cube, and step towards the side constraints that each point misses."""
         inputs, u = self.inputs, np.minimum(np.maximum(u, 0.0), 1.0)
         for _ in range(sweeps if len(inputs.rows) else 0):
@@ -98,7 +103,7 @@ class Ascent:
         return u
 
 
-def _with_slopes(layer: Activation, z: Floats) -> tuple[Floats, Floats]:
+def _with_slopes(layer: Activation, z: Floats) -> tuple[Floats, Floats | Bools]:
     if (layer.curves == Curve.RELU).all():
         return np.maximum(z, 0.0), z > 0
     slopes = np.ones_like(z)

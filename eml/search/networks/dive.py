@@ -1,117 +1,27 @@
-"""Depth-first branch and bound below one node. This is the only entry from Python."""
+"""Depth-first branch and bound within one region. This is the only kernel that Python calls."""
 
-import math
 from typing import Any
 
 from eml.predictors.arrays import Floats
+from eml.search.networks.bounding import bound_node, tidy
 from eml.search.networks.branching import choose_split
-from eml.search.networks.lagrangian import filter_by_terms, lagrangian_bound, price_lines
-from eml.search.networks.lanes import kernel, record_type, view
-from eml.search.networks.nodes import (
-    LINEAR,
-    NO_CONE,
-    REDUNDANT,
-    Node,
-    Work,
-    compact,
-    copy_node,
-    fold,
-    is_decided,
-)
-from eml.search.networks.points import Domains, snap, try_point
-from eml.search.networks.propagate import propagate
-from eml.search.networks.simplex import SOLVED, solve, start_cone
+from eml.search.networks.lanes import Record, kernel, record_type, view
+from eml.search.networks.nodes import NO_CONE, Node, Work, copy_node
+from eml.search.networks.points import Domains
 
+# What the threads of a search share. `hungry` is set while one of them waits for a region.
+# A gap below `resolution` is accepted where rounding explains it.
 SHARED = record_type(
-    "stop hungry lagrangian simplex_below",
-    "value target floor relative_gap absolute_gap input_bias",
+    "stop hungry lagrangian simplex_up_to",
+    "value target floor relative_gap absolute_gap resolution input_bias",
 )
+FEWEST_NODES = 32  # before a dive makes way for a hungry thread
+CLOSED, SPLIT, HAND_BACK = range(3)
 
 
 @kernel
-def _looseness(node: Node) -> float:
-    area = 0.0
-    for j in range(node.count.inputs, node.count.rows):
-        low, high = node.lower[j], node.upper[j]
-        if low < 0 < high:
-            area += -low * high / (high - low)
-    return area
-
-
-@kernel
-def _tidy(node: Node, work: Work) -> None:
-    count = node.count
-    idle = 0
-    for j in range(count.units - 2, count.inputs - 1, -1):
-        if count.edges == NO_CONE and is_decided(node, j):
-            fold(node, work.noise, j)
-        idle += node.curve[j] == REDUNDANT or (node.curve[j] == LINEAR and j < count.rows)
-    if idle > (0 if count.edges == NO_CONE else 0.08 * count.units):
-        compact(node, work)
-
-
-@kernel
-def _bound_node(node: Node, whole: Node, domains: Domains, work: Work, shared: Any) -> bool:
-    """Tighten a node as far as pays. False if it holds no better point."""
-    count = node.count
-    for round in range(3):
-        _tidy(node, work)
-        objective = count.units - 1
-        value = shared.value
-        cutoff = shared.floor
-        if value > -math.inf and shared.target == math.inf:
-            cutoff = value + max(shared.relative_gap * abs(value), shared.absolute_gap)
-        node.lower[objective] = max(node.lower[objective], cutoff)
-        if not (snap(node, domains) and propagate(node, work, shared) and snap(node, domains)):
-            return False
-        if shared.stop:
-            return True
-        if count.edges == NO_CONE:
-            live = 0
-            for j in range(count.inputs, count.rows):
-                live += not is_decided(node, j)
-            if live > shared.simplex_below:
-                price_lines(node, work)
-                lagrangian_bound(node, work)
-                for i in range(count.inputs):
-                    work.point[i] = node.upper[i] if work.pull[i] > 0 else node.lower[i]
-                try_point(node, whole, domains, work, shared)
-                return True
-            _tidy(node, work)
-            objective = count.units - 1
-            if not propagate(node, work, shared):
-                return False
-            price_lines(node, work)
-            lagrangian_bound(node, work)
-            start_cone(node, work, shared)
-            if shared.stop:
-                return True
-        status = solve(node, work, shared)
-        bound, rounding = lagrangian_bound(node, work)
-        if bound < node.upper[objective]:
-            node.upper[objective] = bound
-        if bound < node.lower[objective]:
-            return False
-        if bound - 8 * rounding <= shared.value:
-            work.tally.ceiling = max(work.tally.ceiling, bound)
-            return False
-        if status != SOLVED:
-            count.edges = NO_CONE
-            continue
-        if round == 0:
-            for i in range(count.inputs):
-                work.point[i] = node.apex[i]
-            try_point(node, whole, domains, work, shared)
-        before = _looseness(node)
-        filter_by_terms(node, work, bound - node.lower[objective])
-        if _looseness(node) >= 0.8 * before:
-            break
-    return snap(node, domains)
-
-
-@kernel
-def _spill(node: Node, work: Work, outbox: Floats) -> None:
-    """Write a node's bounds out, for any thread to take up later."""
+def _hand_back(node: Node, work: Work, outbox: Floats) -> None:
+    """Write a node out as a region, for any thread to take up later."""
     slot = work.tally.spilled
     for j in range(node.count.units):
         node.known_lower[node.origin[j]] = node.lower[j]
@@ -121,63 +31,85 @@ def _spill(node: Node, work: Work, outbox: Floats) -> None:
     work.tally.spilled = slot + 1
 
 
+@kernel
+def _split(
+    node: Node, child: Node, work: Work, shared: Record, choice: tuple[int, float, float]
+) -> None:
+    """Give the child the part that holds the relaxation's maximiser, and the node the other."""
+    j, below, above = choice
+    upward = (work.point[j] if j < node.count.inputs else node.apex[j]) > below
+    origin = node.origin[j]
+    if shared.lagrangian:
+        tidy(node, work, shared)
+    while node.origin[j] != origin:
+        j -= 1
+    copy_node(child, node)
+    (child if upward else node).lower[j] = above
+    (node if upward else child).upper[j] = below
+    work.tally.effort += node.count.units * (node.count.units + 40)
+
+
+@kernel
+def _visit(
+    node: Node, child: Node, root: Node, domains: Domains, work: Work, shared: Record, fresh: bool
+) -> int:
+    """Close or split a node.
+
+    If nothing is to blame for its gap, the simplex has another go. After that only a cone or a
+    folded network gone inexact can be the cause, so the node is handed back to be built afresh.
+    """
+    for attempt in range(2):
+        if not bound_node(node, root, domains, work, shared, attempt > 0):
+            return CLOSED
+        if shared.stop:
+            return HAND_BACK
+        insist = not shared.lagrangian or (attempt > 0 and (fresh or node.count.edges == NO_CONE))
+        choice = choose_split(node, domains, work, shared, insist)
+        if choice[0] >= 0:
+            _split(node, child, work, shared, choice)
+            return SPLIT
+    if not fresh:
+        return HAND_BACK
+    work.tally.stuck += 1
+    work.tally.ceiling = max(work.tally.ceiling, node.upper[node.count.units - 1])
+    return CLOSED
+
+
 def dive(
-    network: Node,
+    roots: Node,
     all_domains: Domains,
     stack: Node,
     scratch: Work,
     signals: Any,
-    bounds: Floats,
+    region: Floats,
     outbox: Floats,
-    limit: int,
+    effort: int,
 ) -> None:
-    if not limit:
+    """Search a region until the effort is spent, and put what is left of it in the outbox.
+
+    The stack is a ring: when it is full, the node nearest the root is handed back.
+    """
+    root, domains, work = view(roots, 0), view(all_domains, 0), view(scratch, 0)
+    shared, tally, depth = signals[0], work.tally, len(stack.count)
+    tally.spilled, began, last_effort = 0, tally.nodes, tally.effort + effort
+    if effort <= 0:
         return
-    whole, domains, work = view(network, 0), view(all_domains, 0), view(scratch, 0)
-    shared, depth = signals[0], len(stack.count)
     node = view(stack, 0)
-    copy_node(node, whole)
-    for j in range(whole.count.units):
-        node.lower[j], node.upper[j] = bounds[0, j], bounds[1, j]
-    work.tally.spilled = 0
-    if not propagate(node, work, shared):
-        return
-    bottom = top = visited = 0
-    while (
-        top >= bottom
-        and visited < limit
-        and not shared.stop
-        and work.tally.spilled + depth + 2 < len(outbox)
-    ):
-        node = view(stack, top % depth)
-        if shared.hungry and visited >= 64:
+    copy_node(node, root)
+    for j in range(root.count.units):
+        node.lower[j], node.upper[j] = region[0, j], region[1, j]
+    bottom = top = 0
+    while top >= bottom and tally.effort < last_effort and tally.spilled + depth < len(outbox):
+        if shared.stop or (shared.hungry and tally.nodes - began >= FEWEST_NODES):
             break
-        visited += 1
-        if not _bound_node(node, whole, domains, work, shared):
-            top -= 1
-            continue
-        if shared.stop:
-            break
-        unit, below, above = choose_split(node, domains, work, shared, visited == 1)
-        if unit < 0:
-            if visited > 1:
-                _spill(node, work, outbox)
-            else:
-                work.tally.stuck += 1
-                work.tally.ceiling = max(work.tally.ceiling, node.upper[node.count.units - 1])
-            top -= 1
-            continue
-        child = view(stack, (top + 1) % depth)
-        copy_node(child, node)
-        hint = node.apex[unit] if node.count.edges != NO_CONE else work.point[unit]
-        if hint > below:
-            child.lower[unit], node.upper[unit] = above, below
-        else:
-            child.upper[unit], node.lower[unit] = below, above
-        top += 1
+        node, child = view(stack, top % depth), view(stack, (top + 1) % depth)
+        outcome = _visit(node, child, root, domains, work, shared, tally.nodes == began)
+        tally.nodes += 1
+        if outcome == HAND_BACK:
+            _hand_back(node, work, outbox)
+        top += 1 if outcome == SPLIT else -1
         if top - bottom + 1 == depth:
-            _spill(view(stack, bottom % depth), work, outbox)
+            _hand_back(view(stack, bottom % depth), work, outbox)
             bottom += 1
     for level in range(bottom, top + 1):
-        _spill(view(stack, level % depth), work, outbox)
-    work.tally.nodes += visited
+        _hand_back(view(stack, level % depth), work, outbox)

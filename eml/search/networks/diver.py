@@ -11,11 +11,13 @@ from eml.predictors.arrays import Floats
 from eml.search.compiled import Kernels
 from eml.search.networks.dive import SHARED, dive
 from eml.search.networks.lanes import HELPERS
-from eml.search.networks.nodes import Node, new_nodes, new_work
+from eml.search.networks.network import Network
+from eml.search.networks.nodes import new_nodes, new_work
 from eml.search.networks.points import Domains
 
 OUTBOX = 128  # regions that a dive may hand back, besides its stack
-INTERPRETED_NODES = 6  # in one dive
+INTERPRETED_EFFORT = 50_000  # of one dive
+SECONDS_AN_EFFORT = 1.5e-6  # when interpreted
 LONGEST_WAIT = 0.2  # seconds between looks at the stop signal while numba loads
 
 
@@ -37,31 +39,37 @@ KERNELS = Kernels(
 
 
 class Diver:
-    def __init__(self, root: Node, domains: Domains, signals: Any, depth: int) -> None:
-        self._units, self._inputs = int(root.count[0].units), int(root.count[0].inputs)
-        self._work = new_work(self._units)
-        self._arguments = root, domains, new_nodes(depth, self._units), self._work, signals
-        self._outbox = np.empty((depth + OUTBOX, 2, self._units))
-        self._reported = self._work.tally[0].value = self._work.tally[0].ceiling = -np.inf
-        self._interpreted_seconds = 0.0
-        self.tally = self._work.tally[0]
+    """`signals` is the array that holds the record which the search's threads share."""
 
-    def dive(self, region: Floats, limit: int, deadline: float) -> list[Floats]:
-        """Search up to `limit` nodes of a region, and return the regions that are left of it."""
+    def __init__(self, network: Network, signals: Any, depth: int, deadline: float) -> None:
+        units, self._deadline = network.units, deadline
+        self._work, self._columns = new_work(units), network.columns
+        stack = new_nodes(depth, units)
+        self._arguments = network.root, network.domains, stack, self._work, signals
+        self._outbox = np.empty((depth + OUTBOX, 2, units))
+        self._step = SECONDS_AN_EFFORT * max(INTERPRETED_EFFORT, units**3 / 4)
+        self._seconds = 0.0
+        self.tally = self._work.tally[0]
+        self._reported = self.tally.value = self.tally.ceiling = -np.inf
+
+    def dive(self, region: Floats, effort: float) -> list[Floats]:
+        """Search a region, for one node at least, and return the regions that are left of it.
+
+        While the kernels are on their way, that is the region itself, after a short wait.
+        """
         began = time.monotonic()
-        step = INTERPRETED_NODES * (0.002 + 2e-7 * self._units**3)
-        kernels = KERNELS.pick(step, self._interpreted_seconds, min(deadline, began + LONGEST_WAIT))
+        kernels = KERNELS.pick(self._step, self._seconds, min(self._deadline, began + LONGEST_WAIT))
         if kernels is None:
             return [region]
         if kernels is KERNELS.interpreted:
-            limit = min(limit, INTERPRETED_NODES)
-        kernels.dive(*self._arguments, region, self._outbox, int(limit))
-        self._interpreted_seconds += time.monotonic() - began
+            effort = min(effort, INTERPRETED_EFFORT)
+        kernels.dive(*self._arguments, region, self._outbox, max(1, int(effort)))
+        self._seconds += time.monotonic() - began
         return [part.copy() for part in self._outbox[: self.tally.spilled]]
 
     def new_best(self) -> Floats | None:
-        """The best point of this thread, if it has changed since the last call."""
+        """This thread's best values of the columns, if they have changed since the last call."""
         if self.tally.value == self._reported:
             return None
         self._reported = self.tally.value
-        return self._work.best[0, : self._inputs].copy()
+        return self._columns.from_unit(self._work.best[0, : len(self._columns.lower)])

@@ -81,6 +81,7 @@ def _enclose_smooth(node: Node, work: Work, j: int) -> None:
     """Lines parallel to the chord, and lines that are tight at the simplex vertex."""
     curve, low, high = node.curve[j], node.lower[j], node.upper[j]
     chord = (activate(curve, high) - activate(curve, low)) / (high - low)
+    work.tally.effort += 1000
     for line in range(4):
         side, slope = 1.0 - 2 * (line & 1), chord
         if line >= ALSO_ABOVE and (side < 0 or curve < SOFTPLUS):

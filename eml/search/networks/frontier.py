@@ -52,6 +52,14 @@ class Frontier:
             self._shared.hungry = False
             self._changed.notify_all()
 
+    def restart(self, root: Floats) -> None:
+        """Start again from one region. No thread may hold another."""
+        self._heap, self._overflow = [(-bound_of(root), 0, root)], []
+
+    def finished(self) -> bool:
+        with self._changed:
+            return bool(self._shared.stop) or not (self._heap or self._overflow or self._taken)
+
     def stop(self) -> None:
         with self._changed:
             self._shared.stop = True

@@ -37,7 +37,8 @@ class Columns:
     def satisfied(self, x: Floats) -> Bools:
         """Which points meet the side constraints, but for rounding."""
         sums, rounding = x @ self.rows.T, 1e-14 * np.abs(x) @ np.abs(self.rows.T)
-        return ((self.row_lower - rounding <= sums) & (sums <= self.row_upper + rounding)).all(1)
+        met = (self.row_lower - rounding <= sums) & (sums <= self.row_upper + rounding)
+        return np.asarray(met.all(axis=1))
 
     def to_unit(self, x: Floats) -> Floats:
         return (x - self.lower) / self.scale

@@ -8,19 +8,11 @@ objective whatever the prices are, so rounding inside the simplex cannot make it
 import math
 
 from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, offset_for
-from eml.search.networks.lanes import clear, dot, kernel
+from eml.search.networks.lanes import add_scaled, clear, copy, dot, kernel
 from eml.search.networks.nodes import RELU, Node, Work
 
-
-@kernel
-def price_lines(node: Node, work: Work) -> None:
-    """The prices at which every neuron gives way to its line above or below."""
-    count = node.count
-    clear(work.price, count.units)
-    work.price[count.units - 1] = 1.0
-    for j in range(count.rows - 1, count.inputs - 1, -1):
-        pull = dot(node.weights[j], work.price, node.feeds[j], count.units)
-        work.price[j] = pull * work.slope[ABOVE if pull > 0 else BELOW][j]
+SLOPE_STEPS = 0.5, 0.35, 0.25, 0.0
+WITHIN_REACH = 0.2  # slopes are tuned where the gap is below this share of the objective's range
 
 
 @kernel
@@ -34,24 +26,29 @@ def _term(curve: int, low: float, high: float, pull: float, price: float) -> flo
 
 
 @kernel
-def lagrangian_bound(node: Node, work: Work) -> tuple[float, float]:
-    """The bound at `work.price`, and how much of it allows for rounding.
+def lagrangian_bound(node: Node, work: Work, along_lines: bool) -> float:
+    """The bound, rounded up. Leaves each unit's pull and term.
 
-    Leaves each unit's pull, and its term in `work.score`."""
-    count = node.count
-    objective = count.units - 1
+    The prices are those in `work`, or else those at which each neuron gives way to a line.
+    """
+    count, objective = node.count, node.count.units - 1
+    if along_lines:
+        clear(work.price, count.units)
+    work.price[objective] = 1.0
     bound, rounding = node.bias[objective], work.noise[objective]
-    for j in range(objective):
-        pull = (
-            dot(node.weights[j], work.price, node.feeds[j], count.units) if j < count.rows else 0.0
-        )
-        price = work.price[j]
-        work.pull[j] = pull
+    for j in range(objective - 1, -1, -1):
+        pull = 0.0
+        if j < count.rows:
+            pull = dot(node.weights[j], work.price, node.feeds[j], count.units)
+            if along_lines and j >= count.inputs:
+                work.price[j] = pull * work.slope[ABOVE if pull > 0 else BELOW][j]
+        work.pull[j], price = pull, work.price[j]
         if pull != 0 or price != 0:
-            work.score[j] = _term(node.curve[j], node.lower[j], node.upper[j], pull, price)
-            bound += work.score[j] + price * node.bias[j]
-            rounding += abs(price) * work.noise[j] + EPSILON * (abs(bound) + abs(work.score[j]))
-    return bound + rounding, rounding
+            work.term[j] = _term(node.curve[j], node.lower[j], node.upper[j], pull, price)
+            bound += work.term[j] + price * node.bias[j]
+            rounding += abs(price) * work.noise[j] + EPSILON * (abs(bound) + abs(work.term[j]))
+    work.tally.effort += count.units * (count.units + 300) // 12
+    return bound + rounding
 
 
 @kernel
@@ -62,7 +59,7 @@ def filter_by_terms(node: Node, work: Work, gap: float) -> None:
         if node.curve[j] > RELU or (pull == 0 and price == 0):
             continue
         margin = 16 * EPSILON * (abs(pull) + abs(price)) * max(-low, high)
-        need = work.score[j] - gap - margin
+        need = work.term[j] - gap - margin
         left, right = -price, pull - price  # the term's slopes on either side of zero
         if low * (left if low < 0 else right) < need:
             slope = left if low < 0 and (need <= 0 or high <= 0) else right
@@ -70,3 +67,35 @@ def filter_by_terms(node: Node, work: Work, gap: float) -> None:
         if high * (right if high > 0 else left) < need:
             slope = right if high > 0 and (need <= 0 or low >= 0) else left
             node.upper[j] = min(high, need / slope if slope < 0 else high)
+
+
+@kernel
+def _step_slopes(node: Node, work: Work, step: float) -> None:
+    """Turn each line below a ReLU towards the side that the relaxation's maximiser is on."""
+    count, z = node.count, work.values
+    copy(z, node.bias, count.units)
+    for j in range(count.rows):
+        line = ABOVE if work.pull[j] > 0 else BELOW
+        if j < count.inputs:
+            y = node.upper[j] if line == ABOVE else node.lower[j]
+        else:
+            y = work.slope[line][j] * z[j] + work.offset[line][j]
+            if line == BELOW and node.curve[j] == RELU and node.lower[j] < 0 < node.upper[j]:
+                slope = work.slope[BELOW][j] + math.copysign(step, z[j])
+                work.slope[BELOW][j] = min(1.0, max(0.0, slope))
+        add_scaled(z, y, node.weights[j], node.feeds[j], count.units)
+
+
+@kernel
+def descend(node: Node, work: Work) -> float:
+    """The best bound in a few subgradient steps, with the node filtered after each."""
+    best = math.inf
+    for step in SLOPE_STEPS:
+        bound = lagrangian_bound(node, work, True)
+        best, gap = min(best, bound), bound - node.lower[node.count.units - 1]
+        if not 0 <= gap < WITHIN_REACH * work.tally.width:
+            break
+        filter_by_terms(node, work, gap)
+        if step:
+            _step_slopes(node, work, step)
+    return best

@@ -1,18 +1,78 @@
-"""From stages and columns to the search's root: one table of units with no pass-through neurons."""
+"""From stages and a query to the search's root: a table of units with no pass-through neurons."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from eml.predictors import Activation, Affine
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, evaluate
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.networks.envelopes import EPSILON
-from eml.search.networks.inputs import Columns
-from eml.search.networks.nodes import LINEAR, NO_CONE, Node, new_nodes
+from eml.search.networks.inputs import Columns, columns_of, with_binaries
+from eml.search.networks.nodes import LINEAR, NO_CONE, Node, new_nodes, node_bytes
 from eml.search.networks.points import Domains
+from eml.search.query import Query
 
+Layer = Affine | Activation | OneHot
+CURVES = {Curve.IDENTITY, Curve.RELU, Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP}
+MEMORY = 1 << 30  # bytes for the nodes of all threads together
+NODES_A_THREAD = 3  # at least: a parent, a child, and as much again for scratch
 ROW_TOLERANCE = 1e-11  # of a side constraint's range over its continuous inputs
+
+
+class Network(NamedTuple):
+    """One problem twice: as the caller sees it, and as the kernels do."""
+
+    layers: list[Layer]
+    inputs: Columns
+    columns: Columns
+    root: Node
+    domains: Domains
+
+    @property
+    def units(self) -> int:
+        return int(self.root.count[0].units)
+
+    def typical_output(self) -> float:
+        """The median size of the outputs that are not zero, in a small sample of the box."""
+        inputs = self.inputs
+        shares = np.random.default_rng(0).random((16, len(inputs.lower)))
+        points = inputs.rounded(inputs.lower + shares * (inputs.upper - inputs.lower))
+        sizes = np.sort(np.abs(evaluate(self.layers, points)[:, 0]))
+        return float(sizes[-1 - np.count_nonzero(sizes) // 2])
+
+    def whole_region(self) -> Floats:
+        return np.array([self.root.lower[0, : self.units], self.root.upper[0, : self.units]])
+
+
+def prepare(stages: Sequence[Stage], query: Query, allowed: dict[int, Floats]) -> Network | None:
+    """None if the stages or the domain are of another kind, or the network is too large."""
+    layers, inputs = _layers(stages), columns_of(query, allowed)
+    if not layers or inputs is None:
+        return None
+    columns = with_binaries(inputs, layers[0]) if isinstance(layers[0], OneHot) else inputs
+    if columns is None:
+        return None
+    chain = [
+        layer for layer in (columns.encoding, *layers) if isinstance(layer, Affine | Activation)
+    ]
+    if NODES_A_THREAD * node_bytes(count_units(chain, columns)) > MEMORY:
+        return None
+    root = build_root(chain, columns)
+    return Network(layers, inputs, columns, root, build_domains(root, columns))
+
+
+def _layers(stages: Sequence[Stage]) -> list[Layer] | None:
+    layers: list[Layer] = []
+    for stage in stages:
+        if isinstance(stage, Impute):  # variables are never missing
+            continue
+        if not isinstance(stage, Layer) or (isinstance(stage, OneHot) and layers):
+            return None
+        if isinstance(stage, Activation) and not CURVES.issuperset(stage.curves.tolist()):
+            return None
+        layers.append(stage)
+    return layers
 
 
 class _Forms(NamedTuple):
@@ -28,10 +88,10 @@ class _Forms(NamedTuple):
         drift = np.abs(weights) @ self.drift + size * (len(self.bias) + 2) * EPSILON
         return _Forms(self.sources, weights @ self.weights, weights @ self.bias + bias, drift)
 
-    def only(self, chosen: np.ndarray) -> "_Forms":
+    def only(self, chosen: Bools) -> "_Forms":
         return _Forms(self.sources, self.weights[chosen], self.bias[chosen], self.drift[chosen])
 
-    def replacing(self, chosen: np.ndarray, units: Ints) -> "_Forms":
+    def replacing(self, chosen: Bools, units: Ints) -> "_Forms":
         """These values, with the outputs of new units in the place of the chosen ones."""
         used = self.weights[~chosen].any(axis=0)
         weights = np.hstack([self.weights[:, used] * ~chosen[:, None], np.diag(chosen)[:, chosen]])
@@ -83,9 +143,8 @@ def build_domains(root: Node, columns: Columns) -> Domains:
     lower, scale = columns.lower, columns.scale
     listed = [(columns.allowed.get(j, np.empty(0)) - lower[j]) / scale[j] for j in range(inputs)]
     start = np.cumsum([0, *map(len, listed)])
-    continuous = ~columns.integer & (start[1:] == start[:-1])
-    reach = np.abs(root.weights[0, :inputs, : count["units"]])
-    tolerance = root.drift[0, : count["units"]] + ROW_TOLERANCE * (continuous @ reach)
+    reach = np.abs(root.weights[0, :inputs, : count.units])
+    tolerance = root.drift[0, : count.units] + ROW_TOLERANCE * (~columns.discrete @ reach)
     tolerance += (inputs + 8) * EPSILON * reach.sum(axis=0)
     fields = columns.integer / scale, start, np.concatenate(listed), tolerance
     return Domains(*(field[None] for field in fields))

@@ -6,6 +6,8 @@ stays as a row, which only constrains, until its sign follows from the rest. So 
 shrinks with the square or the cube of the neurons that are still undecided.
 """
 
+import math
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from eml.predictors import Curve
 from eml.search.networks.lanes import (
     WIDTH,
     Matrix,
+    Record,
     Vector,
     add_scaled,
     clear,
@@ -29,12 +32,16 @@ REDUNDANT = -1  # in place of a curve: a row that the node's other constraints i
 NO_CONE = -1  # in place of a count of edges
 
 COUNTS = record_type("inputs rows units edges sides whole")
+# `effort` is in rough processor cycles. `width` is the objective's range by the backward pass.
+# `ceiling` is the highest bound of a node that was closed for being as exact as floats allow,
+# or because it could not be split; those are counted in `stuck`.
+TALLY = record_type("nodes pivots effort spilled stuck", "value width ceiling")
 
 
 class Node(NamedTuple):
     """In Python each field has one more axis in front, for the depth in a stack of nodes."""
 
-    count: Any  # `rows` is where they start; `whole` counts the units of the whole network
+    count: Record  # `rows` is the first row; `sides` and `whole` are the root's rows and units
     origin: Vector  # each unit's number in the whole network
     curve: Vector
     feeds: Vector  # the first unit of the next layer
@@ -50,33 +57,35 @@ class Node(NamedTuple):
     edge_unit: Vector  # that slack is edge_z * z + edge_y * y + a constant, for this unit
     edge_z: Vector
     edge_y: Vector
-    edge_room: Vector  # the most that the slack can be
 
 
 class Work(NamedTuple):
     """One thread's scratch space. In Python each field has an axis of length one in front."""
 
-    tally: Any
+    tally: Record
+    best: Vector  # the point whose value is in the tally
+    point: Vector  # a candidate for it
     noise: Vector  # bounds the rounding error of one pass through a unit
+    implied: Vector  # whether the units before it imply a row, or a ReLU's sign
     slope: Matrix  # [line, neuron]: two lines above each curve and two below
     offset: Matrix
-    rising: Matrix  # [unit, lane]: multipliers of the passes that bound eight units from above
-    falling: Matrix
+    rising: Matrix  # [unit, lane]: multipliers of the pass that bounds eight units from above
+    falling: Matrix  # and from below
     influence: Matrix  # [from, to]: how far one unit moves the bounds of another
-    pull: Vector  # the Lagrangian's coefficient of each y
-    price: Vector  # and its multiplier of the equation for each z
-    score: Vector
-    row: Vector
-    cost: Vector
-    values: Vector
-    point: Vector
-    best: Vector
+    price: Vector  # the Lagrangian's multiplier of the equation for each z
+    pull: Vector  # its coefficient of each y
+    term: Vector  # and each unit's share of the bound
+    live: Vector  # for the simplex: 1 where a unit's lines are constraints
+    leeway: Vector  # the violation that it lets pass
+    urgency: Vector  # the weight of any more
+    rise: Vector  # by edge: how fast the violated constraint recovers
+    cost: Vector  # and how fast the objective falls
+    values: Vector  # these three keep nothing from one step to the next
     order: Vector
     place: Vector
-    norm: Matrix
 
 
-TALLY = record_type("nodes pivots spilled stuck", "value ceiling")
+WHOLE = {"origin", "curve", "feeds", "edge_unit", "order", "place"}  # the integer fields
 
 
 def padded(count: int) -> int:
@@ -84,11 +93,17 @@ def padded(count: int) -> int:
     return (count // WIDTH + 2 | 1) * WIDTH
 
 
-def _aligned(*shape: int, dtype: type = float) -> Any:
-    size = int(np.prod(shape))
-    memory = np.zeros(size + WIDTH, dtype)
-    start = -memory.ctypes.data // memory.itemsize % WIDTH
-    return memory[start : start + size].reshape(shape)
+def _zeros(shapes: list[tuple[int, ...]], names: tuple[str, ...]) -> list[Any]:
+    """Arrays on cache lines, in memory that the system backs only where the search touches it.
+
+    NumPy would ask for huge pages, and clearing those takes longer than a small search.
+    """
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    memory = np.frombuffer(mmap.mmap(-1, 8 * int(ends[-1]), access=mmap.ACCESS_COPY))
+    return [
+        memory[end - math.prod(shape) : end].view("i8" if name in WHOLE else "f8").reshape(shape)
+        for name, shape, end in zip(names, shapes, ends.tolist(), strict=True)
+    ]
 
 
 def node_bytes(units: int) -> int:
@@ -96,39 +111,30 @@ def node_bytes(units: int) -> int:
 
 
 def new_nodes(depth: int, units: int) -> Node:
-    """Zeroed nodes. The system backs only those pages that the search goes on to touch."""
-    short, long = padded(units), padded(2 * units)
-    shapes = {"weights": (units, short), "apex": (long,), "edges": (units, long)}
-    whole = ("origin", "curve", "feeds", "edge_unit")
-    arrays = (
-        _aligned(depth, *shapes.get(name, (short,)), dtype=np.int64 if name in whole else float)
-        for name in Node._fields[1:]
-    )
-    return Node(np.zeros(depth, COUNTS), *arrays)
+    short, long, names = padded(units), padded(2 * units), Node._fields[1:]
+    special = {"weights": (units, short), "apex": (long,), "edges": (units, long)}
+    shapes = [(depth, *special.get(name, (short,))) for name in names]
+    return Node(np.zeros(depth, COUNTS), *_zeros(shapes, names))
 
 
 def new_work(units: int) -> Work:
-    short, long = padded(units), padded(2 * units)
-    shapes = {
-        "slope": (4, short),
-        "offset": (4, short),
-        "influence": (units, short),
-        "norm": (4, short),
-    }
-    shapes |= {"rising": (units, WIDTH), "falling": (units, WIDTH)}
-    whole = ("order", "place")
-    arrays = (
-        _aligned(1, *shapes.get(name, (long,)), dtype=np.int64 if name in whole else float)
-        for name in Work._fields[1:]
-    )
-    work = Work(np.zeros(1, TALLY), *arrays)
-    return work
+    short, long, names = padded(units), padded(2 * units), Work._fields[1:]
+    special = {"slope": (4, short), "offset": (4, short), "influence": (units, short)}
+    special |= {"rising": (units, WIDTH), "falling": (units, WIDTH)}
+    shapes = [(1, *special.get(name, (long,))) for name in names]
+    return Work(np.zeros(1, TALLY), *_zeros(shapes, names))
+
+
+@kernel
+def cone_length(node: Node) -> int:
+    """How many numbers the apex and each edge have."""
+    return node.count.units + node.count.rows - node.count.inputs
 
 
 @kernel
 def copy_node(target: Node, source: Node) -> None:
     count, new = source.count, target.count
-    units, length = count.units, count.units + count.rows - count.inputs
+    units, length = count.units, cone_length(source)
     new.inputs, new.rows, new.units = count.inputs, count.rows, units
     new.edges, new.sides, new.whole = count.edges, count.sides, count.whole
     copy(target.origin, source.origin, units)
@@ -146,7 +152,6 @@ def copy_node(target: Node, source: Node) -> None:
     copy(target.edge_unit, source.edge_unit, count.edges)
     copy(target.edge_z, source.edge_z, count.edges)
     copy(target.edge_y, source.edge_y, count.edges)
-    copy(target.edge_room, source.edge_room, count.edges)
     for e in range(count.edges):
         copy(target.edges[e], source.edges[e], length)
 
@@ -158,7 +163,7 @@ def is_decided(node: Node, j: int) -> bool:
 
 
 @kernel
-def fold(node: Node, noise: Vector, j: int) -> None:
+def fold(node: Node, work: Work, j: int) -> None:
     """Substitute y = z or y = 0 for a decided ReLU, which becomes a row."""
     start, units, outgoing = node.feeds[j], node.count.units, node.weights[j]
     if node.upper[j] > 0:
@@ -167,13 +172,13 @@ def fold(node: Node, noise: Vector, j: int) -> None:
                 add_scaled(node.weights[i], node.weights[i][j], outgoing, start, units)
         add_scaled(node.bias, node.bias[j], outgoing, start, units)
         for k in range(start & -WIDTH, units, WIDTH):
-            store(node.drift, k, load(node.drift, k) + abs(load(outgoing, k)) * noise[j])
+            store(node.drift, k, load(node.drift, k) + abs(load(outgoing, k)) * work.noise[j])
     for e in range(node.count.edges):
         if node.edge_unit[e] == j:
             node.edge_z[e] += node.edge_y[e] * (node.upper[j] > 0)
             node.edge_y[e] = 0.0
     clear(outgoing, units)
-    node.curve[j] = LINEAR
+    node.curve[j] = REDUNDANT if work.implied[j] else LINEAR
 
 
 @kernel
@@ -214,13 +219,13 @@ def _renumber(node: Node, work: Work) -> tuple[int, int]:
 @kernel
 def compact(node: Node, work: Work) -> None:
     """Move folded neurons among the rows, and drop the redundant rows."""
-    count, order, spare = node.count, work.order, work.row
+    count, order, spare = node.count, work.order, work.values
     rows, units = _renumber(node, work)
     for e in range(count.edges):
         node.edge_unit[e] = work.place[node.edge_unit[e]]
     for numbers in (node.origin, node.curve):
         _gather(numbers, numbers, order, units, work.place)
-    for vector in (node.lower, node.upper, node.bias, node.drift, work.noise):
+    for vector in (node.lower, node.upper, node.bias, node.drift):
         _gather(vector, vector, order, units, spare)
     for i in range(rows):
         _gather(node.weights[i], node.weights[order[i]], order, units, spare)

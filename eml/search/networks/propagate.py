@@ -6,12 +6,13 @@ the lines' slopes. One pass bounds eight units from both sides. Where a unit's o
 its bound, the inputs' coefficients are reduced costs that shrink the box.
 """
 
-from typing import Any
-
 from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, activate, enclose
 from eml.search.networks.lanes import (
     WIDTH,
     Lanes,
+    Record,
+    add_scaled,
+    copy,
     counting,
     if_above,
     kernel,
@@ -52,9 +53,7 @@ def _substitute(node: Node, work: Work, j: int, pull: Lanes) -> tuple[Lanes, Lan
 
 
 @kernel
-def _bound_block(
-    node: Node, work: Work, layer: int, block: int, tight: bool
-) -> tuple[Lanes, Lanes]:
+def _bound_block(node: Node, work: Work, layer: int, block: int) -> tuple[Lanes, Lanes]:
     """Upper bounds on z and on -z for eight units whose layer starts at `layer`."""
     above = load(node.bias, block)
     below, size = -above, abs(above)
@@ -65,21 +64,16 @@ def _bound_block(
         if i < node.count.inputs:
             above += maximum(up * node.lower[i], up * node.upper[i])
             below += maximum(down * node.lower[i], down * node.upper[i])
-        elif tight:
+        else:
             up, constant = _substitute(node, work, i, up)
             above += constant
             down, constant = _substitute(node, work, i, down)
             below += constant
-        else:
-            high = activate(node.curve[i], node.upper[i])
-            low = activate(node.curve[i], node.lower[i])
-            above += maximum(up * low, up * high)
-            below += maximum(down * low, down * high)
-            up = down = spread(0.0)
         store(work.rising[i], 0, up)
         store(work.falling[i], 0, down)
-    noise = load(node.drift, block) + size * ((layer + 8) * EPSILON)
+    noise = load(node.drift, block) + size * ((node.count.whole + 8) * EPSILON)
     store(work.noise, block, noise)
+    work.tally.effort += layer * (layer - node.count.inputs + 80) // 2
     return above + noise, below + noise
 
 
@@ -103,45 +97,70 @@ def _filter_inputs(node: Node, work: Work, block: int, above: Lanes, below: Lane
 
 
 @kernel
-def _accept(node: Node, j: int, low: float, high: float) -> bool:
+def _accept(node: Node, work: Work, j: int, low: float, high: float) -> bool:
     """Intersect a unit's bounds with new ones. False if nothing is left."""
-    if node.curve[j] == LINEAR and j < node.count.units - 1:
-        neuron = node.origin[j] < node.count.sides
-        if (low > 0 or high < 0) if neuron else (low >= node.lower[j] and high <= node.upper[j]):
-            node.curve[j] = REDUNDANT
+    count = node.count
+    if node.origin[j] < count.sides:
+        work.implied[j] = low > 0 or high < 0
+    else:
+        work.implied[j] = low >= node.lower[j] and high <= node.upper[j] and j < count.units - 1
+    if work.implied[j] and node.curve[j] == LINEAR:
+        node.curve[j] = REDUNDANT
     if low > node.lower[j]:
         node.lower[j] = low
     if high < node.upper[j]:
         node.upper[j] = high
+    work.tally.width = high - low  # the objective comes last
     return node.lower[j] <= node.upper[j]
 
 
 @kernel
-def propagate(node: Node, work: Work, shared: Any) -> bool:
+def _largest_output(node: Node, j: int) -> float:
+    if node.curve[j] <= RELU:
+        return max(-node.lower[j], node.upper[j])
+    return max(activate(node.curve[j], node.upper[j]), 1.0)
+
+
+@kernel
+def propagate(node: Node, work: Work, shared: Record) -> bool:
     """Tighten every unit and refit its lines. False if the node holds no better point."""
-    count = node.count
-    for i in range(count.inputs):
-        work.values[i] = node.upper[i]  # the most that each |y| can be
-    layer = count.inputs
+    count, start, layer = node.count, 0, node.count.inputs
     while layer < count.units:
-        end = node.feeds[layer] if layer < count.rows else count.units
-        for block in range(layer, end, WIDTH):
+        enclose(node, work, max(start, count.inputs), layer)
+        for j in range(start, layer):
+            work.values[j] = _largest_output(node, j)
+        start, layer = layer, node.feeds[layer] if layer < count.rows else count.units
+        for block in range(start, layer, WIDTH):
             if shared.stop:
                 return True
-            above, below = _bound_block(node, work, layer, block, shared.lagrangian)
-            store(work.row, 0, -below)
-            store(work.row, WIDTH, above)
-            for j in range(block, min(block + WIDTH, end)):
-                if not _accept(node, j, work.row[j - block], work.row[j - block + WIDTH]):
+            above, below = _bound_block(node, work, start, block)
+            store(work.rise, 0, above)
+            store(work.cost, 0, below)
+            for lane in range(min(WIDTH, layer - block)):
+                if not _accept(node, work, block + lane, -work.cost[lane], work.rise[lane]):
                     return False
-            if layer == count.rows and shared.lagrangian:
+            if start == count.rows:
                 _filter_inputs(node, work, block, above, below)
-        if layer < count.rows:
-            enclose(node, work, layer, end)
-            for j in range(layer, end):
-                size = max(-node.lower[j], node.upper[j])
-                if node.curve[j] > RELU:
-                    size = max(abs(activate(node.curve[j], node.upper[j])), 1.0)
-                work.values[j] = size
-        layer = end
+    return True
+
+
+@kernel
+def propagate_intervals(node: Node, work: Work) -> bool:
+    """The same by interval arithmetic alone, to measure what the Lagrangian bound buys."""
+    count, middle, radius = node.count, work.values, work.term
+    copy(middle, node.bias, count.units)
+    copy(radius, node.drift, count.units)
+    rounding = (count.whole + 8) * EPSILON
+    for j in range(count.units):
+        reach = radius[j] + rounding * (abs(middle[j]) + abs(node.bias[j]))
+        if j >= count.inputs and not _accept(node, work, j, middle[j] - reach, middle[j] + reach):
+            return False
+        if j < count.rows:
+            low = activate(node.curve[j], node.lower[j])
+            high = activate(node.curve[j], node.upper[j])
+            reach = (high - low) / 2 + rounding * (abs(low) + abs(high))
+            add_scaled(middle, (low + high) / 2, node.weights[j], node.feeds[j], count.units)
+            for k in range(node.feeds[j], count.units):
+                radius[k] += reach * abs(node.weights[j][k])
+    work.tally.effort += count.units * count.units
     return True

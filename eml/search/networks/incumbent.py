@@ -1,0 +1,55 @@
+"""The best point so far, and when to climb for a better one."""
+
+import threading
+import time
+
+import numpy as np
+
+from eml.predictors import Affine, evaluate
+from eml.predictors.arrays import Floats
+from eml.search.networks.ascent import Ascent
+from eml.search.networks.lanes import Record
+from eml.search.networks.network import Network
+
+FIRST_CLIMB, LATER_CLIMB = (32, 16), (64, 40)  # starts and steps
+CLIMB_SHARE = 0.04  # of the effort, in a long search
+
+
+class Incumbent:
+    """Values are the stages' own, at points in the caller's units."""
+
+    def __init__(self, network: Network, shared: Record, deadline: float) -> None:
+        self.x: Floats | None = None
+        self.value = -np.inf
+        self._network, self._shared, self._deadline = network, shared, deadline
+        self._ascent = Ascent(network.layers, network.inputs)
+        self._updating, self._climbing = threading.Lock(), threading.Lock()
+        weights = sum(layer.weights.size for layer in network.layers if isinstance(layer, Affine))
+        starts, steps = LATER_CLIMB
+        self._climb_effort = steps * (starts * weights + 4e4 * len(network.layers))
+        self._next_climb = 0.0
+
+    def offer(self, columns: Floats) -> None:
+        """Keep a feasible point if it is the best yet."""
+        x = columns[: len(self._network.inputs.lower)]
+        value = float(evaluate(self._network.layers, x[None])[0, 0])
+        with self._updating:
+            if value > self.value:
+                self.x, self.value = x, value
+                self._shared.value = max(self._shared.value, value)
+            if value >= self._shared.target:
+                self._shared.stop = True
+
+    def climb_if_due(self, effort: float) -> None:
+        """Climb first of all, then each time the effort has tripled, and at last at a set share."""
+        if effort < self._next_climb or not self._climbing.acquire(blocking=False):
+            return
+        try:
+            size = LATER_CLIMB if self._next_climb else FIRST_CLIMB
+            pause = min(2 * effort + self._climb_effort / 2, self._climb_effort / CLIMB_SHARE)
+            self._next_climb, now = effort + pause, time.monotonic()
+            points = self._ascent.climb(*size, self.x, now + (self._deadline - now) / 3)
+            for x in points[self._network.inputs.satisfied(points)][:1]:
+                self.offer(x)
+        finally:
+            self._climbing.release()
