@@ -57,7 +57,9 @@ class Experiment:
         if self.sense not in ("max", "min"):
             raise EmlError(f'`sense` must be "max" or "min", not {self.sense!r}.')
         for name, ends in self.limits.items():
-            if np.shape(ends) != (2,) or not np.less_equal(*self._limits_of(name)):
+            if not (isinstance(ends, tuple | list) and len(ends) == 2) or not np.less_equal(
+                *self._limits_of(name)
+            ):
                 raise EmlError(f"The limits of {name!r} must be (low, high), not {ends!r}.")
         self._nearest(self._query.box.lower, np.ones(len(self.space)))
 

@@ -85,7 +85,7 @@ def _heat_map(
         "hovertext": hover,
         "hoverinfo": "text",
         "hoverongaps": False,
-        "texttemplate": "%{z:.2~f}" if len(cores) <= _LABELLED_CORES else "",
+        "texttemplate": "%{z:.3f}" if len(cores) <= _LABELLED_CORES else "",
         "colorscale": _HOT_TO_COOL,
         "colorbar": {"thickness": 10, "outlinewidth": 0},
         **dict(zip(("zmin", "zmax"), span, strict=True)),

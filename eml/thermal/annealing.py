@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import sparse
 
 from eml.predictors import Affine, Predictor
 from eml.predictors.arrays import Floats, Ints
@@ -27,13 +28,14 @@ class Annealer:
         self.problem, self.width = problem, problem.sizes[-1]
         self.program = program.flatten(problem.platform.models)
         links = problem.platform.layout.adjacency
-        back, holes = links.T.tocsr(), (0, self.width * problem.n_cores - len(problem.cpi))
+        holes = 0, self.width * problem.n_cores - len(problem.cpi)
         self.chip = Chip(
             np.pad(problem.cpi, holes),
             np.pad(np.log(problem.cpi), holes),
             len(problem.cpi),
             problem.n_real,
-            *(a.astype(np.int64) for a in (links.indptr, links.indices, back.indptr, back.indices)),
+            *_as_lists(links),
+            *_as_lists(links.T.tocsr()),
             problem.objective == "count",
             problem.bars,
             np.tile([-np.inf, np.inf], (problem.n_cores, 3, 1)) if trusted is None else trusted,
@@ -61,15 +63,16 @@ class Annealer:
         cores = self.problem.n_cores
         holes = np.flatnonzero(np.bincount(mapping, minlength=cores) < self.width)
         slots = np.argsort(np.append(mapping, holes), kind="stable").astype(np.int64)
+        mean, least, penalty, trial = np.zeros((4, cores))
         return State(
             slots,
             np.argsort(slots).astype(np.int64),
-            *np.zeros((4, cores)),
-            np.zeros(cores + 1, np.int64),
-            np.zeros((self.width, 2), np.int64),
-            np.zeros((2, self.program.steps[:, 1:3].max())),
-            slots.copy(),
-            np.full(1, -np.inf),
+            *(mean, least, penalty, trial),
+            touched=np.zeros(cores, np.int64),
+            swaps=np.zeros((self.width, 2), np.int64),
+            values=np.zeros((2, self.program.steps[:, 1:3].max())),
+            best_slots=slots.copy(),
+            best_value=np.full(1, -np.inf),
         )
 
     def _cool(self, state: State, progress: float, sweeps: int, rng: np.random.Generator) -> None:
@@ -82,6 +85,10 @@ class Annealer:
 
     def _mapping_of(self, state: State) -> Ints:
         return np.argsort(state.best_slots)[: self.chip.n_jobs] // self.width
+
+
+def _as_lists(links: sparse.csr_array) -> tuple[Ints, Ints]:
+    return links.indptr.astype(np.int64), links.indices.astype(np.int64)
 
 
 def _rehearse(kernels: SimpleNamespace) -> None:

@@ -133,14 +133,14 @@ def dispatch(
     began = time.monotonic()
     _check_options(objective, threshold, time_limit, method, threads, seed)
     listed = Jobs.read(jobs)
-    if method == "auto":
-        prepare(len(listed.cpi))
+    prepare(len(listed.cpi))
     problem = Problem.of(_platform(platform), listed.cpi, objective, threshold)
     if method != "auto":
         from eml.thermal.exact import check_size
 
         check_size(problem)
-    first = balanced(problem) if start is None else listed.sorted_mapping(start, problem)
+    naive = balanced(len(problem.cpi), problem.n_cores)
+    first = naive if start is None else listed.sorted_mapping(start, problem)
     best, cores_before = Best(problem, first), cores_table(problem, first)
     before, workers = best.value, threads or min(os.cpu_count() or 1, _MOST_THREADS)
     search = Search(best, began + 0.98 * time_limit, workers, seed)

@@ -17,7 +17,8 @@ from eml.hosts import host_for
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.problem import Problem
 
-_DIGITS = 7  # that the least CPI keeps where a solver has only integers
+_DIGITS = 7  # that a CPI keeps where a solver has only integers
+_INPUT_DIGITS = 6
 
 
 class Assignment(NamedTuple):
@@ -42,6 +43,9 @@ def add_assignment(model: Any, problem: Problem) -> Assignment:
     cpi = np.round(problem.cpi * scale) if host.abilities.integer_only else problem.cpi
     rules = _Rules(builder, problem, cpi)
     columns, units = rules.inputs()
+    if host.abilities.integer_only:
+        columns, steps = _shortened(builder, columns)
+        units = units * steps
     lower(builder)
     fragment = builder.finish()
     variables = np.fromiter(map(host.variable, host.post(fragment, [])), object)
@@ -56,6 +60,18 @@ def _whole_scale(cpi: Floats) -> float:
     scales = 10.0 ** np.arange(max(_DIGITS - np.ceil(np.log10(cpi[0])), 0) + 1)
     exact = (s for s in scales if np.allclose(cpi * s, np.round(cpi * s), 1e-13, 0))
     return float(next(exact, scales[-1]))
+
+
+def _shortened(builder: Builder, sums: Ints) -> tuple[Ints, Floats]:
+    """The sums in steps that leave `_INPUT_DIGITS`, since more would overflow in a network.
+
+    A sum between two steps may round either way, so no mapping is valued below its due.
+    """
+    span = Interval(builder.lower[sums.ravel()], builder.upper[sums.ravel()])
+    step = 10 ** np.maximum(np.ceil(np.log10(span.upper)) - _INPUT_DIGITS, 0)
+    short = builder.columns("short", Interval(span.lower / step, span.upper / step), np.zeros_like)
+    builder.rows("short", Forms.of(short) * step - Forms.of(sums.ravel()), 1 - step, step - 1)
+    return short.reshape(sums.shape), step.reshape(sums.shape)
 
 
 class _Rules:

@@ -111,8 +111,8 @@ class _Relaxation:
             sparse.diags_array(1 / np.maximum(layout.degree, 1)) @ layout.adjacency
         ).tocsc()
         width = np.where(groups.high > groups.low, groups.high - groups.low, np.inf)
-        upper = np.clip((groups.mass - groups.count * groups.low) / width, 0, groups.count)
-        self.supply = np.concatenate([groups.count - upper, upper])
+        upper = np.clip((groups.mass - groups.jobs * groups.low) / width, 0, groups.jobs)
+        self.supply = np.concatenate([groups.jobs - upper, upper])
         self.end_cpi = np.concatenate([groups.low, groups.high])
         self.end_group = np.tile(np.arange(len(upper)), 2)
 

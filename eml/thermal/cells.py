@@ -20,7 +20,7 @@ class Groups(NamedTuple):
     """Runs of jobs with like CPI."""
 
     first: Ints
-    count: Ints
+    jobs: Ints
     low: Floats
     high: Floats
     mass: Floats  # the sum of their CPIs

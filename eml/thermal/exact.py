@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -11,13 +13,16 @@ from eml.embedding.embed import embed
 from eml.embedding.embedding import Embedding
 from eml.errors import EmlError, import_extra
 from eml.predictors import Box
+from eml.predictors.arrays import Ints
 from eml.search.linear import run
 from eml.search.query import Query
 from eml.thermal.assignment import Assignment, add_assignment
+from eml.thermal.platform import Platform
 from eml.thermal.problem import GAP, Best, Problem
 
 MAX_PAIRS = 50_000  # jobs × cores
-SMALL_PAIRS = 200  # up to here a proof is in reach, so curves are followed closely
+_OVERRUN_SECONDS = 10.0
+_SMALL_PAIRS = 200  # up to here a proof is in reach, so curves are followed closely
 _TOLERANCES = {True: 2e-5, False: 2e-3}  # by whether the problem is small
 
 
@@ -41,10 +46,38 @@ class _Core(NamedTuple):
 def solve_exactly(best: Best, method: str, deadline: float, threads: int) -> None:
     """Improve the mapping and the bound with "milp" (HiGHS), "cpsat" or "smt" (z3)."""
     check_size(best.problem)
-    try:
+    solve = _solve if is_small(best.problem) else _solve_in_child
+    mapping, bound = solve(best, method, deadline, threads)
+    best.offer(mapping)
+    best.limit(bound)
+
+
+def _solve(best: Best, method: str, deadline: float, threads: int) -> tuple[Ints, float]:
+    with suppress(_OutOfTime):
         {"milp": _milp, "cpsat": _cpsat, "smt": _smt}[method](best, deadline, threads)
-    except _OutOfTime:
-        return
+    return best.mapping, best.bound
+
+
+def _solve_in_child(best: Best, method: str, deadline: float, threads: int) -> tuple[Ints, float]:
+    """On large models the solvers overrun their time limits by seconds. A process can be ended."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    platform = best.problem.platform
+    plain = [replace(model.predictor, original=None) for model in platform.models]
+    copy = Best(replace(best.problem, platform=Platform(platform.layout, plain)), best.mapping)
+    copy.limit(best.bound)
+    left, child = max(deadline - time.monotonic(), 0), ProcessPoolExecutor(1)
+    try:
+        early = deadline - min(0.15 * left, _OVERRUN_SECONDS)
+        return child.submit(_solve, copy, method, early, threads).result(left)
+    except TimeoutError:
+        return best.mapping, best.bound
+    finally:
+        child.shutdown(kill_workers=True)
+
+
+def is_small(problem: Problem) -> bool:
+    return len(problem.cpi) * problem.n_cores <= _SMALL_PAIRS
 
 
 def check_size(problem: Problem) -> None:
@@ -57,7 +90,7 @@ def check_size(problem: Problem) -> None:
 
 def _cores(host: Any, assignment: Assignment, best: Best, deadline: float) -> Iterator[_Core]:
     problem, m = best.problem, best.problem.n_cores
-    tolerance = _TOLERANCES[len(assignment.on) <= SMALL_PAIRS]
+    tolerance = _TOLERANCES[is_small(problem)]
     for c, model in enumerate(problem.platform.models):
         _seconds_to(deadline)
         inputs = assignment.inputs(c)

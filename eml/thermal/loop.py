@@ -103,7 +103,7 @@ class DispatchSystem:
         The models do not see the last. Left free, it would change the heat behind their backs.
         """
         problem = Problem.of(model, self.cpi)
-        start, trusted = balanced(problem), None
+        start, trusted = balanced(len(self.cpi), len(self.layout)), None
         if region:
             start = region.centre[self.inputs].to_numpy()[0]
             reach = region.radius * self._log_range * np.array([-1, 1])

@@ -51,7 +51,8 @@ def flatten(models: Sequence[CoreModel]) -> Program:
             n_reals, n_wholes = n_reals + len(real), n_wholes + len(whole)
     span = np.array([spans[model] for model in models], np.int64)
     order = np.argsort([model.order for model in models], axis=1).astype(np.int64)
-    return Program(span, order, np.array(steps, np.int64), *map(np.concatenate, (reals, wholes)))
+    numbers = np.concatenate(reals), np.concatenate(wholes)
+    return Program(span, order, np.array(steps, np.int64), *numbers)
 
 
 def _pack(stage: Stage) -> tuple[int, Floats, Ints]:

@@ -68,7 +68,8 @@ class Resolver:
     def _take_best(self, mappings: Ints, merit: float) -> float:
         problem = self.problem
         inputs, predicted = problem.inputs(mappings), np.tile(self.predicted, (len(mappings), 1))
-        for core in np.flatnonzero((np.abs(inputs / self.inputs - 1) > 1e-13).any(axis=(0, 2))):
+        changed = (np.abs(inputs / self.inputs - 1) > 1e-13).any(axis=(0, 2))
+        for core in np.flatnonzero(changed).tolist():
             predicted[:, core] = problem.predict_core(core, inputs[:, core])
         scores = problem.without_idle(predicted.copy(), mappings)
         if (values := problem.values(scores)).max() > self.best.value + 1e-12:

@@ -14,7 +14,7 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Ints
 from eml.thermal.annealing import KERNELS, Annealer
 from eml.thermal.bound import tighten_bound
-from eml.thermal.problem import Best, Problem
+from eml.thermal.problem import Best
 from eml.thermal.program import can_compile
 from eml.thermal.rearrange import Resolver, enumerate_all
 
@@ -23,13 +23,14 @@ _MOST_JOBS_ENUMERATED = 22  # which that allows on two cores
 _PROVEN_BY_MILP = 120  # jobs × cores, up to which the MILP gets the rest of the time
 _LOADING_SECONDS = 1.5  # numba loads faster while this thread leaves the interpreter to it
 _FIRST_SECONDS_PER_JOB = 1e-3  # of the first, short run
+_START_SECONDS = 3.0  # of searching, at most, before an exact model takes over
 _CLOSING_STEPS = 30  # of exact re-solving after a run
 
 
-def balanced(problem: Problem) -> Ints:
+def balanced(jobs: int, cores: int) -> Ints:
     """The naive policy: deal the jobs out by CPI, back and forth, so that the heat is even."""
-    turn, core = np.divmod(np.arange(len(problem.cpi)), problem.n_cores)
-    return np.where(turn % 2, problem.n_cores - 1 - core, core)
+    turn, core = np.divmod(np.arange(jobs), cores)
+    return np.where(turn % 2, cores - 1 - core, core)
 
 
 def prepare(jobs: int) -> None:
@@ -51,14 +52,15 @@ class Search:
 
     def run(self, method: str) -> None:
         problem = self.best.problem
+        few = problem.n_mappings * problem.n_cores <= _ENUMERATED
         if method != "auto":
-            self._resolve(self._share(0.1), 5 * problem.n_cores)
-            tighten_bound(self.best, self._share(0.2))
+            if not few:
+                self._search(min(self._share(0.3), time.monotonic() + _START_SECONDS))
             self._solve_exactly(method)
-        elif problem.n_mappings * problem.n_cores <= _ENUMERATED:
+        elif few:
             enumerate_all(self.best, self.deadline)
         elif len(problem.cpi) * problem.n_cores <= _PROVEN_BY_MILP:
-            self._search(self._share(0.3))
+            self._search(min(self._share(0.3), time.monotonic() + _START_SECONDS))
             with suppress(EmlError):  # a model that no MILP can hold
                 self._solve_exactly("milp")
         else:
@@ -81,7 +83,7 @@ class Search:
         from eml.thermal.exact import solve_exactly
 
         if not self.best.proven:
-            solve_exactly(self.best, method, self._share(0.95), self.threads)
+            solve_exactly(self.best, method, self._share(0.97), self.threads)
 
     def _search(self, deadline: float) -> None:
         """A short run, the bound, and a long run. Further threads each make one long run."""

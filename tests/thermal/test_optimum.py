@@ -11,7 +11,7 @@ from eml.thermal.bound import tighten_bound
 from eml.thermal.exact import solve_exactly
 from eml.thermal.problem import Best, Problem
 from eml.thermal.rearrange import Resolver, enumerate_all
-from tests.thermal.helpers import THRESHOLD, case, jobs_table, models, values_of
+from tests.thermal.helpers import THRESHOLD, case, jobs_table, model, models, values_of
 
 SHAPES = ["even", "uneven", "idle"]
 GOALS = [("relu", "worst"), ("tanh", "worst"), ("boosting", "worst")]
@@ -104,3 +104,20 @@ def test_resolving_all_cores_at_once_finds_the_optimum():
     for _ in range(20):
         resolver.step(later())
     assert best.value == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("method", ["milp", "cpsat", "smt"])
+def test_dispatch_takes_each_exact_method(method):
+    jobs, neighbours, predictors, optimum = case("boosting", "worst", "even")
+    result = dispatch(jobs, Platform(neighbours, predictors), method=method, time_limit=300)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(optimum))
+
+
+def test_a_large_exact_model_is_solved_in_a_process_of_its_own():
+    hot_or_cool = np.repeat([1.0, 9.0], 52)
+    problem = Problem.of(Platform({0: [1], 1: [0]}, model("boosting", 0)), hot_or_cool)
+    splits = [np.roll(np.repeat([0, 1], 52), shift) for shift in range(53)]
+    every = sorted((Best(problem, split) for split in splits), key=lambda best: best.value)
+    solve_exactly(best := every[0], "milp", later(), 1)
+    assert best.proven
+    assert best.value == pytest.approx(every[-1].value)

@@ -1,0 +1,176 @@
+"""Thermal dispatch: the command on the public platform, the peers, and the loop on our simulator.
+
+python -m benchmarks thermal command|peers|loop [--data FOLDER] [--out FOLDER]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.summary import markdown
+from eml.files.outputs import csv_text, write_files
+from eml.files.tables import read_table
+from eml.learn import accuracy_study, active_learning, simulate
+from eml.report.learning import study_page
+from eml.thermal import (
+    Chip,
+    DispatchSystem,
+    Layout,
+    Platform,
+    dispatch,
+    random_jobs,
+    train_platform,
+)
+from eml.thermal.annealing import KERNELS
+from eml.thermal.api import Jobs
+from eml.thermal.problem import Problem
+from eml.thermal.search import balanced
+
+PEERS = {
+    "scip-tanh": ("scip", "tanh"),
+    "omlt-relu": ("omlt", "relu"),
+    "scip-relu": ("scip", "relu"),
+}
+ONE_SHOT_RUNS, SIZES = 60, (0, 1, 2, 4, 8)
+
+
+def command(options: argparse.Namespace) -> pd.DataFrame:
+    """`eml dispatch` from start to exit, with its peak memory."""
+    data = options.data / "thermal"
+    public = data / "jobs.csv", "--platform", data / "platform"
+    KERNELS.compiled()
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        cases = {
+            "public, 10 s": (public, {}),
+            "public, 10 s, nothing compiled": (public, {"NUMBA_CACHE_DIR": str(folder / "cache")}),
+            "public, 3 s": ((*public, "--time-limit", 3), {}),
+            "public, count, 5 s": ((*public, "--objective", "count", "--time-limit", 5), {}),
+            "480 cores, 10 s": (_tenfold(data, folder), {}),
+        }
+        return pd.DataFrame(
+            {"case": case} | _time(*how, folder / "out") for case, how in cases.items()
+        )
+
+
+def _tenfold(data: Path, folder: Path) -> tuple:
+    """Ten copies of the public chip and its jobs, with a model file for each core."""
+    chip, jobs = Platform.read(data / "platform"), read_table(data / "jobs.csv")
+    neighbours = {
+        c + first: [d + first for d in near]
+        for first in range(0, 10 * len(chip), len(chip))
+        for c, near in enumerate(chip.layout.neighbours)
+    }
+    models = [model.predictor.then() for _ in range(10) for model in chip.models]
+    Platform(Layout(neighbours), models).save(folder / "large")
+    many = pd.DataFrame({"cpi": np.tile(jobs["cpi"], 10)}).reset_index(names="job")
+    write_files(folder, {"jobs.csv": csv_text(many)})
+    return folder / "jobs.csv", "--platform", folder / "large"
+
+
+def _time(words: tuple, environment: dict[str, str], out: Path) -> dict:
+    line = [sys.executable, "-m", "eml", "dispatch", *map(str, words), "--out", str(out)]
+    began = time.perf_counter()
+    process = subprocess.Popen(line, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, line
+    measured = {"seconds": time.perf_counter() - began, "MB": usage.ru_maxrss // 1024}
+    summary = json.loads((out / "summary.json").read_text())
+    return {key: summary[key] for key in ("before", "objective", "bound")} | measured
+
+
+def peers(options: argparse.Namespace) -> pd.DataFrame:
+    """Each peer for the time limit, then eml for a tenth and a hundredth of it, on one thread."""
+    runs = (
+        delayed(_compare)(name, options.data / "thermal", options.seconds) for name in options.peers
+    )
+    return pd.DataFrame(Parallel(options.jobs)(runs))
+
+
+def _compare(name: str, data: Path, seconds: float) -> dict:
+    from benchmarks import thermal_peers
+
+    peer, curve = PEERS[name]
+    jobs, platform = read_table(data / "jobs.csv"), Platform.read(data / "platform")
+    if curve == "relu":
+        platform = train_platform(data / "training.csv", platform.layout, "relu")
+    problem = Problem.of(platform, jobs["cpi"].to_numpy())
+    start = Jobs.read(jobs).sorted_mapping(data / "reference_mapping.csv", problem)
+    mapping, bound = getattr(thermal_peers, peer)(problem, curve, start, seconds)
+    row = {"peer": name, "start": problem.scores(start).min(), "peer's bound": bound}
+    row["peer's value"] = np.nan if mapping is None else problem.scores(mapping).min()
+    KERNELS.compiled()
+    for share in 100, 10:
+        result = dispatch(jobs, platform, time_limit=seconds / share, threads=1)
+        row[f"eml in 1/{share}"] = result.objective
+    return row | {"eml's bound": result.bound}
+
+
+def loop(options: argparse.Namespace) -> pd.DataFrame:
+    """True efficiency on generated workloads, from one design and from active learning."""
+    KERNELS.compiled()
+    seeds = range(options.first_seed, options.first_seed + options.instances)
+    table = pd.concat(Parallel(options.jobs)(map(delayed(_learn), seeds)))
+    table["gap %"] = 100 * (table["predicted"] / table["true"] - 1).abs()
+    study = table.dropna(subset="error").groupby("size")[["error", "seconds", "predicted", "true"]]
+    page = study_page(study.mean().reset_index())
+    write_files(
+        options.out, {"thermal_loop.csv": csv_text(table), "thermal_study.html": page.html()}
+    )
+    best_one_shot = table.dropna(subset="error").groupby("seed")["true"].max()
+    table["beats every one-shot"] = table["true"] > table["seed"].map(best_one_shot)
+    by_method = table.groupby("method", sort=False)
+    means = by_method[["runs", "error", "seconds", "predicted", "true", "gap %"]].mean()
+    extremes = {
+        "largest gap %": by_method["gap %"].max(),
+        "wins": by_method["beats every one-shot"].sum(),
+    }
+    return means.assign(**extremes).reset_index()
+
+
+def _learn(seed: int) -> pd.DataFrame:
+    chip = Chip()
+    system = DispatchSystem(random_jobs(6 * len(chip.layout), seed), chip.layout, chip.efficiency)
+    study = accuracy_study(system, ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
+    study["method"] = [f"network of {size}" if size else "linear" for size in study["size"]]
+    dealt = system.table(balanced(len(system.cpi), len(chip.layout))[None])
+    naive = system.judge(simulate(system.simulator, dealt))[0][0]
+    found = active_learning(system, ONE_SHOT_RUNS // 2, size=2, seed=seed)
+    last, runs = found.rounds.iloc[-1], len(found.runs)
+    rows = [
+        ("dealt out by CPI", 0, np.nan, naive),
+        ("active learning", runs, found.predicted, found.value),
+        ("its last proposal", runs, last["predicted"], last["true"]),
+    ]
+    others = pd.DataFrame(rows, columns=["method", "runs", "predicted", "true"])
+    return pd.concat([others[:1], study, others[1:]]).assign(seed=seed)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (command, peers, loop)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--out", type=Path, default=Path("out"))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--seconds", type=float, default=90, help="for each peer")
+    parser.add_argument("--instances", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--jobs", type=int, default=2, help="processes")
+    options = parser.parse_args()
+    if options.part != "loop" and options.data is None:
+        parser.error("this part needs --data")
+    print(markdown(parts[options.part](options).round(4).astype(str)))
+
+
+if __name__ == "__main__":
+    main()
