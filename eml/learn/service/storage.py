@@ -1,0 +1,120 @@
+"""A service-time model in a model file."""
+
+from dataclasses import asdict
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eml.files.model import DAMAGE, SavedModel, damaged, load_model, save_model
+from eml.learn.service.arrivals import ArrivalProcess, Gaps, Weights
+from eml.learn.service.context import Context
+from eml.learn.service.covariates import Covariates
+from eml.learn.service.history import History
+from eml.learn.service.model import ServiceModel
+from eml.learn.service.samplers import Forest, Generator, LogNormal, Resampling, Sampler
+from eml.learn.service.scales import Scale
+from eml.learn.service.scoring import Scores
+from eml.learn.service.visits import Columns
+from eml.learn.spread import Spread
+from eml.predictors import Predictor, Trees
+
+KIND = "service"
+_PLAIN = ("kind", "dated", "rows", "skipped", "left_out")
+
+
+def save(model: ServiceModel, path: str | PathLike[str]) -> None:
+    context, scores = model.context, model.validation
+    about = {name: getattr(model, name) for name in _PLAIN} | {
+        "columns": model.columns,
+        "history": asdict(context.history),
+        "scales": context.scales,
+        "covariates": vars(context.covariates),
+        "validation": [
+            scores.table.to_dict("split"),
+            scores.quantiles.to_dict("split"),
+            scores.rows,
+        ],
+    }
+    saved = SavedModel(KIND, {}, about, {"recent": model.recent})
+    if context.process is not None:
+        about["gaps"] = context.process.gaps
+        saved.arrays.update(context.process.weights._asdict())
+    for sampler in reversed(model.samplers.values()):  # the generator first, for `eml.read`
+        _add(saved, sampler)
+    save_model(path, saved)
+
+
+def _add(saved: SavedModel, sampler: Sampler) -> None:
+    match sampler:
+        case Resampling():
+            saved.arrays["times"] = sampler.times
+        case LogNormal():
+            saved.metadata["lognormal"] = asdict(sampler)
+        case Forest():
+            saved.metadata["forest"] = sampler.names
+            saved.predictors["forest"] = Predictor.of(sampler.spread.trees)
+            saved.arrays.update(kept=sampler.spread.kept, grid=sampler.spread.grid)
+        case Generator():
+            saved.metadata["gan"] = {"scales": sampler.scales, "seconds": sampler.seconds}
+            saved.predictors.update(generator=sampler.predictor(), network=sampler.network)
+
+
+def load(path: str | PathLike[str]) -> ServiceModel:
+    """Open a model that `eml queue fit` or `ServiceModel.save` wrote."""
+    saved = load_model(path, KIND)
+    try:
+        return _tried(_assembled(saved))
+    except DAMAGE as error:
+        raise damaged(path, error) from None
+
+
+def _assembled(saved: SavedModel) -> ServiceModel:
+    about, arrays = saved.metadata, saved.arrays
+    history, process = History(**about["history"]), None
+    if "gan" in about:
+        weights = Weights(*(arrays[name] for name in Weights._fields))
+        process = ArrivalProcess(history, Gaps(*about["gaps"]), weights)
+    table, quantiles, rows = about["validation"]
+    covariates = Covariates(**about["covariates"])
+    return ServiceModel(
+        columns=Columns(*about["columns"]),
+        context=Context(history, _scales(about["scales"]), covariates, process),
+        samplers=_samplers(saved),
+        recent=arrays["recent"],
+        validation=Scores(pd.DataFrame(**table), pd.DataFrame(**quantiles), rows),
+        **{name: about[name] for name in _PLAIN},
+    )
+
+
+def _samplers(saved: SavedModel) -> dict[str, Sampler]:
+    about, arrays = saved.metadata, saved.arrays
+    samplers: dict[str, Sampler] = {
+        "resampling": Resampling(arrays["times"]),
+        "lognormal": LogNormal(**about["lognormal"]),
+    }
+    if "forest" in about:
+        (trees,) = saved.predictors["forest"].stages
+        if not isinstance(trees, Trees) or trees.n_inputs != len(about["forest"]):
+            raise ValueError("the quantile forest is missing")
+        samplers["forest"] = Forest(about["forest"], Spread(trees, arrays["kept"], arrays["grid"]))
+    if "gan" in about:
+        seconds = Scale(*np.array(about["gan"]["seconds"], float))
+        network = saved.predictors["network"]
+        samplers["gan"] = Generator(network, _scales(about["gan"]["scales"]), seconds)
+    return samplers
+
+
+def _scales(entries: dict[str, Any]) -> dict[str, Scale]:
+    return {name: Scale(*np.array(entry, float)) for name, entry in entries.items()}
+
+
+def _tried(model: ServiceModel) -> ServiceModel:
+    """Parts that do not fit together fail here, where the file can be blamed."""
+    row = pd.DataFrame(np.nan, [0], model.features)
+    inputs = model.context.inputs(row, model.recent[-1:], model.recent[:1], True)
+    for kind in {model.kind, *model.samplers}:
+        if not model.samplers[kind].draw(inputs, np.full((1, 1), 0.5)).item() >= 0:
+            raise ValueError("it draws no valid time")
+    return model
