@@ -1,0 +1,68 @@
+"""Held-out errors of subsets, each computed once, on whatever backend joblib has."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+from joblib import Parallel, delayed, effective_n_jobs
+
+from eml.learn.selection import spark
+from eml.learn.selection.folds import Examples
+from eml.learn.selection.models import Booster, Model, Subset
+
+Progress = Callable[[str], None]
+
+
+class Judge:
+    """Remembers the error of every subset that it was asked about."""
+
+    def __init__(self, compute: Callable[[list[Subset]], list[float]], progress: Progress) -> None:
+        self._compute, self._progress = compute, progress
+        self._known: dict[Subset, float] = {}
+        self.asked: set[Subset] = set()
+
+    def errors(self, subsets: Iterable[Subset]) -> list[float]:
+        subsets = list(subsets)
+        self.asked.update(subsets)
+        if new := [subset for subset in dict.fromkeys(subsets) if subset not in self._known]:
+            self._progress(f"{len(new[0])} features, {len(self._known):,} subsets tried")
+            errors = (error if error == error else float("inf") for error in self._compute(new))
+            self._known.update(zip(new, errors, strict=True))
+        return [self._known[subset] for subset in subsets]
+
+    def error(self, subset: Subset) -> float:
+        return self.errors([subset])[0]
+
+    def best(self, subsets: Iterable[Subset]) -> Subset:
+        """The first of those with the least error."""
+        subsets = list(subsets)
+        errors = self.errors(subsets)
+        return subsets[errors.index(min(errors))]
+
+
+@contextmanager
+def judging(
+    examples: Examples, model: Model, n_jobs: int | None, progress: Progress | None
+) -> Iterator[Judge]:
+    """Prepare the folds, and keep them and the workers ready for a whole search."""
+    folds = [model.prepare(fold) for fold in examples.folds()]
+    sharing = (
+        spark.broadcast(folds) if spark.is_in_use() else nullcontext(SimpleNamespace(value=folds))
+    )
+    prefer = "threads" if isinstance(model, Booster) else None  # its kernel releases the GIL
+    with sharing as shared, Parallel(n_jobs, prefer=prefer, batch_size=1) as parallel:
+        workers = effective_n_jobs(n_jobs)
+
+        def compute(subsets: list[Subset]) -> list[float]:
+            size = -(-len(subsets) // workers)
+            size = min(size, 8) if prefer and not spark.is_in_use() else size  # Ctrl-C waits for it
+            batches = (subsets[first : first + size] for first in range(0, len(subsets), size))
+            done = parallel(delayed(_errors)(model, shared, batch) for batch in batches)
+            return [error for batch in done for error in batch]
+
+        yield Judge(compute, progress or (lambda text: None))
+
+
+def _errors(model: Model, folds: Any, subsets: list[Subset]) -> list[float]:
+    return [model.error(folds.value, subset) for subset in subsets]
