@@ -33,7 +33,7 @@ from eml.thermal import (
 from eml.thermal.annealing import KERNELS
 from eml.thermal.api import Jobs
 from eml.thermal.problem import Problem
-from eml.thermal.search import balanced
+from eml.thermal.starts import balanced
 
 PEERS = {
     "scip-tanh": ("scip", "tanh"),

@@ -16,7 +16,9 @@ from eml.thermal.platform import Layout, Platform
 from eml.thermal.problem import Problem
 
 # The temperature, and the penalty's softness in spreads, at the start and at the end of a run.
-SCHEDULES = {"worst": ((0.5, 0.01), (0.5, 0.02)), "count": ((0.02, 0.001), (6.0, 2.0))}
+SCHEDULES = {"worst": ((0.4, 0.1), (0.7, 0.008)), "count": ((0.02, 0.001), (6.0, 2.0))}
+_SWEEPS_A_RUN, _MOST_RUNS = 3000, 8
+_REWARMED = 0.45  # the point of the schedule from which the best run is cooled again
 _SLICE_SECONDS = 0.02
 _STEPS = 100  # the fewest temperatures in a run
 
@@ -42,14 +44,22 @@ class Annealer:
         )
 
     def run_until(self, start: Ints, deadline: float, seed: int, stop: Callable[[], bool]) -> Ints:
-        """Cool from now to the deadline, and return the best mapping on the way."""
-        state, rng, sweeps = self.state_of(start), np.random.default_rng(seed), 1
-        began = now = time.monotonic()
-        wanted, took = min(_SLICE_SECONDS, (deadline - began) / _STEPS), 0.0
-        while now + took < deadline and not stop():
-            self._cool(state, (now - began) / (deadline - began), sweeps, rng)
-            took, now = time.monotonic() - now, time.monotonic()
-            sweeps = max(1, int(sweeps * min(2.0, wanted / (took + 1e-9))))
+        """Anneal up to the deadline, and return the best mapping on the way.
+
+        Which kind of load a core gets is settled early, and by luck. So with time for it, several
+        runs are made, and the best of them is warmed and cooled once more.
+        """
+        state, rng, began = self.state_of(start), np.random.default_rng(seed), time.monotonic()
+        if began < deadline:
+            self._cool(state, 0.0, 1, rng)
+        now = time.monotonic()
+        runs = int(
+            np.clip((deadline - now) / (_SWEEPS_A_RUN * (now - began) + 1e-9), 1, _MOST_RUNS)
+        )
+        for run, end in enumerate(np.linspace(now, deadline, runs + 1)[1:].tolist()):
+            if again := run == runs - 1 > 1:
+                state = self.state_of(self._mapping_of(state))
+            self._cool_until(state, _REWARMED if again else 0.0, end, rng, stop)
         return self._mapping_of(state)
 
     def run_sweeps(self, start: Ints, sweeps: int, seed: int) -> Ints:
@@ -74,6 +84,22 @@ class Annealer:
             best_slots=slots.copy(),
             best_value=np.full(1, -np.inf),
         )
+
+    def _cool_until(
+        self,
+        state: State,
+        first: float,
+        deadline: float,
+        rng: np.random.Generator,
+        stop: Callable[[], bool],
+    ) -> None:
+        """Go from `first` to the schedule's end by the clock, in slices."""
+        began = now = time.monotonic()
+        wanted, took, sweeps = min(_SLICE_SECONDS, (deadline - began) / _STEPS), 0.0, 1
+        while now + took < deadline and not stop():
+            self._cool(state, first + (1 - first) * (now - began) / (deadline - began), sweeps, rng)
+            took, now = time.monotonic() - now, time.monotonic()
+            sweeps = max(1, int(sweeps * min(2.0, wanted / (took + 1e-9))))
 
     def _cool(self, state: State, progress: float, sweeps: int, rng: np.random.Generator) -> None:
         ends = SCHEDULES[self.problem.objective]

@@ -18,7 +18,8 @@ from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import INPUTS
 from eml.thermal.platform import Layout, Platform, names_in
 from eml.thermal.problem import Best, Objective, Problem
-from eml.thermal.search import Search, balanced, prepare
+from eml.thermal.search import Search, prepare
+from eml.thermal.starts import balanced
 
 Method = Literal["auto", "milp", "cpsat", "smt"]
 Folder = str | PathLike[str]
@@ -143,7 +144,9 @@ def dispatch(
     first = naive if start is None else listed.sorted_mapping(start, problem)
     best, cores_before = Best(problem, first), cores_table(problem, first)
     before, workers = best.value, threads or min(os.cpu_count() or 1, _MOST_THREADS)
-    search = Search(best, began + 0.98 * time_limit, workers, seed)
+    # If reading took all the time, a late answer is better than none.
+    deadline = max(began + 0.98 * time_limit, time.monotonic() + 0.2 * min(time_limit, 1.0))
+    search = Search(best, deadline, workers, seed)
     if progress:
         search.show = lambda best: progress(best.value, best.bound)
     interrupted = False

@@ -19,7 +19,7 @@ from eml.thermal.annealing import Annealer
 from eml.thermal.api import Jobs
 from eml.thermal.platform import Layout, Platform
 from eml.thermal.problem import Problem, loads
-from eml.thermal.search import balanced
+from eml.thermal.starts import balanced
 
 ChipSimulator = Callable[[Sequence[Floats]], ArrayLike]
 

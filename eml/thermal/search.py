@@ -17,6 +17,7 @@ from eml.thermal.bound import tighten_bound
 from eml.thermal.problem import Best
 from eml.thermal.program import can_compile
 from eml.thermal.rearrange import Resolver, enumerate_all
+from eml.thermal.starts import offer_bundles
 
 _ENUMERATED = 2e6  # mappings × cores, up to which all are tried
 _MOST_JOBS_ENUMERATED = 22  # which that allows on two cores
@@ -25,12 +26,6 @@ _LOADING_SECONDS = 1.5  # numba loads faster while this thread leaves the interp
 _FIRST_SECONDS_PER_JOB = 1e-3  # of the first, short run
 _START_SECONDS = 3.0  # of searching, at most, before an exact model takes over
 _CLOSING_STEPS = 30  # of exact re-solving after a run
-
-
-def balanced(jobs: int, cores: int) -> Ints:
-    """The naive policy: deal the jobs out by CPI, back and forth, so that the heat is even."""
-    turn, core = np.divmod(np.arange(jobs), cores)
-    return np.where(turn % 2, cores - 1 - core, core)
 
 
 def prepare(jobs: int) -> None:
@@ -87,6 +82,7 @@ class Search:
 
     def _search(self, deadline: float) -> None:
         """A short run, the bound, and a long run. Further threads each make one long run."""
+        offer_bundles(self.best, self._share(0.1, deadline))
         best, start = self.best, self.best.mapping
         if self._annealer:
             KERNELS.compiled(min(_LOADING_SECONDS, self._share(0.7, deadline) - time.monotonic()))

@@ -10,7 +10,7 @@ import typer
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
-_CLOSING_SECONDS = 0.75  # starting Python, writing the page, and exiting
+_CLOSING_SECONDS = 0.5  # starting Python, writing the page, and exiting
 
 
 def _option(metavar: str, text: str) -> Any:
