@@ -29,12 +29,13 @@ SHAPES = [  # data, inputs, hidden layers, width
     ("wine", 11, 2, 32),
     ("ridges", 12, 2, 32),
     ("waves", 12, 3, 20),
-    ("waves", 16, 2, 32),
-    ("ridges", 16, 3, 20),
+    ("waves", 16, 2, 20),
+    ("ridges", 16, 2, 32),
+    ("ridges", 16, 3, 16),
     ("ridges", 20, 5, 12),
-    ("ridges", 24, 2, 32),
-    ("waves", 24, 4, 14),
-    ("waves", 32, 2, 28),
+    ("ridges", 24, 2, 24),
+    ("waves", 24, 4, 12),
+    ("waves", 32, 2, 20),
     ("ridges", 32, 3, 16),
 ]
 CLASSES = {4: "2 to 4 inputs", 8: "5 to 8 inputs", 15: "9 to 15 inputs", 32: "16 to 32 inputs"}

@@ -1,6 +1,8 @@
 """The network search against enumeration, an independent MILP, and known optima."""
 
+import _thread
 import itertools
+import threading
 import time
 from dataclasses import replace
 
@@ -8,8 +10,10 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
+from benchmarks import acasxu
+from benchmarks.harness import Limits
 from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
-from eml.search.networks import diver, frontier, incumbent, search, search_network
+from eml.search.networks import diver, frontier, incumbent, levels, search, search_network, styles
 from eml.search.query import Query
 
 SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP
@@ -256,6 +260,49 @@ def test_interval_propagation_proves_the_same_in_more_nodes():
     assert weak.value <= strong.bound
     assert strong.value <= weak.bound
     assert weak.nodes > strong.nodes
+
+
+@pytest.mark.usefixtures("_both_ways")
+@pytest.mark.parametrize("style", [styles.BY_INPUTS, styles.BY_NEURONS])
+def test_either_favourite_survives_a_trial(style, monkeypatch):
+    monkeypatch.setattr(styles, "favourite", lambda _: style)
+    monkeypatch.setattr(styles, "needs_trial", lambda _: True)
+    monkeypatch.setattr(search, "TRIAL_AFTER", 1)
+    stages = network(np.random.default_rng(8), 7, [24, 24])
+    asked = query([-2] * 7, [1] * 7, integer=True)
+    check(stages, asked, by_enumeration(stages, asked))
+
+
+@pytest.mark.usefixtures("_both_ways")
+def test_levels_lose_no_point(monkeypatch):
+    monkeypatch.setattr(levels, "PROOF_SHARE", 0)
+    monkeypatch.setattr(search, "LONGEST_DIVE", 1e5)
+    stages = network(np.random.default_rng(9), 10, [20, 20])
+    asked = query([0] * 10, [1] * 10, integer=True, threads=2, deadline=time.monotonic() + 600)
+    check(stages, asked, by_enumeration(stages, asked))
+
+
+def test_rounding_in_loose_bounds_does_not_pass_for_a_proof():
+    """Thirty layers blow the first bounds up so far that their rounding exceeds the output."""
+    stages = network(np.random.default_rng(10), 1, [12] * 30)
+    stages += [Activation.of(Curve.TANH, 1), Affine([[1]], [0])]
+    asked = query([-500], [500], integer=True)
+    check(stages, asked, by_enumeration(stages, asked))
+
+
+def test_an_interrupt_ends_every_thread():
+    stages = network(np.random.default_rng(11), 40, [80, 80, 80])
+    timer = threading.Timer(0.2, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        search_network(stages, cube(40, threads=2))
+    assert not any(thread.name.startswith("eml-search") for thread in threading.enumerate())
+
+
+@pytest.mark.parametrize("name", ["1_1-prop_2", "1_7-prop_3", "2_1-prop_2", "3_3-prop_4"])
+def test_acas_xu_verdicts(name, data_dir):
+    (instance,) = acasxu.FAMILY.select((), data_dir, name)
+    assert acasxu.decide(instance.build(), Limits(time.monotonic() + 600, 2)).proven
 
 
 def test_declines_what_it_cannot_take():

@@ -1,7 +1,6 @@
 """Good points without any bounding: projected gradient ascent from many starts at once."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,24 +19,27 @@ class Ascent:
     """Climbs in the unit cube. Whole numbers are relaxed until the end; categories stay put."""
 
     def __init__(self, layers: Sequence[Layer], inputs: Columns) -> None:
-        self.layers, self.inputs, self.deadline = layers, inputs, np.inf
+        self.layers, self.inputs = layers, inputs
         self.width = inputs.upper - inputs.lower
         self.movable = self.width > 0
         if isinstance(first := layers[0], OneHot):
             self.movable[first.source[~np.isnan(first.match)]] = False
+        self.stride = np.sqrt(max(1.0, self.movable.sum() / 2))  # half the inputs may move fully
         self.rng = np.random.default_rng(0)
 
-    def climb(self, starts: int, steps: int, near: Floats | None, deadline: float) -> Floats:
+    def climb(
+        self, starts: int, steps: int, near: Floats | None, stopped: Callable[[], bool]
+    ) -> Floats:
         """Points in the inputs' domains, best first. Rows may be missed."""
-        self.deadline = deadline
         u, strides = self._starts(starts, near)
         velocity = np.zeros_like(u)
         for step in LONGEST_STEP * (SHORTEST_STEP / LONGEST_STEP) ** np.linspace(0, 1, steps):
-            if time.monotonic() > self.deadline:
+            if stopped():
                 break
             velocity = MOMENTUM * velocity + self._gradient(self._point(u)) * self.width
             free = velocity * (self.movable & (u != (velocity > 0)))
-            u += free * (step * strides / (np.abs(free).max(axis=1, keepdims=True) + 1e-300))
+            size = np.sqrt((free**2).sum(axis=1, keepdims=True)) / self.stride + 1e-300
+            u += free * (step * strides / size)
             u = self._project(u, self.movable, sweeps=2)
         u = self._rounded(u, self.inputs.discrete)
         u = self._project(u, self.movable & ~self.inputs.discrete, sweeps=30)
@@ -92,7 +94,7 @@ class Ascent:
         for _ in range(sweeps if len(inputs.rows) else 0):
             sums = self._point(u) @ inputs.rows.T
             misses = np.clip(sums, inputs.row_lower, inputs.row_upper) - sums
-            if not misses.any() or time.monotonic() > self.deadline:
+            if not misses.any():
                 break
             normals = inputs.rows * (self.width * moving)
             shares = misses / ((normals**2).sum(axis=1) + 1e-300) * normals.any(axis=1)

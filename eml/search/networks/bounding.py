@@ -120,7 +120,9 @@ def bound_node(
         node.lower[objective] = max(node.lower[objective], cutoff(shared))
         if not shared.lagrangian:
             return _bound_by_intervals(node, root, domains, work, shared)
-        if not (snap(node, domains) and propagate(node, work, shared) and snap(node, domains)):
+        if not (snap(node, domains) and propagate(node, domains, work, shared)):
+            return False
+        if not snap(node, domains):
             return False
         if shared.stop:
             return True

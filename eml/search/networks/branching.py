@@ -5,7 +5,9 @@ pull, and by widening the bounds of later neurons, which then err more. An input
 second way. One backward pass carries that blame to every unit.
 """
 
-from eml.search.networks.envelopes import ABOVE, BELOW, activate
+import numpy as np
+
+from eml.search.networks.envelopes import activate, line_gap
 from eml.search.networks.lanes import Record, clear, dot, kernel
 from eml.search.networks.nodes import LINEAR, NO_CONE, RELU, Node, Work, is_decided
 from eml.search.networks.points import Domains, neighbours
@@ -15,6 +17,8 @@ BLAMED, RELAYED = 0.8, 0.35  # weights of the second way, in an input's score an
 SMOOTH_GAIN = 0.75  # halving a smooth neuron's interval removes this share of its error
 DISCRETE_BIAS = 1.5  # on the space between two values, which a split takes from both parts
 FRACTIONS_FIRST = 0.25  # a fractional input is split once curves explain less of the gap than this
+INPUT_BIAS = 0.5  # on an input's score, when inputs are the ones to split
+FEW_INPUTS = 2.0  # neurons over free inputs squared
 TRACE = 1e-30  # keeps a unit that seems harmless from never being split
 
 
@@ -28,7 +32,7 @@ def _off_curve(node: Node, j: int) -> float:
 @kernel
 def _neuron_score(node: Node, work: Work, j: int, passed_on: float) -> tuple[float, float]:
     """What splitting neuron j may gain, and what its error costs the bound in all."""
-    error, pull = work.offset[ABOVE][j] - work.offset[BELOW][j], work.pull[j]
+    error, pull = line_gap(node, work, j), work.pull[j]
     if node.count.edges == NO_CONE:
         return 0.0, (max(pull, -pull / 2) + BLAMED * passed_on) * error
     relu = node.curve[j] == RELU  # the simplex is exact below a ReLU
@@ -37,6 +41,15 @@ def _neuron_score(node: Node, work: Work, j: int, passed_on: float) -> tuple[flo
     gain = (direct + RELAYED * passed_on + TRACE) * error * (off / error + 0.01) ** 0.25
     share = SMOOTH_GAIN if not relu else 0.0 if is_decided(node, j) else 1.0
     return share * gain, (direct + BLAMED * passed_on) * error
+
+
+@kernel
+def _input_bias(node: Node, shared: Record) -> float:
+    """The style's own, unless so few inputs are still free that splitting them is sure to win."""
+    count, free = node.count, 0
+    for i in range(count.inputs):
+        free += int(node.upper[i] > node.lower[i])
+    return INPUT_BIAS if count.rows - count.inputs > FEW_INPUTS * free**2 else shared.input_bias
 
 
 @kernel
@@ -102,13 +115,16 @@ def choose_split(
         below, above = neighbours(domains, j, node.apex[j])
         return j, below, above
     if shared.lagrangian:
-        j = _most_to_gain(node, domains, work, shared.input_bias)
+        j = _most_to_gain(node, domains, work, _input_bias(node, shared))
     if j < 0 and insist:
         j = _widest_input(node)
     if j < 0 or node.curve[j] == RELU:
         return j, 0.0, 0.0
+    if j >= node.count.inputs:  # smooth curves bend near zero, so long intervals split there
+        middle = np.sinh((np.arcsinh(node.lower[j]) + np.arcsinh(node.upper[j])) / 2)
+        return j, middle, middle
     middle = (node.lower[j] + node.upper[j]) / 2
-    if j >= node.count.inputs or not (domains.step[j] or domains.start[j] < domains.start[j + 1]):
+    if not (domains.step[j] or domains.start[j] < domains.start[j + 1]):
         return j, middle, middle
     below = neighbours(domains, j, middle)[0]
     return j, below, neighbours(domains, j, below + 2.0**-52)[1]

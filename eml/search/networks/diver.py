@@ -24,7 +24,7 @@ LONGEST_WAIT = 0.2  # seconds between looks at the stop signal while numba loads
 def _rehearse(kernels: SimpleNamespace) -> None:
     import_module(".intrinsics", __package__)
     real, whole = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
-    nodes, domains = new_nodes(1, 1), Domains(real, whole, real, real)
+    nodes, domains = new_nodes(1, 1), Domains(real, whole, real, whole, real)
     kernels.dive(nodes, domains, nodes, new_work(1), np.zeros(1, SHARED), real, real[None], 0)
 
 

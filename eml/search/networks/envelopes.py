@@ -78,18 +78,27 @@ def _envelope_slope(curve: int, low: float, high: float, z: float, side: float) 
 
 @kernel
 def _enclose_smooth(node: Node, work: Work, j: int) -> None:
-    """Lines parallel to the chord, and lines that are tight at the simplex vertex."""
+    """Lines that are tight in the middle of the interval, and lines that are tight at the apex."""
     curve, low, high = node.curve[j], node.lower[j], node.upper[j]
     chord = (activate(curve, high) - activate(curve, low)) / (high - low)
     work.tally.effort += 1000
     for line in range(4):
         side, slope = 1.0 - 2 * (line & 1), chord
-        if line >= ALSO_ABOVE and (side < 0 or curve < SOFTPLUS):
-            z = node.apex[j] if low <= node.apex[j] <= high else (low + high) / 2
+        if side < 0 or curve < SOFTPLUS:
+            at_apex = line >= ALSO_ABOVE and low <= node.apex[j] <= high
+            z = node.apex[j] if at_apex else (low + high) / 2
             slope = _envelope_slope(curve, low, high, z, side)
         slope = slope if 0 < slope < math.inf else 0.0
         work.slope[line][j] = slope
         work.offset[line][j] = offset_for(curve, low, high, slope, side)
+
+
+@kernel
+def line_gap(node: Node, work: Work, j: int) -> float:
+    """How far apart neuron j's first two lines are: at a ReLU's kink, else in the middle."""
+    z = 0.0 if node.curve[j] == RELU else (node.lower[j] + node.upper[j]) / 2
+    tilt = work.slope[ABOVE][j] - work.slope[BELOW][j]
+    return max(work.offset[ABOVE][j] - work.offset[BELOW][j] + tilt * z, 0.0)
 
 
 @kernel

@@ -13,6 +13,7 @@ from eml.search.networks.network import Network
 
 FIRST_CLIMB, LATER_CLIMB = (32, 16), (64, 40)  # starts and steps
 CLIMB_SHARE = 0.04  # of the effort, in a long search
+NOTABLE_GAIN = 1e-3
 
 
 class Incumbent:
@@ -41,15 +42,20 @@ class Incumbent:
                 self._shared.stop = True
 
     def climb_if_due(self, effort: float) -> None:
-        """Climb first of all, then each time the effort has tripled, and at last at a set share."""
+        """Climb soon again after a notable gain; else when effort has tripled, up to a share."""
         if effort < self._next_climb or not self._climbing.acquire(blocking=False):
             return
         try:
             size = LATER_CLIMB if self._next_climb else FIRST_CLIMB
-            pause = min(2 * effort + self._climb_effort / 2, self._climb_effort / CLIMB_SHARE)
-            self._next_climb, now = effort + pause, time.monotonic()
-            points = self._ascent.climb(*size, self.x, now + (self._deadline - now) / 3)
+            before, end = self.value, (2 * time.monotonic() + self._deadline) / 3
+            points = self._ascent.climb(
+                *size, self.x, lambda: self._shared.stop or time.monotonic() > end
+            )
             for x in points[self._network.inputs.satisfied(points)][:1]:
                 self.offer(x)
+            pause = min(2 * effort + self._climb_effort, self._climb_effort / CLIMB_SHARE)
+            if self.value - before > NOTABLE_GAIN * abs(self.value):
+                pause = self._climb_effort / 2
+            self._next_climb = effort + pause
         finally:
             self._climbing.release()

@@ -24,7 +24,8 @@ class Columns:
     rows: Floats
     row_lower: Floats
     row_upper: Floats
-    encoding: Affine | None  # from the columns to the one-hot stage's outputs
+    encoding: Affine | None = None  # from the columns to the one-hot stage's outputs
+    categories: tuple[slice, ...] = ()  # each one's binaries
 
     @cached_property
     def scale(self) -> Floats:
@@ -85,7 +86,7 @@ def columns_of(query: Query, allowed: dict[int, Floats]) -> Columns | None:
     if not np.isfinite(upper - lower).all():
         return None
     sides = query.rows.reshape(-1, len(lower)), query.row_lower, query.row_upper
-    return Columns(lower, upper, integer, allowed, *sides, None)
+    return Columns(lower, upper, integer, allowed, *sides)
 
 
 def with_binaries(plain: Columns, one_hot: OneHot) -> Columns | None:
@@ -101,11 +102,13 @@ def with_binaries(plain: Columns, one_hot: OneHot) -> Columns | None:
     encoding = np.zeros((one_hot.n_outputs, count + added))
     encoding[copied, one_hot.source[copied]] = 1
     links, start = np.zeros((len(pieces), 3, count + added)), count
+    categories = []
     for link, (j, ends) in zip(links, pieces.items(), strict=True):
         binaries, outputs = slice(start, start + len(ends)), one_hot.source == j
         encoding[outputs, binaries] = one_hot.match[outputs, None] == ends[:, 0]
         # One piece is chosen, and the input lies between its ends.
         link[0, binaries], link[1:, binaries], link[1:, j] = 1, -ends.T, 1
+        categories.append(binaries)
         start += len(ends)
     return Columns(
         np.r_[plain.lower, np.zeros(added)],
@@ -116,4 +119,5 @@ def with_binaries(plain: Columns, one_hot: OneHot) -> Columns | None:
         np.r_[plain.row_lower, np.tile([1, 0, -np.inf], len(pieces))],
         np.r_[plain.row_upper, np.tile([1, np.inf, 0], len(pieces))],
         Affine(encoding, np.zeros(one_hot.n_outputs)),
+        tuple(categories),
     )

@@ -146,5 +146,8 @@ def build_domains(root: Node, columns: Columns) -> Domains:
     reach = np.abs(root.weights[0, :inputs, : count.units])
     tolerance = root.drift[0, : count.units] + ROW_TOLERANCE * (~columns.discrete @ reach)
     tolerance += (inputs + 8) * EPSILON * reach.sum(axis=0)
-    fields = columns.integer / scale, start, np.concatenate(listed), tolerance
+    category_end = np.zeros(inputs, np.int64)
+    for binaries in columns.categories:
+        category_end[binaries.start] = binaries.stop
+    fields = columns.integer / scale, start, np.concatenate(listed), category_end, tolerance
     return Domains(*(field[None] for field in fields))

@@ -14,6 +14,7 @@ class Domains(NamedTuple):
     step: Vector  # an input is a multiple of its step; 0 where it is continuous
     start: Vector  # listed[start[i] : start[i + 1]] are input i's only values, if there are any
     listed: Vector
+    category_end: Vector  # at the first binary of a category, the end of its binaries; else 0
     tolerance: Vector  # by unit: how far a point may pass a side constraint
 
 

@@ -10,6 +10,7 @@ from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, activate, enclo
 from eml.search.networks.lanes import (
     WIDTH,
     Lanes,
+    Matrix,
     Record,
     add_scaled,
     copy,
@@ -23,6 +24,7 @@ from eml.search.networks.lanes import (
     store,
 )
 from eml.search.networks.nodes import LINEAR, REDUNDANT, RELU, Node, Work
+from eml.search.networks.points import Domains
 
 
 @kernel
@@ -53,27 +55,46 @@ def _substitute(node: Node, work: Work, j: int, pull: Lanes) -> tuple[Lanes, Lan
 
 
 @kernel
-def _bound_block(node: Node, work: Work, layer: int, block: int) -> tuple[Lanes, Lanes]:
+def _level_category(node: Node, domains: Domains, pulls: Matrix, first: int) -> Lanes:
+    """Exactly one of a category's binaries is set, so their best coefficient becomes a constant."""
+    best = spread(-1e300)
+    for i in range(first, domains.category_end[first]):
+        if node.upper[i] > 0:
+            best = maximum(best, load(pulls[i], 0))
+    for i in range(first, domains.category_end[first]):
+        store(pulls[i], 0, load(pulls[i], 0) - best if node.upper[i] > 0 else spread(0.0))
+    return best * domains.step[first]
+
+
+@kernel
+def _bound_block(
+    node: Node, domains: Domains, work: Work, layer: int, block: int
+) -> tuple[Lanes, Lanes]:
     """Upper bounds on z and on -z for eight units whose layer starts at `layer`."""
-    above = load(node.bias, block)
+    count, above = node.count, load(node.bias, block)
     below, size = -above, abs(above)
     for i in range(layer - 1, -1, -1):
         up, down = _coefficients(node, work, i, layer, block)
-        store(work.influence[i], block, abs(up) + abs(down))
         size += abs(load(node.weights[i], block)) * work.values[i]
-        if i < node.count.inputs:
-            above += maximum(up * node.lower[i], up * node.upper[i])
-            below += maximum(down * node.lower[i], down * node.upper[i])
-        else:
+        if i >= count.inputs:
+            store(work.influence[i], block, abs(up) + abs(down))
             up, constant = _substitute(node, work, i, up)
             above += constant
             down, constant = _substitute(node, work, i, down)
             below += constant
         store(work.rising[i], 0, up)
         store(work.falling[i], 0, down)
-    noise = load(node.drift, block) + size * ((node.count.whole + 8) * EPSILON)
+    for i in range(count.inputs):
+        if domains.category_end[i]:
+            above += _level_category(node, domains, work.rising, i)
+            below += _level_category(node, domains, work.falling, i)
+        up, down = load(work.rising[i], 0), load(work.falling[i], 0)
+        store(work.influence[i], block, abs(up) + abs(down))
+        above += maximum(up * node.lower[i], up * node.upper[i])
+        below += maximum(down * node.lower[i], down * node.upper[i])
+    noise = load(node.drift, block) + size * ((count.whole + 8) * EPSILON)
     store(work.noise, block, noise)
-    work.tally.effort += layer * (layer - node.count.inputs + 80) // 2
+    work.tally.effort += layer * (layer - count.inputs + 80) // 2
     return above + noise, below + noise
 
 
@@ -122,7 +143,7 @@ def _largest_output(node: Node, j: int) -> float:
 
 
 @kernel
-def propagate(node: Node, work: Work, shared: Record) -> bool:
+def propagate(node: Node, domains: Domains, work: Work, shared: Record) -> bool:
     """Tighten every unit and refit its lines. False if the node holds no better point."""
     count, start, layer = node.count, 0, node.count.inputs
     while layer < count.units:
@@ -133,7 +154,7 @@ def propagate(node: Node, work: Work, shared: Record) -> bool:
         for block in range(start, layer, WIDTH):
             if shared.stop:
                 return True
-            above, below = _bound_block(node, work, start, block)
+            above, below = _bound_block(node, domains, work, start, block)
             store(work.rise, 0, above)
             store(work.cost, 0, below)
             for lane in range(min(WIDTH, layer - block)):

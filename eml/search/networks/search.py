@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 
@@ -22,10 +23,12 @@ from eml.search.points import interval_bound
 from eml.search.query import Query, Result, Status
 
 DEEPEST = 96  # nodes in one thread's stack
+CLIMB_FIRST_ABOVE = 200  # units; a smaller root is quicker than a climb, and may settle all
 GAP_USED = 0.999  # so that rounding cannot put a closed search outside the gap
 RESOLUTION = 1e-7  # of a typical output
 # Effort is counted in rough processor cycles, so that without a deadline one thread repeats itself.
 SHORTEST_DIVE, LONGEST_DIVE = 4e6, 4e8
+FEWEST_DIVES = 25  # within a time limit, so that levels begin when they should
 TRIAL_AFTER = 1e8
 
 
@@ -46,7 +49,7 @@ class _Search:
     """Only workers search. The calling thread waits, so it can honour a deadline or Ctrl-C."""
 
     def __init__(self, network: Network, query: Query, lagrangian: bool) -> None:
-        self.network, self.query = network, query
+        self.network, self.query, self.began = network, query, time.monotonic()
         self.signals = np.zeros(1, SHARED)
         self.shared = shared = self.signals[0]
         shared.value, shared.lagrangian = -np.inf, lagrangian
@@ -62,11 +65,12 @@ class _Search:
         self.incumbent = Incumbent(network, shared, query.deadline)
         fitting = MEMORY // node_bytes(network.units)
         self.threads = max(1, min(query.threads, fitting // NODES_A_THREAD))
-        self.depth = min(DEEPEST, fitting // self.threads - 1)
+        self.depth = int(np.clip(fitting // self.threads // 4, NODES_A_THREAD - 1, DEEPEST))
         self.divers: list[Diver] = []
 
     def run(self) -> Result:
-        with ThreadPoolExecutor(self.threads, "eml-search") as pool:
+        quiet = partial(np.seterr, all="ignore")  # infinite bounds are in order
+        with ThreadPoolExecutor(self.threads, "eml-search", quiet) as pool:
             try:
                 jobs = [pool.submit(self._open)]
                 self._wait(jobs)
@@ -97,6 +101,8 @@ class _Search:
     def _open(self) -> None:
         """Settle small problems without more threads, and settle the style of the others."""
         diver = self._new_diver()
+        if self.network.units > CLIMB_FIRST_ABOVE:
+            self.incumbent.climb_if_due(0)
         with_trial = self.shared.lagrangian and styles.needs_trial(self.network)
         self._work(diver, TRIAL_AFTER if with_trial else SHORTEST_DIVE)
         goal, bound = cutoff(self.shared), self.frontier.bound()
@@ -110,19 +116,22 @@ class _Search:
             winner.adopt(self.shared)
 
     def _work(self, diver: Diver, until: float) -> None:
-        with np.errstate(all="ignore"):
-            while self._effort() < until and (region := self.frontier.take()) is not None:
-                parts = self.levels.split(region, cutoff(self.shared)) or self._dive(diver, region)
-                self.frontier.replace(parts)
-                if not self.frontier.finished():
-                    self.incumbent.climb_if_due(self._effort())
+        while self._effort() < until and (region := self.frontier.take()) is not None:
+            parts = self.levels.split(region, cutoff(self.shared)) or self._dive(diver, region)
+            self.frontier.replace(parts)
+            if not self.frontier.finished():
+                self.incumbent.climb_if_due(self._effort())
 
     def _dive(self, diver: Diver, region: Floats) -> list[Floats]:
         """The root is one node, since a climb should follow. Later dives grow with the search."""
         if bound_of(region) < cutoff(self.shared):
             return []
-        effort = self._effort()
-        parts = diver.dive(region, effort and np.clip(effort / 2, SHORTEST_DIVE, LONGEST_DIVE))
+        spent, elapsed = self._effort(), time.monotonic() - self.began
+        effort = min(max(spent / 2, SHORTEST_DIVE), LONGEST_DIVE) if spent else 0
+        if spent and elapsed:
+            whole_limit = spent / len(self.divers) / elapsed * (self.query.deadline - self.began)
+            effort = min(effort, whole_limit / FEWEST_DIVES)
+        parts = diver.dive(region, effort)
         self._collect(diver)
         return parts
 
@@ -134,8 +143,8 @@ class _Search:
         query, x, value = self.query, self.incumbent.x, self.incumbent.value
         tallies = [diver.tally for diver in self.divers]
         still_open, pruned = self.frontier.bound(), cutoff(self.shared)
-        if still_open == np.inf:
-            still_open = interval_bound(self.network.layers, query)
+        if still_open > pruned:
+            still_open = min(still_open, interval_bound(self.network.layers, query))
         bound = float(max(value, still_open, pruned, *(tally.ceiling for tally in tallies)))
         # A finished search is exact up to rounding, even where that is more than the gap.
         finished = still_open <= pruned and not any(tally.stuck for tally in tallies)

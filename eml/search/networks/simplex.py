@@ -8,7 +8,7 @@ neuron takes an edge with it. The simplex only proposes multipliers: it proves n
 import math
 
 from eml.search.networks.cone import cheapest_edge, drop_edge, flip, pivot, read_rises
-from eml.search.networks.envelopes import ABOVE, BELOW
+from eml.search.networks.envelopes import ABOVE, line_gap
 from eml.search.networks.lanes import (
     WIDTH,
     Record,
@@ -37,7 +37,7 @@ def _set_tolerances(node: Node, work: Work) -> None:
     share = min(MOST_LEEWAY, LEEWAY_PER_GAP * max(gap, 0.0) / (work.tally.width + 1e-300))
     for j in range(objective):
         live = node.curve[j] > LINEAR
-        error = work.offset[ABOVE][j] - work.offset[BELOW][j] if live else 0.0
+        error = line_gap(node, work, j) if live else 0.0
         work.live[j], work.leeway[j] = live, share * error + work.noise[j] + 1e-14
         work.urgency[j] = INPUT_URGENCY if j < node.count.inputs else 1.0
     store(work.urgency, objective, spread(0.0))

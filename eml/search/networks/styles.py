@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eml.search.networks.branching import INPUT_BIAS
 from eml.search.networks.diver import Diver
 from eml.search.networks.lanes import Record
 from eml.search.networks.network import Network
@@ -22,7 +23,7 @@ class Style(NamedTuple):
         shared.simplex_up_to, shared.input_bias = self
 
 
-BY_INPUTS, BY_NEURONS = Style(40, 0.5), Style(600, 0.02)
+BY_INPUTS, BY_NEURONS = Style(40, INPUT_BIAS), Style(600, 0.02)
 EVEN_ODDS = 1.2  # neurons over inputs squared, at which the styles tend to tie
 CLEAR_ODDS = 6.0  # a factor beyond that which needs no trial
 TRIAL_NODES, TRIAL_LEVELS, TRIAL_EFFORT = 300, 12, 6e7
