@@ -1,0 +1,139 @@
+"""`eml summarize`: a project plan as phases, with its finish risk."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eml.cli.table_options import table_options
+from eml.errors import EmlError
+
+_MODEL, _RISK = "The phase model (chosen by cross-validation unless given)", "Risk"
+
+
+def _option(metavar: str, text: str, panel: str | None = None, *flag: str) -> Any:
+    return typer.Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(summarize)
+
+
+@table_options
+def summarize(
+    plan: Annotated[Path, typer.Argument(help="CSV, Excel, MS Project XML or Primavera XER.")],
+    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    train: Annotated[
+        Path | None, _option("FILE", "A labelled plan. Without it, PLAN's own labels are extended.")
+    ] = None,
+    label: Annotated[
+        str, _option("COL", "A column, an activity code, wbs:N, headings or milestones.")
+    ] = "phase",
+    unit: Annotated[
+        str | None, _option("COL", "The column, code or wbs:N of the vehicle, floor or site.")
+    ] = None,
+    milestones: Annotated[
+        Path | None, _option("FILE", "Label by date, from a table of phase and start or finish.")
+    ] = None,
+    corrections: Annotated[
+        Path | None, _option("FILE", "review.csv, with some of `correction` filled in.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, _option("ROLE=COL", "A header that is not recognised, as name=Werk.")
+    ] = None,
+    model: Annotated[str, _option("NAME", "auto, classifier or hmm.", _MODEL)] = "auto",
+    transition_weight: Annotated[
+        float | None, _option("W", "0 ignores the order of tasks; 1 is a plain chain.", _MODEL)
+    ] = None,
+    threshold: Annotated[
+        float | None, _option("P", "The lead in probability needed to change phase.", _MODEL)
+    ] = None,
+    spread: Annotated[
+        str | None, _option("A,B,C", "Three multiples of each duration, as 0.9,1,1.3.", _RISK)
+    ] = None,
+    estimates: Annotated[
+        Path | None, _option("FILE", "phase, optimistic, likely, pessimistic, in days.", _RISK)
+    ] = None,
+    duration_model: Annotated[
+        Path | None, _option("MODEL", "A model of a phase's days, from eml fit.", _RISK)
+    ] = None,
+    cost_spread: Annotated[str | None, _option("A,B,C", "As --spread, for costs.", _RISK)] = None,
+    time_share: Annotated[float, _option("S", "The part of cost that follows time.", _RISK)] = 0.5,
+    correlation: Annotated[float, _option("R", "Between any two phases.", _RISK)] = 0.3,
+    date: Annotated[str | None, _option("DAY", "The date to meet.", _RISK)] = None,
+    budget: Annotated[float | None, _option("N", "The budget to meet.", _RISK)] = None,
+    status_date: Annotated[str | None, _option("DAY", "Work before it is done.", _RISK)] = None,
+    runs: Annotated[int | None, _option("N", "Up to 10,000 by default.", _RISK)] = None,
+    seed: Annotated[int, _option("N", "The seed of the runs.", _RISK)] = 0,
+) -> None:
+    """Reduce a project plan to phases, and estimate its finish."""
+    from eml import summary
+    from eml.cli.progress import progress
+    from eml.files.outputs import write_files
+    from eml.report.summary import confidence_text, risk_figures, summary_files
+
+    if out.exists() and not out.is_dir():
+        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    uncertainty = summary.Uncertainty(
+        estimates=estimates,
+        model=duration_model,
+        spread=_points("--spread", spread),
+        cost_spread=_points("--cost-spread", cost_spread),
+        time_share=time_share,
+        correlation=correlation,
+        status_date=status_date,
+        runs=runs,
+        seed=seed,
+    )
+    with progress("Summarising"):
+        result = summary.summarize(
+            *(plan, train, label, unit),
+            milestones=milestones,
+            corrections=corrections,
+            columns=dict(map(_role, column or ())),
+            model=model,
+            transition_weight=transition_weight,
+            threshold=threshold,
+            uncertainty=uncertainty,
+        )
+        files = summary_files(result, date, budget)
+    _spare_inputs([out / name for name in files], plan, train, milestones, estimates)
+    if corrections is None:
+        _spare_corrections(out / "review.csv")
+    write_files(out, files)
+    for note in result.notes:
+        typer.echo(note, err=True)
+    typer.echo(result)
+    if result.risk:
+        typer.echo(confidence_text(risk_figures(result.risk, date, budget)))
+    typer.echo(f"Wrote {', '.join(files)} to {out}")
+
+
+def _points(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise EmlError(f"{flag} is {text!r}. Give three numbers, such as 0.9,1,1.3.") from None
+
+
+def _role(text: str) -> tuple[str, str]:
+    role, _, header = text.partition("=")
+    if not header:
+        raise EmlError(f"--column is {text!r}. Give a role and a header, such as name=Werk.")
+    return role, header
+
+
+def _spare_inputs(outputs: list[Path], *inputs: Path | None) -> None:
+    for given in filter(None, inputs):
+        if any(output.exists() and output.samefile(given) for output in outputs):
+            raise EmlError(f"The results would replace {given}. Choose another folder for --out.")
+
+
+def _spare_corrections(review: Path) -> None:
+    from eml.summary.review import has_corrections
+
+    if review.is_file() and has_corrections(review):
+        raise EmlError(
+            f"{review} holds corrections that would be lost. Pass it as --corrections, "
+            "or choose another folder for --out."
+        )

@@ -1,0 +1,152 @@
+"""From a plan and a labelled example to the summary schedule and its risk."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from eml.errors import EmlError
+from eml.files.columns import find_column
+from eml.files.tables import Source
+from eml.summary.labelling import label_tasks
+from eml.summary.labels import labels_between_milestones, labels_of, required, units_of
+from eml.summary.links import Link, earliest_times, read_links
+from eml.summary.network import Network, build_network
+from eml.summary.plan import Plan, read_plan
+from eml.summary.result import Summary
+from eml.summary.review import read_corrections, review_list
+from eml.summary.risk import Risk, simulate
+from eml.summary.selection import Search
+from eml.summary.uncertainty import Evidence, Uncertainty
+
+_MODELS = ("auto", "classifier", "hmm")
+
+
+def summarize(
+    plan: Source,
+    train: Source | None = None,
+    label: str = "phase",
+    unit: str | None = None,
+    *,
+    milestones: Source | None = None,
+    corrections: Source | None = None,
+    columns: Mapping[str, str] | None = None,
+    model: str = "auto",
+    transition_weight: float | None = None,
+    threshold: float | None = None,
+    uncertainty: Uncertainty | None = None,
+) -> Summary:
+    """Put each task of `plan` in a phase as `train` does, and estimate the finish.
+
+    plan, train: a DataFrame, or a CSV, Excel, MS Project XML or Primavera XER file. With no
+        `train`, the labels that `plan` has are kept and the others are filled in.
+    label: a column, an activity code, a WBS level such as "wbs:2", "headings" or "milestones".
+    unit: a column, code or WBS level that parts the plan into vehicles, floors or sites.
+    milestones: labels in place of `label`, from a table of `phase` and `start` or `finish`.
+    corrections: the review list with `correction` filled in. They are kept and learned from.
+    columns: headers that are not recognised, by role: {"name": "Werkzaamheid"}.
+    model, transition_weight, threshold: chosen by cross-validation unless given.
+    """
+    _check_options(model, transition_weight, threshold)
+    reading = (columns or {}, [label, unit or label])
+    target = read_plan(plan, "The plan", *reading)
+    example = target if train is None else read_plan(train, "The training plan", *reading)
+    if unit is not None and example.column(unit) is None:
+        required(target, unit)
+    tasks, links = _linked_tasks(target, unit)
+    training = _labelled_tasks(example, unit, label, milestones)
+    corrected = pd.Series(None, tasks.index, object)
+    if corrections is not None:
+        corrected = read_corrections(corrections, tasks, training["phase"])
+    known = corrected.fillna(training["phase"]) if train is None else corrected
+
+    timed = all(table["start"].notna().any() for table in (tasks, training))
+    search = Search(None if model == "auto" else model, transition_weight, threshold, timed)
+    found, validation = label_tasks(tasks, training, known, search)
+    tasks = tasks.join(found)
+    network = build_network(tasks, links, target.dated)
+    risk = _risk(target, network, Evidence(tasks, training), uncertainty or Uncertainty())
+    return Summary(
+        _with_phases(target.table.loc[tasks.index], found),
+        review_list(tasks, corrected),
+        validation,
+        _agreement(target.column(label), found["phase"][known.isna()]),
+        risk,
+        network,
+        tasks[["name", "unit", "phase", "start", "finish"]],
+        tuple(_notes(target, example, unit, network)),
+    )
+
+
+def _check_options(model: str, transition_weight: float | None, threshold: float | None) -> None:
+    if model not in _MODELS:
+        raise EmlError(f"There is no model {model!r}. Choose one of: {', '.join(_MODELS)}.")
+    limits = {"transition weight": (transition_weight, 10), "threshold": (threshold, 1)}
+    for name, (value, most) in limits.items():
+        if value is not None and not 0 <= value <= most:
+            raise EmlError(f"The {name} is {value:g}. Give one from 0 to {most}.")
+
+
+def _linked_tasks(plan: Plan, unit: str | None) -> tuple[pd.DataFrame, list[Link]]:
+    rows = plan.rows.assign(unit=units_of(plan, unit))
+    links = read_links(rows, plan.dated)
+    if links and rows["start"].isna().all() and rows["duration"].notna().any():
+        rows["start"], rows["finish"] = earliest_times(rows, links)
+    return rows[rows["is_task"]], links
+
+
+def _labelled_tasks(
+    plan: Plan, unit: str | None, label: str, milestones: Source | None
+) -> pd.DataFrame:
+    units = units_of(plan, unit)
+    if milestones is None:
+        phases = labels_of(plan, units, label)
+    else:
+        phases = labels_between_milestones(plan, units, milestones)
+    return plan.rows.assign(unit=units, phase=phases)[plan.rows["is_task"]]
+
+
+def _risk(plan: Plan, network: Network, evidence: Evidence, given: Uncertainty) -> Risk | None:
+    if network.phases["start"].isna().all():
+        return None
+    if given.status_date is None and plan.dated:
+        given = replace(given, status_date=plan.table.attrs.get("status_date") or None)
+    return simulate(network, evidence, given)
+
+
+def _with_phases(table: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """The plan's own columns, with `given_` before any whose name is needed for a result."""
+    clashing = filter(None, (find_column(table, name) for name in found))
+    renamed = {header: f"given_{header}" for header in clashing}
+    kept = table.drop(columns=list(renamed.values()), errors="ignore").rename(columns=renamed)
+    return kept.join(found).reset_index(drop=True)
+
+
+def _agreement(own: pd.Series | None, found: pd.Series) -> float | None:
+    if own is None or (own := own[found.index].dropna()).empty:
+        return None
+    return float((own.str.casefold() == found[own.index].str.casefold()).mean())
+
+
+def _notes(plan: Plan, example: Plan, unit: str | None, network: Network) -> list[str]:
+    notes = [
+        f"{one.owner} has no {unit!r}, and counts as one unit."
+        for one in (plan, example)
+        if unit is not None and one.column(unit) is None
+    ]
+    if left_out := (~plan.rows["is_task"]).sum():
+        notes.append(f"{left_out:,} heading or blank row(s) are not tasks, and are left out.")
+    undated = (plan.rows["is_task"] & plan.rows["start"].isna()).sum()
+    if network.phases["start"].isna().all():
+        notes.append(
+            "There are no spans and no risk figures, as the plan has neither `start` and "
+            "`finish` nor `duration` and `predecessors`. Name other headers with --column."
+        )
+    elif undated and plan.rows["start"].notna().any():
+        notes.append(f"{undated:,} task(s) have no dates. They have a phase, but shape no span.")
+    if network.ties["inferred"].any():
+        notes.append(
+            "Where a unit has no links between its phases, each phase is taken to follow the "
+            "earlier one that finishes nearest to its start."
+        )
+    return notes

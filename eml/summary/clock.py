@@ -1,0 +1,81 @@
+"""Times as days. A plan has either dates, counted from 1970, or day numbers of its own."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eml.errors import EmlError
+from eml.files.columns import instants, numbers
+from eml.files.tables import read_table
+from eml.predictors.arrays import Floats
+from eml.summary.roles import texts
+
+DAY = 86400.0
+WORK_TO_CALENDAR = 7 / 5
+
+_EXCEL_1970, _EXCEL_DATES = 25569, (25569, 73050)  # a workbook's day numbers up to 2100
+# MS Project puts a weekday before a date. P6 marks actual and constrained dates after it.
+_DECORATION = r"^[^\W\d]{2,3}\.? (?=\d+[-/.])|\s*(\bA|\*)$"
+_LENGTH = re.compile(r"([-+]?\d*[.,]?\d+) ?(e?)([a-z]*)\.?\??", re.IGNORECASE)
+_UNIT_DAYS = {"mo": 20, "m": 1 / 480, "h": 1 / 8, "u": 1 / 8, "st": 1 / 8, "w": 5, "se": 5}
+_UNIT_DAYS |= dict.fromkeys("dtj", 1)
+
+
+def read_times(table: pd.DataFrame, headers: list[str]) -> tuple[dict[str, Floats], bool]:
+    """Columns as days, NaN where there is none, and whether they are dates."""
+    table = table[list(dict.fromkeys(headers))].copy()
+    for header, column in table.items():
+        if column.dtype.kind == "O":
+            bare = texts(column).str.replace(_DECORATION, "", regex=True)
+            table[header] = bare.where(bare.str.contains(r"\d"))
+        elif column.dtype.kind in "if" and column.dropna().between(1900e4, 2100e4).all():
+            table[header] = texts(column).str.replace(r"(....)(..)(..)", r"\1-\2-\3", regex=True)
+    typed = read_table(table, text=())
+    days, dated = {}, set()
+    for header, column in typed.dropna(axis=1, how="all").items():
+        if column.dtype.kind not in "iuf":
+            days[header], is_date = instants(typed, header, missing=True) / DAY, True
+        else:
+            is_date = bool(column.dropna().between(*_EXCEL_DATES).all())
+            days[header] = numbers(typed, header, missing=True) - _EXCEL_1970 * is_date
+        dated.add(is_date)
+    if len(dated) > 1:
+        raise EmlError(f"Of {', '.join(days)}, some hold dates and some numbers. Use one kind.")
+    return days, dated == {True}
+
+
+def read_time(value: Any, dated: bool, name: str) -> float:
+    """One date, or one day number for a plan that has no dates."""
+    days, is_date = read_times(pd.DataFrame({name: [value]}), [name])
+    if not days or is_date != dated:
+        example = "a date such as 2027-03-31" if dated else "a day number, as the plan has no dates"
+        raise EmlError(f"The {name} is {str(value)!r}. Give {example}.")
+    return float(days[name][0])
+
+
+def length_in_days(text: str, dated: bool) -> float | None:
+    """A length such as 3, 2 wks or 5ed. Between dates, five working days take a week."""
+    if not (found := _LENGTH.fullmatch(text)):
+        return None
+    size, elapsed, unit = found[1].replace(",", "."), found[2], found[3].lower()
+    days = next((days for key, days in _UNIT_DAYS.items() if (unit or "d").startswith(key)), None)
+    if days is None:
+        return None
+    if elapsed:
+        return float(size) * (days / 3 if days < 1 else days * (1 if days == 1 else 1.4))
+    return float(size) * days * (WORK_TO_CALENDAR if dated and unit else 1)
+
+
+def as_times(days: Any, dated: bool) -> Any:
+    """Days as the plan gives them: dates to the second, or numbers."""
+    if not dated:
+        return np.round(days, 6)
+    return pd.to_datetime(np.round(np.asarray(days, float) * DAY), unit="s")
+
+
+def time_text(time: Any) -> str:
+    if pd.isna(time):
+        return ""
+    return f"{time:%Y-%m-%d}" if isinstance(time, pd.Timestamp) else f"day {round(time, 1):g}"

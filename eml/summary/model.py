@@ -1,0 +1,105 @@
+"""A phase model: emissions from a task's name, joined by a chain over its unit's tasks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from eml.predictors.arrays import Floats, Ints
+from eml.summary.chain import Chain, decode_mixture, held_back, learn_chain, stacked
+from eml.summary.emissions import bayes_emissions, classifier_margins
+from eml.summary.tasks import Order, Tasks
+from eml.summary.text import Vocabulary
+
+Kind = Literal["classifier", "hmm"]
+
+_MIXED_UNITS = 5  # the largest training units each get a model in the HMM's mixture
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Kind
+    timed: bool = False  # whether the classifier sees a task's place in time
+    order: Order = "time"
+    transition_weight: float = 0.0
+    threshold: float = 0.0
+    scale: float = 1.0  # turns the classifier's margins into log probabilities
+    sharpness: float = 1.0  # the power of the posteriors that makes them honest confidences
+
+    def __str__(self) -> str:
+        text = "hidden Markov model on words and word pairs"
+        if self.model == "classifier":
+            text = "classifier on character n-grams and words" + " and place in time" * self.timed
+        if not self.transition_weight:
+            return f"{text}, each task by itself"
+        text += f", transitions in {self.order} order at weight {self.transition_weight:g}"
+        return text + f", threshold {self.threshold:g}" * bool(self.threshold)
+
+
+class Decoding(NamedTuple):
+    beliefs: Floats  # (tasks, phases)
+    path: Ints
+    evidence: float  # the log of the weight of all paths
+
+    def held_back(self, tasks: Tasks, settings: Settings) -> Ints:
+        path = self.path.copy()
+        for rows in tasks.sequences(settings.order):
+            path[rows] = held_back(path[rows], self.beliefs[rows], settings.threshold)
+        return path
+
+
+def sharpened(beliefs: Floats, power: float) -> Floats:
+    return softmax(power * np.log(np.maximum(beliefs, 1e-200)), axis=1)
+
+
+class PhaseModel:
+    """What one set of labelled tasks teaches. `most` caps the examples of names."""
+
+    def __init__(self, training: Tasks, phases: int, most: int) -> None:
+        self._training, self._phases = training, phases
+        self._prior = training.prior(phases)
+        self._examples = training.examples(most)
+        self._vocabulary = Vocabulary(self._examples)
+        self._seen = self._vocabulary.terms(self._examples)
+
+    @cached_property
+    def _units(self) -> Ints:
+        units, sizes = np.unique(self._examples.unit, return_counts=True)
+        return units[np.argsort(-sizes, kind="stable")[: _MIXED_UNITS if len(units) > 1 else 0]]
+
+    def scores(self, tasks: Tasks, kinds: list[Settings]) -> list[Floats]:
+        """For each kind, (tasks, models, phases): log likelihoods or margins."""
+        known, terms = (self._examples, self._seen), self._vocabulary.terms(tasks)
+        return [
+            bayes_emissions(*known, terms, self._phases, self._units)
+            if kind.model == "hmm"
+            else classifier_margins(*known, tasks, terms, self._phases, kind.timed)[:, None]
+            for kind in kinds
+        ]
+
+    def emissions(self, scores: Floats, settings: Settings) -> Floats:
+        if settings.model == "hmm":
+            return scores
+        # By Bayes' rule, P(phase | name) / P(phase) is P(name | phase) up to a constant.
+        return log_softmax(settings.scale * scores, axis=-1) - np.log(self._prior)
+
+    def decode(self, tasks: Tasks, emissions: Floats, settings: Settings) -> Decoding:
+        if not settings.transition_weight and emissions.shape[1] == 1:
+            joint = emissions[:, 0] + np.log(self._prior)
+            evidence = np.logaddexp.reduce(joint, axis=1).sum()
+            return Decoding(softmax(joint, axis=1), joint.argmax(1), evidence)
+        chains = self._chains(settings.order, emissions.shape[1])
+        chains = chains.weighted(settings.transition_weight, self._prior)
+        beliefs, path = np.empty((len(tasks), self._phases)), np.empty(len(tasks), np.int64)
+        evidence = 0.0
+        for rows in tasks.sequences(settings.order):
+            beliefs[rows], path[rows], weight = decode_mixture(emissions[rows], chains)
+            evidence += weight
+        return Decoding(beliefs, path, evidence)
+
+    def _chains(self, order: Order, models: int) -> Chain:
+        pooled = learn_chain(self._training, order, self._phases)
+        units = (self._training[self._training.unit == unit] for unit in self._units[: models - 1])
+        return stacked([pooled, *(learn_chain(u, order, self._phases, pooled) for u in units)])

@@ -1,0 +1,65 @@
+"""What the phase models see of a plan."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from eml.predictors.arrays import Floats, Ints
+from eml.summary.words import words_of
+
+Order = Literal["time", "file"]
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Tasks:
+    words: np.ndarray  # a tuple of words for each task
+    unit: Ints
+    place: Floats  # the rank of the start within the unit, from 0 to 1
+    label: Ints
+    weight: Floats  # how much the label counts in training
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, label: Ints) -> "Tasks":
+        """From `name`, `unit` and `start`. A task with no start stays with its neighbour."""
+        unit = pd.factorize(table["unit"])[0]
+        start = table["start"].groupby(unit).ffill().groupby(unit).bfill().fillna(0.0)
+        grouped = start.groupby(unit)
+        place = (grouped.rank() - 0.5) / grouped.transform("size")
+        words = table["name"].map({name: words_of(name) for name in set(table["name"])}.get)
+        return cls(words.to_numpy(), unit, place.to_numpy(), label, np.ones(len(table)))
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, rows: Any) -> "Tasks":
+        return Tasks(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def joined(self, other: "Tasks") -> "Tasks":
+        """Both sets of tasks, with their units kept apart."""
+        parts = (self, replace(other, unit=other.unit + self.unit.max() + 1))
+        return Tasks(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(self)))
+
+    def ordered(self, order: Order) -> Ints:
+        """All rows, unit by unit."""
+        return np.lexsort((self.place, self.unit) if order == "time" else (self.unit,))
+
+    def sequences(self, order: Order) -> list[Ints]:
+        rows = self.ordered(order)
+        return np.split(rows, np.flatnonzero(np.diff(self.unit[rows])) + 1)
+
+    def examples(self, most: int) -> "Tasks":
+        """Labelled tasks. If there are too many: corrections, each phase and new names first."""
+        labelled = self[self.label != UNLABELLED]
+        if len(labelled) <= most:
+            return labelled
+        mixed = labelled[np.random.default_rng(0).permutation(len(labelled))]
+        table = pd.DataFrame({"label": mixed.label, "words": pd.factorize(mixed.words)[0]})
+        repeats = table.groupby(["label", "words"]).cumcount()
+        return mixed[np.lexsort((repeats, table.duplicated("label"), -mixed.weight))[:most]]
+
+    def prior(self, phases: int) -> Floats:
+        counts = np.bincount(self.label[self.label != UNLABELLED], minlength=phases) + 0.5
+        return counts / counts.sum()
