@@ -27,8 +27,6 @@ BY_INPUTS, BY_NEURONS = Style(40, INPUT_BIAS), Style(600, 0.02)
 EVEN_ODDS = 1.2  # neurons over inputs squared, at which the styles tend to tie
 CLEAR_ODDS = 6.0  # a factor beyond that which needs no trial
 TRIAL_NODES, TRIAL_LEVELS, TRIAL_EFFORT = 300, 12, 6e7
-# As the level comes down, splitting ReLUs gains about this on its rival; smooth neurons lose.
-RELU_HANDICAP, SMOOTH_HANDICAP = 2.5, 0.5
 
 
 def odds(network: Network) -> float:
@@ -50,6 +48,15 @@ def needs_trial(network: Network) -> bool:
     return 1 / CLEAR_ODDS < odds(network) < CLEAR_ODDS
 
 
+def _catching_up(network: Network) -> float:
+    """How much splitting neurons gains on its rival between a trial's level and the full proof.
+
+    It loses where neurons are smooth, or where the inputs run out of values.
+    """
+    smooth = (network.root.curve > RELU).any()
+    return 0.4 if smooth or network.inputs.discrete.mean() >= 0.5 else 2.5
+
+
 def trial(
     network: Network, diver: Diver, shared: Record, goal: float, bound: float
 ) -> Style | None:
@@ -68,8 +75,7 @@ def trial(
         level, nodes = goal + (bound - goal) * 0.65**step, diver.tally.nodes
         by_inputs = effort_to_prove(BY_INPUTS, level, TRIAL_EFFORT)
         if by_inputs == np.inf or diver.tally.nodes - nodes > TRIAL_NODES:
-            handicap = SMOOTH_HANDICAP if (network.root.curve > RELU).any() else RELU_HANDICAP
-            limit = handicap * min(by_inputs, TRIAL_EFFORT / 2)
+            limit = _catching_up(network) * min(by_inputs, TRIAL_EFFORT / 2)
             if effort_to_prove(BY_NEURONS, level, limit) < np.inf:
                 return BY_NEURONS
             return None if by_inputs == np.inf else BY_INPUTS
