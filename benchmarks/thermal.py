@@ -26,11 +26,11 @@ from eml.thermal import (
     DispatchSystem,
     Layout,
     Platform,
+    annealing,
     dispatch,
     random_jobs,
     train_platform,
 )
-from eml.thermal.annealing import KERNELS
 from eml.thermal.api import Jobs
 from eml.thermal.problem import Problem
 from eml.thermal.starts import balanced
@@ -47,7 +47,7 @@ def command(options: argparse.Namespace) -> pd.DataFrame:
     """`eml dispatch` from start to exit, with its peak memory."""
     data = options.data / "thermal"
     public = data / "jobs.csv", "--platform", data / "platform"
-    KERNELS.compiled()
+    annealing.KERNELS.compiled()
     with TemporaryDirectory() as name:
         folder = Path(name)
         cases = {
@@ -108,7 +108,7 @@ def _compare(name: str, data: Path, seconds: float) -> dict:
     mapping, bound = getattr(thermal_peers, peer)(problem, curve, start, seconds)
     row = {"peer": name, "start": problem.scores(start).min(), "peer's bound": bound}
     row["peer's value"] = np.nan if mapping is None else problem.scores(mapping).min()
-    KERNELS.compiled()
+    annealing.KERNELS.compiled()
     for share in 100, 10:
         result = dispatch(jobs, platform, time_limit=seconds / share, threads=1)
         row[f"eml in 1/{share}"] = result.objective
@@ -117,7 +117,6 @@ def _compare(name: str, data: Path, seconds: float) -> dict:
 
 def loop(options: argparse.Namespace) -> pd.DataFrame:
     """True efficiency on generated workloads, from one design and from active learning."""
-    KERNELS.compiled()
     seeds = range(options.first_seed, options.first_seed + options.instances)
     table = pd.concat(Parallel(options.jobs)(map(delayed(_learn), seeds)))
     table["gap %"] = 100 * (table["predicted"] / table["true"] - 1).abs()
@@ -139,6 +138,7 @@ def loop(options: argparse.Namespace) -> pd.DataFrame:
 
 def _learn(seed: int) -> pd.DataFrame:
     chip = Chip()
+    annealing.KERNELS.compiled()
     system = DispatchSystem(random_jobs(6 * len(chip.layout), seed), chip.layout, chip.efficiency)
     study = accuracy_study(system, ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
     study["method"] = [f"network of {size}" if size else "linear" for size in study["size"]]

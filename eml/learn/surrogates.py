@@ -13,7 +13,6 @@ from eml.predictors.arrays import Floats
 from eml.predictors.curves import SHAPES
 
 _STEPS = {"fresh": 60, "warm": 12}
-_DECAY = 3e-3  # the weight of the squared parameters, against the rows' squared errors
 _LEAST_GAIN = 1e-3  # a step that lowers the loss by a smaller share is the last
 
 
@@ -25,10 +24,12 @@ def fit_surrogate(
     start: Predictor | None = None,
     curve: Curve = Curve.RELU,
     seed: int = 0,
+    decay: float = 3e-3,
 ) -> Predictor:
     """A network with one hidden layer of `size` neurons, or a linear model for size 0.
 
-    `weights` say how much each row matters. `start` is an earlier fit of the same size.
+    `weights` say how much each row matters. `start` is an earlier fit of the same size. `decay`
+    weighs the squared parameters against the squared errors, both standardised.
     """
     root = np.ones(len(y)) if weights is None else np.sqrt(weights / weights.max())
     (centre, unit), (level, spread) = _moments(X, root**2), _moments(y, root**2)
@@ -37,7 +38,7 @@ def fit_surrogate(
         line = np.linalg.lstsq(rows * root[:, None], target * root, rcond=1e-8)[0]
         layers: list[Affine | Activation] = [Affine(line[None, :-1], line[-1:])]
     else:
-        network = _Network(rows, target, root, size, curve)
+        network = _Network(rows, target, root, size, curve, decay)
         if start is not None and len(start.stages) == 3:
             first, _, last = start.stages
             assert isinstance(first, Affine)
@@ -74,6 +75,7 @@ class _Network:
     root: Floats  # of the rows' weights
     size: int
     curve: Curve
+    decay: float
 
     def random(self, seed: int) -> Floats:
         rng, width = np.random.default_rng(seed), self.rows.shape[1]
@@ -93,10 +95,10 @@ class _Network:
                 jacobian = self._jacobian(parameters)
                 curvature, gradient = (
                     jacobian.T @ jacobian,
-                    jacobian.T @ errors + _DECAY * parameters,
+                    jacobian.T @ errors + self.decay * parameters,
                 )
             trial = parameters - np.linalg.solve(
-                curvature + (damping + _DECAY) * identity, gradient
+                curvature + (damping + self.decay) * identity, gradient
             )
             trial_loss, trial_errors = self._loss(trial)
             if trial_loss >= loss:
@@ -115,7 +117,7 @@ class _Network:
         inner, outer = self._split(parameters)
         predicted = SHAPES[self.curve].value(self.rows @ inner.T) @ outer + parameters[-1]
         errors = self.root * (predicted - self.target)
-        return float(errors @ errors + _DECAY * parameters @ parameters), errors
+        return float(errors @ errors + self.decay * parameters @ parameters), errors
 
     def _jacobian(self, parameters: Floats) -> Floats:
         (inner, outer), shape = self._split(parameters), SHAPES[self.curve]

@@ -22,6 +22,7 @@ from eml.thermal.problem import Problem, loads
 from eml.thermal.starts import balanced
 
 ChipSimulator = Callable[[Sequence[Floats]], ArrayLike]
+_DECAY = 0.2  # strong, since what the four inputs leave out acts as noise
 
 
 class DispatchSystem:
@@ -128,7 +129,7 @@ def _fit_core(
     if not size:
         return fit_surrogate(X, y, 0, weights)
     start = Predictor.of(*last.stages[1:]) if last else None
-    network = fit_surrogate(np.log(X), y, size, weights, start, Curve.TANH)
+    network = fit_surrogate(np.log(X), y, size, weights, start, Curve.TANH, decay=_DECAY)
     return Predictor.of(Activation.of(Curve.LOG, X.shape[1]), *network.stages)
 
 
