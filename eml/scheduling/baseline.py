@@ -21,7 +21,7 @@ class Baseline:
     plan: Plan
 
     def scored(self, instance: Instance) -> tuple[str, float]:
-        return self.name, instance.problem.cost(instance.time(self.plan.end))
+        return self.name, instance.objective(self.plan)
 
 
 def find_baseline(instance: Instance, parent: Session, seconds: float) -> Baseline | None:

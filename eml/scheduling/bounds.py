@@ -51,7 +51,8 @@ def chain_bound(instance: Instance) -> float:
     end = instance.heads + instance.least(instance.modes.duration)
     if instance.makespan:
         return float(end.max())
-    return float(instance.problem.jobs.weight @ np.maximum(end - instance.reference, 0))
+    late = instance.problem.jobs.weight @ np.maximum(end - instance.reference, 0)
+    return float(late + instance.least(instance.modes.penalty).sum())
 
 
 def spans(instance: Instance) -> Ints:

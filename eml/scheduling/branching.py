@@ -51,12 +51,6 @@ class Tree:
         spent, free = np.zeros((1, len(instance.budget))), np.zeros(1)
         self.stack = [Nodes(none + WAITING, none, zero, zero - 1, free, spent, free)]
 
-    @property
-    def cutoff(self) -> float:
-        """Only a bound below this can lead to a better schedule."""
-        cost = self.session.cost
-        return cost - 0.999 if self.instance.whole_costs else cost * (1 - 1e-13)
-
     def explore(self, seconds: float) -> None:
         """Go on depth first. An empty stack is a proof."""
         session, until = self.session, time.monotonic() + seconds
@@ -65,7 +59,7 @@ class Tree:
             nodes = self.stack.pop()
             if len(nodes.bound) > batch:
                 self.stack.append(nodes.take(slice(batch, None)))
-            nodes = nodes.take(np.flatnonzero(nodes.bound[:batch] < self.cutoff))
+            nodes = nodes.take(np.flatnonzero(nodes.bound[:batch] < self.session.cutoff))
             if len(nodes.bound) and len((children := self._children(nodes)).bound):
                 if (children.mode[0] == WAITING).any():
                     self.stack.append(children.take(np.argsort(children.bound)))
@@ -86,12 +80,12 @@ class Tree:
         end, waiting = start + modes.duration, nodes.mode == WAITING
         onward = self.tariff.onward(start)
         if instance.makespan:
-            onward = np.where(end + self.tail < self.cutoff, onward, np.inf)
+            onward = np.where(end + self.tail < self.session.cutoff, onward, np.inf)
         least = np.where(waiting, np.minimum.reduceat(onward, self.first, axis=1), 0.0)
         owed = least.sum(axis=1) + nodes.spent @ self.tariff.toll - self.tariff.worth
         if not instance.makespan:
             owed += nodes.cost
-        alive = owed + self._paid(nodes.mode, nodes.end, nodes.clock) < self.cutoff
+        alive = owed + self._paid(nodes.mode, nodes.end, nodes.clock) < self.session.cutoff
 
         # Leave no gap that some job could fill whatever its mode.
         filled = np.where(eligible, np.maximum.reduceat(end, self.first, axis=1), NEVER).min(axis=1)
@@ -108,14 +102,14 @@ class Tree:
         if instance.makespan:
             cost = np.maximum(nodes.cost[parent], finish)
         else:
-            late = instance.problem.jobs.weight[job] * np.maximum(
+            late = modes.penalty[mode] + instance.problem.jobs.weight[job] * np.maximum(
                 finish - instance.reference[job], 0
             )
             cost, bound = nodes.cost[parent] + late, bound + late
         bound = np.maximum(np.maximum(bound - self.tariff.noise, cost), nodes.bound[parent])
         spent = nodes.spent[parent] + self.spend[mode]
         children = Nodes(taken, ends, clock, instance.rank[job], cost, spent, bound)
-        return children.take((bound < self.cutoff) & (spent <= instance.budget).all(axis=1))
+        return children.take((bound < self.session.cutoff) & (spent <= instance.budget).all(axis=1))
 
     def _earliest_starts(self, nodes: Nodes) -> tuple[Ints, Bools]:
         """When each mode could start next, and which jobs wait for no other."""

@@ -15,7 +15,7 @@ Annealer = Callable[..., float]
 def _rehearse(compiled: SimpleNamespace) -> None:
     i, f = np.zeros(0, np.int64), np.zeros(0)
     ii, ff = np.zeros((0, 0), np.int64), np.zeros((0, 0))
-    shop = kernels.Shop(i, i, f, i, i, i, i, i, i, i, ii, ii, i, i, True)
+    shop = kernels.Shop(i, i, f, i, i, i, i, i, i, i, ii, ii, i, i, i, True)
     surface, guide = kernels.Surface(ff, i, i, f, i, i, ff), kernels.Guide(f, f, 0.0)
     floor, solution = kernels.Floor(i, i, ff, i, i), kernels.Solution(i, i, i, i, i)
     compiled.anneal(shop, surface, guide, floor, solution, solution, solution, 0, 0, 0.0, 0.0, ff)

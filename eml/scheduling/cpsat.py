@@ -209,6 +209,7 @@ class IntervalModel:
         weight = instance.problem.jobs.weight
         self.model.minimize(
             _weighted(delays, (weight.astype(int) if instance.whole_costs else weight).tolist())
+            + _weighted(self.picked, instance.modes.penalty.tolist())
         )
 
     def _work_fits_before(self, makespan: Any) -> None:

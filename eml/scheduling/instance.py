@@ -24,6 +24,7 @@ class Modes(NamedTuple):
     duration: Ints  # an estimate, where the schedule feeds the model
     demand: Ints  # (modes, capacities)
     rate: Ints  # (modes, budgets): spent each tick
+    penalty: Ints  # added to the objective, for the mode's uncertainty
 
     def take(self, rows: NDArray[Any]) -> "Modes":
         return Modes(*(column[rows] for column in self))
@@ -193,10 +194,16 @@ class Instance:
         """A cost in ticks as an objective in the user's unit."""
         return float(self.time(cost) if self.makespan else self.tick.value(cost))
 
+    def objective(self, plan: Plan) -> float:
+        """The objective in the user's unit, from the dates as given."""
+        penalties = self.tick.value(plan.modes.penalty.sum())
+        return self.problem.cost(self.time(plan.end)) + float(penalties)
+
     def cost(self, plan: Plan) -> float:
         """The objective in ticks; infinite for a plan that overspends."""
         if (plan.modes.spend.sum(axis=0) > self.budget).any():
             return np.inf
         if self.makespan:
             return float(plan.end.max())
-        return float(self.problem.jobs.weight @ np.maximum(plan.end - self.reference, 0))
+        late = np.maximum(plan.end - self.reference, 0)
+        return float(self.problem.jobs.weight @ late + plan.modes.penalty.sum())

@@ -35,6 +35,7 @@ class Shop(NamedTuple):
     duration: Ints
     demand: Ints
     rate: Ints
+    penalty: Ints
     capacity: Ints
     budget: Ints
     makespan: bool
@@ -211,7 +212,7 @@ def decode(
         busy = occupy(shop, floor, plan, job, clock, busy)
         end = plan.end[job]
         last = max(last, end)
-        cost += shop.weight[job] * max(end - shop.reference[job], 0)
+        cost += shop.weight[job] * max(end - shop.reference[job], 0) + shop.penalty[plan.mode[job]]
         price += guide.work[plan.mode[job]] + guide.earliness * end
     price += unwind(shop, guide, floor, plan, clock, busy)
     return float(last) if shop.makespan else cost, price

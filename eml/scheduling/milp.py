@@ -200,6 +200,9 @@ class FlowModel:
                 self.require(delay >= end - reference)
             weights = instance.problem.jobs.weight.tolist()
             cost = sum(weight * delay for weight, delay in zip(weights, delays, strict=True))
+            if instance.problem.penalty is not None:
+                penalty = instance.modes.penalty * self.scale
+                cost += sum(self._of_option(job, penalty) for job in self.jobs)
         self.model.cost = pyo.Objective(expr=cost)
 
     def hint(self, plan: Plan) -> None:

@@ -10,7 +10,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.instance import NEVER, Instance, Modes
 from eml.scheduling.jobs import numbers
 from eml.scheduling.problem import Problem
-from eml.scheduling.units import Unit, amount_unit, tick_for
+from eml.scheduling.units import LONGEST_HORIZON, Unit, amount_unit, tick_for
 
 MOST_MODES = 2_000_000
 _ROWS_FOR_RANGES = 50_000  # ranges are sampled to keep the table near this size
@@ -36,7 +36,8 @@ def tabulate(problem: Problem, resolution: float | None = None) -> Instance:
     # A capacity above all the demands together is no limit, and would only risk an overflow.
     capacity = [u.down(min(c, u.step * (int(d.sum()) + 1))) for u, c, d in capacities]
     budget = [u.down(min(limit / tick.step, u.step * NEVER)) for u, limit in budgets]
-    modes = Modes(job, kind, setting, problem.ticks(predicted, tick), demand, rate)
+    penalty = _penalties(problem, rows, tick)
+    modes = Modes(job, kind, setting, problem.ticks(predicted, tick), demand, rate, penalty)
     modes = modes._replace(demand=np.minimum(demand, np.array(capacity, np.int64)))
     instance = Instance(
         problem,
@@ -59,7 +60,7 @@ def prune(instance: Instance) -> Instance:
     if instance.problem.derived or instance.sampled:
         return instance
     modes = instance.modes
-    costs = np.column_stack([modes.duration, modes.demand, modes.spend])
+    costs = np.column_stack([modes.duration, modes.demand, modes.spend, modes.penalty])
     order = np.lexsort((*costs.T[::-1], modes.group, modes.job))
     costs, family = costs[order], (modes.job * (len(instance.groups) + 1) + modes.group)[order]
     # In this order a mode can be beaten only by one before it.
@@ -152,10 +153,19 @@ def _tick(problem: Problem, job: Ints, predicted: Floats, resolution: float | No
     horizon = np.ptp(jobs.release) + np.maximum.reduceat(predicted, starts).sum()
     due = jobs.due[jobs.due < jobs.release.max() + horizon]
     dates = np.concatenate([jobs.release, due if problem.objective == "tardiness" else []])
-    if problem.derived or any(choice.step for choice in problem.choices):
+    if problem.is_continuous:
         # Durations off the table will not be round, even if these happen to be.
         predicted = np.append(predicted, predicted.mean() * np.pi / 3)
     return tick_for(predicted, dates, horizon, resolution)
+
+
+def _penalties(problem: Problem, rows: pd.DataFrame, tick: Unit) -> Ints:
+    if problem.penalty is None:
+        return np.zeros(len(rows), np.int64)
+    penalty = problem.penalty(rows)
+    if not penalty.max() <= LONGEST_HORIZON * tick.step:
+        raise EmlError(f"A penalty of {penalty.max():g} dwarfs the durations. Lower its strength.")
+    return tick.up(penalty)
 
 
 def _amounts(

@@ -83,7 +83,9 @@ class Market:
         corners = [np.tile(self.grid, (len(head), 1)), self.grid - duration, on_time]
         start = self.start = np.maximum(np.hstack(corners), head)
         weight = instance.problem.jobs.weight[modes.job, None]
-        self.lateness = weight * np.maximum(start + duration - reference, 0)
+        self.lateness = (
+            weight * np.maximum(start + duration - reference, 0) + modes.penalty[:, None]
+        )
         # Each mode sees one price curve: the resources' curves weighted by its shares.
         first, self.profile = distinct(modes.group, *modes.demand.T)
         self.profiles = instance.shares(modes.take(first))
@@ -132,8 +134,8 @@ class Market:
             yield timed(instance, modes, dispatched(instance, modes, wish))
             yield timed(instance, modes, instance.in_turn(np.argsort(wish)))
 
-    def evaluate(self, price: Floats, toll: Floats) -> tuple[float, Floats, Floats]:
-        """The bound, and the excess demand for each resource in each cell and for each budget."""
+    def evaluate(self, price: Floats, toll: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The bound, the excess demand in each cell and on each budget, and each job's start."""
         cost = self._costs(price)
         corner = cost.argmin(axis=1)
         least = cost[np.arange(len(cost)), corner] + self.spend @ toll
@@ -145,7 +147,8 @@ class Market:
             np.add.at(change, at, step * (1 - part))
             np.add.at(change, at + 1, step * part)
         running = np.cumsum(change)[:-1].reshape(-1, len(self.grid))[:, :-1]
-        return float(bound), self.profiles.T @ running - 1, self.spend[mode].sum(axis=0) - 1
+        excess, overspent = self.profiles.T @ running - 1, self.spend[mode].sum(axis=0) - 1
+        return float(bound), excess, overspent, self.start[mode, corner[mode]]
 
 
 def _grid(plan: Plan, cells: int) -> Floats:
@@ -160,37 +163,64 @@ def _mass_before(times: Ints, mass: Floats, moments: Floats) -> Floats:
     return np.append(0.0, np.cumsum(mass[order]))[np.searchsorted(times[order], moments)]
 
 
+class Ascent:
+    """The volume algorithm: step from the best prices along an average of the slopes."""
+
+    def __init__(self, market: Market, price: Floats, boldness: float = 0.3) -> None:
+        self.market, self.price, self.boldness = market, price, boldness
+        self.toll, self.stalled = np.zeros(len(market.instance.budget)), 0
+        self.bound, self.excess, self.overspent, _ = market.evaluate(price, self.toll)
+
+    @classmethod
+    def opening(cls, session: Session, instance: Instance, prices: Prices) -> "Ascent | None":
+        """An ascent from the session's plan, unless there is none or the modes are too many."""
+        if session.plan is None or len(instance.modes.job) > _CORNERS / 8 or session.cost == np.inf:
+            return None
+        market = Market(instance, session.plan)
+        return cls(market, market.opening_prices(session.plan, prices))
+
+    def step(self, gap: float) -> Floats:
+        """Try a step that would gain part of `gap`. Returns the starts that the jobs picked."""
+        price, toll, horizon = self.price, self.toll, self.market.grid[-1]
+        # A price at zero cannot fall, so its slope should not shorten the step.
+        rise = np.where(price > 0, self.excess, np.maximum(self.excess, 0))
+        toll_rise = np.where(toll > 0, self.overspent, np.maximum(self.overspent, 0)) * horizon
+        steepness = (rise**2 @ self.market.width).sum() + toll_rise @ toll_rise / horizon
+        step = self.boldness * gap / max(steepness, 1e-9)
+        tried = np.maximum(price + step * rise, 0), np.maximum(toll + step * toll_rise, 0)
+        bound, excess, overspent, starts = self.market.evaluate(*tried)
+        self.excess += _FRESHNESS * (excess - self.excess)
+        self.overspent += _FRESHNESS * (overspent - self.overspent)
+        self.stalled += 1
+        if bound > self.bound:
+            self.bound, (self.price, self.toll), self.stalled = bound, tried, 0
+            self.boldness = min(self.boldness * 1.2, 2.0)
+        elif self.stalled % _PATIENCE == 0:
+            self.boldness /= 2
+        return starts
+
+    def climb(self, session: Session, until: float, steps: float = np.inf) -> None:
+        """Raise the session's bound until the steps become too small to matter."""
+        while self.boldness > 1e-4 and steps > 0:
+            session.raise_bound(self.bound * (1 - 1e-10))
+            session.on_progress(session)
+            if not session.left or time.monotonic() > until:
+                break
+            self.step(session.cost - self.bound)
+            steps -= 1
+
+    def tariff(self) -> Tariff:
+        return self.market.tariff(self.price, self.toll)
+
+
 def raise_by_prices(
     session: Session, instance: Instance, prices: Prices, seconds: float
 ) -> Tariff | None:
-    """Climb by the volume algorithm: step from the best prices along an average of the slopes."""
-    if session.plan is None or len(instance.modes.job) > _CORNERS / 8 or session.cost == np.inf:
+    until = time.monotonic() + seconds
+    if (ascent := Ascent.opening(session, instance, prices)) is None:
         return None
-    until, market = time.monotonic() + seconds, Market(instance, session.plan)
-    price, toll = market.opening_prices(session.plan, prices), np.zeros(len(instance.budget))
-    best, excess, overspent = market.evaluate(price, toll)
-    boldness, stalled, horizon = 0.3, 0, market.grid[-1]
-    while boldness > 1e-4:
-        session.raise_bound(best * (1 - 1e-10))
-        session.on_progress(session)
-        if not session.left or time.monotonic() > until:
-            break
-        # A price at zero cannot fall, so its slope should not shorten the step.
-        rise = np.where(price > 0, excess, np.maximum(excess, 0))
-        toll_rise = np.where(toll > 0, overspent, np.maximum(overspent, 0)) * horizon
-        steepness = (rise**2 @ market.width).sum() + toll_rise @ toll_rise / horizon
-        step = boldness * (session.cost - best) / max(steepness, 1e-9)
-        tried = np.maximum(price + step * rise, 0), np.maximum(toll + step * toll_rise, 0)
-        bound, new_excess, new_overspent = market.evaluate(*tried)
-        excess += _FRESHNESS * (new_excess - excess)
-        overspent += _FRESHNESS * (new_overspent - overspent)
-        stalled += 1
-        if bound > best:
-            best, (price, toll), stalled = bound, tried, 0
-            boldness = min(boldness * 1.2, 2.0)
-        elif stalled % _PATIENCE == 0:
-            boldness /= 2
-    for plan in market.plans(price, toll) if instance.tabulated else ():
+    ascent.climb(session, until)
+    for plan in ascent.market.plans(ascent.price, ascent.toll) if instance.tabulated else ():
         if session.left:
             session.offer(plan)
-    return market.tariff(price, toll)
+    return ascent.tariff()

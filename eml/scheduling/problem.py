@@ -1,6 +1,6 @@
 """A scheduling problem as plain data, in the user's own units. It knows no solver."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -65,6 +65,7 @@ class Problem:
     capacity: Mapping[str, float] = field(default_factory=dict)
     budget: Mapping[str, float] = field(default_factory=dict)
     objective: Objective = "flow"
+    penalty: Callable[[pd.DataFrame], Floats] | None = None  # what each of `rows` adds to it
 
     def __post_init__(self) -> None:
         self._check_objective()
@@ -77,6 +78,11 @@ class Problem:
         """The columns that a choice or a machine sets."""
         attributes = [] if self.machines is None else list(self.machines.attributes.columns)
         return [choice.name for choice in self.choices] + attributes
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether a table of durations may not cover it, so that solvers need the model itself."""
+        return bool(self.derived) or any(choice.step for choice in self.choices)
 
     @cached_property
     def followers(self) -> list[str]:

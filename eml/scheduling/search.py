@@ -11,14 +11,16 @@ from typing import Literal
 from eml.errors import UnsupportedError
 from eml.scheduling import bounds, kernels
 from eml.scheduling.anneal import LocalSearch
+from eml.scheduling.beam import can_sweep
 from eml.scheduling.branching import Tree
 from eml.scheduling.compiled import KERNELS
 from eml.scheduling.construct import constructed, prices_for
 from eml.scheduling.exact import OutOfTime
 from eml.scheduling.pricing import Tariff, raise_by_prices
 from eml.scheduling.session import Session
+from eml.scheduling.sweeping import sweep
 
-Solver = Literal["auto", "search", "cpsat", "milp"]
+Solver = Literal["auto", "search", "cpsat", "milp", "time-indexed"]
 _TINY = 10  # jobs; a proof often comes sooner than numba loads
 _SMALL = 40  # jobs; a proof is within reach
 _MODES_A_SECOND = 30  # of the time limit, for CP-SAT to be worth a turn on a larger problem
@@ -47,7 +49,13 @@ class Search:
             if self.solver in ("cpsat", "milp"):
                 self._price(0.1 * session.left)
                 self._exact(session.left)
+            elif self.solver == "time-indexed":
+                from eml.scheduling import timeindexed
+
+                timeindexed.solve(session, self._price(0.2 * session.left), session.left)
             else:
+                if can_sweep(self.instance):
+                    sweep(session, self.prices, 0.85 * session.left)
                 self._open()
                 self._alternate()
         except KeyboardInterrupt:

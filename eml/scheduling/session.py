@@ -68,6 +68,11 @@ class Session:
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+    @property
+    def cutoff(self) -> float:
+        """Only a bound below this can lead to a better schedule."""
+        return self.cost - 0.999 if self.instance.whole_costs else self.cost * (1 - 1e-13)
+
     def within(self, gap: float) -> bool:
         return self.cost < math.inf and self.cost - self.bound <= gap * self.cost
 

@@ -34,6 +34,7 @@ def shop_of(instance: Instance) -> Shop:
         duration=ints(modes.duration),
         demand=ints(modes.demand),
         rate=ints(modes.rate),
+        penalty=ints(modes.penalty),
         capacity=ints(instance.capacity),
         budget=ints(instance.budget),
         makespan=instance.makespan,

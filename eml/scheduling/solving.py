@@ -38,7 +38,8 @@ def solve(
     """The best schedule found in `time_limit` seconds, or by Ctrl-C. Any limit gives a schedule.
 
     solver: "auto" combines them all. "search" leaves out CP-SAT;
-        "cpsat" and "milp" (Pyomo and HiGHS) each run alone from a constructed schedule.
+        "cpsat", "milp" (Pyomo and HiGHS) and "time-indexed" (HiGHS) each run alone from a
+        constructed schedule.
     resolution: the step to which times are rounded up. By default it is chosen from the durations.
     progress: called now and then with the best objective and bound so far.
     """
@@ -88,7 +89,7 @@ def _checked(session: Session, baseline: Baseline | None, began: float) -> Sched
     table = table_of(instance, plan)
     if faults := violations(problem, table, instance.tick.step):
         raise RuntimeError(f"The schedule failed its check, which is a fault in eml: {faults[0]}")
-    objective = problem.cost(table["end"].to_numpy(float))
+    objective = instance.objective(plan)
     gap = 0.0 if session.within(1e-12) else float(instance.tick.value(session.cost - session.bound))
     return Schedule(
         problem,
