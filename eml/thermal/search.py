@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,7 @@ _PROVEN_BY_MILP = 120  # jobs × cores, up to which the MILP gets the rest of th
 _LOADING_SECONDS = 1.5  # numba loads faster while this thread leaves the interpreter to it
 _FIRST_SECONDS_PER_JOB = 1e-3  # of the first, short run
 _START_SECONDS = 3.0  # of searching, at most, before an exact model takes over
+_POLL_SECONDS = 0.05
 _CLOSING_STEPS = 30  # of exact re-solving after a run
 
 
@@ -44,6 +45,7 @@ class Search:
     seed: int = 0
     show: Callable[[Best], None] = lambda best: None
     _over: threading.Event = field(default_factory=threading.Event)
+    _runs: list[Future[Ints]] = field(default_factory=list)
 
     def run(self, method: str) -> None:
         problem = self.best.problem
@@ -83,47 +85,55 @@ class Search:
     def _search(self, deadline: float) -> None:
         """A short run, the bound, and a long run. Further threads each make one long run."""
         offer_bundles(self.best, self._share(0.1, deadline))
-        best, start = self.best, self.best.mapping
+        best = self.best
         if self._annealer:
             KERNELS.compiled(min(_LOADING_SECONDS, self._share(0.7, deadline) - time.monotonic()))
         closing = max(self._share(0.97, deadline), deadline - 0.3)
-        seeds = self._rng.integers(1 << 31, size=self.threads - 1 if self._annealer else 0)
         with ThreadPoolExecutor(self.threads) as pool:
-            runs = [pool.submit(self._anneal_aside, start, closing, seed) for seed in seeds]
             try:
-                first = time.monotonic() + _FIRST_SECONDS_PER_JOB * len(start)
-                self._improve(min(first, self._share(0.15, closing)))
+                for _ in range(self.threads - 1 if self._annealer else 0):
+                    self._launch(pool, closing)
+                first = time.monotonic() + _FIRST_SECONDS_PER_JOB * len(best.mapping)
+                self._improve(pool, min(first, self._share(0.15, closing)))
                 tighten_bound(best, self._share(0.4, closing))
-                self._improve(closing)
-            finally:
+                self._improve(pool, closing)
+            finally:  # after Ctrl-C too, every run hands in its best
                 self._over.set()
-                for run in runs:
+                for run in self._runs:
                     best.offer(run.result())
         self._resolve(deadline, _CLOSING_STEPS)
 
-    def _improve(self, deadline: float) -> None:
+    def _improve(self, pool: ThreadPoolExecutor, deadline: float) -> None:
         """Anneal. Until the kernels are compiled, or for models that have none, re-solve."""
-        annealer = self._annealer
-        self._resolve(deadline, None, lambda: bool(annealer and KERNELS.compiled(0)))
-        if annealer and KERNELS.compiled(0):
-            seed = int(self._rng.integers(1 << 31))
-            self.best.offer(annealer.run_until(self.best.mapping, deadline, seed, self._is_done))
+        self._resolve(deadline, None, self._can_anneal)
+        if self._can_anneal():
+            run = self._launch(pool, deadline)
+            while not wait([run], _POLL_SECONDS).done:
+                self.show(self.best)
+            self.best.offer(run.result())
 
-    def _anneal_aside(self, start: Ints, deadline: float, seed: int) -> Ints:
+    def _can_anneal(self) -> bool:
+        return bool(self._annealer and KERNELS.compiled(0))
+
+    def _launch(self, pool: ThreadPoolExecutor, deadline: float) -> Future[Ints]:
+        seed = int(self._rng.integers(1 << 31))
+        self._runs.append(pool.submit(self._anneal, deadline, seed))
+        return self._runs[-1]
+
+    def _anneal(self, deadline: float, seed: int) -> Ints:
         assert self._annealer is not None
-        while not KERNELS.compiled(0):
-            if self._over.wait(0.05):
-                return start
-        return self._annealer.run_until(start, deadline, seed, self._over.is_set)
+        while not self._can_anneal():
+            if self._over.wait(_POLL_SECONDS):
+                return self.best.mapping
+        return self._annealer.run_until(
+            self.best.mapping, deadline, seed, lambda: self._over.is_set() or self.best.proven
+        )
 
     def _resolve(
         self, deadline: float, steps: int | None, stop: Callable[[], bool] = lambda: False
     ) -> None:
         resolver, taken = Resolver(self.best, self._rng), 0
-        while taken != steps and time.monotonic() < deadline and not (stop() or self._is_done()):
+        while taken != steps and time.monotonic() < deadline and not (stop() or self.best.proven):
             resolver.step(deadline)
+            self.show(self.best)
             taken += 1
-
-    def _is_done(self) -> bool:
-        self.show(self.best)
-        return self.best.proven or self.best.problem.n_cores == 1

@@ -87,6 +87,17 @@ def test_models_without_a_kernel_are_searched_too(estimator):
     assert result.before <= result.objective <= result.bound
 
 
+def test_ctrl_c_returns_the_best_mapping_so_far():
+    def interrupt(value, bound):
+        raise KeyboardInterrupt
+
+    layout = Layout.grid(3, 4)
+    platform = Platform(layout, models("tanh", layout))
+    result = dispatch(jobs_table(40, 1), platform, time_limit=300, progress=interrupt)
+    assert result.interrupted
+    assert result.before < result.objective == result.cores["efficiency"].min()
+
+
 def test_the_kernel_computes_what_the_models_do():
     first, last = Affine(np.full((8, 4), 0.1), np.zeros(8)), Affine(np.ones((1, 8)), np.zeros(1))
     forest = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, Y > 0.9)
