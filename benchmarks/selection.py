@@ -3,7 +3,7 @@
     python -m benchmarks selection speed|accuracy|exhaustive|scale [--data DIR]
 
 The public table is ASlib's BNSL-2016 (Bischl et al. 2016); the target is log10 of one solver's
-runtime. `accuracy` saves the peer's progress after each round, and resumes from it.
+runtime. The peer's progress is saved after each round, and `accuracy` resumes from it.
 """
 
 import argparse
@@ -87,21 +87,17 @@ def speed(options):
         ours = timed(FeatureSelector(keep=keep, cv=options.folds).fit, x, y)
         cold, _ = command(x, y, keep)
         for name in options.estimators:
-            estimator, left, seconds = ESTIMATORS[name], x, 0.0
-            peer_support(estimator, x[:, :2], y, 1, options.folds, -1)  # starts its workers
-            while left.shape[1] > keep and seconds < options.time_limit:
-                began = time.perf_counter()
-                left = left[
-                    :, peer_support(estimator, left, y, left.shape[1] - 1, options.folds, -1)
-                ]
-                seconds += time.perf_counter() - began
-            bound = "> " * (left.shape[1] > keep)
+            peer_support(ESTIMATORS[name], x[:, :2], y, 1, options.folds, -1)  # starts its workers
+            began, saved = time.monotonic(), progress_file(options, name, columns, options.seeds[0])
+            saved.unlink(missing_ok=True)
+            left = peer_rounds(saved, name, x, y, keep, options, began + options.time_limit, -1)
+            seconds, bound = time.monotonic() - began, "> " * (len(left) > keep)
             yield {
                 "task": task,
                 "eml s": ours,
                 "command s": cold,
                 "peer's model": name,
-                "rounds": f"{columns - left.shape[1]} of {columns - keep}",
+                "rounds": f"{columns - len(left)} of {columns - keep}",
                 "peer s": seconds,
                 "ratio": f"{bound}{seconds / ours:.0f}",
             }
@@ -114,27 +110,27 @@ def accuracy(options):
         columns, keep = TASKS[task]
         for seed in options.seeds:
             x, test_x, y, test_y = split(options.data, columns, seed)
-            if (theirs := resumed_peer(options, x, y, keep, seed, deadline)) is None:
+            saved = progress_file(options, name := options.estimators[0], columns, seed)
+            if len(theirs := peer_rounds(saved, name, x, y, keep, options, deadline, 1)) > keep:
+                print(f"Seed {seed} has {len(theirs)} features left. Run again.", file=sys.stderr)
                 return
             ours = FeatureSelector(keep=keep).fit(x, y).get_support()
             row = {"task": task, "seed": seed}
-            for name, chosen in {"eml": ours, "peer": theirs}.items():
+            for who, chosen in {"eml": ours, "peer": theirs}.items():
                 model = GradientBoostingRegressor(random_state=0).fit(x[:, chosen], y)
-                row[name] = root_mean_squared_error(test_y, model.predict(test_x[:, chosen]))
+                row[who] = root_mean_squared_error(test_y, model.predict(test_x[:, chosen]))
             yield row | {"eml / peer": row["eml"] / row["peer"]}
 
 
-def resumed_peer(options, x, y, keep, seed, deadline):
-    name = options.estimators[0]
-    saved = options.out / f"{name}-{x.shape[1]}-{options.folds}-{seed}.json"
+def progress_file(options, name, columns, seed):
+    return options.out / f"{name}-{columns}-{options.folds}-{seed}.json"
+
+
+def peer_rounds(saved, name, x, y, keep, options, deadline, cores):
+    """The columns that the peer has left, going on from those saved, a round at a time."""
     left = np.array(json.loads(saved.read_text()) if saved.exists() else range(x.shape[1]))
-    while len(left) > keep:
-        if time.monotonic() > deadline:
-            print(
-                f"Seed {seed} has {len(left)} features left. Run again to go on.", file=sys.stderr
-            )
-            return None
-        support = peer_support(ESTIMATORS[name], x[:, left], y, len(left) - 1, options.folds, 1)
+    while len(left) > keep and time.monotonic() < deadline:
+        support = peer_support(ESTIMATORS[name], x[:, left], y, len(left) - 1, options.folds, cores)
         write_file(saved, json_text(left := left[support]))
     return left
 

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from eml.learn.experiment import Experiment
     from eml.learn.fitting import fit
     from eml.learn.runs import simulate
+    from eml.learn.selection import FeatureSelector, select
     from eml.learn.storage import load
     from eml.learn.tradeoff import accuracy_study
 
 __all__ = [
     "DurationModel",
     "Experiment",
+    "FeatureSelector",
     "accuracy_study",
     "active_learning",
     "factorial",
@@ -24,6 +26,7 @@ __all__ = [
     "latin_hypercube",
     "leaderboard",
     "load",
+    "select",
     "simulate",
 ]
 
@@ -39,6 +42,8 @@ _HOMES = {
     "fit": "eml.learn.fitting",
     "leaderboard": "eml.learn.comparison",
     "load": "eml.learn.storage",
+    "FeatureSelector": "eml.learn.selection",
+    "select": "eml.learn.selection",
 }
 
 

@@ -47,14 +47,27 @@ def fit(
     target: str | None = None,
     features: Sequence[str] | str | None = None,
     kind: str = "auto",
+    *,
+    select: int | str | None = None,
+    pinned: Sequence[str] | str = (),
 ) -> DurationModel:
     """Learn how long jobs take from a log: a path or a DataFrame.
 
     By default the target is the column named like a duration, and the features are the columns
     that are known before a run. `kind` is forest, boosting, network, or auto for the best.
+    `select` keeps only so many features, or with "auto" the fewest that do as well, and among
+    them those that are `pinned`.
     """
     learners(kind)
-    return fit_dataset(prepare(log, target, features), kind)
+    data = prepare(log, target, features)
+    if select is None and not pinned:
+        return fit_dataset(data, kind)
+    from eml.learn.selection.logs import narrowed
+
+    model = fit_dataset(narrowed(data, select, pinned), kind)
+    if len(data.splits()[1]) > 1:
+        model.scores["split"] += " (a little optimistic: these runs also chose the features)"
+    return model
 
 
 def fit_dataset(data: Dataset, kind: str = "auto") -> DurationModel:

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 from typer.testing import CliRunner
 
-from eml import EmlError
+from eml import EmlError, learn
 from eml.cli import build_app
 from eml.learn.selection import FeatureSelector, select
 from eml.learn.selection.folds import make_splits
@@ -196,3 +196,13 @@ def test_the_command_prints_json_and_writes_a_page(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;size" in page
     assert "<b>size" not in page
+
+
+def test_fit_keeps_the_selected_features_only(tmp_path):
+    x, y = generated()
+    x.assign(duration=np.exp(y / 5)).to_csv(tmp_path / "log.csv", index=False)
+    words = f"fit {tmp_path}/log.csv --kind boosting --select 4 --pin f7 --out {tmp_path}/model"
+    said = CliRunner().invoke(build_app(), words, catch_exceptions=False).stdout
+    assert "Left out, not selected: f1, f3, f4, f6" in said
+    predicted = learn.load(tmp_path / "model").predict(x[["f0", "f2", "f5", "f7"]])["duration"]
+    assert np.median(np.abs(predicted / np.exp(y / 5) - 1)) < 0.1

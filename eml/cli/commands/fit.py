@@ -33,6 +33,10 @@ def fit(
         float | None,
         typer.Option(metavar="P", help="Plan with the duration that holds with probability P."),
     ] = None,
+    select: Annotated[
+        str | None, typer.Option(metavar="K|auto", help="Keep only the K most useful features.")
+    ] = None,
+    pin: Annotated[str, typer.Option(metavar="A,B", help="With --select, always keep these.")] = "",
 ) -> None:
     """Learn how long jobs take from a log."""
     from eml import learn
@@ -43,7 +47,7 @@ def fit(
     if out.exists() and log.exists() and out.samefile(log):
         raise EmlError("--out would overwrite the log. Choose another name.")
     with progress("Learning from the log"):
-        model = learn.fit(log, target, features, kind)
+        model = learn.fit(log, target, features, kind, select=select, pinned=pin)
         if quantile is not None:
             model = model.at_quantile(quantile)
     model.save(out)

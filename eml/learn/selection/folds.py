@@ -14,7 +14,7 @@ Splits = list[tuple[Ints, Ints]]
 
 FEWEST_ROWS = 5
 _FOLDS = 5
-_ENOUGH_FOR_ONE_FOLD = 10_000  # rows
+_ENOUGH_ROWS, _ENOUGH_GROUPS = 2000, 20  # held out, for one split to be enough
 _PRIOR_ROWS = 5  # how strongly a rare label's mean is drawn to the overall mean
 
 
@@ -101,7 +101,8 @@ def make_splits(
             "No rows can be held out, because they share one group or one time. "
             "Give groups and times that vary, or none."
         )
-    if folds is None and len(splits[0][1]) * _FOLDS > _ENOUGH_FOR_ONE_FOLD:
+    held = splits[0][1]
+    if folds is None and len(held) > _ENOUGH_ROWS and len(set(units[held])) > _ENOUGH_GROUPS:
         splits = splits[:1]
     return f"{words}, in {len(splits)} split(s)", splits
 

@@ -1,23 +1,27 @@
 """Held-out errors of subsets, each computed once, on whatever backend joblib has."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import ThreadingBackend, get_active_backend
 
 from eml.learn.selection import spark
 from eml.learn.selection.folds import Examples
 from eml.learn.selection.models import Booster, Model, Subset
 
+Compute = Callable[[list[Subset]], list[float]]
 Progress = Callable[[str], None]
 
 
 class Judge:
     """Remembers the error of every subset that it was asked about."""
 
-    def __init__(self, compute: Callable[[list[Subset]], list[float]], progress: Progress) -> None:
+    def __init__(self, compute: Compute, progress: Progress) -> None:
         self._compute, self._progress = compute, progress
         self._known: dict[Subset, float] = {}
         self.asked: set[Subset] = set()
@@ -47,21 +51,36 @@ def judging(
 ) -> Iterator[Judge]:
     """Prepare the folds, and keep them and the workers ready for a whole search."""
     folds = [model.prepare(fold) for fold in examples.folds()]
-    sharing = (
-        spark.broadcast(folds) if spark.is_in_use() else nullcontext(SimpleNamespace(value=folds))
-    )
     prefer = "threads" if isinstance(model, Booster) else None  # its kernel releases the GIL
-    with sharing as shared, Parallel(n_jobs, prefer=prefer, batch_size=1) as parallel:
-        workers = effective_n_jobs(n_jobs)
-
-        def compute(subsets: list[Subset]) -> list[float]:
-            size = -(-len(subsets) // workers)
-            size = min(size, 8) if prefer and not spark.is_in_use() else size  # Ctrl-C waits for it
-            batches = (subsets[first : first + size] for first in range(0, len(subsets), size))
-            done = parallel(delayed(_errors)(model, shared, batch) for batch in batches)
-            return [error for batch in done for error in batch]
-
+    workers = (
+        _on_threads if isinstance(get_active_backend(prefer)[0], ThreadingBackend) else _on_joblib
+    )
+    with workers(model, folds, n_jobs) as compute:
         yield Judge(compute, progress or (lambda text: None))
+
+
+@contextmanager
+def _on_joblib(model: Model, folds: list[Any], n_jobs: int | None) -> Iterator[Compute]:
+    """One task for each worker in each round, since a cluster's tasks are slow to start."""
+    local = nullcontext(SimpleNamespace(value=folds))
+    with spark.broadcast(folds) if spark.is_in_use() else local as shared:
+        workers = effective_n_jobs(n_jobs)
+        with Parallel(n_jobs, batch_size=1) as parallel:
+
+            def compute(subsets: list[Subset]) -> list[float]:
+                size = -(-len(subsets) // workers)
+                batches = (subsets[first : first + size] for first in range(0, len(subsets), size))
+                done = parallel(delayed(_errors)(model, shared, batch) for batch in batches)
+                return [error for batch in done for error in batch]
+
+            yield compute
+
+
+@contextmanager
+def _on_threads(model: Model, folds: list[Any], n_jobs: int | None) -> Iterator[Compute]:
+    """joblib's own threads are polled every 10 ms, which is longer than many rounds take."""
+    with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+        yield lambda subsets: list(pool.map(partial(model.error, folds), subsets))
 
 
 def _errors(model: Model, folds: Any, subsets: list[Subset]) -> list[float]:

@@ -71,11 +71,19 @@ def select(
     )
 
 
-def narrowed(data: Dataset, keep: int | None, pinned: Names = ()) -> Dataset:
-    """The runs with only the inputs that the fast search keeps."""
-    examples = Examples.of(data.inputs, np.log(data.y / data.reference), data.splits()[1])
+def narrowed(data: Dataset, keep: int | str | None, pinned: Names = ()) -> Dataset:
+    """The runs with only the inputs that the fast search keeps: so many, or "auto".
+
+    Where the last runs are held out to score a model, they have no say in the choice.
+    """
+    if keep is None or not (keep == "auto" or str(keep).isdecimal()):
+        raise EmlError(f"--select takes auto or the number of features to keep; got {keep!r}.")
+    settings = Settings(keep=None if keep == "auto" else int(keep))
     pins = [find_feature(data.inputs, name, "The model") for name in _listed(pinned)]
-    kept = run(examples, Settings(keep=keep), _positions(data, examples, pins)).features
+    splits = data.splits()[1]
+    known = data.part(splits[0][0]) if len(splits) == 1 else data
+    examples = Examples.of(known.inputs, np.log(known.y / known.reference), known.splits()[1])
+    kept = run(examples, settings, _positions(data, examples, pins)).features
     dropped = dict.fromkeys(data.inputs.columns.drop(kept), "not selected")
     return replace(
         data,
@@ -108,7 +116,7 @@ def _prepared(
         values = numbers(table, target, missing=True)
         known = values[~np.isnan(values)]
         if scale == "auto":
-            logarithmic = _suits_logarithm(known)
+            logarithmic = logs.is_native(table) or _suits_logarithm(known)
         if not logarithmic and (known <= 0).any():
             shift = np.abs(known).max() * 2 or 1.0  # `prepare` takes durations, which are positive
             table = table.assign(**{target: values + shift})
