@@ -106,6 +106,11 @@ def _zeros(shapes: list[tuple[int, ...]], names: tuple[str, ...]) -> list[Any]:
     ]
 
 
+def records(count: int, kind: np.dtype) -> Any:
+    """Zeroed records that share no cache line with what another thread writes."""
+    return np.zeros(count + 8, kind)[4:-4]
+
+
 def node_bytes(units: int) -> int:
     return 8 * (units + 16) * (padded(units) + padded(2 * units))
 
@@ -114,7 +119,7 @@ def new_nodes(depth: int, units: int) -> Node:
     short, long, names = padded(units), padded(2 * units), Node._fields[1:]
     special = {"weights": (units, short), "apex": (long,), "edges": (units, long)}
     shapes = [(depth, *special.get(name, (short,))) for name in names]
-    return Node(np.zeros(depth, COUNTS), *_zeros(shapes, names))
+    return Node(records(depth, COUNTS), *_zeros(shapes, names))
 
 
 def new_work(units: int) -> Work:
@@ -122,7 +127,7 @@ def new_work(units: int) -> Work:
     special = {"slope": (4, short), "offset": (4, short), "influence": (units, short)}
     special |= {"rising": (units, WIDTH), "falling": (units, WIDTH)}
     shapes = [(1, *special.get(name, (long,))) for name in names]
-    return Work(np.zeros(1, TALLY), *_zeros(shapes, names))
+    return Work(records(1, TALLY), *_zeros(shapes, names))
 
 
 @kernel

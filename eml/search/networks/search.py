@@ -18,7 +18,7 @@ from eml.search.networks.incumbent import Incumbent
 from eml.search.networks.inputs import allowed_values
 from eml.search.networks.levels import Levels
 from eml.search.networks.network import MEMORY, NODES_A_THREAD, Network, prepare
-from eml.search.networks.nodes import node_bytes
+from eml.search.networks.nodes import node_bytes, records
 from eml.search.points import interval_bound
 from eml.search.query import Query, Result, Status
 
@@ -50,7 +50,7 @@ class _Search:
 
     def __init__(self, network: Network, query: Query, lagrangian: bool) -> None:
         self.network, self.query, self.began = network, query, time.monotonic()
-        self.signals = np.zeros(1, SHARED)
+        self.signals = records(1, SHARED)
         self.shared = shared = self.signals[0]
         shared.value, shared.lagrangian = -np.inf, lagrangian
         shared.target = np.inf if query.target is None else query.target
