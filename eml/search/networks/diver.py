@@ -48,7 +48,7 @@ class Diver:
         self._arguments = network.root, network.domains, stack, self._work, signals
         self._outbox = np.empty((depth + OUTBOX, 2, units))
         self._step = SECONDS_AN_EFFORT * max(INTERPRETED_EFFORT, units**3 / 4)
-        self._seconds = 0.0
+        self._seconds = 1e-5 * units**3  # to interpret the job: a guess, plus the time spent
         self.tally = self._work.tally[0]
         self._reported = self.tally.value = self.tally.ceiling = -np.inf
 
@@ -58,7 +58,8 @@ class Diver:
         While the kernels are on their way, that is the region itself, after a short wait.
         """
         began = time.monotonic()
-        kernels = KERNELS.pick(self._step, self._seconds, min(self._deadline, began + LONGEST_WAIT))
+        job = 0.0 if KERNELS.is_compiling else self._seconds  # compiling is not worth waiting for
+        kernels = KERNELS.pick(self._step, job, min(self._deadline, began + LONGEST_WAIT))
         if kernels is None:
             return [region]
         if kernels is KERNELS.interpreted:
