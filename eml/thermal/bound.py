@@ -28,6 +28,11 @@ _SMOOTHING = 0.6  # the weight of the best prices so far, which damps the LP's s
 _SLACK = 1e-6
 
 
+def rough_bound(best: Best) -> None:
+    """Bound on one cell a core. It costs less than reading the models, so it takes no deadline."""
+    _bound_cores_alone(best, cut(best.problem, (1, 1, 1), np.inf))
+
+
 def tighten_bound(best: Best, deadline: float) -> None:
     """Bound on coarse cells, then on the finest that the time left allows."""
     # HiGHS fixes a thread's number of workers at its first run; the user's stays free.

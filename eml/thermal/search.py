@@ -13,7 +13,7 @@ import numpy as np
 from eml.errors import EmlError
 from eml.predictors.arrays import Ints
 from eml.thermal.annealing import KERNELS, Annealer
-from eml.thermal.bound import tighten_bound
+from eml.thermal.bound import rough_bound, tighten_bound
 from eml.thermal.problem import Best
 from eml.thermal.program import can_compile
 from eml.thermal.rearrange import Resolver, enumerate_all
@@ -49,6 +49,7 @@ class Search:
 
     def run(self, method: str) -> None:
         problem = self.best.problem
+        rough_bound(self.best)
         few = problem.n_mappings * problem.n_cores <= _ENUMERATED
         if method != "auto":
             if not few:

@@ -87,6 +87,12 @@ def test_models_without_a_kernel_are_searched_too(estimator):
     assert result.before <= result.objective <= result.bound
 
 
+def test_a_bound_stands_even_with_no_time():
+    layout = Layout.grid(3, 4)
+    result = dispatch(jobs_table(20, 1), Platform(layout, models("tanh", layout)), time_limit=1e-9)
+    assert result.objective <= result.bound < 1.2
+
+
 def test_ctrl_c_returns_the_best_mapping_so_far():
     def interrupt(value, bound):
         raise KeyboardInterrupt
