@@ -103,7 +103,10 @@ class DurationModel:
         since: Source | None = None,
     ) -> Floats:
         """(jobs, count) durations: independent between jobs, and stratified within each."""
-        _, x = self._encoded(jobs, at, since)
+        return self.sample_at(self._encoded(jobs, at, since)[1], count, seed)
+
+    def sample_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
+        """Samples for encoded inputs."""
         rng = np.random.default_rng(seed)
         levels = (np.arange(count) + rng.random((len(x), count))) / count
         return self.quantiles_at(x, rng.permuted(levels, axis=1))

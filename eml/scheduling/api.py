@@ -8,6 +8,7 @@ from numbers import Number
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from eml.files.columns import column_key, respell
 from eml.files.tables import Source, read_table
@@ -17,7 +18,9 @@ from eml.scheduling.options import as_choices, choice_from, derived_from, machin
 from eml.scheduling.problem import Objective, Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.search import Solver
-from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, solve
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, solve, thread_count
+from eml.scheduling.uncertain.planning import Hedge
+from eml.scheduling.uncertain.policies import Execution
 
 Choose = Mapping[str, Any] | Sequence[str] | str | None
 _JOB_COLUMNS = ("job", "release", "due", "weight", "after")
@@ -37,6 +40,13 @@ def schedule(
     capacity: Mapping[str, float] | None = None,
     budget: Mapping[str, float] | None = None,
     objective: Objective = "flow",
+    policy: str | None = None,
+    strength: float | None = None,
+    scenarios: int | ArrayLike | Source | None = None,
+    level: float = 0.9,
+    execution: Execution = "first-free",
+    quantile: float | None = None,
+    probability: float | None = None,
     time_limit: float = DEFAULT_TIME_LIMIT,
     solver: Solver = "auto",
     threads: int | None = None,
@@ -46,11 +56,24 @@ def schedule(
 ) -> Schedule:
     """Schedule `jobs`, deciding their order, machines and choices together.
 
-    `build_problem` describes the arguments up to `objective`, and `solve` the rest. The time limit
-    covers the whole call, reading and fitting included.
+    `build_problem` describes the arguments up to `objective`, and `solve` those from
+    `time_limit`, which covers the whole call, reading and fitting included.
+
+    policy: how to plan for uncertain durations: "point" (the default), "robust", "scenarios",
+        "cvar", "balance", or "pad-" or "penalty-" with "absolute", "exponential" or "relative".
+    strength: λ, for padding, a penalty or balance.
+    scenarios: how many durations to draw for each job, or the samples themselves: a
+        (jobs, samples) array, or a table with `sample_1`, `sample_2` and so on.
+    level: "cvar" minimises the mean of the scenarios beyond this quantile.
+    execution: in a scenario, whether a job takes the first free machine or is "pinned" to its own.
+    quantile: plan each job for this quantile of its duration.
+    probability: plan so that all jobs together end in time with this probability.
     """
     began = time.monotonic()
     check_settings(time_limit, solver, threads, seed)
+    hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
+    if model is None and history is None and scenarios is not None:
+        jobs = hedge.with_durations(runtime_for(jobs, (), None, None, target, None)[1])
     problem = build_problem(
         jobs,
         model,
@@ -65,15 +88,20 @@ def schedule(
         objective=objective,
     )
     left = max(time_limit - (time.monotonic() - began), _LEAST_SEARCH * time_limit)
-    result = solve(
-        problem,
-        left,
-        solver=solver,
-        threads=threads,
-        seed=seed,
-        resolution=resolution,
-        progress=progress,
-    )
+    until = time.monotonic() + left
+
+    def solved(hedged: Problem, share: float) -> Schedule:
+        return solve(
+            hedged,
+            share * max(until - time.monotonic(), _LEAST_SEARCH * time_limit),
+            solver=solver,
+            threads=threads,
+            seed=seed,
+            resolution=resolution,
+            progress=progress,
+        )
+
+    result = hedge.solve(problem, solved, until, thread_count(threads), seed)
     return replace(result, seconds=time.monotonic() - began)
 
 

@@ -1,5 +1,6 @@
 """Get a `Runtime` from what the user has: a log, a fitted duration model, or their own model."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,6 +11,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import logs
+from eml.files.columns import find_column, numbers
 from eml.files.model import is_model_file
 from eml.files.tables import Source
 from eml.learn.dataset import Dataset, prepare
@@ -19,6 +21,7 @@ from eml.learn.storage import load
 from eml.readers import read
 from eml.scheduling.runtime import Runtime
 
+_log = logging.getLogger("eml")
 _SAMPLE = 4000  # runs that judge whether a column matters
 
 
@@ -34,7 +37,7 @@ def runtime_for(
     if model is None and history is None:
         if target is not None:
             raise EmlError("A target is a column of a log. Give the log too (--history).")
-        return None, _named(logs.read_jobs(jobs))
+        return None, _named(_with_log_durations(logs.read_jobs(jobs)))
     notes: tuple[str, ...] = ()
     if model is None and history is not None:
         from eml.learn.fitting import fit_dataset
@@ -51,16 +54,39 @@ def runtime_for(
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
-    """A log's identifiers serve as job names."""
+    """A log's identifiers serve as job names, and SWF's or sacct's submissions as releases."""
+    if logs.is_native(table):
+        table = _with_log_releases(table)
     name = logs.roles(table).get("job")
     return table if name is None or "job" in table else table.rename(columns={name: "job"})
+
+
+def _with_log_releases(table: pd.DataFrame) -> pd.DataFrame:
+    if find_column(table, "release") or "submit" not in (names := logs.roles(table)):
+        return table
+    submit = logs.outcomes(table, names)["submit"]
+    return table.assign(release=submit - submit.min())
+
+
+def _with_log_durations(table: pd.DataFrame) -> pd.DataFrame:
+    """With no model, a log's job lasts as long as it ran, or as it asks to if it has not ended."""
+    if find_column(table, "duration") or "runtime" not in logs.roles(table):
+        return table
+    log = logs.read_log(table)
+    duration = log["runtime"].where(log["state"].isin(logs.RAN_TO_END))
+    if "requested_time" in log:
+        requested = numbers(log, "requested_time", missing=True)
+        duration = duration.mask(log["state"] == "unfinished", requested)
+    if left_out := int(duration.isna().sum()):
+        _log.warning("%d job(s) were cancelled or have no duration, and are left out.", left_out)
+    return _with_log_releases(table.assign(duration=duration)[duration.notna()])
 
 
 def _fitted(
     model: DurationModel, jobs: Source, decided: Sequence[str], notes: tuple[str, ...]
 ) -> tuple[Runtime, pd.DataFrame]:
     table = model.read_jobs(jobs)
-    runtime = Runtime(model.predictor, model.seen, model.follows, model.held_out, notes)
+    runtime = Runtime(model.predictor, model.seen, model.follows, model.held_out, notes, model)
     stale = [*decided, *runtime.followers(decided, list(table.columns))]
     inputs = model.inputs(table.drop(columns=stale, errors="ignore"))
     from_history = [name for name in inputs if optional_feature(table, name) is None]

@@ -66,6 +66,7 @@ class Problem:
     budget: Mapping[str, float] = field(default_factory=dict)
     objective: Objective = "flow"
     penalty: Callable[[pd.DataFrame], Floats] | None = None  # what each of `rows` adds to it
+    planned: Callable[[pd.DataFrame], Floats] | None = None  # durations in place of the model's
 
     def __post_init__(self) -> None:
         self._check_objective()
@@ -114,6 +115,8 @@ class Problem:
 
     def predict(self, rows: pd.DataFrame) -> Floats:
         """The duration of each row, before rounding."""
+        if self.planned is not None:
+            return self.planned(rows)
         if self.runtime is None:
             return rows["duration"].to_numpy(float)
         return self.runtime.predict(rows)

@@ -1,7 +1,7 @@
 """A finished schedule, in the user's own names and units."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Schedule:
     interrupted: bool = False
     baseline: tuple[str, float] | None = None  # a plainer way to decide, and its objective
     notes: tuple[str, ...] = ()
+    uncertainty: dict[str, Any] = field(default_factory=dict)  # the policy, and what it measured
 
     @property
     def gap(self) -> float:
@@ -67,6 +68,7 @@ class Schedule:
             "rounding": f"durations and dates are rounded up to multiples of {self.resolution:g}",
             "choice_steps": {c.name: c.step for c in self.problem.choices if c.step},
             "baseline": name and {"name": name, "objective": objective, "gain": self.gain},
+            "uncertainty": self.uncertainty,
             "interrupted": self.interrupted,
             "notes": list(self.notes),
         }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
+from eml.learn.durations import DurationModel
 from eml.learn.inputs import Seen, as_labels
 from eml.predictors import Predictor, evaluate
 from eml.predictors.arrays import Floats
@@ -24,6 +25,7 @@ class Runtime:
     follows: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     held_out: pd.DataFrame | None = None  # `actual` and predicted `duration`, on unseen runs
     notes: tuple[str, ...] = ()
+    source: DurationModel | None = None  # if it came from `eml fit`, and so knows its spread
 
     def __post_init__(self) -> None:
         if self.predictor.classifier is not None or self.predictor.n_outputs != 1:

@@ -1,6 +1,5 @@
 """From a `Problem` to a checked `Schedule`."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, get_args
@@ -8,6 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
+from eml.embedding.options import cores
 from eml.errors import EmlError
 from eml.scheduling.baseline import Baseline, find_baseline
 from eml.scheduling.modes import prune, tabulate
@@ -49,7 +49,7 @@ def solve(
     instance = prune(full)
     # The last steps (timing the best plan, checking it) cost about as much as the first did.
     deadline = began + time_limit - min(time.monotonic() - began, 0.03 * time_limit)
-    session = Session(instance, deadline, threads or min(_cores(), 8), seed)
+    session = Session(instance, deadline, thread_count(threads), seed)
     if progress is not None:
         session.on_progress = lambda s: progress(Progress(full.value(s.cost), full.value(s.bound)))
     baselines: list[Baseline | None] = []
@@ -61,7 +61,7 @@ def solve(
 
     with session.listening():
         Search(session, solver).run(after_first_plan=compare)
-        return _checked(session, baselines[0] if baselines else None, began)
+        return checked(session, baselines[0] if baselines else None, began)
 
 
 def check_settings(time_limit: float, solver: str, threads: int | None, seed: int) -> None:
@@ -75,11 +75,11 @@ def check_settings(time_limit: float, solver: str, threads: int | None, seed: in
         raise EmlError(f"Give a seed from 0 to {2**31 - 1}, not {seed}.")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def thread_count(threads: int | None) -> int:
+    return threads or min(cores(), 8)
 
 
-def _checked(session: Session, baseline: Baseline | None, began: float) -> Schedule:
+def checked(session: Session, baseline: Baseline | None, began: float) -> Schedule:
     instance, problem, plan = session.instance, session.instance.problem, session.plan
     if plan is None or session.cost == np.inf:
         verdict = (

@@ -76,9 +76,37 @@ def schedule(
     objective: Annotated[
         str, _option("NAME", "flow (the default), makespan or tardiness.", "Problem")
     ] = "flow",
+    policy: Annotated[
+        str | None,
+        _option(
+            "NAME",
+            "point (the default), robust, scenarios, cvar, balance, or pad- or penalty- with "
+            "absolute, exponential or relative.",
+            "Uncertainty",
+        ),
+    ] = None,
+    strength: Annotated[
+        float | None, _option("λ", "Of padding, a penalty or balance.", "Uncertainty")
+    ] = None,
+    scenarios: Annotated[
+        str | None,
+        _option("K|FILE", "Samples to draw, or a table of sample_1, sample_2, ...", "Uncertainty"),
+    ] = None,
+    level: Annotated[
+        float, _option("P", "cvar is the mean beyond this quantile: 0.9.", "Uncertainty")
+    ] = 0.9,
+    execution: Annotated[
+        str, _option("NAME", "In a scenario: first-free (the default) or pinned.", "Uncertainty")
+    ] = "first-free",
+    quantile: Annotated[
+        float | None, _option("P", "Plan each job for this quantile.", "Uncertainty")
+    ] = None,
+    probability: Annotated[
+        float | None, _option("P", "That all jobs end by their planned times.", "Uncertainty")
+    ] = None,
     time_limit: Annotated[float, _option("S", "Seconds for the whole run: 10.", "Search")] = 10.0,
     solver: Annotated[
-        str, _option("NAME", "auto (the default), search, cpsat or milp.", "Search")
+        str, _option("NAME", "auto (the default), search, cpsat, milp or time-indexed.", "Search")
     ] = "auto",
     threads: Annotated[int | None, _option("N", "All cores, up to 8.", "Search")] = None,
     seed: Annotated[int, _option("N", "The seed of the search.", "Search")] = 0,
@@ -105,6 +133,13 @@ def schedule(
         capacity={c: _number(c, v) for c, v in _pairs("--capacity", capacity).items()},
         budget={c: _number(c, v) for c, v in _pairs("--budget", budget).items()},
         objective=objective,
+        policy=policy,
+        strength=strength,
+        scenarios=_count_or_path(scenarios),
+        level=level,
+        execution=execution,
+        quantile=quantile,
+        probability=probability,
         solver=solver,
         threads=threads,
         seed=seed,

@@ -1,0 +1,64 @@
+"""`eml replay`: each policy's regret against the oracle, on a log."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eml.cli.table_options import table_options
+from eml.errors import EmlError
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(replay)
+
+
+@table_options
+def replay(
+    log: Annotated[Path, typer.Argument(help="Past jobs: SWF, sacct, CSV, Parquet or Excel.")],
+    machines: Annotated[int, _option("N", "Identical machines, each running one job at a time.")],
+    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    target: Annotated[str | None, _option("COL", "The column of durations, in seconds.")] = None,
+    features: Annotated[str | None, _option("A,B", "The columns to learn from.")] = None,
+    window: Annotated[
+        int | None, _option("N", "Jobs planned together: 32, or 4 a machine.")
+    ] = None,
+    windows: Annotated[int | None, _option("N", "The most windows: 3,200 jobs' worth.")] = None,
+    execution: Annotated[
+        str, _option("NAME", "Where a job runs: first-free (the default), or pinned as planned.")
+    ] = "first-free",
+    threads: Annotated[int | None, _option("N", "Windows at once: all cores.")] = None,
+    seed: Annotated[int, _option("N", "The seed of the samples and the search.")] = 0,
+) -> None:
+    """Replay a log under each scheduling policy, and report its regret against an oracle."""
+    from eml import scheduling
+    from eml.cli.progress import progress
+    from eml.files.outputs import write_files
+    from eml.report.replay import readable, replay_files
+
+    if out.exists() and not out.is_dir():
+        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    if log.resolve() == (out / "windows.csv").resolve():
+        raise EmlError(f"{log} would be overwritten. Choose another folder for --out.")
+    settings: dict[str, Any] = {"window": window, "windows": windows, "execution": execution}
+    with progress("Replay") as update:
+        result = scheduling.replay(
+            log,
+            machines,
+            target=target,
+            features=[name.strip() for name in features.split(",")] if features else None,
+            threads=threads,
+            seed=seed,
+            progress=update,
+            **settings,
+        )
+    write_files(out, replay_files(result))
+    typer.echo(f"{len(result.flows)} windows of {result.window} jobs, with 95% intervals:")
+    typer.echo(readable(result).drop(columns="Quartiles").to_string(index=False))
+    for note in result.notes:
+        typer.echo(f"Note: {note}")
+    typer.echo(f"Wrote summary.json, windows.csv and report.html to {out}")

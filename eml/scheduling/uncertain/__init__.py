@@ -1,0 +1,1 @@
+"""Plans for durations that are only forecast, and their replay against a log."""

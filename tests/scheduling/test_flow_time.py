@@ -1,0 +1,95 @@
+"""Known durations on identical machines, against enumeration and an independent MILP."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.flow_time import instance, limits_of, machine_indexed
+from benchmarks.peers import highs
+from eml.errors import UnsupportedError
+from eml.scheduling import build_problem, schedule
+from eml.scheduling.beam import Beam
+from eml.scheduling.modes import tabulate
+from eml.scheduling.pricing import Ascent
+from eml.scheduling.search import Search
+from eml.scheduling.session import Session
+from eml.scheduling.sweeping import sweep
+from tests.scheduling.helpers import cost
+
+
+def small(seed):
+    rng = np.random.default_rng(seed)
+    columns = {
+        "duration": rng.integers(seed % 3 > 0, 5, 6) ** 2 * rng.choice([1, 3607]),
+        "weight": rng.integers(0, 4, 6) / 2 if seed % 2 else np.ones(6),
+    }
+    dates = rng.integers(0, columns["duration"].sum() // 2 + 1, (2, 6))
+    return pd.DataFrame({"job": range(6), "release": dates[0], "due": dates.sum(0), **columns})
+
+
+def enumerated(jobs, machines, objective):
+    release, duration, ends = jobs["release"].tolist(), jobs["duration"].tolist(), set()
+    for order in itertools.permutations(range(len(jobs))):
+        free, end = [0] * machines, [0] * len(jobs)
+        for job in order:
+            free.sort()
+            free[0] = end[job] = max(free[0], release[job]) + duration[job]
+        ends.add(tuple(end))
+    return min(cost(jobs, end, objective) for end in ends)
+
+
+def begun(jobs, machines, objective="flow"):
+    problem = build_problem(jobs, machines=machines, objective=objective)
+    search = Search(Session(tabulate(problem), np.inf, 1))
+    search.begin()
+    return search.session, search.prices
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_narrow_sweep_bounds_the_optimum_and_a_wide_one_proves_it(seed):
+    jobs, machines, objective = small(seed), 1 + seed % 4 // 2, ("flow", "tardiness")[seed % 5 > 2]
+    best = enumerated(jobs, machines, objective)
+    session, prices = begun(jobs, machines, objective)
+    ascent = Ascent.opening(session, session.instance, prices)
+    ascent.climb(session, np.inf, steps=seed)
+    Beam(session, ascent.tariff()).sweep(1, np.inf)
+    assert session.bound <= best <= session.cost
+    Beam(session, ascent.tariff()).sweep(1000, np.inf)
+    assert session.bound == pytest.approx(best) == session.cost
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_solvers_prove_what_the_machine_indexed_model_does(seed):
+    jobs = instance(12, 2, seed)
+    jobs[["duration", "release"]] = -(-jobs[["duration", "release"]] // 4)
+    best = highs.run(machine_indexed(jobs, 2), limits_of(100, 1)).value
+    for solver in ("auto", "time-indexed"):
+        result = schedule(jobs, machines=2, solver=solver, time_limit=100)
+        assert (result.status, result.objective) == ("optimal", pytest.approx(best))
+
+
+def test_seconds_over_months_are_proven_and_coarse_buckets_stay_valid(monkeypatch):
+    monkeypatch.setattr("eml.scheduling.timeindexed._MOST_ARCS", 300)
+    jobs = instance(24, 2, 3, per_hour=36_000)
+    assert jobs["release"].max() > 60 * 86400
+    exact = schedule(jobs, machines=2, time_limit=100)
+    coarse = schedule(jobs, machines=2, solver="time-indexed", time_limit=100)
+    assert (exact.status, exact.resolution) == ("optimal", 1)
+    assert coarse.bound <= exact.objective <= coarse.objective
+
+
+def test_dives_leave_the_bound_valid(monkeypatch):
+    jobs = instance(24, 3, 5)
+    best = schedule(jobs, machines=3, time_limit=100).objective
+    monkeypatch.setattr("eml.scheduling.sweeping._PROVABLE", 0)
+    monkeypatch.setattr("eml.scheduling.sweeping._NARROW", 5)
+    session, prices = begun(jobs, 3)
+    sweep(session, prices, 100)
+    assert session.bound == best == session.cost
+
+
+def test_the_time_indexed_model_refuses_what_it_cannot_state():
+    with pytest.raises(UnsupportedError, match="identical machines"):
+        schedule(small(1), objective="makespan", solver="time-indexed")
