@@ -85,8 +85,10 @@ def summary_page(summary: Summary, date: Any = None, budget: float | None = None
         "Doubtful tasks first. Fill in `correction` in review.csv, and pass it as --corrections.",
         limit=int(np.clip(summary.doubtful, 10, 100)),
     )
-    trials = _readable(checked.trials.round(3).rename(columns={"timed": "place in time"}))
-    page.table("Models tried", trials, f"Used: {checked.settings}. A low Brier score is good.")
+    trials = _readable(checked.trials.head(10).round(3).rename(columns={"timed": "place in time"}))
+    page.table(
+        "The best models tried", trials, f"Used: {checked.settings}. A low Brier score is good."
+    )
     return page
 
 

@@ -51,8 +51,9 @@ def summarize(
     reading = (columns or {}, [label, unit or label])
     target = read_plan(plan, "The plan", *reading)
     example = target if train is None else read_plan(train, "The training plan", *reading)
-    if unit is not None and example.column(unit) is None:
-        required(target, unit)
+    for header in filter(None, (unit, *(columns or {}).values())):
+        if example.column(header) is None:
+            required(target, header)
     tasks, links = _linked_tasks(target, unit)
     training = _labelled_tasks(example, unit, label, milestones)
     corrected = pd.Series(None, tasks.index, object)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from eml.predictors.arrays import Floats, Ints
@@ -16,7 +17,8 @@ from eml.summary.text import Terms
 _SMOOTHING = 0.1
 _OWN_SHARE = 0.5  # of a unit's emissions, beside those of all units pooled
 _TERM_WEIGHTS = (1.0, 0.5, 0.5)  # character n-grams, words, pairs
-_TIME_WEIGHT = 0.4
+_MEAN_WEIGHT = 2.0
+_TIME_WEIGHTS = (0.36, 0.28)  # the place in the unit, and in the plan
 _TIME_KNOTS = (4, 10)
 _BATCH = 4000  # tasks whose n-grams are held at once
 
@@ -43,30 +45,32 @@ def bayes_emissions(training: Tasks, seen: Terms, terms: Terms, phases: int, uni
 
 
 def classifier_margins(
-    training: Tasks, seen: Terms, tasks: Tasks, terms: Terms, phases: int, timed: bool
+    training: Tasks, seen: Terms, tasks: Tasks, terms: Terms, *, timed: bool, balanced: bool
 ) -> Floats:
-    """(tasks, phases) margins of a support vector machine, from about -1 against to 1 for."""
-    margins = np.full((len(tasks), phases), -1.5)
-    present = np.unique(training.label)
-    if len(present) == 1:
-        margins[:, present] = 1.0
-        return margins
+    """(tasks, phases) margins of a support vector machine, from about -1 against to 1 for.
+
+    It has no intercept, so that an unfamiliar name does not fall to the commonest phase. If
+    `balanced`, rare phases weigh more, and likeness to a phase's mean task adds to its margin.
+    """
     (counts,) = _counts(training, seen, len(training))
     scalers = [TfidfTransformer().fit(block) for block in counts]
 
-    def features(blocks: list[sparse.csr_matrix], place: Floats) -> sparse.csr_matrix:
+    def features(blocks: list[sparse.csr_matrix], own: Tasks) -> sparse.csr_matrix:
         scaled = zip(_TERM_WEIGHTS, scalers, blocks, strict=True)
         text = [weight * scaler.transform(block) for weight, scaler, block in scaled]
-        return sparse.hstack([*text, _tents(place)] if timed else text, "csr")
+        return sparse.hstack([*text, _times(own)] if timed else text, "csr")
 
-    machine = LinearSVC(C=0.7, tol=0.02, dual=True, max_iter=100, random_state=0)
+    examples, sizes = features(counts, training), np.bincount(training.label)
+    weight = training.weight * (sizes.mean() / sizes[training.label]) ** (0.5 * balanced)
+    machine = LinearSVC(C=0.7, tol=0.02, dual=True, fit_intercept=False, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        machine.fit(features(counts, training.place), training.label, training.weight)
-    for number, blocks in enumerate(_counts(tasks, terms, _BATCH)):
-        rows = slice(number * _BATCH, (number + 1) * _BATCH)
-        found = machine.decision_function(features(blocks, tasks.place[rows]))
-        margins[rows, present] = np.column_stack([-found, found]) if found.ndim == 1 else found
-    return margins
+        slopes = machine.set_params(max_iter=100).fit(examples, training.label, weight).coef_
+    slopes = np.vstack([-slopes, slopes]) if len(sizes) == 2 else slopes
+    if balanced:
+        means = normalize(_members(training.label, weight, len(sizes)) @ examples)
+        slopes += _MEAN_WEIGHT * means.toarray()
+    batches = zip(_counts(tasks, terms, _BATCH), range(0, len(tasks), _BATCH), strict=True)
+    return np.vstack([features(b, tasks[row : row + _BATCH]) @ slopes.T for b, row in batches])
 
 
 def _members(group: Ints, weight: Floats, groups: int) -> sparse.csr_matrix:
@@ -85,7 +89,11 @@ def _counts(tasks: Tasks, terms: Terms, batch: int) -> Iterator[list[sparse.csr_
         yield [words @ terms.as_grams, words @ terms.as_words, pairs]
 
 
-def _tents(place: Floats) -> sparse.csr_matrix:
-    """The place in time on a coarse and a fine piecewise linear basis."""
-    gaps = [abs(place[:, None] * (knots - 1) - np.arange(knots)) for knots in _TIME_KNOTS]
-    return sparse.csr_matrix(_TIME_WEIGHT * np.maximum(0, 1 - np.hstack(gaps)))
+def _times(tasks: Tasks) -> sparse.csr_matrix:
+    """Each task's place in its unit and in the plan, on coarse and fine piecewise linear bases."""
+    tents = [
+        weight * np.fmax(0, 1 - abs(share[:, None] * (knots - 1) - np.arange(knots)))
+        for weight, share in zip(_TIME_WEIGHTS, (tasks.place, tasks.era), strict=True)
+        for knots in _TIME_KNOTS
+    ]
+    return sparse.csr_matrix(np.hstack(tents))

@@ -15,6 +15,7 @@ from eml.summary.tasks import UNLABELLED, Tasks
 MOST_PHASES = 250
 _EXAMPLES = 10_000  # names that the final model learns from
 _CORRECTION_WEIGHT = 5.0
+_UNITS_FOR_ERA = 3  # with fewer, a place in one plan says nothing of a place in the other
 
 
 class Validation(NamedTuple):
@@ -38,11 +39,13 @@ def label_tasks(
     phases = pd.Index(pd.concat([training["phase"], known]).dropna().unique())
     taught = Tasks.of(training, phases.get_indexer(training["phase"]))
     tasks = Tasks.of(plan, phases.get_indexer(known))
-    trials = cross_validate(taught, len(phases), search)
+    if min(taught.unit.max(), tasks.unit.max()) + 1 < _UNITS_FOR_ERA:
+        taught, tasks = (replace(one, era=one.place) for one in (taught, tasks))
+    trials = cross_validate(taught, phases, search)
     held_out = "units" if has_units(taught) else "names"
     if known.notna().any():
         taught = taught.joined(replace(tasks, weight=_CORRECTION_WEIGHT * tasks.weight))
-    trial, decoding = _decode(PhaseModel(taught, len(phases), _EXAMPLES), tasks, trials)
+    trial, decoding = _decode(PhaseModel(taught, phases, _EXAMPLES), tasks, trials)
 
     rows, path = np.arange(len(tasks)), decoding.held_back(tasks, trial.settings)
     beliefs = sharpened(decoding.beliefs, trial.settings.sharpness)

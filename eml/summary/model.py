@@ -1,10 +1,10 @@
 """A phase model: emissions from a task's name, joined by a chain over its unit's tasks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax, softmax
 
 from eml.predictors.arrays import Floats, Ints
@@ -22,6 +22,7 @@ _MIXED_UNITS = 5  # the largest training units each get a model in the HMM's mix
 class Settings:
     model: Kind
     timed: bool = False  # whether the classifier sees a task's place in time
+    balanced: bool = False  # whether it makes up for phases that have few examples
     order: Order = "time"
     transition_weight: float = 0.0
     threshold: float = 0.0
@@ -32,6 +33,7 @@ class Settings:
         text = "hidden Markov model on words and word pairs"
         if self.model == "classifier":
             text = "classifier on character n-grams and words" + " and place in time" * self.timed
+            text = "balanced " * self.balanced + text
         if not self.transition_weight:
             return f"{text}, each task by itself"
         text += f", transitions in {self.order} order at weight {self.transition_weight:g}"
@@ -57,17 +59,15 @@ def sharpened(beliefs: Floats, power: float) -> Floats:
 class PhaseModel:
     """What one set of labelled tasks teaches. `most` caps the examples of names."""
 
-    def __init__(self, training: Tasks, phases: int, most: int) -> None:
-        self._training, self._phases = training, phases
-        self._prior = training.prior(phases)
-        self._examples = training.examples(most)
+    def __init__(self, training: Tasks, phases: pd.Index, most: int) -> None:
+        self._training, self._phases = training, len(phases)
+        self._prior = training.prior(len(phases))
+        examples = training.examples(most)
+        units, sizes = np.unique(examples.unit, return_counts=True)
+        self._units = units[np.argsort(-sizes, kind="stable")[: _MIXED_UNITS * (len(units) > 1)]]
+        self._examples = examples.joined(Tasks.named(phases))
         self._vocabulary = Vocabulary(self._examples)
         self._seen = self._vocabulary.terms(self._examples)
-
-    @cached_property
-    def _units(self) -> Ints:
-        units, sizes = np.unique(self._examples.unit, return_counts=True)
-        return units[np.argsort(-sizes, kind="stable")[: _MIXED_UNITS if len(units) > 1 else 0]]
 
     def scores(self, tasks: Tasks, kinds: list[Settings]) -> list[Floats]:
         """For each kind, (tasks, models, phases): log likelihoods or margins."""
@@ -75,7 +75,9 @@ class PhaseModel:
         return [
             bayes_emissions(*known, terms, self._phases, self._units)
             if kind.model == "hmm"
-            else classifier_margins(*known, tasks, terms, self._phases, kind.timed)[:, None]
+            else classifier_margins(*known, tasks, terms, timed=kind.timed, balanced=kind.balanced)[
+                :, None
+            ]
             for kind in kinds
         ]
 

@@ -37,7 +37,9 @@ def read_outline(table: pd.DataFrame, roles: dict[str, str]) -> Outline:
     is_heading[list({row for rows in above for row in rows})] = True
     if "summary" in roles:
         is_heading |= texts(table[roles["summary"]]).str.casefold().isin(_YES).to_numpy()
-    levels = pd.DataFrame(paths, table.index, dtype=object).replace("", None)
+    levels = pd.DataFrame(
+        [dict(enumerate(path)) for path in paths], table.index, dtype=object
+    ).replace("", None)
     levels = levels.dropna(axis=1, how="all").rename(columns=lambda depth: f"wbs_{depth + 1}")
     return Outline(is_heading, above, levels)
 

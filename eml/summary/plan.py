@@ -90,6 +90,7 @@ def _costs(table: pd.DataFrame, header: str) -> Floats:
 def _fill_times(rows: pd.DataFrame, owner: str) -> None:
     """One date and a duration give the other date. One date alone is a milestone."""
     length = rows["duration"].fillna(0.0).clip(lower=0)
+    rows["finish"] = rows["finish"].fillna(rows["start"] + rows["duration"].clip(lower=0))
     start, finish = (
         rows[end].fillna(rows[f"actual_{end}"]).fillna(rows[f"baseline_{end}"])
         for end in ("start", "finish")

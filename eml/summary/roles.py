@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files.columns import find_column, label_text, require_column
+from eml.files.columns import find_column, label_text
 
 # The headers that play each role, in order of preference.
 HEADERS = {
@@ -65,8 +65,6 @@ def find_roles(table: pd.DataFrame, columns: Mapping[str, str], owner: str) -> d
         filled = (h for h in found if _has_words(table[h])) if role == "name" else found
         if header := next(filled, None):
             roles[role] = header
-        elif role in columns and role != "name":
-            require_column(table, columns[role], owner)
     if "name" not in roles:
         raise EmlError(
             f"{owner} has no task names: no column such as `name` or `task name` holds words. "

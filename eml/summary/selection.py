@@ -6,6 +6,7 @@ accuracy on a few hundred tasks.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -47,10 +48,11 @@ class _Fold(NamedTuple):
     scores: list[Floats]  # for each kind of emission
 
 
-def cross_validate(training: Tasks, phases: int, search: Search) -> list[Trial]:
+def cross_validate(training: Tasks, phases: pd.Index, search: Search) -> list[Trial]:
     """Every candidate with its held-out figures, best first."""
-    kinds = [Settings("classifier"), Settings("classifier", timed=True), Settings("hmm")]
-    kinds = [k for k in kinds if search.model in (None, k.model) and search.dated >= k.timed]
+    timings = (False, True) if search.dated else (False,)
+    kinds = [Settings("classifier", *flags) for flags in product(timings, (False, True))]
+    kinds = [kind for kind in (*kinds, Settings("hmm")) if search.model in (None, kind.model)]
     split = _unit_folds if has_units(training) else _name_folds
     folds = list(split(training, phases, kinds))
     truth = np.concatenate([fold.tasks.label[fold.scored] for fold in folds])
@@ -70,14 +72,14 @@ def has_units(training: Tasks) -> bool:
     return bool(sizes.max() <= 0.8 * sizes.sum())
 
 
-def _unit_folds(training: Tasks, phases: int, kinds: list[Settings]) -> Iterator[_Fold]:
+def _unit_folds(training: Tasks, phases: pd.Index, kinds: list[Settings]) -> Iterator[_Fold]:
     for held in _held_out(training, training.unit):
         model = PhaseModel(_hiding(training, held), phases, _FOLD_EXAMPLES)
         tasks = training[_some_blocks(training, np.isin(training.unit, training.unit[held]))]
         yield _Fold(model, tasks, tasks.label != UNLABELLED, model.scores(tasks, kinds))
 
 
-def _name_folds(training: Tasks, phases: int, kinds: list[Settings]) -> Iterator[_Fold]:
+def _name_folds(training: Tasks, phases: pd.Index, kinds: list[Settings]) -> Iterator[_Fold]:
     """With one unit, hold out names. Each task is scored by the model that has not seen it."""
     shown = _some_blocks(training, np.ones(len(training), bool))
     tasks, folds = training[shown], []

@@ -18,6 +18,7 @@ class Tasks:
     words: np.ndarray  # a tuple of words for each task
     unit: Ints
     place: Floats  # the rank of the start within the unit, from 0 to 1
+    era: Floats  # likewise within the whole plan
     label: Ints
     weight: Floats  # how much the label counts in training
 
@@ -29,7 +30,16 @@ class Tasks:
         grouped = start.groupby(unit)
         place = (grouped.rank() - 0.5) / grouped.transform("size")
         words = table["name"].map({name: words_of(name) for name in set(table["name"])}.get)
-        return cls(words.to_numpy(), unit, place.to_numpy(), label, np.ones(len(table)))
+        era = (start.rank().to_numpy() - 0.5) / len(start)
+        return cls(words.to_numpy(), unit, place.to_numpy(), era, label, np.ones(len(table)))
+
+    @classmethod
+    def named(cls, phases: pd.Index) -> "Tasks":
+        """Each phase's own name as an example of it, at no time."""
+        tasks = cls.of(
+            pd.DataFrame({"name": phases, "unit": 0, "start": 0}), np.arange(len(phases))
+        )
+        return replace(tasks, place=np.nan * tasks.place, era=np.nan * tasks.era)
 
     def __len__(self) -> int:
         return len(self.label)

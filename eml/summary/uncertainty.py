@@ -111,7 +111,7 @@ def duration_factors(
         basis[rows] = f"the overruns of {len(overruns)} finished training phases"
     assumed = f"an assumed spread of {_listed(DEFAULT_SPREAD)}"
     cover(np.tile(DEFAULT_SPREAD, (len(phases), 1)), assumed)
-    return factors, basis
+    return np.where(np.isfinite(days), factors, 1.0), basis
 
 
 def _listed(points: Sequence[float]) -> str:
