@@ -11,13 +11,15 @@ from eml.bounds.interval import Interval
 from eml.bounds.lines import steepest
 from eml.encoders.argmax import argmax
 from eml.encoders.forms import Forms
-from eml.encoders.fragment import Builder
+from eml.encoders.fragment import Bisect, Builder
 from eml.encoders.inputs import rescaled
 from eml.encoders.median import weighted_median
 from eml.encoders.one_hot import one_hot
 from eml.encoders.piecewise import piecewise
+from eml.encoders.planes import Enclosure, enclosed
 from eml.encoders.signal import Signal, Site
 from eml.encoders.trees import Formulation, ensemble
+from eml.encoders.vertices import Meshes, on_vertices
 from eml.predictors import (
     Activation,
     Affine,
@@ -57,12 +59,27 @@ def encode(
     spans: Sequence[Interval],
     formulations: Formulations,
     accuracy: Accuracy,
+    core: Enclosure | Meshes | None = None,
 ) -> Signal:
     """The outputs for a batch of inputs, given bounds on each stage's input and on the output."""
     allowances = _allowances(stages, spans, accuracy, builder.abilities.integer_only)
     stepwise = False  # whether the signal is constant between the cuts of some trees
+    entering: list[Signal] = []
+    if any(isinstance(stage, Activation) for stage in stages):
+        # Left alone, a CP solver steps through the neurons' huge fixed-point domains.
+        columns = np.unique(signal.forms.column)
+        if len(wide := columns[(builder.upper - builder.lower)[columns] > 16]):
+            builder.structured.append(Bisect(wide))
     for position, (stage, allowed) in enumerate(zip(stages, allowances, strict=True)):
         site = Site(spans[position].flat(), spans[position + 1].flat(), allowed.ravel())
+        entering.append(signal)
+        if isinstance(core, Meshes) and core.first <= position < core.last:
+            if position == core.first:
+                ends = spans[core.first], spans[core.last]
+                signal = on_vertices(
+                    builder, stages[core.first : core.last], core.meshes, signal, *ends
+                )
+            continue
         match stage:
             case Affine():
                 if all(isinstance(s, OneHot | Impute) for s in stages[:position]):
@@ -82,6 +99,9 @@ def encode(
                 signal = weighted_median(builder, stage, signal, site)
             case Argmax():
                 signal = argmax(builder, stage, signal, site, votes=stepwise)
+        if isinstance(core, Enclosure) and core.last == position + 1:
+            ends = spans[core.first], spans[core.last]
+            enclosed(builder, core, entering[core.first], signal, *ends)
     return signal
 
 

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
@@ -18,6 +17,8 @@ _SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS
 
 
 def layer(method: str, builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+    from scipy.sparse.csgraph import connected_components
+
     if method in ("bigm", "partition") and not np.isfinite(site.before).all():
         raise UnboundedError("big-M needs finite bounds")
     forms, span = signal.forms, site.before.widened(signal.error)

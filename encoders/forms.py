@@ -1,9 +1,10 @@
 """Arrays of affine functions of a fragment's columns, as sparse triplets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from eml.predictors.arrays import Floats, Ints, spans
@@ -36,7 +37,7 @@ class Forms:
     def __len__(self) -> int:
         return len(self.offset)
 
-    def __add__(self, other: "Forms | Floats | float") -> "Forms":
+    def __add__(self, other: "Forms | NDArray[Any] | float") -> "Forms":
         if not isinstance(other, Forms):
             return Forms(self.row, self.column, self.coefficient, self.offset + other)
         return Forms(
@@ -46,7 +47,7 @@ class Forms:
             self.offset + other.offset,
         )
 
-    def __sub__(self, other: "Forms | Floats | float") -> "Forms":
+    def __sub__(self, other: "Forms | NDArray[Any] | float") -> "Forms":
         return self + other * -1.0
 
     def __mul__(self, factor: ArrayLike) -> "Forms":
@@ -75,7 +76,7 @@ class Forms:
     def term_counts(self) -> Ints:
         return np.bincount(self.row, minlength=len(self))
 
-    def totals(self, terms: Floats) -> Floats:
+    def totals(self, terms: NDArray[Any]) -> Floats:
         """Add up one number a term within each form."""
         return np.bincount(self.row, terms, len(self)).astype(float)
 

@@ -89,7 +89,13 @@ class Layer(NamedTuple):
     outputs: Ints
 
 
-Structured = Implies | Relu | Table | Diagram | IfThenElse | Layer
+class Bisect(NamedTuple):
+    """Advice: halve these columns' domains, and the rest follows by propagation."""
+
+    columns: Ints
+
+
+Structured = Implies | Relu | Table | Diagram | IfThenElse | Layer | Bisect
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,8 @@ class Fragment:
         values = np.zeros(len(self.lower))
         values[: self.n_ports] = port_values
         for _, columns, recipe in self.column_blocks:
-            found = np.where(self.integer[columns], np.round(recipe(values)), recipe(values))
+            found = np.asarray(recipe(values), float)
+            found = np.where(self.integer[columns], np.round(found), found)
             values[columns] = np.clip(found, self.lower[columns], self.upper[columns])
         return values
 

@@ -5,6 +5,7 @@ import numpy as np
 from eml.encoders.cuts import cut
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
+from eml.encoders.sides import answers, side_binaries
 from eml.encoders.signal import Signal, Site, grid_steps
 from eml.errors import EmlError
 from eml.predictors import OneHot
@@ -30,5 +31,6 @@ def one_hot(builder: Builder, stage: OneHot, signal: Signal, site: Site) -> Sign
     near = np.concatenate([match[asked] - 1e-3 * step, match[asked] + 1e-3 * step])
     entry = np.tile(source[asked], 2)
     cuts = cut(builder, signal, site.before, entry, near, np.arange(len(near)) >= len(asked))
-    reached, passed = cuts.binary[cuts.asked].reshape(2, -1)
-    return output.replaced(asked, Signal.exact(Forms.of(reached) - Forms.of(passed)))
+    passed = answers(cuts, side_binaries(builder, cuts))
+    lower, upper = np.arange(len(near)).reshape(2, -1)
+    return output.replaced(asked, Signal.exact(passed[lower] - passed[upper]))

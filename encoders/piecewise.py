@@ -129,7 +129,7 @@ def _gray_bit(number: Ints, bit: Ints) -> Ints:
 def _incremental(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
     # Exact arithmetic is far faster on short numbers, so breakpoints and slopes are rounded too.
     gain = np.maximum(steepest(curve, site.before), 1e-300)
-    fine = 0.1 * site.allowed / gain
+    fine = np.minimum(0.1 * site.allowed / gain, np.maximum(site.before.magnitude, 1) / 1024)
     argument = measure(builder, signal, site.before, fine)
     unit, size = argument.unit, len(fine)
     grid = unit if builder.abilities.integer_only else power_below(fine)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eml.bounds.leaves import leaf_ranges, reachable
 from eml.predictors import Activation, Affine, Argmax, Impute, OneHot, Softmax, Stage, Trees
@@ -17,6 +18,10 @@ class Interval(NamedTuple):
     lower: Floats
     upper: Floats
 
+    @classmethod
+    def up_to(cls, upper: ArrayLike) -> "Interval":
+        return cls(np.zeros(np.shape(upper)), np.asarray(upper, float))
+
     @property
     def width(self) -> Floats:
         return self.upper - self.lower
@@ -25,7 +30,7 @@ class Interval(NamedTuple):
     def magnitude(self) -> Floats:
         return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
-    def at(self, index: Ints | Bools | slice) -> "Interval":
+    def at(self, index: Ints | Bools | slice | int) -> "Interval":
         return Interval(self.lower[index], self.upper[index])
 
     def flat(self) -> "Interval":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors import LEAF, Trees
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 
 ROOT = -1
 
@@ -38,6 +38,26 @@ class Forest(NamedTuple):
             parents.append(self.split_parent[parents[-1][climbing] >> 1])
         leaf, parent = np.concatenate(leaves), np.concatenate(parents)
         return leaf[parent != ROOT], parent[parent != ROOT]
+
+    def without(self, decided: Bools, goes_right: Bools) -> tuple["Forest", Ints]:
+        """The forest once more splits are decided, and the splits that remain."""
+        parent = np.append(self.split_parent, self.leaf_parent)
+        alive, moved = np.ones(len(parent), bool), parent.copy()
+        climbing = np.flatnonzero(parent != ROOT)
+        above = parent[climbing]
+        while len(climbing):
+            gone = decided[above >> 1]
+            alive[climbing[gone & (goes_right[above >> 1] != (above & 1))]] = False
+            skipped = gone & (moved[climbing] == above)
+            above = self.split_parent[above >> 1]
+            moved[climbing[skipped]] = above[skipped]
+            climbing, above = climbing[above != ROOT], above[above != ROOT]
+        kept, leaves = alive[: len(decided)] & ~decided, alive[len(decided) :]
+        number = np.append(np.cumsum(kept) - 1, 0)
+        moved = np.where(moved == ROOT, ROOT, 2 * number[moved >> 1] + (moved & 1))
+        splits = self.split_node, self.split_tree, moved[: len(decided)]
+        ends = self.leaf_node, self.leaf_tree, moved[len(decided) :]
+        return Forest(*(a[kept] for a in splits), *(a[leaves] for a in ends)), np.flatnonzero(kept)
 
 
 def reachable(trees: Trees, lower: Floats, upper: Floats) -> Forest:

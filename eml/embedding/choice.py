@@ -1,12 +1,14 @@
 """The encodings by name, and the one that each host gets by default."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from eml.encoders import delegated, relu
 from eml.encoders.chain import Formulations
-from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Layer, Relu
+from eml.encoders.fragment import Abilities, Builder, Diagram, IfThenElse, Implies, Layer, Relu
 from eml.encoders.piecewise import piecewise
+from eml.encoders.signal import Signal, Site
+from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
 from eml.encoders.trees.paths import paths, rules
@@ -15,9 +17,10 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import Host
 
-# Each formulation, and what a host must take natively to run it.
-RELU = {
+# Each formulation, and what a host must take natively to run it; float stands for an LP.
+RELU: dict[str, tuple[Callable[[Builder, Signal, Site], Signal], type | None]] = {
     "bigm": (relu.big_m, None),
+    "vertices": (relu.big_m, float),  # big-M for any ReLUs outside the network itself
     "indicator": (relu.indicator, Implies),
     "max": (relu.native, Relu),
     "ite": (relu.native, IfThenElse),
@@ -26,6 +29,7 @@ RELU = {
     "omlt-complementarity": (delegated.relu("complementarity"), Layer),
 }
 TREES = {
+    "boxes": (boxes, float),
     "thresholds": (thresholds, None),
     "paths": (paths, None),
     "rules": (rules, None),
@@ -35,10 +39,11 @@ TREES = {
 }
 CURVES = {"piecewise": (piecewise, None), "omlt-smooth": (delegated.smooth, Layer)}
 DEFAULTS = {
+    "SCIP": ("bigm", "thresholds"),
     "CP-SAT": ("indicator", "table"),
-    "z3": ("indicator", "ite"),
-}  # the rest are MILP solvers
-MILP_DEFAULTS = "bigm", "thresholds"
+    "z3": ("indicator", "paths"),
+}
+MILP_DEFAULTS = "bigm", "boxes"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Choice:
     curve: str
     abilities: Abilities
     tabulate: bool | None  # always, never, or where it pays
+    vertices: bool | None
 
     @property
     def formulations(self) -> Formulations:
@@ -73,11 +79,15 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
     if abilities.tolerance and "indicator" not in names:
         # With bounds in hand, a MILP solver does better on big-M rows than on indicators.
         abilities = replace(abilities, native=abilities.native - {Implies})
+    elif for_trees == "boxes" and "boxes" not in names:
+        for_trees = "thresholds"  # with indicators, it needs no bounds
     tabulate = True if "tabulate" in names else None if "auto" in names else False
-    return Choice(for_relu, for_trees, for_curves, abilities, tabulate)
+    open_to_mesh = "auto" in names and abilities.tolerance and not RELU.keys() & names
+    vertices = None if open_to_mesh else for_relu == "vertices"
+    return Choice(for_relu, for_trees, for_curves, abilities, tabulate, vertices)
 
 
 def available(host: Host) -> list[str]:
     needs = {name: needed for name, (_, needed) in (*RELU.items(), *TREES.items(), *CURVES.items())}
-    native = (None, *host.abilities.native)
+    native = (None, *host.abilities.native, float if host.abilities.tolerance else None)
     return ["auto", "tabulate", *(name for name, needed in needs.items() if needed in native)]

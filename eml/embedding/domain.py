@@ -68,7 +68,7 @@ class Domain:
         integer = np.where(varies, np.pad(whole, extra), x % 1 == 0)
         if trust:
             trust.impose(builder, placed, box)
-        return cls(placed, box, integer, free[:, opaque].any(axis=1))
+        return cls(placed, box, integer, np.any(free[:, opaque], axis=1))
 
     def predicting(
         self, predictor: Predictor, inputs: Inputs, stages: tuple[Stage, ...], rows: Ints

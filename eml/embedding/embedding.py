@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.linalg import lsqr
+from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.embedding.containers import arrange
@@ -21,7 +21,7 @@ from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host
 from eml.predictors import evaluate
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, Ints
 from eml.predictors.predictor import Table
 
 
@@ -45,6 +45,11 @@ class Report:
             "" if self.distance is None else f"; {self.distance:.1%} of its range outside the data"
         )
         return f"<Report: the solution {verdict} the model; largest error {self.error:.3g}{place}>"
+
+
+class Switches(NamedTuple):
+    columns: Ints  # in the embedding's own fragment
+    handles: list[Handle]
 
 
 class Embedding:
@@ -138,6 +143,28 @@ class Embedding:
         handles, values = zip(*starts.values(), strict=True)
         self._host.start(handles, np.array(values))
 
+    @property
+    def has_start(self) -> bool:
+        return self._start is not None
+
+    def switches(self) -> list[Switches]:
+        """The free binaries of each row of inputs. Fixing them leaves that row's model linear."""
+        from scipy.sparse.csgraph import connected_components
+
+        fragment = self._formulation.fragment
+        own = abs(fragment.matrix[:, fragment.n_ports :])
+        _, part = connected_components(sparse.block_array([[None, own.T], [own, None]]))
+        free = (fragment.binary & (fragment.lower < fragment.upper))[fragment.n_ports :]
+        part, columns = part[: len(free)][free], fragment.n_ports + np.flatnonzero(free)
+        groups = np.split(columns[np.argsort(part, kind="stable")], np.cumsum(np.bincount(part)))
+        return [Switches(g, [self._columns[j] for j in g]) for g in groups if len(g)]
+
+    def completion(self) -> Floats:
+        """Every column's right value at the inputs of the host's present solution."""
+        ports = self._host.values(self._inputs.ports, None)
+        ports = np.where(self._inputs.integer, np.round(ports), ports)
+        return self._formulation.fragment.complete(np.clip(ports, *self._inputs.bounds))
+
     def summary(self) -> Summary:
         """What was added to the host, and what the bounds removed. It prints as a table."""
         return Summary.of(self._host.name, self._request.choice, self._formulation)
@@ -164,6 +191,8 @@ def _solve_for_ports(inputs: Inputs, codes: Floats) -> Floats:
     alone = forms.term_counts()[forms.row] == 1
     ports[forms.column[alone]] = (codes - forms.offset)[forms.row[alone]] / forms.coefficient[alone]
     if not alone.all():
+        from scipy.sparse.linalg import lsqr
+
         matrix = forms.matrix(len(ports))
         ports += lsqr(matrix, codes - forms.at(ports), atol=1e-14, btol=1e-14)[0]
     ports = np.where(inputs.integer, np.round(ports), ports)

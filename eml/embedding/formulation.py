@@ -7,16 +7,19 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.embedding.choice import Choice
 from eml.embedding.domain import Domain
+from eml.embedding.effort import bound_rows
 from eml.embedding.inputs import Inputs
-from eml.embedding.tighten import Bounds, bound_rows
+from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
 from eml.encoders.chain import Accuracy, approximates, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.lowering import lower
+from eml.encoders.planes import Enclosure
 from eml.encoders.signal import Signal, hold, measure, row_scale
 from eml.encoders.softmax import without_softmax
 from eml.encoders.tabulation import combinations, tabulate
+from eml.encoders.vertices import Meshes
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import (
     Activation,
@@ -51,6 +54,7 @@ class Formulation:
     tabulated: Bools  # by row
     stages: tuple[Stage, ...]
     spans: list[Interval]  # of the rows that are not tabulated
+    meshed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,24 +76,36 @@ class Formulator:
         self.whole_model = self.predictor.stages_for(request.output)
         self.builder, self.domain = self._begin()
         self.tabulated = self._rows_to_tabulate()
-        self.stages, self.spans = self.whole_model, []
+        self.stages = self.whole_model
+        self.core: Enclosure | Meshes | None = None
+        self.spans: list[Interval] = []
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
             box, integer = self.domain.box.at(rows), self.domain.integer[rows]
-            self.spans = bound_rows(self.stages, box, integer, self.how)
+            self.spans, self.core = bound_rows(
+                self.stages, box, integer, self.how, self.choice.vertices
+            )
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
         integer_only = self.choice.abilities.integer_only
         exact = not (integer_only or any(approximates(stage, False) for stage in self.stages))
         spread = 1.0 if exact or tolerance else self._spread()
-        for share in RELATIVE_TOLERANCES[:-1]:
+        for share in RELATIVE_TOLERANCES[self._first_tolerance() : -1]:
             try:
                 return self._within(Accuracy(tolerance or share * spread, share))
             except PrecisionError:
                 self.builder, self.domain = self._begin()
         coarsest = RELATIVE_TOLERANCES[-1]
         return self._within(Accuracy(tolerance or coarsest * spread, coarsest))
+
+    def _first_tolerance(self) -> int:
+        """An SMT solver optimises over many segments very slowly, so it starts coarser."""
+        abilities = self.choice.abilities
+        if abilities.tolerance or abilities.integer_only:
+            return 0
+        curves = [stage.curves for stage in self.stages if isinstance(stage, Activation)]
+        return 1 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 2
 
     def _begin(self) -> tuple[Builder, Domain]:
         inputs, abilities = self.inputs, self.choice.abilities
@@ -168,14 +184,14 @@ class Formulator:
                 part, bounds = tabulate(builder, forms, domain.width, predict, inner)
             else:
                 arguments = self.spans, self.choice.formulations, accuracy._replace(tolerance=inner)
-                part = encode(builder, self.stages, Signal.exact(forms), *arguments)
+                part = encode(builder, self.stages, Signal.exact(forms), *arguments, self.core)
                 bounds = self.spans[-1]
             signal = signal.replaced(_entries(rows, k), part)
             span[:, _entries(rows, k)] = bounds.flat()
         columns, unit, error = self._outputs(signal, Interval(*span), accuracy.tolerance - inner)
         lower(builder)
         parts = columns, unit, error, Interval(*span), self.tabulated, self.stages, self.spans
-        return Formulation(builder.finish(), *parts)
+        return Formulation(builder.finish(), *parts, isinstance(self.core, Meshes))
 
     def _outputs(
         self, signal: Signal, span: Interval, allowed: float

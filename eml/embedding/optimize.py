@@ -1,15 +1,14 @@
 """Find the inputs at which a trained model predicts the most, or the least."""
 
-import os
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eml.embedding.options import checked_limits
 from eml.embedding.region import Region
 from eml.errors import EmlError
 from eml.predictors import Affine, Output, Predictor, Stage, evaluate
@@ -61,8 +60,8 @@ def optimize(
     `gap` of the value. The search also ends after `time_limit` seconds, or when `target` has been
     reached or shown to be out of reach. `threads` defaults to every core.
     """
-    start = time.monotonic()
-    _check_options(sense, time_limit, gap, threads, target)
+    deadline, threads = checked_limits(time_limit, gap, threads)
+    _check_options(sense, target)
     predictor = read(model)
     stages = predictor.stages_for(output)
     mix = _weights(predictor, stages, output, weights)
@@ -74,8 +73,8 @@ def optimize(
         region.query,
         relative_gap=0.9 * gap,  # leaves room for the model's own rounding
         absolute_gap=0.0,
-        deadline=np.inf if time_limit is None else start + (1 - SPARE) * time_limit,
-        threads=_cores() if threads is None else int(threads),
+        deadline=deadline - SPARE * (time_limit or 0),
+        threads=threads,
         target=None if target is None else sign * target,
     )
     objective = (*stages, Affine(sign * mix[None], np.zeros(1)))
@@ -117,15 +116,9 @@ def _confirmed(result: Result, own: float, query: Query, precision: float) -> St
     return result.status if result.value - own <= query.tolerance(own) + rounding else "feasible"
 
 
-def _check_options(sense: Any, time_limit: Any, gap: Any, threads: Any, target: Any) -> None:
+def _check_options(sense: Any, target: Any) -> None:
     if sense not in ("max", "min"):
         raise EmlError(f'`sense` must be "max" or "min", not {sense!r}.')
-    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) >= 0):
-        raise EmlError(f"`time_limit` must be a number of seconds, or None, not {time_limit!r}.")
-    if not (isinstance(gap, Real) and 0 <= float(gap) < 1):
-        raise EmlError(f"`gap` is relative: give a number from 0 to below 1, not {gap!r}.")
-    if threads is not None and not (isinstance(threads, Integral) and int(threads) >= 1):
-        raise EmlError(f"`threads` must be a whole number of 1 or more, or None, not {threads!r}.")
     if target is not None and not (isinstance(target, Real) and np.isfinite(float(target))):
         raise EmlError(f"`target` must be a finite number, or None, not {target!r}.")
 
@@ -150,7 +143,3 @@ def _weights(
     if len(mix) != count or not np.isfinite(mix).all():
         raise EmlError(f"`weights` needs {count} finite numbers, one an output, not {weights!r}.")
     return mix
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -65,7 +65,7 @@ class SolverBounds:
         tight = Interval(spans[-1].lower.copy(), spans[-1].upper.copy())
         # HiGHS fixes a thread's number of workers at its first run; the user's stays free.
         with ThreadPoolExecutor(1) as own_thread:
-            for row in np.flatnonzero(wanted.any(axis=1)):
+            for row in np.flatnonzero(wanted.any(axis=1)).tolist():
                 if time.monotonic() < self.deadline:
                     rows = slice(row, row + 1)
                     arguments = [span.at(rows) for span in spans], row, wanted[row], tight.at(rows)
@@ -83,7 +83,7 @@ class SolverBounds:
         width = spans[-1].width[0]
         left = 2 * wanted.sum() * (len(self.stages) + 2 - len(spans) + 1) // 2
         for sign, end in ((1, tight.lower[0]), (-1, tight.upper[0])):
-            for j in np.flatnonzero(wanted & undecided(following, tight)[0]):
+            for j in np.flatnonzero(wanted & undecided(following, tight)[0]).tolist():
                 if (seconds := self.deadline - time.monotonic()) <= 0:
                     return
                 scale = float(row_scale(width[j]))

@@ -8,7 +8,7 @@ from eml.bounds.leaves import reachable
 from eml.embedding.choice import Choice
 from eml.embedding.formulation import Formulation
 from eml.embedding.tighten import open_neurons
-from eml.encoders.fragment import IfThenElse, Implies, Relu, Structured
+from eml.encoders.fragment import Bisect, IfThenElse, Implies, Relu, Structured
 from eml.predictors import LEAF, Activation, Curve, Trees
 
 
@@ -33,15 +33,14 @@ class Summary:
     def of(cls, host: str, choice: Choice, formulation: Formulation) -> "Summary":
         fragment, encoded = formulation.fragment, int((~formulation.tabulated).sum())
         names = ["tabulate"] if formulation.tabulated.any() else []
+        relu = "vertices" if formulation.meshed else choice.relu
         neurons = leaves = reached = 0
         for stage, span in zip(formulation.stages, formulation.spans, strict=False):
             if isinstance(stage, Activation):
-                neurons += encoded * np.count_nonzero(stage.curves)
-                names += [
-                    choice.relu if c == Curve.RELU else choice.curve for c, _ in stage.groups()
-                ]
+                neurons += encoded * int(np.count_nonzero(stage.curves))
+                names += [relu if c == Curve.RELU else choice.curve for c, _ in stage.groups()]
             elif isinstance(stage, Trees):
-                leaves += encoded * np.count_nonzero(stage.feature == LEAF)
+                leaves += encoded * int((stage.feature == LEAF).sum())
                 reached += len(reachable(stage, *span).leaf_node)
                 names.append(choice.trees)
         return cls(
@@ -52,10 +51,10 @@ class Summary:
             rows=len(fragment.row_lower),
             structured=sum(map(_count, fragment.structured)),
             tabulated=len(formulation.tabulated) - encoded,
-            neurons=int(neurons),
-            neurons_removed=int(neurons) - sum(open_neurons(formulation.stages, formulation.spans)),
-            leaves=int(leaves),
-            leaves_removed=int(leaves) - reached,
+            neurons=neurons,
+            neurons_removed=neurons - sum(open_neurons(formulation.stages, formulation.spans)),
+            leaves=leaves,
+            leaves_removed=leaves - reached,
             lower=float(formulation.output_bounds.lower.min()),
             upper=float(formulation.output_bounds.upper.max()),
             error_bound=float(formulation.error.max()),
@@ -80,4 +79,6 @@ class Summary:
 
 
 def _count(part: Structured) -> int:
+    if isinstance(part, Bisect):
+        return 0
     return len(part[0]) if isinstance(part, Implies | Relu | IfThenElse) else 1

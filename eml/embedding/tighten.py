@@ -1,6 +1,5 @@
 """Bounds on every value inside a model: public, inspectable and reusable."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from eml.bounds.chain import Tightener, lagrangian, propagate, undecided
 from eml.bounds.interval import Interval
+from eml.embedding.options import checked_limits
 from eml.embedding.relaxation import Region, SolverBounds
 from eml.encoders.softmax import without_softmax
 from eml.errors import EmlError, UnsupportedError
@@ -20,8 +20,6 @@ from eml.readers import read
 Method = Literal["interval", "linear", "lagrangian", "lp", "milp"]
 
 _LAGRANGIAN_STEPS = 120
-_AUTO_LP_NEURONS = 400  # past this many open neurons, the LPs cost more than they save
-_AUTO_SECONDS = 20.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +89,7 @@ def tighten(
     "lagrangian", "lp" and "milp". `constraints` are `scipy.optimize.LinearConstraint`s on the
     inputs. When `time_limit` runs out, the remaining layers keep the cheap bounds.
     """
-    deadline = time.monotonic() + (np.inf if time_limit is None else time_limit)
+    deadline, _ = checked_limits(time_limit)
     predictor = read(model)
     if predictor.prelude:
         raise UnsupportedError(
@@ -142,25 +140,6 @@ def tighteners(
     for exact in {"lp": [False], "milp": [False, True]}.get(method, []):
         found.append(SolverBounds(stages, integer, exact, deadline, region))
     return found
-
-
-def bound_rows(
-    stages: tuple[Stage, ...], box: Interval, integer: Bools, how: str | Bounds
-) -> list[Interval]:
-    """Bounds for each row of a batch. Rows with the same box share the work."""
-    keys = np.nan_to_num(np.hstack([*box, integer]), nan=np.pi * 1e300)
-    _, first, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    box, integer = box.at(first), integer[first]
-    deadline = time.monotonic() + _AUTO_SECONDS
-    if isinstance(how, Bounds):
-        spans = propagate(stages, box, [lagrangian(stages, 0), how.reused(stages, box, integer)])
-    elif how != "auto":
-        spans = propagate(stages, box, tighteners(how, stages, integer, np.inf))
-    else:
-        spans = propagate(stages, box, tighteners("linear", stages, integer, deadline))
-        if 0 < sum(open_neurons(stages, spans)[1:]) <= _AUTO_LP_NEURONS:
-            spans = propagate(stages, box, tighteners("lp", stages, integer, deadline))
-    return [span.at(position) for span in spans]
 
 
 def open_neurons(stages: Sequence[Stage], spans: Sequence[Interval]) -> list[int]:

@@ -6,15 +6,34 @@ from typing import Any
 import numpy as np
 from ortools.sat.python import cp_model
 
-from eml.encoders.fragment import Abilities, Diagram, Fragment, Implies, Relu, Structured, Table
+from eml.encoders.fragment import (
+    Abilities,
+    Bisect,
+    Diagram,
+    Fragment,
+    Implies,
+    Relu,
+    Structured,
+    Table,
+)
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
+from eml.hosts.host import (
+    Domain,
+    Host,
+    Limits,
+    Linear,
+    Outcome,
+    Row,
+    implied_rows,
+    plain_rows,
+    status_of,
+)
 from eml.predictors.arrays import Floats, Ints
 
 
 class CpSatHost(Host):
     name = "CP-SAT"
-    abilities = Abilities(frozenset({Implies, Relu, Table, Diagram}), integer_only=True)
+    abilities = Abilities(frozenset({Implies, Relu, Table, Diagram, Bisect}), integer_only=True)
 
     def linear(self, expression: Any) -> Linear | None:
         if not isinstance(expression, cp_model.LinearExpr):
@@ -68,6 +87,9 @@ class CpSatHost(Host):
             case Table():
                 tuples = part.tuples.astype(np.int64).tolist()
                 self.model.add_allowed_assignments(variables(part.columns), tuples)
+            case Bisect():
+                order = cp_model.CHOOSE_MAX_DOMAIN_SIZE, cp_model.SELECT_LOWER_HALF
+                self.model.add_decision_strategy(variables(part.columns), *order)
             case Diagram():
                 self.model.add_automaton(variables(part.columns), 0, [part.final], part.arcs)
 
@@ -89,6 +111,22 @@ class CpSatHost(Host):
         self.model.clear_hints()
         self.model.proto.solution_hint.vars.extend(list(merged))
         self.model.proto.solution_hint.values.extend(list(merged.values()))
+
+    def solve(self, limits: Limits) -> Outcome:
+        solver = cp_model.CpSolver()
+        solver.parameters.max_time_in_seconds = limits.seconds
+        solver.parameters.relative_gap_limit = limits.gap
+        solver.parameters.absolute_gap_limit = 0
+        # From eight workers on, CP-SAT runs its own neighbourhood searches beside the proof.
+        solver.parameters.num_workers = max(8, limits.threads) if limits.threads > 1 else 1
+        ending = solver.solve(self.model)
+        if ending == cp_model.MODEL_INVALID:
+            raise EmlError(f"CP-SAT refuses the model: {self.model.validate()}")
+        found = ending in (cp_model.OPTIMAL, cp_model.FEASIBLE)
+        status = status_of(ending == cp_model.OPTIMAL, found, ending == cp_model.INFEASIBLE)
+        if not found:
+            return Outcome(status, solver=solver)
+        return Outcome(status, solver.objective_value, solver.best_objective_bound, solver)
 
     def write(self, path: str) -> None:
         if not path.endswith((".pb", ".txt")) or not self.model.export_to_file(path):

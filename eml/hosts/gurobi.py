@@ -6,13 +6,23 @@ from typing import Any
 import gurobipy as gp
 import numpy as np
 
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear, implied_rows, upper_limits
+from eml.hosts.host import (
+    Domain,
+    Limits,
+    Linear,
+    MilpHost,
+    Outcome,
+    implied_rows,
+    status_of,
+    upper_limits,
+)
 from eml.predictors.arrays import Floats
 
 
-class GurobiHost(Host):
+class GurobiHost(MilpHost):
     name = "Gurobi"
     abilities = Abilities(frozenset({Implies, Relu}), tolerance=1e-5)
 
@@ -88,6 +98,42 @@ class GurobiHost(Host):
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         self.model.setAttr("Start", list(handles), values.tolist())
+
+    @property
+    def maximising(self) -> bool:
+        return self.model.ModelSense == gp.GRB.MAXIMIZE
+
+    def all_variables(self) -> Sequence[Any]:
+        return self.model.getVars()
+
+    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
+        kinds = ["B" if integer else "C"] * len(binaries)
+        for name, values in (
+            ("LB", span.lower.tolist()),
+            ("UB", span.upper.tolist()),
+            ("VType", kinds),
+        ):
+            self.model.setAttr(name, list(binaries), values)
+        self.model.update()
+
+    def solve(self, limits: Limits) -> Outcome:
+        model = self.model
+        options = {"TimeLimit": limits.seconds, "MIPGap": limits.gap, "Threads": limits.threads}
+        saved = {name: model.getParamInfo(name)[2] for name in options}
+        try:
+            for name, value in options.items():
+                model.setParam(name, value)
+            model.optimize()
+        finally:
+            for name, value in saved.items():
+                model.setParam(name, value)
+        if model.Status == gp.GRB.INTERRUPTED:
+            raise KeyboardInterrupt
+        found, proven = model.SolCount > 0, model.Status == gp.GRB.OPTIMAL
+        status = status_of(proven, found, model.Status == gp.GRB.INFEASIBLE)
+        return Outcome(
+            status, model.ObjVal if found else np.nan, getattr(model, "ObjBound", np.nan)
+        )
 
     def write(self, path: str) -> None:
         try:

@@ -6,15 +6,29 @@ from typing import Any
 import highspy
 import numpy as np
 
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear
+from eml.hosts.host import Domain, Limits, Linear, MilpHost, Outcome, status_of
 from eml.predictors.arrays import Floats
+from eml.search.linear import run_aside
 
 _Kind = highspy.HighsVarType
 
 
-class HighsHost(Host):
+def options_for(limits: Limits) -> dict[str, Any]:
+    options = {
+        "time_limit": float(limits.seconds),
+        "mip_rel_gap": float(limits.gap),
+        "threads": limits.threads,
+    }
+    if limits.proving:
+        heuristics = "rins", "rens", "root_reduced_cost", "feasibility_jump"
+        options |= {f"mip_heuristic_run_{name}": False for name in heuristics}
+    return options | {"mip_pscost_minreliable": 2}  # strong branching on neurons seldom pays
+
+
+class HighsHost(MilpHost):
     name = "HiGHS"
     abilities = Abilities(tolerance=1e-6)
 
@@ -75,6 +89,42 @@ class HighsHost(Host):
 
     def start(self, handles: Sequence[int], values: Floats) -> None:
         self.model.setSolution(len(handles), np.array(handles, np.int32), values)
+
+    @property
+    def maximising(self) -> bool:
+        return self.model.getObjectiveSense()[1] == highspy.ObjSense.kMaximize
+
+    def all_variables(self) -> Sequence[int]:
+        return range(self.model.getNumCol())
+
+    def redefine(self, binaries: Sequence[int], span: Interval, integer: bool) -> None:
+        count, columns = len(binaries), np.array(binaries, np.int32)
+        self.model.changeColsBounds(count, columns, *span)
+        self.model.changeColsIntegrality(count, columns, np.full(count, integer, np.uint8))
+
+    def solve(self, limits: Limits) -> Outcome:
+        model, options = self.model, options_for(limits)
+        saved = {name: model.getOptionValue(name)[1] for name in options}
+        try:
+            for name, value in options.items():
+                model.setOptionValue(name, value)
+            run_aside(model, limits.threads)
+        finally:
+            for name, value in saved.items():
+                model.setOptionValue(name, value)
+        info, status = model.getInfo(), model.getModelStatus().name
+        found = info.primal_solution_status == highspy.kSolutionStatusFeasible
+        value = info.objective_function_value if found else np.nan
+        bound = (
+            info.mip_dual_bound
+            if info.mip_node_count >= 0
+            else value
+            if status == "kOptimal"
+            else np.nan
+        )
+        return Outcome(
+            status_of(status == "kOptimal", found, status == "kInfeasible"), value, bound
+        )
 
     def write(self, path: str) -> None:
         if self.model.writeModel(path) == highspy.HighsStatus.kError:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats
@@ -36,14 +37,21 @@ class Limits:
 
     seconds: float = np.inf
     gap: float = 1e-4
-    threads: int | None = None
+    threads: int = 1
+    proving: bool = False  # a good start is in hand, so the solver's own heuristics can rest
 
 
 class Outcome(NamedTuple):
     status: Status
-    value: float
-    bound: float
+    value: float = np.nan
+    bound: float = np.nan
     solver: Any = None  # holds the values, where the host model does not
+
+
+def status_of(proven: bool, found: bool, infeasible: bool) -> Status:
+    return (
+        "optimal" if proven else "feasible" if found else "infeasible" if infeasible else "unknown"
+    )
 
 
 class Host(ABC):
@@ -86,6 +94,10 @@ class Host(ABC):
     def start(self, handles: Sequence[Handle], values: Floats) -> None: ...
 
     @abstractmethod
+    def solve(self, limits: Limits) -> Outcome:
+        """Solve the whole model, and leave the solver's options as they were."""
+
+    @abstractmethod
     def write(self, path: str) -> None: ...
 
     @property
@@ -102,6 +114,20 @@ class Host(ABC):
         return EmlError(
             f"An input is a variable of another {self.name} model. Pass the model that owns it."
         )
+
+
+class MilpHost(Host):
+    """A host whose binaries can be relaxed or fixed between solves."""
+
+    @property
+    @abstractmethod
+    def maximising(self) -> bool: ...
+
+    @abstractmethod
+    def all_variables(self) -> Sequence[Handle]: ...
+
+    @abstractmethod
+    def redefine(self, binaries: Sequence[Handle], span: Interval, integer: bool) -> None: ...
 
 
 def rows_of(matrix: sparse.csr_array, lower: Floats, upper: Floats) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from typing import Any
 
@@ -22,9 +23,20 @@ from pyomo.gdp import Disjunction
 from pyomo.opt import guess_format
 from pyomo.repn import generate_standard_repn
 
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
-from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
+from eml.errors import EmlError, UnsupportedError
+from eml.hosts.host import (
+    Domain,
+    Limits,
+    Linear,
+    MilpHost,
+    Outcome,
+    Row,
+    implied_rows,
+    plain_rows,
+    status_of,
+)
 from eml.predictors.arrays import Floats
 
 
@@ -35,10 +47,12 @@ class _NotCopied(list[Any]):
         return _NotCopied, ()
 
 
-class PyomoHost(Host):
+class PyomoHost(MilpHost):
     name = "Pyomo"
     # Any solver may follow, so these are the loosest defaults among the usual ones.
     abilities = Abilities(frozenset({Implies, Layer}), tolerance=1e-5, bound_tolerance=1e-6)
+
+    _solver: Any = None  # kept between solves, so that only changes are passed on
 
     def unpack(self, container: Any) -> Any:
         indexed = isinstance(container, IndexedComponent) and container.is_indexed()
@@ -87,7 +101,8 @@ class PyomoHost(Host):
         with PauseGC():
             block = self.new_block()
             columns = [*ports, *_add_variables(block, fragment)]
-            families, rows = defaultdict(list), plain_rows(fragment)
+            families: dict[str, list[Any]] = defaultdict(list)
+            rows = plain_rows(fragment)
             for name, size in fragment.row_blocks:
                 families[name] += [_relation(row, columns) for row in islice(rows, size)]
             for name, relations in families.items():
@@ -112,6 +127,48 @@ class PyomoHost(Host):
         if omlt := sys.modules.get("eml.hosts.omlt"):
             omlt.complete_start(self.model.model())
 
+    @property
+    def maximising(self) -> bool:
+        objectives = self.model.model().component_data_objects(pyo.Objective, active=True)
+        return any(objective.sense == pyo.maximize for objective in objectives)
+
+    def all_variables(self) -> Sequence[Any]:
+        variables = self.model.model().component_data_objects(pyo.Var)
+        return [variable for variable in variables if variable.value is not None]
+
+    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
+        for variable, *bounds in zip(binaries, *(end.tolist() for end in span), strict=True):
+            variable.domain, variable.bounds = pyo.Binary if integer else pyo.Reals, bounds
+
+    def solve(self, limits: Limits) -> Outcome:
+        """With HiGHS, which comes with eml."""
+        from pyomo.contrib.appsi.solvers.highs import DegreeError, Highs
+
+        from eml.hosts.highs import options_for
+
+        model = self.model.model()
+        if any(True for _ in model.component_objects(Disjunction, active=True)):
+            pyo.TransformationFactory("gdp.bigm").apply_to(model)
+        solver = self._solver = self._solver or Highs(only_child_vars=False)
+        solver.config.load_solution, solver.config.warmstart = False, True
+        solver.highs_options = options_for(limits)
+        try:
+            with ThreadPoolExecutor(1) as own_thread:  # HiGHS fixes each thread's worker count
+                result = own_thread.submit(solver.solve, model).result()
+        except DegreeError:
+            raise UnsupportedError(
+                "eml.solve runs Pyomo models on HiGHS, which takes only linear ones. "
+                "Call a nonlinear solver yourself, then embedding.check()."
+            ) from None
+        if found := result.best_feasible_objective is not None:
+            solver.load_vars()
+        ending, ends = (
+            result.termination_condition.name,
+            (result.best_feasible_objective, result.best_objective_bound),
+        )
+        value, bound = (np.nan if end is None else end for end in ends)
+        return Outcome(status_of(ending == "optimal", found, ending == "infeasible"), value, bound)
+
     def write(self, path: str) -> None:
         if guess_format(path) is None:
             raise EmlError("Pyomo does not know this format. Name the file .mps, .lp or .nl.")
@@ -123,7 +180,7 @@ class PyomoHost(Host):
 
 
 def _add_variables(block: Any, fragment: Fragment) -> list[Any]:
-    families = defaultdict(list)
+    families: dict[str, list[int]] = defaultdict(list)
     for name, columns, _ in fragment.column_blocks:
         families[name] += columns.tolist()
     variables: list[Any] = [None] * len(fragment.lower)

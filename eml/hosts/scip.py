@@ -7,13 +7,24 @@ import numpy as np
 import pyscipopt
 from pyscipopt.scip import Expr, ExprCons, Term
 
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear, implied_rows, plain_rows, upper_limits
+from eml.hosts.host import (
+    Domain,
+    Limits,
+    Linear,
+    MilpHost,
+    Outcome,
+    implied_rows,
+    plain_rows,
+    status_of,
+    upper_limits,
+)
 from eml.predictors.arrays import Floats
 
 
-class ScipHost(Host):
+class ScipHost(MilpHost):
     name = "SCIP"
     abilities = Abilities(frozenset({Implies}), tolerance=1e-6, bound_tolerance=1e-6)
 
@@ -82,6 +93,39 @@ class ScipHost(Host):
         for variable, value in zip(handles, values.tolist(), strict=True):
             self.model.setSolVal(solution, variable, value)
         self.model.addSol(solution)
+
+    @property
+    def maximising(self) -> bool:
+        return self.model.getObjectiveSense() == "maximize"
+
+    def all_variables(self) -> Sequence[Any]:
+        return self.model.getVars()
+
+    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
+        self._reopen()
+        for variable, lower, upper in zip(binaries, *span, strict=True):
+            self.model.chgVarType(variable, "B" if integer else "C")
+            self.model.chgVarLb(variable, 0)
+            self.model.chgVarUb(variable, upper)
+            self.model.chgVarLb(variable, lower)
+
+    def solve(self, limits: Limits) -> Outcome:
+        self._reopen()
+        model = self.model
+        options = {"limits/time": min(limits.seconds, 1e20), "limits/gap": limits.gap}
+        saved = {name: model.getParam(name) for name in options}
+        try:
+            model.setParams(options)
+            model.optimize()
+        finally:
+            status = model.getStatus()
+            model.setParams(saved)
+        if status == "userinterrupt":
+            raise KeyboardInterrupt
+        found = model.getNSols() > 0
+        value = model.getObjVal() if found else np.nan
+        status = status_of(status in ("optimal", "gaplimit"), found, status == "infeasible")
+        return Outcome(status, value, model.getDualbound())
 
     def write(self, path: str) -> None:
         try:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
 from math import ceil, floor
 from pathlib import Path
+from threading import TIMEOUT_MAX, Timer
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,17 @@ import z3
 
 from eml.encoders.fragment import Abilities, Fragment, IfThenElse, Implies, Relu
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Host, Linear, Row, implied_rows, plain_rows
+from eml.hosts.host import (
+    Domain,
+    Host,
+    Limits,
+    Linear,
+    Outcome,
+    Row,
+    implied_rows,
+    plain_rows,
+    status_of,
+)
 from eml.predictors.arrays import Floats
 
 Terms = dict[int | None, tuple[Any, Fraction]]  # by a term's id; None is the constant
@@ -81,6 +92,27 @@ class Z3Host(Host):
             if z3.is_const(handle):
                 whole = round(value) if z3.is_int(handle) else value
                 self.model.set_initial_value(handle, value > 0.5 if z3.is_bool(handle) else whole)
+
+    def solve(self, limits: Limits) -> Outcome:
+        # An interrupt, unlike the timeout option, leaves nothing behind in the user's solver.
+        alarm = Timer(min(limits.seconds, TIMEOUT_MAX), self.model.ctx.interrupt)
+        alarm.start()
+        try:
+            answer = self.model.check()
+        except z3.Z3Exception:
+            answer = z3.unknown
+        finally:
+            alarm.cancel()
+        if answer != z3.sat:
+            return Outcome(status_of(False, False, answer == z3.unsat))
+        goals = self.model.objectives() if isinstance(self.model, z3.Optimize) else ()
+        if not goals:
+            return Outcome("optimal")
+        best = z3.OptimizeObjective(self.model, 0, True).upper_values()
+        if _fraction(best[0]):  # a multiple of infinity
+            return Outcome("feasible")
+        value = float(_fraction(best[1]))
+        return Outcome("optimal", value, value)
 
     def write(self, path: str) -> None:
         if not path.endswith(".smt2"):

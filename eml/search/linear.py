@@ -94,7 +94,7 @@ def run(host: Any, query: Query) -> Result:
     host.setOptionValue("mip_abs_gap", query.absolute_gap / 2)
     host.setOptionValue("time_limit", max(query.deadline - time.monotonic(), 0.01))
     if threading.current_thread() is threading.main_thread():
-        _run_aside(host, query.threads)
+        run_aside(host, query.threads)
     else:
         host.run()
     status, info, statuses = host.getModelStatus(), host.getInfo(), highspy.HighsModelStatus
@@ -111,7 +111,7 @@ def run(host: Any, query: Query) -> Result:
     return Result(x, value, bound, "optimal" if solved else "feasible", max(info.mip_node_count, 0))
 
 
-def _run_aside(host: Any, threads: int) -> None:
+def run_aside(host: Any, threads: int) -> None:
     """On a new thread, so that Ctrl-C works and the caller's own HiGHS keeps its thread count."""
     host.setOptionValue("threads", threads)
     host.HandleUserInterrupt = True

@@ -1,6 +1,7 @@
-"""Formulations of a tree ensemble. All of them test the same shared threshold binaries."""
+"""Formulations of a tree ensemble, and what they share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,24 +30,30 @@ def ensemble(
     node = forest.split_node
     entry = forest.split_tree // n_trees * stage.n_inputs + stage.feature[node]
     cuts = cut(builder, signal, site.before, entry, stage.threshold[node], stage.tie_left[node])
+    if (decided := cuts.asked < 0).any():
+        forest, splits = forest.without(decided, cuts.settled)
+        cuts = replace(cuts, asked=cuts.asked[splits], settled=cuts.settled[splits])
 
     values = stage.value[forest.leaf_node]
     least = np.minimum.reduceat(values, forest.first_leaves)
     rises = values - least[forest.leaf_tree]
     allowed = site.allowed.min() / (n_trees + 1)
     levels, unit = quantize(builder, rises, allowed)
-    leaves = Leaves.of(forest, cuts, levels)
+    leaves = Leaves.of(builder, forest, cuts, levels)
     target = (np.arange(len(least))[:, None] // n_trees * k + np.arange(k)).ravel()
     base = np.tile(stage.base, size // k)
     if stage.slopes is not None:
         chosen = leaf_weights(builder, leaves, binary=True)
         trees = _linear_leaves(builder, stage, forest, chosen, signal, box, allowed)
-        return Signal(trees.forms.summed(target, size) + base, np.bincount(target, trees.error))
+        return Signal(
+            trees.forms.summed(target, size) + base, np.bincount(target, trees.error).astype(float)
+        )
 
     base += np.bincount(target, least.ravel())
     offset, offset_unit = quantize(builder, base, allowed)
     rounding = np.maximum.reduceat(np.abs(levels * unit - rises), forest.first_leaves)
-    error = np.bincount(target, rounding.ravel()) + np.abs(offset * offset_unit - base)
+    error = np.abs(offset * offset_unit - base)
+    error += np.bincount(target, rounding.ravel())
     total = (formulation(builder, leaves) * unit).summed(target, size)
     return Signal(total + offset * offset_unit, error)
 

@@ -20,7 +20,7 @@ class Cells(NamedTuple):
     """
 
     column: Ints
-    count: Ints  # cuts in each slot
+    n_cuts: Ints  # in each slot
     slots_of_tree: Ints
     leaves_of_tree: Ints
     pair_leaf: Ints
@@ -38,8 +38,8 @@ class Cells(NamedTuple):
         )
         slot, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
         count = np.bincount(slot)
-        below = Forms.of(leaves.cuts.binary[cut]).summed(slot, len(count))
-        column = builder.columns("cell", Interval(0.0 * count, 1.0 * count), below.at, True)
+        below = Forms.of(leaves.binary[cut]).summed(slot, len(count))
+        column = builder.columns("cell", Interval.up_to(count), below.at, True)
         builder.rows("cell", Forms.of(column) - below, 0, 0)
 
         n_slots = np.bincount(owner[starts], minlength=leaves.n_trees)
@@ -55,7 +55,7 @@ class Cells(NamedTuple):
             column, count, n_slots, np.bincount(leaves.tree), pair_leaf, pair_slot, first, last
         )
 
-    def of_reached(self, end: Ints, reached: Floats) -> Floats:
+    def pick(self, end: Ints, reached: Floats) -> Floats:
         """For each slot, the entry of `first` or `last` that belongs to the leaf reached."""
         return np.bincount(self.pair_slot, end * reached[self.pair_leaf]).astype(float)
 

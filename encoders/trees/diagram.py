@@ -21,7 +21,7 @@ def diagram(builder: Builder, leaves: Leaves) -> Forms:
     levels, forms = leaves.level_columns(builder)
     leaf = builder.columns(
         "leaf_number",
-        Interval(0.0 * first, cells.leaves_of_tree - 1.0),
+        Interval.up_to(cells.leaves_of_tree - 1),
         lambda at: np.flatnonzero(leaves.reached(at)) - first,
     )
     for tree, own, slots, starts, ends in cells.by_tree():

@@ -1,6 +1,7 @@
 """Reachable leaves as conjunctions of cuts: what every tree formulation starts from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from eml.bounds.leaves import Forest
 from eml.encoders.cuts import Cuts
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
+from eml.encoders.sides import side_binaries
 from eml.predictors.arrays import Bools, Floats, Ints
 
 
@@ -20,6 +22,7 @@ class Leaves:
     of leaf, and leaves in order of tree.
     """
 
+    builder: Builder
     forest: Forest
     cuts: Cuts
     levels: Floats  # (leaves, outputs), zero at each tree's lowest leaf
@@ -28,7 +31,7 @@ class Leaves:
     right: Bools
 
     @classmethod
-    def of(cls, forest: Forest, cuts: Cuts, levels: Floats) -> "Leaves":
+    def of(cls, builder: Builder, forest: Forest, cuts: Cuts, levels: Floats) -> "Leaves":
         leaf, parent = forest.paths()
         cut, right, n_cuts = cuts.asked[parent >> 1], (parent & 1) == 1, max(len(cuts.entry), 1)
         # Sorted so, a leaf's conditions on one side of one value are neighbours, tightest first.
@@ -37,7 +40,7 @@ class Leaves:
         right = (side & 1) == 1
         cut = np.where(right, n_cuts - 1 - rank, rank)
         kept = (np.diff(side, prepend=-1) != 0) | (np.diff(cuts.entry[cut], prepend=-1) != 0)
-        return cls(forest, cuts, levels, side[kept] >> 1, cut[kept], right[kept])
+        return cls(builder, forest, cuts, levels, side[kept] >> 1, cut[kept], right[kept])
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -50,13 +53,24 @@ class Leaves:
     def n_trees(self) -> int:
         return int(self.tree[-1]) + 1
 
+    @cached_property
+    def binary(self) -> Ints:
+        """The cuts' binaries, made when a formulation first asks for them."""
+        return side_binaries(self.builder, self.cuts)
+
+    def weights(self, builder: Builder, binary: bool) -> Ints:
+        """One column a leaf; those of a tree add up to 1."""
+        weight = builder.shares("leaf", len(self), self.reached, binary)
+        builder.rows("one_leaf", Forms.of(weight).summed(self.tree, self.n_trees), 1, 1)
+        return weight
+
     def holds(self, cut: Ints, right: Bools) -> Forms:
         """1 where a value is on the given side of a cut, else 0."""
-        return Forms.of(self.cuts.binary[cut]) * (2.0 * right - 1) + (1.0 - right)
+        return Forms.of(self.binary[cut]) * (2.0 * right - 1) + (1.0 - right)
 
     def reached(self, values: Floats) -> Floats:
-        """1 for the leaves that the cuts' values select."""
-        broken = values[self.cuts.binary[self.cut]] != self.right
+        """1 for the leaves that these values of the columns reach."""
+        broken = self.cuts.passed(values)[self.cut] != self.right
         return 1.0 * (np.bincount(self.leaf, broken, len(self)) == 0)
 
     def weighted(self, weights: Forms) -> Forms:

@@ -17,7 +17,7 @@ def nested(builder: Builder, leaves: Leaves) -> Forms:
     branches, roots = np.empty(2 * len(forest.split_parent), np.int64), np.empty_like(columns[:, 0])
     branches[parent[parent != ROOT]] = child[parent != ROOT]
     roots[tree[parent == ROOT]] = child[parent == ROOT]
-    condition = leaves.cuts.binary[leaves.cuts.asked]
+    condition = leaves.binary[leaves.cuts.asked]
     for outputs, levels in zip(columns.T, leaves.levels.T, strict=True):
         varies = outputs >= 0
         builder.structured.append(

@@ -16,11 +16,11 @@ from eml.encoders.trees.leaves import Leaves
 def table(builder: Builder, leaves: Leaves) -> Forms:
     cells = Cells.of(builder, leaves)
     levels, forms = leaves.level_columns(builder)
-    span = Interval(np.zeros(len(cells.count)), cells.count.astype(float))
-    first, last = (
-        builder.columns(name, span, lambda at, end=end: cells.of_reached(end, leaves.reached(at)))
-        for name, end in (("first_cell", cells.first), ("last_cell", cells.last))
+    span = Interval.up_to(cells.n_cuts)
+    first = builder.columns(
+        "first_cell", span, lambda at: cells.pick(cells.first, leaves.reached(at))
     )
+    last = builder.columns("last_cell", span, lambda at: cells.pick(cells.last, leaves.reached(at)))
     builder.rows("from_first_cell", Forms.of(cells.column) - Forms.of(first), lower=0)
     builder.rows("to_last_cell", Forms.of(cells.column) - Forms.of(last), upper=0)
     for tree, own, slots, starts, ends in cells.by_tree():

@@ -19,8 +19,7 @@ def thresholds(builder: Builder, leaves: Leaves) -> Forms:
 
 
 def leaf_weights(builder: Builder, leaves: Leaves, binary: bool) -> Ints:
-    weight = builder.shares("leaf", len(leaves), leaves.reached, binary)
-    builder.rows("one_leaf", Forms.of(weight).summed(leaves.tree, leaves.n_trees), 1, 1)
+    weight = leaves.weights(builder, binary)
     entry, n_cuts = leaves.cuts.entry, max(len(leaves.cuts.entry), 1)
     block = (2 * leaves.tree[leaves.leaf] + leaves.right) * n_cuts
     keys, own = np.unique(block + leaves.cut, return_inverse=True)

@@ -75,6 +75,7 @@ class CpSat(Solver):
     def __init__(self):
         self.model, self.solver, self.grids = cp_model.CpModel(), cp_model.CpSolver(), {}
         self.solver.parameters.num_workers = 1
+        self.solver.parameters.max_deterministic_time = 30
         self.add, self.value = self.model.add, self.solver.float_value
 
     def variable(self, lower, upper, integer=False):

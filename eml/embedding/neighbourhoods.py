@@ -1,0 +1,91 @@
+"""Large-neighbourhood search over the rows embedded in a MILP.
+
+Fixing a row's binaries keeps its inputs in one linear region of its model, but still lets them
+move, so constraints that couple the rows can be rebalanced while a few rows are solved anew.
+"""
+
+import time
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.hosts.host import Limits, MilpHost
+from eml.predictors.arrays import Bools, Floats
+
+_FEWEST_BINARIES = 30  # below this, the solver is done before a start is found
+_STEP_SECONDS = 2.0
+_QUICK_STEP = 0.05  # seconds; a fruitless step this short calls for a larger neighbourhood
+
+
+class Neighbourhoods:
+    def __init__(self, host: MilpHost, threads: int, deadline: float) -> None:
+        self.host, self.threads, self.deadline = host, threads, deadline
+        self.rows = [
+            (embedding, row) for embedding in host.embeddings for row in embedding.switches()
+        ]
+        self.binaries = [handle for _, row in self.rows for handle in row.handles]
+        self.row_of = np.repeat(
+            np.arange(len(self.rows)), [len(row.handles) for _, row in self.rows]
+        )
+        self.free = Interval.up_to(np.ones(len(self.binaries)))
+        self.score = -np.inf  # the objective, as one to maximise
+        self.setting = np.zeros(len(self.binaries))
+        self.start: tuple[list[object], Floats] | None = None
+
+    def find_start(self) -> bool:
+        """Leave the best solution found as the host's start, and the model as it was."""
+        coupled = len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
+        if not coupled or any(embedding.has_start for embedding in self.host.embeddings):
+            return False
+        try:
+            if self._from_relaxation():
+                self._improve()
+        finally:
+            self.host.redefine(self.binaries, self.free, integer=True)
+        if self.start:
+            self.host.start(*self.start)
+        return self.start is not None
+
+    def _limits(self) -> Limits:
+        seconds = np.clip(self.deadline - time.monotonic(), 0.01, _STEP_SECONDS)
+        return Limits(float(seconds), 1e-3, self.threads, proving=self.start is not None)
+
+    def _from_relaxation(self) -> bool:
+        """The relaxation's inputs meet the user's constraints on them; take their regions."""
+        self.host.redefine(self.binaries, self.free, integer=False)
+        if self.host.solve(self._limits()).status not in ("optimal", "feasible"):
+            return False
+        completed = {id(embedding): embedding.completion() for embedding in self.host.embeddings}
+        self.setting = np.concatenate([completed[id(e)][row.columns] for e, row in self.rows])
+        return self._step(np.zeros(len(self.binaries), bool))
+
+    def _improve(self) -> None:
+        """Free rows in turn, until a whole round gains nothing or they are half of the model."""
+        rng, n_rows, size = np.random.default_rng(0), len(self.rows), 1
+        while size <= n_rows / 2:
+            began, gained, order = time.monotonic(), False, rng.permutation(n_rows)
+            steps = np.array_split(order, n_rows // size)
+            for rows in steps:
+                if time.monotonic() > self.deadline:
+                    return
+                gained |= self._step(np.isin(self.row_of, rows))
+            quick = time.monotonic() - began < _QUICK_STEP * len(steps)
+            if quick or not gained:
+                if not (gained or quick or n_rows > 8 * size):
+                    return
+                size *= 2
+
+    def _step(self, freed: Bools) -> bool:
+        fixed = Interval(np.where(freed, 0, self.setting), np.where(freed, 1, self.setting))
+        self.host.redefine(self.binaries, fixed, integer=True)
+        if self.start:
+            self.host.start(*self.start)
+        outcome = self.host.solve(self._limits())
+        score = outcome.value if self.host.maximising else -outcome.value
+        if not score > self.score:
+            return False
+        notable = score - self.score > 1e-3 * abs(score)
+        variables = list(self.host.all_variables())
+        self.score, self.start = score, (variables, self.host.values(variables, None))
+        self.setting = np.round(self.host.values(self.binaries, None))
+        return notable

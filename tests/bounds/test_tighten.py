@@ -1,0 +1,113 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import LinearConstraint
+
+import eml
+from eml.predictors import Activation, Affine, Curve, Predictor, evaluate
+from tests.embedding.random_models import ENSEMBLES, NETWORKS, OTHERS, layers, model
+from tests.embedding.solvers import SOLVERS, Highs
+
+METHODS = "interval", "linear", "lagrangian", "lp", "milp"
+
+
+def deep(seed=0, widths=(4, 10, 10, 10, 1)):
+    return Predictor.of(*layers(np.random.default_rng(seed), widths))
+
+
+def test_the_lagrangian_bound_reaches_the_maximum_of_two_tanh_neurons():
+    hidden = Affine([[1, 1], [1, -1]], [0, 0]), Activation.of(Curve.TANH, 2)
+    network = Predictor.of(*hidden, Affine([[1, 1]], [0]))
+    assert eml.tighten(network, -1, 1, "interval").upper[0] == pytest.approx(1.928, abs=5e-4)
+    bound = eml.tighten(network, -1, 1, "lagrangian").upper[0]
+    assert 2 * np.tanh(1) <= bound < 1.5235
+
+
+@given(st.sampled_from(sorted(NETWORKS | ENSEMBLES | OTHERS)), st.integers(0, 10**6))
+def test_every_method_encloses_every_value_inside_the_model(kind, seed):
+    points = np.random.default_rng(seed).uniform(-2, 2, (2000, 3))
+    points[:, 2] = np.round(points[:, 2])
+    for method in METHODS[:4]:
+        bounds = eml.tighten(model(kind, seed), -2, 2, method, integer=[2])
+        for position, span in enumerate(bounds.spans):
+            values = evaluate(bounds.stages[:position], points)
+            assert ((span.lower <= values) & (values <= span.upper)).all()
+
+
+def test_each_method_improves_on_the_last_and_milp_is_exact():
+    network = deep()
+    uppers = [eml.tighten(network, -2, 2, method).upper[0] for method in METHODS]
+    assert all(looser > tighter for looser, tighter in pairwise(uppers))
+    assert uppers[-1] == pytest.approx(eml.optimize(network, -2, 2).value, abs=1e-3)
+
+
+def test_no_time_leaves_valid_cheap_bounds():
+    hurried, cheap = (
+        eml.tighten(deep(), -2, 2, "milp", time_limit=0),
+        eml.tighten(deep(), -2, 2, "linear"),
+    )
+    assert hurried.upper == pytest.approx(cheap.upper)
+
+
+@pytest.mark.parametrize("method", ["lagrangian", "lp"])
+def test_constraints_tighten_and_are_imposed_on_reuse(method):
+    network, budget = deep(), LinearConstraint(np.ones(4), ub=-6.5)
+    free = eml.tighten(network, -2, 2, method)
+    bounds = eml.tighten(network, -2, 2, method, constraints=budget)
+    assert sum(bounds.unstable) < sum(free.unstable)
+    solver = Highs()
+    embedding = eml.embed(solver.model, network, solver.variables([-2] * 4, [2] * 4), bounds=bounds)
+    best = eml.optimize(network, -2, 2, constraints=budget).value
+    assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(best, abs=1e-3)
+    assert embedding.check().ok
+    assert embedding.summary().binaries <= sum(bounds.unstable)
+
+
+def test_bounds_are_refused_where_they_do_not_hold():
+    bounds, solver = eml.tighten(deep(), -1, 1), Highs()
+    with pytest.raises(eml.EmlError, match="outside the box"):
+        eml.embed(solver.model, deep(), solver.variables([-2] * 4, [1] * 4), bounds=bounds)
+    with pytest.raises(eml.EmlError, match="another model"):
+        eml.embed(solver.model, deep(1), solver.variables([-1] * 4, [1] * 4), bounds=bounds)
+
+
+@pytest.mark.parametrize("host", ["highs", "cpsat"])
+@pytest.mark.parametrize("seed", range(3))
+def test_enclosing_planes_cut_off_no_optimum(host, seed):
+    network, solver = deep(seed, (4, 14, 10, 1)), SOLVERS[host]()
+    x = solver.variables([-2] * 4, [2] * 4, integer=range(4))
+    embedding = eml.embed(solver.model, network, x, encoding="bigm")
+    grid = np.indices([5] * 4).reshape(4, -1).T - 2.0
+    tilted = network.predict(grid) + 0.05 * (grid[:, 0] - grid[:, 3])
+    objective = embedding.outputs[0] + 0.05 * (x[0] - x[3])
+    assert solver.optimise(objective, "max") == pytest.approx(tilted.max(), abs=1e-3)
+    assert solver.optimise(objective, "min") == pytest.approx(tilted.min(), abs=1e-3)
+
+
+@pytest.mark.parametrize("free", [1, 2, 3])
+def test_the_vertex_relaxation_is_the_convex_hull(free):
+    network, solver = deep(free, (4, 7, 6, 1)), Highs()
+    upper = np.where(np.arange(4) < free, 2, -2)
+    embedding = eml.embed(solver.model, network, solver.variables([-2] * 4, upper))
+    assert embedding.summary().encoding == "vertices"
+    solver.model.setOptionValue("solve_relaxation", True)
+    best = eml.optimize(network, -2, upper, gap=1e-7).value
+    assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(best, abs=1e-6)
+
+
+def test_neurons_that_repeat_or_meet_in_one_point_still_embed_exactly():
+    walls = np.array([[1, 1], [1, 1], [-1, -1], [1, -1], [1, 0], [0, 1], [2, 1]], float)
+    head = layers(np.random.default_rng(0), (7, 4, 1))
+    network = Predictor.of(Affine(walls, np.zeros(7)), Activation.of(Curve.RELU, 7), *head)
+    for point in np.indices((5, 5)).reshape(2, -1).T / 2 - 1:
+        solver = Highs()
+        x = solver.variables([-1, -1], [1, 1])
+        embedding = eml.embed(solver.model, network, x)
+        for variable, value in zip(x, point, strict=True):
+            solver.pin(variable, value)
+        for sense in ("min", "max"):
+            claim = solver.optimise(embedding.outputs[0], sense)
+            assert claim == pytest.approx(network.predict([point])[0], abs=1e-6)
