@@ -18,6 +18,7 @@ from eml.cli import build_app
 from eml.files.model import load_model, save_model
 from eml.learn import service
 from eml.learn.service.scoring import crps, ks_distance
+from eml.scheduling import schedule
 
 TIMES = ("arrival", "departure")
 
@@ -144,6 +145,14 @@ def test_staffing_under_a_chance_constraint(desk_model):
     highs.minimize(agents)
     assert round(highs.val(agents)) == 4
     assert embedding.check().ok
+
+
+def test_samples_serve_as_the_schedulers_scenarios(desk_model):
+    """On one machine, the least mean flow time runs jobs in order of their mean duration."""
+    jobs = desk(4, 1).assign(job=list("abcd"), agents=[2, 6, 1, 3], topic="fix")
+    for scenarios in (desk_model.sample(jobs, 30), desk_model.scenarios(jobs, 30)):
+        plan = schedule(jobs[["job"]], scenarios=scenarios, objective="flow")
+        assert plan.table.sort_values("start")["job"].tolist() == list("bdac")
 
 
 def test_a_saved_model_samples_the_same_without_torch(desk_model, tmp_path):

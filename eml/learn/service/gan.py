@@ -30,6 +30,7 @@ _REACH = 1.5  # the spread of the noise in the draws that the critic does not se
 _JITTER = 0.05  # on the inputs, so that no burst of arrivals can be learned by heart
 _FEWEST_STEPS, _MOST_STEPS = 600, 3000
 _CHECKS, _CHECKED_ROWS, _CHECKED_DRAWS = 20, 8000, 16
+_CALIBRATED_ROWS = 50_000
 _INPUT_KNOTS, _OUTPUT_KNOTS = 13, 65
 
 
@@ -122,7 +123,8 @@ def train_generator(
                 least, best = score, current
             progress(f"GAN, step {step + 1} of {steps}, best CRPS {least:.4g}")
     assert best is not None
-    return best
+    known = known.iloc[:: 1 + training // _CALIBRATED_ROWS]
+    return best.calibrated(known, stratified_levels(len(known), _CHECKED_DRAWS, rng))
 
 
 def _network(inputs: int, width: int) -> nn.Sequential:

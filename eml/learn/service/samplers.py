@@ -1,11 +1,11 @@
 """Ways to turn a row's inputs and uniform levels into service times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from eml.learn.service.scales import Scale, hinge_weights
 from eml.learn.spread import Spread
@@ -78,6 +78,18 @@ class Generator:
         return scaled(inputs[self.network.feature_names[:-1]], self.scales)
 
     def draw(self, inputs: pd.DataFrame, levels: Floats) -> Floats:
+        return self.seconds.value(self._scores(inputs, levels))
+
+    def calibrated(self, inputs: pd.DataFrame, levels: Floats) -> Self:
+        """Move the knots so that the training rows together get their real distribution.
+
+        This restores rare long times, which the network hardly reaches by itself.
+        """
+        scores = np.quantile(self._scores(inputs, levels), ndtr(self.seconds.scores))
+        scores += 1e-6 * np.arange(len(scores))  # no two knots may meet
+        return replace(self, seconds=self.seconds._replace(scores=scores))
+
+    def _scores(self, inputs: pd.DataFrame, levels: Floats) -> Floats:
         first, *rest = self.network.stages
         assert isinstance(first, Affine)
         quiet = self.scaled(inputs) @ first.weights[:, :-1].T + first.bias
@@ -87,7 +99,7 @@ class Generator:
             layer = quiet[rows, None] + ndtri(levels[rows, :, None]) * first.weights[:, -1]
             drawn = evaluate(rest, layer.reshape(-1, first.n_outputs))
             scores[rows] = drawn.reshape(layer.shape[:2])
-        return self.seconds.value(scores)
+        return scores
 
     def predictor(self) -> Predictor:
         """The same function as one ReLU network, from the user's units to seconds."""
