@@ -9,8 +9,8 @@ from eml.scheduling.uncertain.replay import Replay
 
 _MEANINGS = {
     "first-come": "a free machine takes the oldest waiting job",
-    "shortest-requested": "it takes the waiting job with the least requested time",
-    "shortest-forecast": "it takes the waiting job with the least forecast",
+    "shortest-requested": "a free machine takes the least requested time",
+    "shortest-forecast": "a free machine takes the least forecast",
     "point": "planned for the forecasts",
     "pad-absolute": "planned for forecast + λ·IQ",
     "pad-exponential": "planned for forecast + IQ^λ",

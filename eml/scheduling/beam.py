@@ -108,7 +108,7 @@ class Beam:
         done = np.arange(len(self.jobs) + 1)[None] == len(self.jobs)
         free, zero = np.zeros((1, self.session.instance.sizes[0]), np.int64), np.zeros(1, np.int64)
         return States(
-            done, zero, free, 0.0 * zero, self.weight.sum() + zero, 0.0 * zero, zero, zero
+            done, zero, free, np.zeros(1), self.weight.sum() + zero, np.zeros(1), zero, zero
         )
 
     def _next_starts(self, states: States) -> tuple[Ints, Bools, Ints, Ints]:

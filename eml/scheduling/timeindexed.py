@@ -14,12 +14,13 @@ from scipy import sparse
 
 from eml.errors import UnsupportedError
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.beam import is_plain
+from eml.scheduling.beam import Beam, can_sweep, is_plain
 from eml.scheduling.pricing import Tariff
 from eml.scheduling.session import Session
 from eml.scheduling.shop import timed
 
 _MOST_ARCS = 40_000
+_FIRST_WIDTH = 5
 
 
 def solve(session: Session, tariff: Tariff | None, seconds: float) -> None:
@@ -31,6 +32,10 @@ def solve(session: Session, tariff: Tariff | None, seconds: float) -> None:
         )
     if tariff is None or not session.left:
         return
+    if can_sweep(instance):  # the better the first schedule, the fewer arcs remain
+        Beam(session, tariff).sweep(_FIRST_WIDTH, until - seconds / 2)
+        if not session.left:
+            return
     exact = int(np.gcd.reduce(np.append(instance.release, instance.modes.duration))) or 1
     latest = _latest_starts(session, tariff)
     bucket = exact * max(1, int(np.ceil((latest - instance.release).sum() / exact / _MOST_ARCS)))
@@ -82,6 +87,7 @@ def _arcs(session: Session, tariff: Tariff, latest: Ints, bucket: int) -> tuple[
     kept = _lateness(session, job, start) + rent <= _room(session, tariff)[job]
     rounded = instance.modes._replace(duration=length)
     best = timed(instance, rounded, session.plan.order(instance.rank), earliest=first * bucket)
+    kept &= start != best.start[job]
     job, start = np.append(job[kept], np.arange(len(first))), np.append(start[kept], best.start)
     return job, start, start + length[job]
 
@@ -103,9 +109,9 @@ def _flow_model(session: Session, job: Ints, start: Ints, end: Ints) -> highspy.
     host.silent()
     host.setOptionValue("mip_rel_gap", 0.0)
     host.setOptionValue("random_seed", session.seed)
-    host.addVars(len(columns), 0.0 * columns, np.where(columns < len(job), 1.0, np.inf))
+    host.addVars(len(columns), 0.0 * columns, np.where(columns < len(job), 1.0, instance.sizes[0]))
     host.changeColsCost(len(job), arcs, _lateness(session, job, start))
-    host.changeColsIntegrality(len(job), arcs, np.ones(len(job), np.uint8))
+    host.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
     host.addRows(
         len(supply), supply, supply, matrix.nnz, matrix.indptr, matrix.indices, matrix.data
     )

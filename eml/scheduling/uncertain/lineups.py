@@ -17,7 +17,7 @@ _MOVES_A_PAIR = 10  # of jobs, for a cooling from full heat
 _CALL_SECONDS = 0.02
 
 
-def batch_of(instance: Instance, durations: Floats, pinned: bool = False) -> Batch:
+def batch_of(instance: Instance, durations: Floats | Ints, pinned: bool = False) -> Batch:
     """The instance with these (jobs, scenarios) durations in ticks, scored by the mean."""
     shop = shop_of(instance)
     return Batch(
@@ -42,7 +42,7 @@ def tail_size(scenarios: int, level: float) -> int:
 def carry_out(batch: Batch, plan: Lineup) -> tuple[Floats, Ints]:
     """Each job's end and machine in each scenario, as (jobs, scenarios)."""
     end, machine = np.zeros(batch.durations.shape), np.zeros(batch.durations.shape, np.int64)
-    scenario = np.arange(end.shape[1])
+    scenario = np.arange(batch.durations.shape[1])
     free = np.zeros((batch.machines, len(scenario)))
     for job in plan.order.tolist():
         taken = machine[job] = plan.machine[job] if batch.pinned else free.argmin(axis=0)
@@ -68,7 +68,7 @@ def lineup_of(batch: Batch, order: Ints) -> Lineup:
 
 
 def by_start(batch: Batch, plan: Lineup) -> Lineup:
-    """A pinned plan, listed by planned start: its own list orders only each machine's jobs."""
+    """The plan listed by planned start, as a schedule is read. Many lists give the same times."""
     mean = batch._replace(durations=batch.durations.mean(axis=1, keepdims=True))
     start = (carry_out(mean, plan)[0] - mean.durations)[:, 0].astype(np.float32)  # less noise
     return plan._replace(order=plan.order[np.argsort(start[plan.order], kind="stable")])

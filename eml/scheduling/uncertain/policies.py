@@ -21,8 +21,8 @@ SCENARIOS = 200  # drawn from a model, unless told otherwise
 
 # The strengths that a replay tries. The first is the default.
 _STRENGTHS = {
-    "absolute": (0.5, 0.1, 1.0, 2.0, 4.0),
-    "exponential": (0.9, 0.5, 0.75, 1.0, 1.1),
+    "absolute": (0.1, 0.03, 0.3, 1.0, 2.0),
+    "exponential": (0.75, 0.5, 0.9, 1.0, 1.1),
     "relative": (0.1, 0.02, 0.3, 1.0, 3.0),  # times the median duration, since IQ / p has no unit
     "balance": (0.1, 0.02, 0.3, 1.0, 3.0),
 }

@@ -15,7 +15,7 @@ from eml.scheduling.problem import Problem
 from eml.scheduling.solving import solve
 from eml.scheduling.uncertain.kernels import Batch, Lineup
 from eml.scheduling.uncertain.lineups import Annealing, batch_of, by_start, costs, lineup_of
-from eml.scheduling.uncertain.policies import Execution, Policy
+from eml.scheduling.uncertain.policies import SAMPLED, Execution, Policy
 from eml.scheduling.uncertain.windows import Window
 
 _MOVES_A_JOB = 200
@@ -64,7 +64,8 @@ def plans(
     for name, policy in policies.items():
         batch = policy.scoring(forecast, window.iq, window.samples)
         plan = Annealing(batch, lineup_of(batch, first), seed).cool(_MOVES_A_JOB * len(first)).best
-        made[name] = by_start(batch, plan) if batch.pinned else lineup_of(batch, plan.order)
+        plan = plan if batch.pinned else lineup_of(batch, plan.order)
+        made[name] = by_start(batch, plan) if batch.pinned or policy.name not in SAMPLED else plan
     return made
 
 
@@ -73,7 +74,9 @@ def _sequenced(batch: Batch, seed: int) -> Lineup:
     duration = batch.durations[:, 0]
     instance = _instance(batch.release, duration, batch.machines)
     start = lineup_of(batch, dispatched(instance, instance.modes, duration))
-    return Annealing(batch, start, seed).cool(3 * _MOVES_A_JOB * len(duration)).best
+    return by_start(
+        batch, Annealing(batch, start, seed).cool(3 * _MOVES_A_JOB * len(duration)).best
+    )
 
 
 def _instance(release: Floats, duration: Floats, machines: int) -> Instance:

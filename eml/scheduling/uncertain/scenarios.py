@@ -109,8 +109,9 @@ def improved(
     with session.listening():
         best = first if point.interrupted else _search(session, batch, first)
     best = by_start(batch, best) if batch.pinned and best is not first else best
-    end, machine = (a[:, 0] for a in carry_out(nominal._replace(pinned=batch.pinned), best))
-    session.offer(Plan(instance.modes, machine, end.astype(np.int64) - instance.modes.duration))
+    end, machine = carry_out(nominal._replace(pinned=batch.pinned), best)
+    start = end[:, 0].astype(np.int64) - instance.modes.duration
+    session.offer(Plan(instance.modes, machine[:, 0], start))
     assert session.plan is not None
     session.raise_bound(session.cost - (instance.objective(session.plan) - point.bound) / step)
     result = checked(session, None, began)
