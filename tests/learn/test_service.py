@@ -249,13 +249,14 @@ def test_without_torch_the_default_works_and_the_gan_says_what_to_install(monkey
         service.fit(desk(300), *TIMES, kind="gan")
 
 
-def test_the_commands(desk_model, tmp_path, monkeypatch):
+def test_the_commands(desk_model, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     desk().to_csv("log.csv", index=False)
     fit = "fit log.csv --arrival arrival --departure departure --features agents --kind forest"
     assert "The quantile forest wins" in run(f"{fit} --out forest.eml --report fit.html")
     assert "Real and generated times" in (tmp_path / "fit.html").read_text()
     assert "log-normal" in run("score forest.eml log.csv")
+    assert "rows that the model learned from" in caplog.text
     with pytest.raises(EmlError, match="overwritten"):
         run(f"{fit} --out log.csv")
     desk_model.save("gan.eml")

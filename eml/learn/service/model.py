@@ -1,5 +1,6 @@
 """A trained model of service times."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -112,6 +113,11 @@ class ServiceModel:
         table = self._read(log)
         times, stays = self.columns.arrivals(table, missing=True), self.columns.stays(table)
         warn_of_unusable(times, stays)
+        if np.isin(self.recent, times).all():
+            logging.getLogger("eml").warning(
+                "This log holds rows that the model learned from, which flatters its scores. "
+                "Score a later log."
+            )
         table, stays = table[~np.isnan(times)], stays[~np.isnan(times)]
         if not (usable := stays >= 0).any():
             raise EmlError("No row has a departure at or after its arrival. Check the log.")
