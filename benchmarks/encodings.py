@@ -59,3 +59,7 @@ def main() -> None:
                         f"{mark}{np.exp(np.log(times).mean()):.2f}"
                     )
         print(markdown(pd.DataFrame(table).fillna("").rename_axis(kind).reset_index()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -51,3 +51,7 @@ def main() -> None:
     table = runs.groupby(["layers", "method"], sort=False).mean().round(2)
     table["closed"] = np.round(table["closed"] * len(options.seeds)).astype(int)
     print(markdown(table.reset_index()))
+
+
+if __name__ == "__main__":
+    main()

@@ -68,7 +68,7 @@ def encode(
     if any(isinstance(stage, Activation) for stage in stages):
         # Left alone, a CP solver steps through the neurons' huge fixed-point domains.
         columns = np.unique(signal.forms.column)
-        if len(wide := columns[(builder.upper - builder.lower)[columns] > 16]):
+        if len(wide := columns[(builder.upper - builder.lower)[columns] > 1]):
             builder.structured.append(Bisect(wide))
     for position, (stage, allowed) in enumerate(zip(stages, allowances, strict=True)):
         site = Site(spans[position].flat(), spans[position + 1].flat(), allowed.ravel())

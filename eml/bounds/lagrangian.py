@@ -19,7 +19,7 @@ from eml.predictors import Activation, Affine, Curve
 from eml.predictors.arrays import Floats, Ints
 
 _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
-_FIRST_STEP, _LAST_STEP = 0.3, 0.002  # as shares of a slope's range
+_FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
 
 
 class _Relaxation:

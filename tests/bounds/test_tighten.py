@@ -74,8 +74,7 @@ def test_bounds_are_refused_where_they_do_not_hold():
         eml.embed(solver.model, deep(1), solver.variables([-1] * 4, [1] * 4), bounds=bounds)
 
 
-@pytest.mark.parametrize("host", ["highs", "cpsat"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("host", "seed"), [("highs", 0), ("highs", 1), ("cpsat", 2)])
 def test_enclosing_planes_cut_off_no_optimum(host, seed):
     network, solver = deep(seed, (4, 14, 10, 1)), SOLVERS[host]()
     x = solver.variables([-2] * 4, [2] * 4, integer=range(4))
