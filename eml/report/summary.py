@@ -10,7 +10,6 @@ from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label, nu
 from eml.summary import Risk, Summary
 from eml.summary.clock import DAY, time_text
 from eml.summary.network import span_rows
-from eml.summary.review import DOUBTFUL
 
 _MOST_LANES = 60  # beyond this, a phase's units share one lane
 _MOST_BARS = 6000
@@ -69,8 +68,7 @@ def summary_page(summary: Summary, date: Any = None, budget: float | None = None
     figures = risk_figures(risk, date, budget) if risk else {}
     page.figures(
         *_risk_headlines(figures),
-        Figure("Expected accuracy", f"{checked.accuracy:.0%}", f"on held-out {checked.held_out}"),
-        Figure("To review", summary.doubtful, f"tasks under {DOUBTFUL:.0%} confidence"),
+        Figure("Accuracy", f"{checked.accuracy:.0%}", f"on held-out training {checked.held_out}"),
     )
     page.notes(summary.notes)
     if risk:
@@ -209,4 +207,5 @@ def _joint_chart(page: Page, risk: Risk, figures: dict[str, Any]) -> None:
     ]
     costs = ", ".join(f"{n} {number(figures[f'{n.lower()}_cost'])}" for n in ("P50", "P80"))
     caption = f"A point for each of {len(runs):,} runs. Planned cost {number(risk.planned_cost)}, "
-    page.chart("Cost and finish", traces, f"{caption}{costs}.", half=True, yaxis=axis("Cost"))
+    money = axis("Cost", exponentformat="B")
+    page.chart("Cost and finish", traces, f"{caption}{costs}.", half=True, yaxis=money)

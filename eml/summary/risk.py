@@ -108,7 +108,8 @@ def finish_delays(network: Network, factors: Floats, status: float = -np.inf) ->
     phases, ties = network.phases, network.ties[network.ties["arrives"] > status]
     source, target, slack = (ties[name].tolist() for name in ("source", "target", "slack"))
     reached = np.maximum(phases["start"].to_numpy(), status)  # how far each delay is worked out
-    delays, under_way = np.zeros_like(factors), {}
+    delays = np.zeros_like(factors)
+    under_way: dict[int, Floats] = {}
     # A phase may start early only if a link, and not some date, is what holds its start.
     opening = ties["arrives"].to_numpy() <= phases["start"].to_numpy()[target] + _INSTANT
     delays[ties.loc[opening & (ties["slack"] <= _INSTANT), "target"]] = -np.inf

@@ -119,7 +119,7 @@ def _listed(points: Sequence[float]) -> str:
 
 
 def _are_ordered(points: Floats) -> np.ndarray:
-    return (np.diff(points, prepend=0.0) >= 0).all(-1) & np.isfinite(points).all(-1)
+    return np.asarray(((np.diff(points, prepend=0.0) >= 0) & np.isfinite(points)).all(-1))
 
 
 def _estimates(source: Source, phases: pd.DataFrame) -> Floats:
