@@ -130,9 +130,9 @@ class Hedge:
             where = "its own" if policy.execution == "pinned" else "the first free"
             return [
                 f"Start the jobs by `turn`, each on {where} machine. Over {risks['scenarios']} "
-                f"scenarios that costs {risks['mean']:,.6g} on average and {risks['cvar']:,.6g} in "
+                f"scenarios that costs {risks['mean']:,.8g} on average and {risks['cvar']:,.8g} in "
                 f"the worst {1 - policy.level:.0%}; the point forecast's plan costs "
-                f"{risks['point_mean']:,.6g} and {risks['point_cvar']:,.6g}. The times, objective "
+                f"{risks['point_mean']:,.8g} and {risks['point_cvar']:,.8g}. The times, objective "
                 "and bound shown are for the point forecasts."
             ]
         return []
