@@ -30,6 +30,11 @@ SHAPES = [  # data, models, inputs, learner, its size
     ("waves", 3, 3, "forest", (8, 5)),
     ("ridges", 2, 5, "forest", (8, 6)),
 ]
+LARGE = [  # too hard to prove; compare the values in runs.csv
+    ("waves", 12, 4, "network", (16, 16)),
+    ("ridges", 20, 5, "network", (10, 10)),
+    ("ridges", 12, 4, "boosting", (40, 3)),
+]
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,13 @@ def train(source: str, count: int, inputs: int, learner: str, size: tuple, seed:
 def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
     return [
         Instance(
-            f"{count}x{source}{inputs}-{learner}-{'x'.join(map(str, size))}-s{seed}",
+            f"{prefix}-{count}x{source}{inputs}-{learner}-{'x'.join(map(str, size))}-s{seed}",
             "networks" if learner == "network" else "ensembles",
             partial(train, source, count, inputs, learner, size, seed),
         )
         for seed in seeds
-        for source, count, inputs, learner, size in SHAPES
+        for prefix, shapes in (("small", SHAPES), ("large", LARGE))
+        for source, count, inputs, learner, size in shapes
     ]
 
 

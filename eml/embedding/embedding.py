@@ -143,10 +143,6 @@ class Embedding:
         handles, values = zip(*starts.values(), strict=True)
         self._host.start(handles, np.array(values))
 
-    @property
-    def has_start(self) -> bool:
-        return self._start is not None
-
     def switches(self) -> list[Switches]:
         """The free binaries of each row of inputs. Fixing them leaves that row's model linear."""
         from scipy.sparse.csgraph import connected_components

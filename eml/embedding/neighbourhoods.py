@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.hosts.host import Limits, MilpHost
+from eml.hosts.host import Limits, MilpHost, Outcome
 from eml.predictors.arrays import Bools, Floats
 
 _FEWEST_BINARIES = 30  # below this, the solver is done before a start is found
@@ -32,13 +32,16 @@ class Neighbourhoods:
         self.setting = np.zeros(len(self.binaries))
         self.start: tuple[list[object], Floats] | None = None
 
-    def find_start(self) -> bool:
+    @property
+    def is_worthwhile(self) -> bool:
+        return len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
+
+    def find_start(self, so_far: Outcome) -> bool:
         """Leave the best solution found as the host's start, and the model as it was."""
-        coupled = len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
-        if not coupled or any(embedding.has_start for embedding in self.host.embeddings):
-            return False
+        self._keep_if_better(so_far)
         try:
-            if self._from_relaxation():
+            self._from_relaxation()
+            if self.start:
                 self._improve()
         finally:
             self.host.redefine(self.binaries, self.free, integer=True)
@@ -50,14 +53,16 @@ class Neighbourhoods:
         seconds = np.clip(self.deadline - time.monotonic(), 0.01, _STEP_SECONDS)
         return Limits(float(seconds), 1e-3, self.threads, proving=self.start is not None)
 
-    def _from_relaxation(self) -> bool:
+    def _from_relaxation(self) -> None:
         """The relaxation's inputs meet the user's constraints on them; take their regions."""
         self.host.redefine(self.binaries, self.free, integer=False)
-        if self.host.solve(self._limits()).status not in ("optimal", "feasible"):
-            return False
-        completed = {id(embedding): embedding.completion() for embedding in self.host.embeddings}
-        self.setting = np.concatenate([completed[id(e)][row.columns] for e, row in self.rows])
-        return self._step(np.zeros(len(self.binaries), bool))
+        if self.host.solve(self._limits()).status in ("optimal", "feasible"):
+            completed = {
+                id(embedding): embedding.completion() for embedding in self.host.embeddings
+            }
+            setting = np.concatenate([completed[id(e)][row.columns] for e, row in self.rows])
+            self.host.redefine(self.binaries, Interval(setting, setting), integer=True)
+            self._keep_if_better(self.host.solve(self._limits()))
 
     def _improve(self) -> None:
         """Free rows in turn, until a whole round gains nothing or they are half of the model."""
@@ -80,7 +85,10 @@ class Neighbourhoods:
         self.host.redefine(self.binaries, fixed, integer=True)
         if self.start:
             self.host.start(*self.start)
-        outcome = self.host.solve(self._limits())
+        return self._keep_if_better(self.host.solve(self._limits()))
+
+    def _keep_if_better(self, outcome: Outcome) -> bool:
+        """Whether the host's present solution is notably better."""
         score = outcome.value if self.host.maximising else -outcome.value
         if not score > self.score:
             return False

@@ -10,10 +10,11 @@ from eml.embedding.embedding import Report
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.embedding.options import checked_limits
 from eml.hosts import host_for
-from eml.hosts.host import Limits, MilpHost
+from eml.hosts.host import Limits, MilpHost, Outcome
 from eml.search.query import Status
 
-_SEARCH_SHARE = 0.5  # of the time limit, at most, before the solver gets the whole model
+_FIRST_SECONDS = 1.5  # most models are solved by then, and need no search
+_SEARCH_SHARE = 0.6  # of the time limit, at most, before the solver gets the whole model
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,16 +44,26 @@ def solve(
 ) -> Solution:
     """Solve a model that holds embeddings; set its objective first. Pyomo models run on HiGHS.
 
-    On a MILP host, a start comes from the relaxation and improves by re-solving a few embedded rows
-    at a time. Then the solver takes the whole model, so the status and the bound are its own.
+    If a MILP host does not finish quickly, a start comes from its relaxation and improves by
+    re-solving a few embedded rows at a time. Then the solver takes the whole model again, so the
+    status and the bound are its own.
     """
     deadline, threads = checked_limits(time_limit, gap, threads)
-    target, started = host_for(host), False
-    if isinstance(target, MilpHost):
-        now = time.monotonic()
-        search = Neighbourhoods(target, threads, now + _SEARCH_SHARE * (deadline - now))
-        started = search.find_start()
-    outcome = target.solve(Limits(max(deadline - time.monotonic(), 0.01), gap, threads, started))
+    target = host_for(host)
+
+    def run(seconds: float, proving: bool = False) -> Outcome:
+        left = min(seconds, max(deadline - time.monotonic(), 0.01))
+        return target.solve(Limits(left, gap, threads, proving))
+
+    now = time.monotonic()
+    last_step = now + _SEARCH_SHARE * (deadline - now)
+    search = Neighbourhoods(target, threads, last_step) if isinstance(target, MilpHost) else None
+    if search is None or not search.is_worthwhile:
+        outcome = run(np.inf)
+    else:
+        outcome = run(min(_FIRST_SECONDS, (deadline - now) / 5))
+        if outcome.status in ("feasible", "unknown"):
+            outcome = run(np.inf, proving=search.find_start(outcome))
     found = outcome.status in ("optimal", "feasible")
     reports = [embedding.check(outcome.solver) for embedding in target.embeddings if found]
     return Solution(

@@ -5,6 +5,7 @@ import pytest
 import eml
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.hosts import host_for
+from eml.hosts.host import Outcome
 from tests.embedding.random_models import model
 from tests.embedding.solvers import SOLVERS, Highs
 
@@ -54,7 +55,7 @@ def test_the_search_finds_a_good_start_and_restores_the_model(host):
     set_objective(host, solver.model, objective, "max")
     search = Neighbourhoods(host_for(solver.model), 1, np.inf)
     assert len(search.rows) == 6
-    assert search.find_start()
+    assert search.find_start(Outcome("unknown"))
     reference, total = coupled("highs")
     best, worst = reference.optimise(total, "max"), reference.optimise(total, "min")
     assert best - 0.1 * (best - worst) <= search.score <= best + 1e-5
