@@ -1,5 +1,6 @@
 """A graph's inputs, and running it on rows of numbers."""
 
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from math import prod
@@ -109,6 +110,8 @@ def _session(model: Any) -> Any:
         from onnx.reference import ReferenceEvaluator
 
         return ReferenceEvaluator(model)
+    # Its builds report on the models that they load to Microsoft, unless told before they start.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
