@@ -93,12 +93,14 @@ class Kernels:
 
             while self._helpers:
                 register_jitable(no_cfunc_wrapper=True, **self._helper_options)(self._helpers.pop())
-            jit = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **self._options)
+            jit = njit(nogil=True, no_cfunc_wrapper=True, **self._options)
             entries = {}
             for name, entry in vars(self.interpreted).items():
                 # numba checks only the entry's own file, so the cache's name answers for the rest.
                 entry.__qualname__ = f"{name}_{self._digest}"
                 entries[name] = jit(entry)
+                with suppress(RuntimeError):  # neither the install nor the home can be written to
+                    entries[name].enable_caching()
             with _refusing_to_compile(list(entries.values())) if cached_only else nullcontext():
                 self._rehearse(kernels := SimpleNamespace(**entries))
             return kernels

@@ -1,6 +1,5 @@
 """Dispatch from tables to tables."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +10,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from eml.errors import EmlError
+from eml.embedding import options
+from eml.errors import EmlError, import_extra
 from eml.files.columns import find_column, label_text, numbers, require_column
 from eml.files.tables import Source, read_table
 from eml.predictors.arrays import Floats, Ints
@@ -133,6 +133,8 @@ def dispatch(
     """
     began = time.monotonic()
     _check_options(objective, threshold, time_limit, method, threads, seed)
+    if method == "smt":  # said at once, though a short run may end before z3's turn
+        import_extra("z3", "z3")
     listed = Jobs.read(jobs)
     prepare(len(listed.cpi))
     problem = Problem.of(_platform(platform), listed.cpi, objective, threshold)
@@ -143,7 +145,7 @@ def dispatch(
     naive = balanced(len(problem.cpi), problem.n_cores)
     first = naive if start is None else listed.sorted_mapping(start, problem)
     best, cores_before = Best(problem, first), cores_table(problem, first)
-    before, workers = best.value, threads or min(os.cpu_count() or 1, _MOST_THREADS)
+    before, workers = best.value, threads or min(options.cores(), _MOST_THREADS)
     # If reading took all the time, a late answer is better than none.
     deadline = max(began + 0.98 * time_limit, time.monotonic() + 0.2 * min(time_limit, 1.0))
     search = Search(best, deadline, workers, seed)
