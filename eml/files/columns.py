@@ -66,7 +66,8 @@ def instants(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats
     if pd.api.types.is_numeric_dtype(column):
         return numbers(table, name, missing=missing)
     times = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
-    wrong = (times.isna() & ~(missing & column.isna())).to_numpy()
+    # Placeholders such as 9999-12-31 are no times, and nanoseconds cannot hold them.
+    wrong = (~times.dt.year.between(1678, 2261) & ~(missing & column.isna())).to_numpy()
     if wrong.any():
         raise _bad_cell(column, int(wrong.argmax()), "a time such as 2026-01-31 08:00:00")
     return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, copy=True)

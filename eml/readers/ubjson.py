@@ -4,21 +4,30 @@ Its typed arrays become NumPy views, which is several times quicker than having 
 every number as JSON text and parsing that back.
 """
 
-from struct import Struct
+import struct
 from typing import Any
 
 import numpy as np
 
+from eml.errors import EmlError
+
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
-_NUMBERS = {ord(marker): Struct(f">{code}") for marker, code in _CODES.items()}
+_NUMBERS = {ord(marker): struct.Struct(f">{code}") for marker, code in _CODES.items()}
 _ARRAYS = {ord(marker): np.dtype(f">{code}") for marker, code in _CODES.items()}
 _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _OBJECT_END, _ARRAY, _TYPED, _TEXT = b"{}[$S"
-_length_at = Struct(">xq").unpack_from  # XGBoost writes every length as a marked 64-bit integer
+# XGBoost writes every length as a marked 64-bit integer. Read as unsigned, none leads backwards.
+_length_at = struct.Struct(">xQ").unpack_from
 
 
 def loads(data: bytes) -> Any:
-    return _value(data, 0)[0]
+    try:
+        return _value(data, 0)[0]
+    except (LookupError, ValueError, OverflowError, RecursionError, struct.error) as error:
+        raise EmlError(
+            f"XGBoost saved this model in a form that eml cannot follow ({error!r:.100}). "
+            "Upgrade eml, or use an earlier XGBoost."
+        ) from None
 
 
 def _value(data: bytes, at: int) -> tuple[Any, int]:

@@ -73,9 +73,10 @@ def is_one_forest(booster: Any) -> bool:
 
 def _learner(booster: Any) -> dict[str, Any]:
     try:
-        return ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
+        saved = bytes(booster.save_raw("ubj"))
     except ValueError as error:
         raise EmlError("This XGBoost booster is not trained. Train or load it first.") from error
+    return ubjson.loads(saved)["learner"]
 
 
 def _link(learner: dict[str, Any]) -> Link:

@@ -52,6 +52,13 @@ def test_sacct(tmp_path):
     assert read_log(log).equals(log)
 
 
+@pytest.mark.parametrize("year", ["0001", "9999"])
+def test_a_placeholder_date_is_named(tmp_path, year):
+    (tmp_path / "log").write_text(SACCT.replace("1970", year, 1))
+    with pytest.raises(EmlError, match="Row 1 of column"):
+        read_log(tmp_path / "log")
+
+
 def test_a_table_keeps_its_other_columns(tmp_path):
     (tmp_path / "log").write_text("Job ID,Submit Time,Start Time,End Time,size\n07,0,5,25,1.5\n")
     row = read_log(tmp_path / "log").iloc[0]
