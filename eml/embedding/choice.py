@@ -40,7 +40,7 @@ TREES = {
 CURVES = {"piecewise": (piecewise, None), "omlt-smooth": (delegated.smooth, Layer)}
 DEFAULTS = {
     "SCIP": ("bigm", "thresholds"),
-    "CP-SAT": ("indicator", "table"),
+    "CP-SAT": ("indicator", "thresholds"),
     "z3": ("indicator", "paths"),
 }
 MILP_DEFAULTS = "bigm", "boxes"

@@ -5,21 +5,24 @@ move, so constraints that couple the rows can be rebalanced while a few rows are
 """
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.hosts.host import Limits, MilpHost, Outcome
+from eml.predictors import Trees
 from eml.predictors.arrays import Bools, Floats
 
 _FEWEST_BINARIES = 30  # below this, the solver is done before a start is found
 _STEP_SECONDS = 2.0
-_QUICK_STEP = 0.05  # seconds; a fruitless step this short calls for a larger neighbourhood
+_QUICK_STEP = 0.15  # seconds; a fruitless step this short calls for a larger neighbourhood
 
 
 class Neighbourhoods:
     def __init__(self, host: MilpHost, threads: int, deadline: float) -> None:
         self.host, self.threads, self.deadline = host, threads, deadline
+        self.began = time.monotonic()
         self.rows = [
             (embedding, row) for embedding in host.embeddings for row in embedding.switches()
         ]
@@ -34,7 +37,10 @@ class Neighbourhoods:
 
     @property
     def is_worthwhile(self) -> bool:
-        return len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
+        """A fixed leaf leaves its inputs no room, so for trees the solver's own heuristics win."""
+        stages = (stage for embedding, _ in self.rows for stage in embedding.predictor.stages)
+        coupled = len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
+        return coupled and not any(isinstance(stage, Trees) for stage in stages)
 
     def find_start(self, so_far: Outcome) -> bool:
         """Leave the best solution found as the host's start, and the model as it was."""
@@ -56,7 +62,9 @@ class Neighbourhoods:
     def _from_relaxation(self) -> None:
         """The relaxation's inputs meet the user's constraints on them; take their regions."""
         self.host.redefine(self.binaries, self.free, integer=False)
-        if self.host.solve(self._limits()).status in ("optimal", "feasible"):
+        # For an LP, HiGHS counts its earlier runs against the limit too.
+        limits = replace(self._limits(), seconds=max(self.deadline - self.began, 0.01))
+        if self.host.solve(limits).status in ("optimal", "feasible"):
             completed = {
                 id(embedding): embedding.completion() for embedding in self.host.embeddings
             }
