@@ -4,6 +4,9 @@ On a grid of whole numbers the cells are exact. For a continuous value in a solv
 the open side of a threshold keeps a margin that no tolerance can bridge. The closed side steps back
 by a hair, less than the tolerance: the threshold itself stays feasible, yet a vertex that the
 solver returns is clear of it. A cell too narrow for its margins shrinks to a point inside it.
+
+Where the cuts crowd into a sliver of the range (loose bounds, a heavy tail), rows and margins are
+sized to the cells instead.
 """
 
 from dataclasses import dataclass
@@ -16,6 +19,7 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Abilities, Builder
 from eml.encoders.inputs import rescaled
 from eml.encoders.signal import Signal, grid_steps, held, in_steps, row_scale
+from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 
 MARGIN = 3  # solver tolerances, relative to the value's range
@@ -23,6 +27,9 @@ HAIR = 4e-8  # of the value's range
 RESOLUTION = 1e-6  # of its range: the error allowed in a computed value that is then compared
 _WIDEST_TOLERANCE = 1e-4  # of a value's range
 _NEGLIGIBLE = 1e-30  # LightGBM puts thresholds of ±1e-35 around zero
+_CROWDED = 1e-5  # of a value's range: a quarter of its cells are narrower than this
+_LEAST_ZOOM = 2.0**-22
+_SLIVER = 2e-9  # of a value's range: no MILP solver tells cuts apart that all lie within this
 
 
 class Edges(NamedTuple):
@@ -47,6 +54,7 @@ class Cuts:
     forms: Forms
     span: Interval
     gridded: Bools
+    zoom: Floats  # the share of each value's range that tolerances are held against
     entry: Ints
     below: Floats
     above: Floats
@@ -63,11 +71,12 @@ class Cuts:
         extent = np.ones(len(gridded))
         np.maximum.at(extent, entry, np.abs(self.below))
         width = np.where(np.isfinite(span.width), span.width, extent)
-        scale = np.where(gridded, np.minimum(1, row_scale(width)), row_scale(width))
+        view = self.zoom * width
+        scale = np.where(gridded, np.minimum(1, row_scale(view)), row_scale(view))
         as_bound = abilities.bound_tolerance * extent
-        margin = MARGIN * np.clip(as_bound, abilities.tolerance * width, _WIDEST_TOLERANCE * width)
+        margin = MARGIN * np.clip(as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view)
         give = np.maximum(margin, 10 * as_bound)
-        give = np.where(~gridded & (give <= width / 100), give, 0.0)
+        give = np.where(~gridded & (self.zoom == 1) & (give <= width / 100), give, 0.0)
         hair = np.where(give > 0, HAIR, HAIR / 400) / scale
 
         on_grid, margin = gridded[entry], margin[entry]
@@ -106,7 +115,10 @@ def cut(
 ) -> Cuts:
     """Ask whether signal[entry] > threshold; `tie` tells if the left side is the closed one."""
     entries, entry = np.unique(entry, return_inverse=True)
-    signal, span, step = _comparable(builder, signal[entries], span.at(entries))
+    zoom = _zoom(span.at(entries), entry, threshold)
+    if builder.abilities.tolerance:
+        _refuse_slivers(span.at(entries), entry, threshold, zoom < 1)
+    signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom)
     offset, blur = signal.forms.offset, signal.error[entry]
     first_step = _last_up_to(np.nextafter(span.lower, -np.inf), offset, step) + 1
     span = Interval(
@@ -124,12 +136,40 @@ def cut(
     asked[order] = np.cumsum(is_new) - 1
     closed_left = tie & ~((threshold < 0) & (threshold > -_NEGLIGIBLE))
     used, owner = np.unique(entry[first], return_inverse=True)
-    values = in_steps(signal.forms, step)[used], span.at(used), step[used] > 0
+    values = in_steps(signal.forms, step)[used], span.at(used), step[used] > 0, zoom[used]
     return Cuts(*values, owner, below[first], above[first], closed_left[first], asked, settled)
 
 
+def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
+    """For each value 1, or if its cuts are crowded, the share of its range that 256 cells take."""
+    order = np.lexsort((threshold, entry))
+    owner, ordered = entry[order][1:], threshold[order]
+    with np.errstate(all="ignore"):
+        gap = np.diff(ordered)
+        share = gap / span.width[owner]
+    # Thresholds that differ by rounding alone bound no cell that data could have come from.
+    apart = gap > 2.0**-22 * np.abs(ordered[1:]) + _NEGLIGIBLE
+    real = (np.diff(entry[order]) == 0) & (share > 0) & apart
+    owner, share = owner[real], share[real]
+    values, first, counts = np.unique(owner, return_index=True, return_counts=True)
+    quartile = np.ones(len(span.lower))
+    quartile[values] = share[np.lexsort((share, owner))][first + counts // 4]
+    return np.where(quartile < _CROWDED, np.maximum(256 * quartile, _LEAST_ZOOM), 1.0)
+
+
+def _refuse_slivers(span: Interval, entry: Ints, threshold: Floats, crowded: Bools) -> None:
+    for value in np.flatnonzero(crowded):
+        own, (lower, upper) = threshold[entry == value], span.at(value)
+        if np.ptp(own) < _SLIVER * (upper - lower):
+            raise EmlError(
+                f"An input ranges over [{lower:g}, {upper:g}], but the model splits it only within "
+                f"[{own.min():g}, {own.max():g}], too fine for the solver's tolerances at that "
+                "range. Narrow the variable's bounds."
+            )
+
+
 def _comparable(
-    builder: Builder, signal: Signal, span: Interval
+    builder: Builder, signal: Signal, span: Interval, zoom: Floats
 ) -> tuple[Signal, Interval, Floats]:
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
@@ -138,10 +178,10 @@ def _comparable(
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
     if builder.abilities.bound_tolerance:
-        signal = rescaled(builder, signal, span, step == 0)
+        signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1))
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
-        allowed = np.maximum(RESOLUTION * part.width, signal.error[off_grid] / 4)
+        allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)
         stored = held(builder, "compared", signal[off_grid], part, allowed)
         signal = signal.replaced(off_grid, stored)
         step[off_grid] = stored.forms.coefficient

@@ -9,6 +9,8 @@ from eml.encoders.signal import Signal, grid_steps, in_steps, power_below, row_s
 from eml.predictors.arrays import Bools, Floats
 
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
+_PLAY = 2e-8  # of an input's range
+_MOST_DIGIT = 2.0**20
 
 
 def single_columns(builder: Builder, forms: Forms) -> Forms:
@@ -19,6 +21,8 @@ def single_columns(builder: Builder, forms: Forms) -> Forms:
     )
     free = Forms(forms.row, forms.column, np.where(fixed, 0, forms.coefficient), offset)
     forms = Forms.from_matrix(free.matrix(builder.n_columns), offset)
+    if builder.abilities.bound_tolerance:
+        forms = _near_zero(builder, forms)
     sums = np.flatnonzero(forms.term_counts() > 1)
     step = grid_steps(builder, forms[sums])
     if builder.abilities.integer_only:
@@ -35,6 +39,21 @@ def single_columns(builder: Builder, forms: Forms) -> Forms:
             builder.rows("input", (own - total) * (1 if whole else row_scale(span.width)), 0, 0)
             forms = forms.replaced(index, own * steps + forms.offset[index] if whole else own)
     return forms
+
+
+def _near_zero(builder: Builder, forms: Forms) -> Forms:
+    """Count far-off integers from their lower bound, or a relative tolerance spans whole steps."""
+    bounds = Interval(builder.lower, builder.upper)
+    far = builder.integer & (bounds.magnitude > 2**6 * np.maximum(bounds.width, 2**6))
+    if not len(moved := np.intersect1d(forms.column, np.flatnonzero(far))):
+        return forms
+    column, origin = np.arange(builder.n_columns), np.where(far, bounds.lower, 0)
+    steps = Forms.of(moved) - origin[moved]
+    column[moved] = builder.columns(
+        "shifted_input", Interval.up_to(bounds.width[moved]), steps.at, integer=True
+    )
+    builder.rows("shifted_input", steps - Forms.of(column[moved]), 0, 0)
+    return Forms(forms.row, column[forms.column], forms.coefficient, forms.at(origin))
 
 
 def narrow(builder: Builder, forms: Forms, box: Interval) -> None:
@@ -75,11 +94,33 @@ def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) ->
     if not (builder.abilities.tolerance and len(extreme)):
         return signal
     lower, goal = span.lower[extreme], power_below(width[extreme])
-    scaled = signal.forms[extreme]
+    scaled = _in_two_digits(builder, signal.forms[extreme])
+    # Presolve would keep an integer and substitute the rest, but cannot where a row has some play.
+    whole = scaled.totals(builder.integer[scaled.column]) > 0
+    play = np.where(whole, _PLAY * width[extreme], 0.0)
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
         share, given = Interval(0 * unit, width[extreme] / unit), (scaled - lower) * (1 / unit)
         columns = builder.columns(name, share, given.at)
-        builder.rows(name, given - Forms.of(columns), 0, 0)
-        scaled = Forms.of(columns) * unit + lower
+        builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
+        scaled, play = Forms.of(columns) * unit + lower, 0 * play
     return signal.replaced(extreme, Signal(scaled, signal.error[extreme]))
+
+
+def _in_two_digits(builder: Builder, forms: Forms) -> Forms:
+    """Write a huge integer as base * high + low. Cuts that lose a tiny multiple of it are wrong."""
+    width = (builder.upper - builder.lower)[forms.column]
+    huge = builder.integer[forms.column] & (width > _MOST_DIGIT)
+    row, column, factor = forms.row[huge], forms.column[huge], forms.coefficient[huge]
+    base, origin = power_below(np.sqrt(width[huge])), builder.lower[column]
+    steps = Forms.of(column) - origin
+    high = builder.columns(
+        "high_digit", Interval.up_to(width[huge] // base), lambda at: steps.at(at) // base, True
+    )
+    low = builder.columns(
+        "low_digit", Interval.up_to(base - 1), lambda at: steps.at(at) % base, True
+    )
+    change = Forms.of(high) * base + Forms.of(low) - steps
+    builder.rows("digits", change, 0, 0)
+    total = forms + (change * factor).summed(row, len(forms))
+    return Forms.from_matrix(total.matrix(builder.n_columns), total.offset)

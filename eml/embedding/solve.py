@@ -10,10 +10,11 @@ from eml.embedding.embedding import Report
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.embedding.options import checked_limits
 from eml.hosts import host_for
-from eml.hosts.host import Limits, MilpHost, Outcome
+from eml.hosts.host import Host, Limits, MilpHost, Outcome
 from eml.search.query import Status
 
 _FIRST_SECONDS = 1.5  # most models are solved by then, and need no search
+_TINY_OUTPUT = 1e-2  # a range against which a solver's absolute tolerances exceed the usual gap
 _SEARCH_SHARE = 0.6  # of the time limit, at most, before the solver gets the whole model
 
 
@@ -51,9 +52,12 @@ def solve(
     deadline, threads = checked_limits(time_limit, gap, threads)
     target = host_for(host)
 
-    def run(seconds: float, proving: bool = False) -> Outcome:
-        left = min(seconds, max(deadline - time.monotonic(), 0.01))
-        return target.solve(Limits(left, gap, threads, proving))
+    widths = [embedding.output_bounds.width.max() for embedding in target.embeddings]
+    tiny = any(0 < width < _TINY_OUTPUT for width in widths)
+
+    def run(seconds: float, proving: bool = False, strict: bool = tiny) -> Outcome:
+        left = max(min(seconds, deadline - time.monotonic()), 0.01)
+        return target.solve(Limits(left, gap, threads, proving, strict))
 
     now = time.monotonic()
     last_step = now + _SEARCH_SHARE * (deadline - now)
@@ -64,6 +68,14 @@ def solve(
         outcome = run(min(_FIRST_SECONDS, (deadline - now) / 5))
         if outcome.status in ("feasible", "unknown"):
             outcome = run(np.inf, proving=search.find_start(outcome))
+    solution = _checked(target, outcome)
+    # A binary within tolerance of 0 or 1 can carry an input across a split or a kink.
+    if search and not (all(solution.reports) or tiny) and time.monotonic() < deadline:
+        return _checked(target, run(np.inf, strict=True))
+    return solution
+
+
+def _checked(target: Host, outcome: Outcome) -> Solution:
     found = outcome.status in ("optimal", "feasible")
     reports = [embedding.check(outcome.solver) for embedding in target.embeddings if found]
     return Solution(

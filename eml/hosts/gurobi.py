@@ -10,6 +10,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
 from eml.errors import EmlError
 from eml.hosts.host import (
+    STRICT_TOLERANCE,
     Domain,
     Limits,
     Linear,
@@ -119,6 +120,9 @@ class GurobiHost(MilpHost):
     def solve(self, limits: Limits) -> Outcome:
         model = self.model
         options = {"TimeLimit": limits.seconds, "MIPGap": limits.gap, "Threads": limits.threads}
+        if limits.strict:
+            options |= {f"{name}Tol": STRICT_TOLERANCE for name in ("IntFeas", "Optimality")}
+            model.reset()  # or it returns the last solution unchecked
         saved = {name: model.getParamInfo(name)[2] for name in options}
         try:
             for name, value in options.items():

@@ -9,7 +9,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment
 from eml.errors import EmlError
-from eml.hosts.host import Domain, Limits, Linear, MilpHost, Outcome, status_of
+from eml.hosts.host import STRICT_TOLERANCE, Domain, Limits, Linear, MilpHost, Outcome, status_of
 from eml.predictors.arrays import Floats
 from eml.search.linear import run_aside
 
@@ -25,6 +25,10 @@ def options_for(limits: Limits) -> dict[str, Any]:
     if limits.proving:
         heuristics = "rins", "rens", "root_reduced_cost", "feasibility_jump"
         options |= {f"mip_heuristic_run_{name}": False for name in heuristics}
+    if limits.strict:
+        tolerances = "mip_feasibility", "primal_feasibility", "dual_feasibility"
+        options |= {f"{name}_tolerance": STRICT_TOLERANCE for name in tolerances}
+        options["mip_abs_gap"] = 0.0
     return options | {"mip_pscost_minreliable": 2}  # strong branching on neurons seldom pays
 
 

@@ -16,6 +16,7 @@ from eml.search.query import Status
 
 Handle = Any  # whatever identifies one of the host's variables most cheaply
 Domain = tuple[float, float, bool]  # lower, upper, integer
+STRICT_TOLERANCE = 1e-9
 
 
 class Linear(NamedTuple):
@@ -39,6 +40,7 @@ class Limits:
     gap: float = 1e-4
     threads: int = 1
     proving: bool = False  # a good start is in hand, so the solver's own heuristics can rest
+    strict: bool = False  # the usual tolerances are too coarse for this model
 
 
 class Outcome(NamedTuple):

@@ -116,9 +116,10 @@ class PyomoHost(MilpHost):
         return columns
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
-        if any(variable.value is None for variable in handles):
+        values = np.array([variable.value for variable in handles], float)
+        if len(values) and np.isnan(values).all():
             raise self.unsolved()
-        return np.array([variable.value for variable in handles], float)
+        return np.nan_to_num(values)  # a variable in no row gets no value, and any will do
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         for variable, value in zip(handles, values.tolist(), strict=True):
@@ -160,12 +161,11 @@ class PyomoHost(MilpHost):
                 "eml.solve runs Pyomo models on HiGHS, which takes only linear ones. "
                 "Call a nonlinear solver yourself, then embedding.check()."
             ) from None
-        if found := result.best_feasible_objective is not None:
+        ending = result.termination_condition.name
+        # With no objective, there is a solution but no value.
+        if found := ending == "optimal" or result.best_feasible_objective is not None:
             solver.load_vars()
-        ending, ends = (
-            result.termination_condition.name,
-            (result.best_feasible_objective, result.best_objective_bound),
-        )
+        ends = result.best_feasible_objective, result.best_objective_bound
         value, bound = (np.nan if end is None else end for end in ends)
         return Outcome(status_of(ending == "optimal", found, ending == "infeasible"), value, bound)
 

@@ -11,6 +11,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
 from eml.hosts.host import (
+    STRICT_TOLERANCE,
     Domain,
     Limits,
     Linear,
@@ -22,6 +23,9 @@ from eml.hosts.host import (
     upper_limits,
 )
 from eml.predictors.arrays import Floats
+
+# Presolve must keep these columns, and drop the ill-scaled ones that they stand for.
+_KEPT = "scaled_input", "shifted_input", "high_digit", "low_digit"
 
 
 class ScipHost(MilpHost):
@@ -55,7 +59,7 @@ class ScipHost(MilpHost):
                 columns.append(
                     self.model.addVar(f"{prefix}_{name}_{j}", "CIB"[kinds[j]], lower, upper)
                 )
-                if name == "scaled_input":  # presolve must keep it, and drop the ill-scaled one
+                if name in _KEPT:
                     self.model.markDoNotAggrVar(columns[-1])
                     self.model.markDoNotMultaggrVar(columns[-1])
         if not self.embeddings:
@@ -113,6 +117,8 @@ class ScipHost(MilpHost):
         self._reopen()
         model = self.model
         options = {"limits/time": min(limits.seconds, 1e20), "limits/gap": limits.gap}
+        if limits.strict:
+            options["numerics/feastol"] = 10 * STRICT_TOLERANCE  # its LP solver goes no lower
         saved = {name: model.getParam(name) for name in options}
         try:
             model.setParams(options)

@@ -11,12 +11,16 @@ import numpy as np
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, UnboundedError
 from eml.encoders.trees.leaves import Leaves
+from eml.encoders.trees.thresholds import thresholds
 
 
 def boxes(builder: Builder, leaves: Leaves) -> Forms:
     cuts = leaves.cuts
     if not np.isfinite(cuts.span).all():
         raise UnboundedError("split margins need finite bounds")
+    if (cuts.zoom < 1).any():
+        # A weight within tolerance of zero on a wide leaf would carry x across crowded cuts.
+        return thresholds(builder, leaves)
     weight, edges = Forms.of(leaves.weights(builder, binary=True)), cuts.edges(builder.abilities)
     entry, n_values = cuts.entry[leaves.cut], max(len(cuts.forms), 1)
     keys, row = np.unique(

@@ -10,6 +10,8 @@ import pyscipopt
 import z3
 from ortools.sat.python import cp_model
 
+SECONDS = 120  # for one solve, so that a test fails rather than hangs
+
 
 class Solver:
     """`optimise` returns the objective's value, or None if the model is infeasible."""
@@ -32,6 +34,7 @@ class Highs(Solver):
         self.model = highspy.Highs()
         self.model.silent()
         self.model.setOptionValue("mip_rel_gap", 1e-7)
+        self.model.setOptionValue("time_limit", float(SECONDS))
         self.add, self.value = self.model.addConstr, self.model.val
 
     def variable(self, lower, upper, integer=False):
@@ -60,7 +63,8 @@ class Pyomo(Solver):
         if any(hasattr(block, "either") for block in self.model.block_data_objects()):
             pyo.TransformationFactory("gdp.bigm").apply_to(self.model)
         solver = pyo.SolverFactory("highs")
-        result = solver.solve(self.model, load_solutions=False, options={"mip_rel_gap": 1e-7})
+        options = {"mip_rel_gap": 1e-7, "time_limit": SECONDS}
+        result = solver.solve(self.model, load_solutions=False, options=options)
         if not pyo.check_optimal_termination(result):
             return None
         self.model.solutions.load_from(result)
@@ -100,6 +104,7 @@ class CpSat(Solver):
 class Z3(Solver):
     def __init__(self):
         self.model = z3.Optimize()
+        self.model.set("timeout", 1000 * SECONDS)
         self.add = self.model.add
 
     def variable(self, lower, upper, integer=False):
@@ -124,6 +129,7 @@ class Scip(Solver):
     def __init__(self):
         self.model = pyscipopt.Model()
         self.model.hideOutput()
+        self.model.setParam("limits/time", SECONDS)
         self.value = self.model.getVal
 
     def add(self, relation):
@@ -144,6 +150,7 @@ class Scip(Solver):
 class Gurobi(Solver):
     def __init__(self):
         self.model = gp.Model(env=gp.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": 1e-7}))
+        self.model.setParam("TimeLimit", SECONDS)
         self.add = self.model.addConstr
 
     def variable(self, lower, upper, integer=False):
