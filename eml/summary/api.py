@@ -145,6 +145,11 @@ def _notes(plan: Plan, example: Plan, unit: str | None, network: Network) -> lis
         )
     elif undated and plan.rows["start"].notna().any():
         notes.append(f"{undated:,} task(s) have no dates. They have a phase, but shape no span.")
+    if plan.costed and (costless := plan.rows["is_task"] & plan.rows["cost"].isna()).any():
+        notes.append(
+            f"{costless.sum():,} task(s) have an empty cost, or an error such as #REF!, first "
+            f"{plan.rows['name'][costless.idxmax()]!r}. They count as costing nothing."
+        )
     if network.ties["inferred"].any():
         notes.append(
             "Where a unit has no links between its phases, each phase is taken to follow the "

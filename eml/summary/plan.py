@@ -31,6 +31,7 @@ class Plan:
     table: pd.DataFrame  # as read, with a column for each WBS level
     rows: pd.DataFrame  # a column for each role, with times as days, and `is_task` and `above`
     dated: bool  # whether times are dates
+    costed: bool  # whether it has a column of costs
 
     def column(self, name: str) -> pd.Series | None:
         """A column, an activity code, or a WBS level such as wbs:2, as categories."""
@@ -67,7 +68,7 @@ def read_plan(
     for header, level in outline.levels.items():
         if find_column(table, header) is None:
             table[header] = level
-    return Plan(owner, table, rows, dated)
+    return Plan(owner, table, rows, dated, "cost" in roles)
 
 
 def _lengths(table: pd.DataFrame, header: str | None, dated: bool) -> pd.Series:

@@ -14,6 +14,7 @@ _MOST_WORDS = 24  # pairs grow with the square, and a name's subject comes early
 _LONGEST_WORD = 40
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han: a sign is a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
+_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]+")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
@@ -70,6 +71,8 @@ class Lexicon:
 
     def _abbreviated(self, word: str) -> Words:
         """A word cut short (integ), or one that keeps only some consonants (tstng)."""
+        if len(word) < 4 and not _CONSONANTS.fullmatch(word):
+            return ()  # "the", "for" and "und" fit some longer word by chance
         has_vowel = any(vowel in word[1:] for vowel in "aeiou")
         pattern = re.compile(word if has_vowel else ".*?".join(word))
         fitting = filter(pattern.match, self._by_initial.get(word[0], ()))

@@ -86,6 +86,16 @@ def test_bad_files(tmp_path, content, cause):
         read_plan_table(path)
 
 
+@pytest.mark.parametrize(
+    ("costs", "count"), [("5,0,7", 0), ("5,,7", 1), ("5,#REF!,", 2), ("#REF!,#REF!,#REF!", 3)]
+)
+def test_tasks_without_a_cost_are_counted_in_a_note(tmp_path, costs, count):
+    rows = zip(("dig,A", "pour,B", "cure,B"), costs.split(","), strict=True)
+    (path := tmp_path / "plan").write_text("\n".join(["name,phase,cost", *map(",".join, rows)]))
+    notes = [note for note in summarize(path, model="hmm").notes if "empty cost" in note]
+    assert [note.split()[0] for note in notes] == [str(count)] * bool(count)
+
+
 def test_real_exports(data_dir):
     mine = summarize(data_dir / "plans/toliara_mine.xer", label="Department", model="hmm")
     assert len(mine.tasks) == 695

@@ -4,6 +4,7 @@ import pytest
 from eml.errors import EmlError
 from eml.summary import summarize
 from eml.summary.generated import generated_programme, with_typos
+from eml.summary.words import Lexicon, words_of
 
 PROGRAMME = generated_programme(4, 300, seed=100)
 SMALL = generated_programme(3, 50, seed=1)
@@ -44,17 +45,24 @@ def test_a_training_file_sorted_by_phase_does_not_mislead():
 
 
 def test_corrections_are_kept_and_learned_from():
-    odd = PLAN.iloc[[5, 30]].assign(name=["Translate handbook", "Translate handbook annex"])
+    odd = PLAN.iloc[[5, 30]].assign(name=["Translate the handbook", "Translate the handbook annex"])
     plan = pd.concat([PLAN, odd]).drop(columns=["start", "finish"])
     review = summarize(plan, TRAIN, transition_weight=0).review
     assert review["confidence"].is_monotonic_increasing
     assert set(odd["name"]) <= set(review["name"][:20])
-    review.loc[review["name"] == "Translate handbook", "correction"] = "Manuals"
+    review.loc[review["name"] == "Translate the handbook", "correction"] = "Manuals"
     tasks = summarize(plan, TRAIN, transition_weight=0, corrections=review).tasks
     assert tasks["phase"][-2:].tolist() == ["Manuals", "Manuals"]
     assert tasks["confidence"].iloc[-2] == 1
     with pytest.raises(EmlError, match="which the plan does not have"):
         summarize(plan[1:], TRAIN, corrections=review)
+
+
+def test_short_words_are_not_taken_for_abbreviations():
+    lexicon = Lexicon([words_of("thermal formwork aligned delivery meeting testing")])
+    plain, short = lexicon.repair([words_of("the for and dry"), words_of("therm mtg tstng")])
+    assert plain == ("the", "for", "and", "dry")
+    assert short == ("thermal", "meeting", "testing")
 
 
 def test_labels_from_milestones():
