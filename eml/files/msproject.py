@@ -23,6 +23,7 @@ _LINK_TYPES = {"0": "FF", "1": "FS", "2": "SF", "3": "SS"}
 _PERCENT_LAGS = {"19", "20", "51", "52"}
 _ELAPSED_LAGS = {"4", "6", "8", "10", "12", "36", "38", "40", "42", "44"}
 _BULKY = {"Task", "Calendar", "Resource", "Assignment"}
+_DEEPEST = 100
 
 
 def parse_msproject(data: bytes) -> pd.DataFrame:
@@ -42,7 +43,13 @@ def parse_msproject(data: bytes) -> pd.DataFrame:
 
 def _elements(data: bytes) -> Iterator[Element]:
     """Each element once it is complete, without its namespace. The root comes last."""
-    for _, element in iterparse(BytesIO(data)):
+    depth = 0
+    for event, element in iterparse(BytesIO(data), ("start", "end")):
+        depth += 1 if event == "start" else -1
+        if depth > _DEEPEST:
+            raise ValueError(f"its elements nest over {_DEEPEST} deep")
+        if event == "start":
+            continue
         element.tag = element.tag.rpartition("}")[2]
         yield element
         if element.tag in _BULKY:

@@ -121,7 +121,9 @@ def _wbs_levels(tables: Tables) -> dict[str, Row]:
             names.append(_unquoted(nodes[above].get("wbs_name", above)))
             above = nodes[above].get("parent_wbs_id", "")
             if len(names) > _DEEPEST_WBS:
-                raise ValueError(f"WBS element {names[0]!r} lies within itself")
+                raise ValueError(
+                    f"WBS element {names[0]!r} lies within itself, or over {_DEEPEST_WBS} deep"
+                )
         levels[key] = {f"wbs_{depth}": name for depth, name in enumerate(reversed(names), 1)}
     return levels
 

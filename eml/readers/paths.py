@@ -1,16 +1,23 @@
 """Model files, told apart by their content. None of the formats can run code when loaded."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from eml.errors import EmlError, UnsupportedError, import_extra
 from eml.predictors import Predictor
+from eml.readers import ubjson
 
 _ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _COMPRESSED = (*_ZLIB, b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")  # as joblib writes
 _PICKLES = (b"\x80", b"ccopy_reg", *_COMPRESSED)
+_JSON_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEEPEST_JSON = 100
 _NO_CODE = (
     "{path} is {kind}, and loading one can run any code. If you trust it, load it yourself and "
     "pass the model; or export the model to ONNX."
@@ -79,10 +86,22 @@ def _read_xgboost(path: Path) -> Predictor:
 
     xgboost = import_extra("xgboost", "xgboost")
     try:
-        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        _check_nesting(data := path.read_bytes())
+        booster = xgboost.Booster(model_file=bytearray(data))
     except ValueError:
         raise _damaged(path, "an XGBoost model") from None
     return read_booster(booster, stop_early=booster.attr("scikit_learn") is not None)
+
+
+def _check_nesting(data: bytes) -> None:
+    """XGBoost's parsers recurse until the process crashes, so the file is walked here first."""
+    if data[1:2].isalpha():  # the type of the first key's length, where JSON has a quote
+        ubjson.loads(data)
+        return
+    brackets = np.frombuffer(_JSON_TEXT.sub(b"", data).translate(None, _NOT_BRACKETS), np.uint8)
+    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max() > _DEEPEST_JSON:
+        raise ValueError("nested too deeply")
 
 
 def _read_onnx(path: Path, shape: int | Sequence[int] | None) -> Predictor:

@@ -100,7 +100,7 @@ def jobs_table(network: Network) -> pd.DataFrame:
     phases = network.phases.dropna(subset="start")
     names = (phases["unit"] + ": ").where(phases["unit"] != "", "") + phases["phase"]
     names = names.str.replace(r"\s*[;,|]\s*", " ", regex=True)
-    names = names.where(~names.duplicated(keep=False), names + " #" + (names.index + 1).map(str))
+    names = names.where(~names.duplicated(keep=False), names + " #" + (names.index + 1).astype(str))
     source, target = (phases.loc[network.ties[end]] for end in ("source", "target"))
     waits = source["finish"].to_numpy() <= target["start"].to_numpy()
     waits &= source["start"].to_numpy() < target["finish"].to_numpy()

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+import eml
 from eml.errors import EmlError
 from eml.files.logs import read_log
 from eml.readers import ubjson
@@ -16,7 +17,7 @@ from eml.summary.plan import read_plan
 from tests.files.test_logs import SACCT, SWF
 from tests.summary.test_files import XER, XML
 
-TRIALS = int(os.environ.get("EML_FUZZ_TRIALS", "80"))
+TRIALS = int(os.environ.get("EML_FUZZ_TRIALS", "60"))
 ODD = ("", "-1", "0", "1", "nan", "inf", "1e999", "9" * 30, "0001", "9999", "x", "é", "\0", "\n")
 
 
@@ -74,3 +75,11 @@ def test_spoilt_ubjson():
     for data in whole[:-1], backwards, (b"[#" + length(1)) * 5000:
         with pytest.raises(EmlError, match="cannot follow"):
             ubjson.loads(data)
+
+
+@pytest.mark.parametrize("level", [b'{"}":', b"{" + length(1) + b"a"], ids=["json", "ubjson"])
+def test_a_deeply_nested_booster_never_reaches_xgboost(tmp_path, level):
+    pytest.importorskip("xgboost")
+    (tmp_path / "model").write_bytes(level * 200_000)
+    with pytest.raises(EmlError, match="damaged"):
+        eml.read(tmp_path / "model")

@@ -77,8 +77,9 @@ def test_one_plan_in_each_format(tmp_path, content, encoding):
         (XER[:-30], "cut short"),
         ("<html></html>", "no MS Project tasks"),
         (XER.replace("2027-03-03", "soon"), "damaged"),
+        ("<Project>" + "<a>" * 101, "nest over 100 deep"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_files(tmp_path, content, cause):
     (path := tmp_path / "plan").write_text(content)
@@ -124,3 +125,11 @@ def test_the_command_on_an_untidy_plan(tmp_path, monkeypatch):
     assert "would be lost" in str(CliRunner().invoke(build_app(), words).exception)
     CliRunner().invoke(build_app(), [*words, "--corrections", "out/review.csv"])
     assert set(pd.read_csv("out/tasks.csv")["phase"]) == {"R"}
+
+
+def test_the_command_on_a_plan_of_names_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plan.csv").write_text("name,phase\ndig pit,G\nlay tiles,R\nfix tiles,\n")
+    words = ["summarize", "plan.csv", "--out", "out"]
+    assert CliRunner().invoke(build_app(), words, catch_exceptions=False).exit_code == 0
+    assert pd.read_csv("out/tasks.csv")["phase"].tolist() == list("GRR")
