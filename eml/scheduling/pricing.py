@@ -73,9 +73,10 @@ class Tariff(NamedTuple):
 class Market:
     """The jobs' costs at every corner, ready to be priced."""
 
-    def __init__(self, instance: Instance, plan: Plan) -> None:
+    def __init__(self, instance: Instance, plan: Plan, fineness: int = 1) -> None:
         modes, self.instance = instance.modes, instance
-        self.grid = _grid(plan, int(np.clip(_CORNERS / 2 / len(modes.job), 8, _MOST_CELLS)))
+        cells = int(np.clip(_CORNERS / 2 / len(modes.job), 8, _MOST_CELLS))
+        self.grid = _grid(plan, fineness * cells)
         self.width = np.diff(self.grid)
         duration, head = modes.duration[:, None], instance.heads[modes.job, None]
         reference = instance.reference[modes.job, None]
@@ -106,7 +107,7 @@ class Market:
         )
         return np.outer(prices.time, np.maximum(queue, 0.0))
 
-    def _costs(self, price: Floats) -> Floats:
+    def costs(self, price: Floats) -> Floats:
         """What each mode costs at each corner, but for tolls."""
         per_cell = np.pad(self.profiles @ (price * self.width), ((0, 0), (0, 1)))
         before = (np.cumsum(per_cell, axis=1) - per_cell).ravel()
@@ -117,7 +118,7 @@ class Market:
 
     def tariff(self, price: Floats, toll: Floats) -> Tariff:
         by_start = np.argsort(self.start, axis=1)
-        start, cost = (np.take_along_axis(a, by_start, 1) for a in (self.start, self._costs(price)))
+        start, cost = (np.take_along_axis(a, by_start, 1) for a in (self.start, self.costs(price)))
         later = np.minimum.accumulate(cost[:, ::-1], axis=1)[:, ::-1]
         least = [c[np.searchsorted(s, self.grid)] for s, c in zip(start, later, strict=True)]
         accrued = np.pad(np.cumsum(price * self.width, axis=1), ((0, 0), (1, 0)))
@@ -127,7 +128,7 @@ class Market:
 
     def plans(self, price: Floats, toll: Floats) -> Iterator[Plan]:
         """Schedules that follow what the jobs would pick at these prices."""
-        instance, cost = self.instance, self._costs(price)
+        instance, cost = self.instance, self.costs(price)
         mode = instance.cheapest(cost.min(axis=1) + self.spend @ toll)
         modes, start = instance.modes.take(mode), self.start[mode, cost[mode].argmin(axis=1)]
         for wish in (start + modes.duration / 2, start):
@@ -136,7 +137,7 @@ class Market:
 
     def evaluate(self, price: Floats, toll: Floats) -> tuple[float, Floats, Floats, Floats]:
         """The bound, the excess demand in each cell and on each budget, and each job's start."""
-        cost = self._costs(price)
+        cost = self.costs(price)
         corner = cost.argmin(axis=1)
         least = cost[np.arange(len(cost)), corner] + self.spend @ toll
         mode = self.instance.cheapest(least)

@@ -55,7 +55,7 @@ class Search:
                 timeindexed.solve(session, self._price(0.2 * session.left), session.left)
             else:
                 if can_sweep(self.instance):
-                    sweep(session, self.prices, 0.85 * session.left)
+                    sweep(session, self.prices, 0.93 * session.left)
                 self._open()
                 self._alternate()
         except KeyboardInterrupt:

@@ -11,10 +11,12 @@ from benchmarks.peers import highs
 from eml.errors import UnsupportedError
 from eml.scheduling import build_problem, schedule
 from eml.scheduling.beam import Beam
+from eml.scheduling.diving import dive, spliced
 from eml.scheduling.modes import tabulate
 from eml.scheduling.pricing import Ascent
 from eml.scheduling.search import Search
 from eml.scheduling.session import Session
+from eml.scheduling.shop import timed
 from eml.scheduling.sweeping import sweep
 from tests.scheduling.helpers import cost
 
@@ -88,6 +90,34 @@ def test_dives_leave_the_bound_valid(monkeypatch):
     session, prices = begun(jobs, 3)
     sweep(session, prices, 100)
     assert session.bound == best == session.cost
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_dives_from_poor_prices_bracket_the_optimum(seed):
+    jobs, machines, objective = small(seed), 1 + seed % 4 // 2, ("flow", "tardiness")[seed % 5 > 2]
+    session, prices = begun(jobs, machines, objective)
+    dive(session, Ascent.opening(session, session.instance, prices), np.inf)
+    assert session.bound <= enumerated(jobs, machines, objective) <= session.cost
+
+
+def test_the_bound_reaches_the_machine_indexed_relaxation():
+    jobs = instance(25, 2, 1)
+    jobs[["duration", "release"]] = -(-jobs[["duration", "release"]] // 4)
+    host = machine_indexed(jobs, 2)
+    host.setOptionValue("solve_relaxation", True)
+    host.run()
+    session, prices = begun(jobs, 2)
+    first = session.bound
+    dive(session, Ascent.opening(session, session.instance, prices), np.inf)
+    assert first < session.bound == pytest.approx(host.getObjectiveValue(), abs=1)
+
+
+def test_splicing_takes_the_better_half_of_each_plan():
+    jobs = pd.DataFrame({"job": range(4), "duration": [1, 5, 2, 9], "release": [0, 0, 20, 20]})
+    jobs["weight"] = 1
+    shop = begun(jobs, 1)[0].instance
+    plans = tuple(timed(shop, shop.modes, np.array(o)) for o in ([0, 1, 3, 2], [1, 0, 2, 3]))
+    assert shop.objective(spliced(shop, plans, np.inf)) == enumerated(jobs, 1, "flow")
 
 
 def test_the_time_indexed_model_refuses_what_it_cannot_state():
