@@ -51,7 +51,8 @@ def typed_columns(
 
 def _nulled(cells: pa.Array, blanks: pa.Array) -> pa.Array:
     blank = pc.is_in(cells, blanks)
-    return pc.if_else(blank, None, cells) if blank.true_count else cells
+    # A copy, since if_else garbles a slice of text in pyarrow 22 and before.
+    return pc.if_else(blank, None, pa.concat_arrays([cells])) if blank.true_count else cells
 
 
 def _matching(cells: pa.Array, pattern: str) -> pa.Array:
