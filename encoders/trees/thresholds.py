@@ -1,4 +1,4 @@
-"""Shared thresholds: continuous leaf weights that the threshold binaries force to 0 or 1.
+"""Shared thresholds: leaf weights that the threshold binaries force to 0 or 1.
 
 In each tree the weights add up to 1. For each of its cuts, the leaves wholly right of the cut weigh
 at most z, and those wholly left of it at most 1 - z. Counting every such leaf of the tree, not only
@@ -14,7 +14,9 @@ from eml.predictors.arrays import Ints, spans
 
 
 def thresholds(builder: Builder, leaves: Leaves) -> Forms:
-    binary = not builder.abilities.tolerance  # solvers with no LP reason on Booleans
+    # Solvers with no LP reason on Booleans. SCIP, which may also follow Pyomo, can lose the
+    # optimum in its probing if the weights are continuous.
+    binary = not builder.abilities.tolerance or bool(builder.abilities.bound_tolerance)
     return leaves.weighted(Forms.of(leaf_weights(builder, leaves, binary)))
 
 
