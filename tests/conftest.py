@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports its use
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, suppress_health_check=HealthCheck
 )

@@ -1,5 +1,7 @@
 """The `eml` command. Each module of `commands` registers itself, and imports its work lazily."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -21,6 +23,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage, and a collection at exit is wasted.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         build_app()(prog_name="eml")
     except (EmlError, OSError) as error:
