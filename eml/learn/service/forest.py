@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import ExtraTreesRegressor
 
 from eml.learn.service.context import STATE
 from eml.learn.service.samplers import Forest, stratified_levels
@@ -21,6 +20,8 @@ _CHECKED_ROWS = 8000
 
 def grow(inputs: pd.DataFrame, stays: Floats, leaf: int, seed: int, trees: int = _TREES) -> Forest:
     """It does without the recurrent network, so it is the same with and without torch."""
+    from sklearn.ensemble import ExtraTreesRegressor  # slow, and the other kinds do without it
+
     names = [name for name in inputs.columns if not name.startswith(STATE)]
     x, stays = inputs[names].to_numpy(float)[-_MOST_ROWS:], stays[-_MOST_ROWS:]
     model = ExtraTreesRegressor(
