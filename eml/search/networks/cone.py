@@ -142,7 +142,6 @@ def pivot(node: Node, work: Work, leaving: int, slack: float) -> None:
     for k in range(moved if j < length else 0):
         add_scaled(node.edges[work.order[k]], -work.rise[work.order[k]], edge, j, length)
     work.tally.effort += (moved + 12) * (length + 30) // 3
-    work.tally.pivots += 1
 
 
 @kernel

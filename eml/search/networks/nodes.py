@@ -35,7 +35,7 @@ COUNTS = record_type("inputs rows units edges sides whole")
 # `effort` is in rough processor cycles. `width` is the objective's range by the backward pass.
 # `ceiling` is the highest bound of a node that was closed for being as exact as floats allow,
 # or because it could not be split; those are counted in `stuck`.
-TALLY = record_type("nodes pivots effort spilled stuck", "value width ceiling")
+TALLY = record_type("nodes effort spilled stuck", "value width ceiling")
 
 
 class Node(NamedTuple):
