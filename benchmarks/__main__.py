@@ -14,7 +14,7 @@ from benchmarks.export import export
 from eml import EmlError
 from eml.files.outputs import csv_text, write_file, write_files
 
-SUPPORT = {"__main__", "datasets", "export", "harness", "peers", "summary"}
+SUPPORT = {"__main__", "datasets", "export", "harness", "peers", "summary", "width_inputs"}
 
 
 def main() -> None:

@@ -1,0 +1,66 @@
+"""Generated inputs for the benchmark of every feature."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import GradientBoostingRegressor
+
+import eml
+from benchmarks.datasets import synthetic
+from eml import learn, thermal
+from eml.files.model import SavedModel, save_model
+from eml.learn import service
+from eml.scheduling.generated import generated_jobs, generated_log
+from eml.summary.generated import generated_programme
+from eml.thermal.models import INPUTS
+from tests.learn.generated_logs import cluster
+
+
+def write_models(folder: Path, seed: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    learn.fit(generated_log(2000, seed), "runtime").save(folder / "runs.eml")
+    desk = service.fit(_calls(2000, seed), "called", "ended", ["items"], "forest")
+    desk.save(folder / "calls.eml")
+    _chip(4, seed).save(folder / "chip")
+
+
+def write_inputs(folder: Path, sizes: dict[str, int], seed: int) -> None:
+    folder.mkdir()
+    tables = {
+        "runs": generated_log(sizes["fit"], seed),
+        "many_jobs": generated_jobs(sizes["predict"], seed).assign(nodes=4),
+        "jobs": generated_jobs(sizes["schedule"], seed),
+        "cluster": cluster(sizes["replay"], seed),
+        "cpis": thermal.random_jobs(sizes["dispatch"], seed),
+        "wide": _wide(sizes["select"], seed),
+        "calls": _calls(sizes["queue fit"], seed),
+        "plan": generated_programme(4, sizes["summarize"] // 4, seed),
+        "train": generated_programme(4, sizes["summarize"] // 4, seed + 1),
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    trees = GradientBoostingRegressor(n_estimators=sizes["embed"], max_depth=4, random_state=seed)
+    trees.fit(*synthetic("waves", 6, seed, rows=1000))
+    save_model(folder / "trees.eml", SavedModel("predictor", {"trees": eml.read(trees)}))
+
+
+def _calls(count: int, seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    called, items = rng.exponential(60, count).cumsum(), rng.integers(1, 5, count)
+    return pd.DataFrame({"called": called, "items": items, "ended": called + rng.gamma(items, 30)})
+
+
+def _wide(count: int, seed: int) -> pd.DataFrame:
+    """Twenty columns, of which three decide the runtime."""
+    noise = np.random.default_rng(seed).random((count, 17))
+    return pd.DataFrame(noise).add_prefix("x").join(generated_log(count, seed))
+
+
+def _chip(side: int, seed: int) -> thermal.Platform:
+    rng, cores = np.random.default_rng(seed), side * side
+    seen = pd.DataFrame(rng.uniform(0.5, 20, (100 * cores, 4)), columns=list(INPUTS))
+    seen["core"] = seen.index % cores
+    cooling = seen["mean_cpi"] / (6 + seen["core"] % 5) + seen["neighbour_cpi"] / 20
+    seen["efficiency"] = np.tanh(0.5 + cooling + seen["min_cpi"] / 8)
+    return thermal.train_platform(seen, thermal.Layout.grid(side, side))
