@@ -27,6 +27,7 @@ from eml.hosts.host import (
 from eml.predictors.arrays import Floats
 
 Terms = dict[int | None, tuple[Any, Fraction]]  # by a term's id; None is the constant
+_MOST_CASES = 32
 _LIMITS = {  # which ends of its left side a comparison bounds, and whether strictly
     z3.Z3_OP_LE: ((1,), False),
     z3.Z3_OP_LT: ((1,), True),
@@ -137,6 +138,11 @@ class _Writer:
         for j in range(fragment.n_ports, len(columns)):
             if not self.is_boolean[j] or fragment.lower[j] == fragment.upper[j]:
                 yield self.relation(Row([j], [1.0], fragment.lower[j], fragment.upper[j]))
+        # Integer cuts on float64 coefficients can stall z3 past any timeout; cases avoid them.
+        for j in np.flatnonzero(fragment.integer[: fragment.n_ports]):
+            if (width := fragment.upper[j] - fragment.lower[j]) < _MOST_CASES:
+                values = [int(fragment.lower[j]) + step for step in range(int(width) + 1)]
+                yield z3.Or([columns[j] == value for value in values])
         yield from map(self.relation, plain_rows(fragment))
         for part in fragment.structured:
             match part:

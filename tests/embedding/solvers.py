@@ -103,15 +103,17 @@ class CpSat(Solver):
 
 class Z3(Solver):
     def __init__(self):
-        self.model = z3.Optimize()
+        # In the shared context, how long a search takes depends on the tests that ran before.
+        self.context = z3.Context()
+        self.model = z3.Optimize(ctx=self.context)
         self.model.set("timeout", 1000 * SECONDS)
         self.add = self.model.add
 
     def variable(self, lower, upper, integer=False):
-        x = z3.FreshInt() if integer else z3.FreshReal()
+        x = (z3.FreshInt if integer else z3.FreshReal)(ctx=self.context)
         for relation, end in ((x.__ge__, lower), (x.__le__, upper)):
             if np.isfinite(end):
-                self.add(relation(int(end) if integer else z3.RealVal(Fraction(end))))
+                self.add(relation(int(end) if integer else z3.RealVal(Fraction(end), self.context)))
         return x
 
     def optimise(self, objective, sense):
