@@ -158,7 +158,7 @@ def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
 
 
 def _refuse_slivers(span: Interval, entry: Ints, threshold: Floats, crowded: Bools) -> None:
-    for value in np.flatnonzero(crowded):
+    for value in np.flatnonzero(crowded).tolist():
         own, (lower, upper) = threshold[entry == value], span.at(value)
         if np.ptp(own) < _SLIVER * (upper - lower):
             raise EmlError(

@@ -139,7 +139,7 @@ class _Writer:
             if not self.is_boolean[j] or fragment.lower[j] == fragment.upper[j]:
                 yield self.relation(Row([j], [1.0], fragment.lower[j], fragment.upper[j]))
         # Integer cuts on float64 coefficients can stall z3 past any timeout; cases avoid them.
-        for j in np.flatnonzero(fragment.integer[: fragment.n_ports]):
+        for j in np.flatnonzero(fragment.integer[: fragment.n_ports]).tolist():
             if (width := fragment.upper[j] - fragment.lower[j]) < _MOST_CASES:
                 values = [int(fragment.lower[j]) + step for step in range(int(width) + 1)]
                 yield z3.Or([columns[j] == value for value in values])
