@@ -9,7 +9,7 @@ import typer
 
 from eml.cli.progress import progress
 from eml.errors import EmlError
-from eml.files.outputs import write_files
+from eml.files.outputs import require_folder, write_files
 from eml.report.page import number
 from eml.report.schedule import OBJECTIVES, schedule_files
 from eml.scheduling import Schedule, schedule
@@ -20,8 +20,7 @@ _CLOSING_SECONDS = 0.75  # starting Python, writing the page, and exiting
 
 def run(out: Path, began: float, time_limit: float, note: str = "", **arguments: Any) -> None:
     """The time limit counts from `began`, and leaves room to write the results."""
-    if out.exists() and not out.is_dir():
-        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    require_folder(out)
     read = (path for path in arguments.values() if isinstance(path, str | Path))
     if any(Path(path).resolve() == (out / "schedule.csv").resolve() for path in read):
         raise EmlError(f"{out / 'schedule.csv'} is an input. Choose another folder for --out.")

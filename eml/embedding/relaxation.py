@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +20,7 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError
 from eml.predictors import Activation, Affine, Impute, OneHot, Stage
 from eml.predictors.arrays import Bools, Floats
+from eml.search.aside import aside
 
 _SAFETY = 1e-6  # of a bound's width: covers the solver's optimality tolerances
 _CURVE_TOLERANCE = 1e-3  # of a bound's width
@@ -63,13 +63,16 @@ class SolverBounds:
         if not (smooth and gains) or np.isinf(spans[0]).any():
             return spans[-1]
         tight = Interval(spans[-1].lower.copy(), spans[-1].upper.copy())
-        # HiGHS fixes a thread's number of workers at its first run; the user's stays free.
-        with ThreadPoolExecutor(1) as own_thread:
-            for row in np.flatnonzero(wanted.any(axis=1)).tolist():
-                if time.monotonic() < self.deadline:
-                    rows = slice(row, row + 1)
-                    arguments = [span.at(rows) for span in spans], row, wanted[row], tight.at(rows)
-                    own_thread.submit(self._tighten_row, *arguments).result()
+        for row in np.flatnonzero(wanted.any(axis=1)).tolist():
+            if time.monotonic() < self.deadline:
+                rows = slice(row, row + 1)
+                aside(
+                    self._tighten_row,
+                    [span.at(rows) for span in spans],
+                    row,
+                    wanted[row],
+                    tight.at(rows),
+                )
         return tight
 
     def _tighten_row(self, spans: list[Interval], row: int, wanted: Bools, tight: Interval) -> None:

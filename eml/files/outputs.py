@@ -21,6 +21,12 @@ _FORMULA = re.compile(r"'*[-=+@\t\r]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
+def require_folder(out: Path) -> None:
+    """Refuse an unusable --out before the long work, not after it."""
+    if out.exists() and not out.is_dir():
+        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+
+
 def write_file(path: str | PathLike[str], content: str | bytes) -> None:
     target = Path(path)
     write_files(target.parent, {target.name: content})

@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from typing import Any
 
@@ -38,6 +37,7 @@ from eml.hosts.host import (
     status_of,
 )
 from eml.predictors.arrays import Floats
+from eml.search.aside import aside
 
 
 class _NotCopied(list[Any]):
@@ -154,8 +154,7 @@ class PyomoHost(MilpHost):
         solver.config.load_solution, solver.config.warmstart = False, True
         solver.highs_options = options_for(limits)
         try:
-            with ThreadPoolExecutor(1) as own_thread:  # HiGHS fixes each thread's worker count
-                result = own_thread.submit(solver.solve, model).result()
+            result = aside(solver.solve, model)
         except DegreeError:
             raise UnsupportedError(
                 "eml.solve runs Pyomo models on HiGHS, which takes only linear ones. "

@@ -206,7 +206,7 @@ def inputs_read(stages: Sequence[Stage]) -> Bools:
     read = np.ones(stages[-1].n_outputs, bool)
     for stage in reversed(stages):
         if isinstance(stage, Affine):
-            read = stage.weights[read].any(axis=0)
+            read = np.count_nonzero(stage.weights[read], axis=0) > 0
         elif isinstance(stage, OneHot):
             read = np.isin(np.arange(stage.n_inputs), stage.source[read])
         elif isinstance(stage, Trees) and stage.slopes is None:

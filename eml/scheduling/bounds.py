@@ -6,13 +6,13 @@ prices; the bound is then summed from them here, so it does not rest on that sol
 """
 
 import heapq
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.instance import NEVER, Instance, Modes
+from eml.search.aside import aside
 
 _ROUNDINGS = 5  # of each demand, the true one included
 _LARGEST_PROGRAM = 6000  # modes; beyond it a sample of the jobs sets the prices
@@ -180,8 +180,7 @@ def _solve_mix(job: Ints, work: Floats, spend: Floats) -> tuple[Floats, Floats]:
     lp.addCols(n_modes, zeros, zeros, zeros + np.inf, kept.sum(), starts, index[kept], value[kept])
     for cost, rows in ((1.0, np.arange(n_times)), (1e4 * n_jobs, np.arange(n_times, n_limits))):
         lp.addCol(cost, 0.0, np.inf, len(rows), rows, -np.ones(len(rows)))
-    with ThreadPoolExecutor(1) as pool:  # HiGHS fixes a thread's worker count at its first run
-        pool.submit(lp.run).result()
+    aside(lp.run)
     solution = lp.getSolution()
     duals = np.maximum(-np.array(solution.row_dual[:n_limits]), 0.0)
     return np.array(solution.col_value[:n_modes]), duals

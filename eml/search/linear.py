@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from eml.predictors import Affine, Box, Impute, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
+from eml.search.aside import aside
 from eml.search.query import Query, Result
 
 TOLERANCE = 1e-9  # on rows that are scaled to a largest coefficient of about 1
@@ -115,12 +115,7 @@ def run_aside(host: Any, threads: int) -> None:
     """On a new thread, so that Ctrl-C works and the caller's own HiGHS keeps its thread count."""
     host.setOptionValue("threads", threads)
     host.HandleUserInterrupt = True
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            pool.submit(host.run).result()
-        except KeyboardInterrupt:
-            host.cancelSolve()
-            raise
+    aside(host.run, cancel=host.cancelSolve)
 
 
 def snap(x: Floats, query: Query) -> Floats:

@@ -12,13 +12,13 @@ too few cores can reach is an upper bound, and bisection finds the lowest such s
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from eml.predictors.arrays import Floats, Ints
+from eml.search.aside import aside
 from eml.thermal.cells import Cells, cut
 from eml.thermal.problem import GAP, Best
 
@@ -35,9 +35,7 @@ def rough_bound(best: Best) -> None:
 
 def tighten_bound(best: Best, deadline: float) -> None:
     """Bound on coarse cells, then on the finest that the time left allows."""
-    # HiGHS fixes a thread's number of workers at its first run; the user's stays free.
-    with ThreadPoolExecutor(1) as own_thread:
-        own_thread.submit(_refine, best, deadline).result()
+    aside(_refine, best, deadline)
 
 
 def _refine(best: Best, deadline: float) -> None:

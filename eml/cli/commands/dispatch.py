@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from eml.cli.table_options import table_options
-from eml.errors import EmlError
 
 _CLOSING_SECONDS = 0.5  # starting Python, writing the page, and exiting
 
@@ -45,11 +44,10 @@ def dispatch(
     began = time.monotonic()
     from eml import thermal
     from eml.cli.progress import progress
-    from eml.files.outputs import write_files
+    from eml.files.outputs import require_folder, write_files
     from eml.report.dispatch import dispatch_files, objective_name
 
-    if out.exists() and not out.is_dir():
-        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    require_folder(out)
     chip = thermal.train_platform(train, platform) if train else platform
     left = max(began + time_limit - time.monotonic() - _CLOSING_SECONDS, time_limit / 4)
     options: dict[str, Any] = {"objective": objective, "threshold": threshold, "method": method}

@@ -37,11 +37,10 @@ def replay(
     """Replay a log under each scheduling policy, and report its regret against an oracle."""
     from eml import scheduling
     from eml.cli.progress import progress
-    from eml.files.outputs import write_files
+    from eml.files.outputs import require_folder, write_files
     from eml.report.replay import readable, replay_files
 
-    if out.exists() and not out.is_dir():
-        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    require_folder(out)
     if log.resolve() == (out / "windows.csv").resolve():
         raise EmlError(f"{log} would be overwritten. Choose another folder for --out.")
     settings: dict[str, Any] = {"window": window, "windows": windows, "execution": execution}

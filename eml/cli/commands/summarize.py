@@ -69,11 +69,10 @@ def summarize(
     """Reduce a project plan to phases, and estimate its finish."""
     from eml import summary
     from eml.cli.progress import progress
-    from eml.files.outputs import write_files
+    from eml.files.outputs import require_folder, write_files
     from eml.report.summary import confidence_text, risk_figures, summary_files
 
-    if out.exists() and not out.is_dir():
-        raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    require_folder(out)
     uncertainty = summary.Uncertainty(
         estimates=estimates,
         model=duration_model,
