@@ -13,6 +13,8 @@ from eml.encoders.fragment import Builder, UnboundedError
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.thresholds import thresholds
 
+_TICK = 2.0**-34  # of a value's range
+
 
 def boxes(builder: Builder, leaves: Leaves) -> Forms:
     cuts = leaves.cuts
@@ -30,6 +32,12 @@ def boxes(builder: Builder, leaves: Leaves) -> Forms:
     right = (side & 1) == 1
     end = np.where(right, edges.ends.lower[value], edges.ends.upper[value])
     edge = np.where(leaves.right, edges.right[leaves.cut], edges.left[leaves.cut])
+    # Sums of multiples of one small power of two are exact, so a cell that is a single point is
+    # far more often hit exactly. Ends round outward and edges inward, but such points stay.
+    tick = np.where(right, _TICK, -_TICK) / edges.scale[value]
+    is_point = (edge == cuts.span.lower[entry]) | (edge == cuts.span.upper[entry]) | (edge == 0)
+    end = np.floor(end / tick) * tick
+    edge = np.where(is_point, edge, np.ceil(edge / tick[row]) * tick[row])
     wall = (weight[leaves.leaf] * (edge - end[row])).summed(row, len(keys)) + end
     builder.rows(
         "in_leaf", (cuts.forms[value] - wall) * ((2.0 * right - 1) * edges.scale[value]), lower=0
