@@ -7,7 +7,7 @@ import highspy
 import pandas as pd
 
 import eml
-from benchmarks.harness import GAP, Instance
+from benchmarks.harness import GAP, Instance, Problem
 from eml.files.outputs import csv_text, write_file
 
 
@@ -16,6 +16,10 @@ def export(instances: Sequence[Instance], time_limit: float, out: Path) -> None:
     optima = []
     for instance in instances:
         problem = instance.build()
+        if not isinstance(problem, Problem):
+            raise eml.EmlError(
+                f"{instance.name} is not one model over a box. Export `networks` or `ensembles`."
+            )
         host = highspy.Highs()
         host.silent()
         inputs = [
