@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eml.scheduling import bounds
-from eml.scheduling.construct import constructed, dispatched, prices_for
-from eml.scheduling.instance import Instance, Plan, distinct
+from eml.scheduling.bounds.work import chain_bound
+from eml.scheduling.core.instance import Instance, Plan, distinct
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.local.construct import constructed, dispatched, prices_for
 from eml.scheduling.search import Search
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
 
 _MOST_SETTINGS = 40
 
@@ -73,7 +73,7 @@ def _fixed_instances(instance: Instance) -> list[Instance]:
 
 def _estimate(instance: Instance) -> float:
     """A quick lower bound, where durations are fixed: the jobs' work, served one after another."""
-    share, chain = instance.modes.demand / instance.capacity, bounds.chain_bound(instance)
+    share, chain = instance.modes.demand / instance.capacity, chain_bound(instance)
     if instance.groups:
         share = np.column_stack([share, np.full(len(share), 1 / instance.first_machine[-1])])
     works = instance.least(share * instance.modes.duration[:, None])

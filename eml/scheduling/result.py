@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eml.predictors.arrays import Ints
-from eml.scheduling.instance import Instance, Plan
+from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.problem import Problem
 from eml.scheduling.validate import model_rows, violations
 

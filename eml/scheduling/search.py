@@ -9,16 +9,17 @@ from importlib import import_module
 from typing import Literal
 
 from eml.errors import UnsupportedError
-from eml.scheduling import bounds, kernels
-from eml.scheduling.anneal import LocalSearch
-from eml.scheduling.beam import can_sweep
-from eml.scheduling.branching import Tree
-from eml.scheduling.compiled import KERNELS
-from eml.scheduling.construct import constructed, prices_for
-from eml.scheduling.exact import OutOfTime
-from eml.scheduling.pricing import Tariff, raise_by_prices
-from eml.scheduling.session import Session
-from eml.scheduling.sweeping import sweep
+from eml.scheduling.bounds import work
+from eml.scheduling.bounds.pricing import Tariff, raise_by_prices
+from eml.scheduling.core import kernels
+from eml.scheduling.core.session import Session
+from eml.scheduling.exact.branching import Tree
+from eml.scheduling.exact.outline import OutOfTime
+from eml.scheduling.identical.beam import can_sweep
+from eml.scheduling.identical.sweeping import sweep
+from eml.scheduling.local.anneal import LocalSearch
+from eml.scheduling.local.compiled import KERNELS
+from eml.scheduling.local.construct import constructed, prices_for
 
 Solver = Literal["auto", "search", "cpsat", "milp", "time-indexed"]
 _TINY = 10  # jobs; a proof often comes sooner than numba loads
@@ -50,7 +51,7 @@ class Search:
                 self._price(0.1 * session.left)
                 self._exact(session.left)
             elif self.solver == "time-indexed":
-                from eml.scheduling import timeindexed
+                from eml.scheduling.identical import timeindexed
 
                 timeindexed.solve(session, self._price(0.2 * session.left), session.left)
             else:
@@ -92,17 +93,17 @@ class Search:
 
     def _relax(self) -> None:
         if not self.instance.tabulated:
-            from eml.scheduling.shortest import relaxation
+            from eml.scheduling.bounds.shortest import relaxation
 
             self.relaxed = relaxation(self.session, 0.05 * self.session.left)
             self._bound()
 
     def _bound(self) -> None:
         if self.instance.makespan:
-            self.session.raise_bound(bounds.work_bound(self.relaxed))
+            self.session.raise_bound(work.work_bound(self.relaxed))
         else:
-            self.session.raise_bound(bounds.chain_bound(self.relaxed))
-            self.session.raise_bound(bounds.busy_time_bound(self.relaxed, self.prices))
+            self.session.raise_bound(work.chain_bound(self.relaxed))
+            self.session.raise_bound(work.busy_time_bound(self.relaxed, self.prices))
 
     def _open(self) -> None:
         """Short first turns, so that easy problems end early."""
@@ -180,7 +181,7 @@ class Search:
     def _exact(self, seconds: float) -> None:
         if not self.session.left:
             return
-        solve = import_module(f"eml.scheduling.{next(self.exact_solvers)}").solve
+        solve = import_module(f"eml.scheduling.exact.{next(self.exact_solvers)}").solve
         try:
             solve(self.session, min(seconds, self.session.left))
         except OutOfTime:

@@ -10,11 +10,11 @@ import pandas as pd
 from eml.embedding.options import cores
 from eml.errors import EmlError
 from eml.scheduling.baseline import Baseline, find_baseline
-from eml.scheduling.modes import prune, tabulate
+from eml.scheduling.core.modes import prune, tabulate
+from eml.scheduling.core.session import Session
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule, table_of
 from eml.scheduling.search import Search, Solver
-from eml.scheduling.session import Session
 from eml.scheduling.validate import model_rows, violations
 
 DEFAULT_TIME_LIMIT = 10.0

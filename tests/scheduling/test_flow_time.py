@@ -10,14 +10,14 @@ from benchmarks.flow_time import instance, limits_of, machine_indexed
 from benchmarks.peers import highs
 from eml.errors import UnsupportedError
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.beam import Beam
-from eml.scheduling.diving import dive, spliced
-from eml.scheduling.modes import tabulate
-from eml.scheduling.pricing import Ascent
+from eml.scheduling.bounds.pricing import Ascent
+from eml.scheduling.core.modes import tabulate
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.identical.beam import Beam
+from eml.scheduling.identical.diving import dive, spliced
+from eml.scheduling.identical.sweeping import sweep
 from eml.scheduling.search import Search
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
-from eml.scheduling.sweeping import sweep
 from tests.scheduling.helpers import cost
 
 
@@ -73,7 +73,7 @@ def test_both_solvers_prove_what_the_machine_indexed_model_does(seed):
 
 
 def test_seconds_over_months_are_proven_and_coarse_buckets_stay_valid(monkeypatch):
-    monkeypatch.setattr("eml.scheduling.timeindexed._MOST_ARCS", 300)
+    monkeypatch.setattr("eml.scheduling.identical.timeindexed._MOST_ARCS", 300)
     jobs = instance(24, 2, 3, per_hour=36_000)
     assert jobs["release"].max() > 60 * 86400
     exact = schedule(jobs, machines=2, time_limit=100)
@@ -85,8 +85,8 @@ def test_seconds_over_months_are_proven_and_coarse_buckets_stay_valid(monkeypatc
 def test_dives_leave_the_bound_valid(monkeypatch):
     jobs = instance(24, 3, 5)
     best = schedule(jobs, machines=3, time_limit=100).objective
-    monkeypatch.setattr("eml.scheduling.sweeping._PROVABLE", 0)
-    monkeypatch.setattr("eml.scheduling.sweeping._NARROW", 5)
+    monkeypatch.setattr("eml.scheduling.identical.sweeping._PROVABLE", 0)
+    monkeypatch.setattr("eml.scheduling.identical.sweeping._NARROW", 5)
     session, prices = begun(jobs, 3)
     sweep(session, prices, 100)
     assert session.bound == best == session.cost

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eml.scheduling import build_problem, kernels, schedule
-from eml.scheduling.anneal import LocalSearch
-from eml.scheduling.compiled import KERNELS
-from eml.scheduling.modes import prune, tabulate
+from eml.scheduling import build_problem, schedule
+from eml.scheduling.core import kernels
+from eml.scheduling.core.modes import prune, tabulate
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import empty_floor, solution_of, timed
+from eml.scheduling.local.anneal import LocalSearch
+from eml.scheduling.local.compiled import KERNELS
 from eml.scheduling.search import Search
-from eml.scheduling.session import Session
-from eml.scheduling.shop import empty_floor, solution_of, timed
 from tests.scheduling.helpers import brute_force, network, random_jobs, sharing
 
 OBJECTIVES = ["flow", "makespan", "tardiness"]

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.anneal import LocalSearch, Walk
-from eml.scheduling.compiled import KERNELS
-from eml.scheduling.modes import tabulate
+from eml.scheduling.core.modes import tabulate
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.local.anneal import LocalSearch, Walk
+from eml.scheduling.local.compiled import KERNELS
 from eml.scheduling.search import Search
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
 from tests.scheduling.helpers import linear, random_jobs, sharing
 
 POOL = {"choose": {"nodes": [1, 2, 3, 5]}, "capacity": {"nodes": 7}}

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor
 from eml.scheduling import Range, build_problem, schedule
-from eml.scheduling.modes import tabulate
+from eml.scheduling.core.modes import tabulate
 from tests.scheduling.helpers import linear, network, random_jobs, sequences
 
 EXACT = ["cpsat", "milp"]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.instance import Instance
-from eml.scheduling.shop import ints, shop_of
+from eml.scheduling.core.instance import Instance
+from eml.scheduling.core.shop import ints, shop_of
 from eml.scheduling.uncertain.kernels import DRAWS, KERNELS, Batch, Lineup, Scratch
 
 _HOT, _COLD = 0.1, 1e-3  # of what a job adds to the score

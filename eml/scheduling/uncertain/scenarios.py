@@ -15,12 +15,12 @@ from eml.errors import EmlError, UnsupportedError
 from eml.files.columns import label_text, numbers
 from eml.files.tables import read_table
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.construct import dispatched
-from eml.scheduling.instance import Instance, Plan
-from eml.scheduling.modes import tabulate
+from eml.scheduling.core.instance import Instance, Plan
+from eml.scheduling.core.modes import tabulate
+from eml.scheduling.core.session import Session
+from eml.scheduling.local.construct import dispatched
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
-from eml.scheduling.session import Session
 from eml.scheduling.solving import checked
 from eml.scheduling.uncertain import hedging
 from eml.scheduling.uncertain.kernels import KERNELS, Batch, Lineup

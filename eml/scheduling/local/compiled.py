@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from eml.scheduling import kernels
+from eml.scheduling.core import kernels
 from eml.search.compiled import Kernels
 
 Annealer = Callable[..., float]

@@ -5,13 +5,13 @@ import time
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling import kernels
-from eml.scheduling.bounds import Prices
-from eml.scheduling.compiled import Annealer
-from eml.scheduling.instance import Instance, Plan
-from eml.scheduling.kernels import Guide, Solution
-from eml.scheduling.session import Session
-from eml.scheduling.shop import empty_floor, sampled_surface, shop_of, solution_of, timed
+from eml.scheduling.bounds.work import Prices
+from eml.scheduling.core import kernels
+from eml.scheduling.core.instance import Instance, Plan
+from eml.scheduling.core.kernels import Guide, Solution
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import empty_floor, sampled_surface, shop_of, solution_of, timed
+from eml.scheduling.local.compiled import Annealer
 
 _CALL_SECONDS = 0.01
 _WINDOW = 20  # jobs, typically

@@ -14,10 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.instance import NEVER, Instance
-from eml.scheduling.pricing import Tariff
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.pricing import Tariff
+from eml.scheduling.core.instance import NEVER, Instance
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
 
 _MOST_JOBS = 3000
 _MOST_CELLS = 8_000_000  # states × jobs

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from eml.scheduling.beam import Beam
-from eml.scheduling.bounds import Prices
-from eml.scheduling.pricing import Ascent
-from eml.scheduling.session import Session
+from eml.scheduling.bounds.pricing import Ascent
+from eml.scheduling.bounds.work import Prices
+from eml.scheduling.core.session import Session
+from eml.scheduling.identical.beam import Beam
 
 _NARROW, _WIDENING = 50, 5  # states that a sweep keeps at each level
 _PROVABLE = 60  # jobs; with more, a good schedule comes before an attempt at proof
@@ -23,7 +23,7 @@ def sweep(session: Session, prices: Prices, seconds: float) -> None:
         ascent.climb(session, began + 0.3 * seconds, 5 * _STEPS)
         Beam(session, ascent.tariff()).sweep(_NARROW // 5, began + seconds)
         if session.left and time.monotonic() < began + 0.6 * seconds:
-            from eml.scheduling.diving import dive
+            from eml.scheduling.identical.diving import dive
 
             dive(session, ascent, began + seconds)
     beam = Beam(session, ascent.tariff())

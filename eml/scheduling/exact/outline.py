@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from eml.predictors.arrays import Ints
-from eml.scheduling.instance import NEVER, Modes, Plan, distinct
-from eml.scheduling.session import TOLERANCE, Session
-from eml.scheduling.shop import timed
+from eml.scheduling.core.instance import NEVER, Modes, Plan, distinct
+from eml.scheduling.core.session import TOLERANCE, Session
+from eml.scheduling.core.shop import timed
 from eml.scheduling.units import Unit
 
 

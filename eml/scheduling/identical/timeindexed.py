@@ -14,10 +14,10 @@ from scipy import sparse
 
 from eml.errors import UnsupportedError
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.beam import Beam, can_sweep, is_plain
-from eml.scheduling.pricing import Tariff
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.pricing import Tariff
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.identical.beam import Beam, can_sweep, is_plain
 
 _MOST_ARCS = 40_000
 _FIRST_WIDTH = 5

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from eml.scheduling.instance import Instance, Plan
+from eml.scheduling.core.instance import Instance, Plan
 
 T = TypeVar("T")
 TOLERANCE = 1e-4  # the gap allowed to a solver that finished its proof on an approximate encoding

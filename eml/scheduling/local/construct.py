@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.bounds import Prices, best_prices, spans
-from eml.scheduling.instance import NEVER, Instance, Modes, Plan, distinct
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.work import Prices, best_prices, spans
+from eml.scheduling.core.instance import NEVER, Instance, Modes, Plan, distinct
+from eml.scheduling.core.shop import timed
 
 
 def prices_for(instance: Instance, horizon: float = np.inf) -> Prices:

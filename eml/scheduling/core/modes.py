@@ -7,7 +7,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.instance import NEVER, Instance, Modes
+from eml.scheduling.core.instance import NEVER, Instance, Modes
 from eml.scheduling.jobs import numbers
 from eml.scheduling.problem import Problem
 from eml.scheduling.units import LONGEST_HORIZON, Unit, amount_unit, tick_for

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.instance import NEVER
-from eml.scheduling.pricing import Tariff
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.pricing import Tariff
+from eml.scheduling.core.instance import NEVER
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
 
 _CHILDREN_AT_ONCE = 60_000
 WAITING = -1

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.instance import distinct
-from eml.scheduling.pricing import Market
+from eml.scheduling.bounds.pricing import Market
+from eml.scheduling.core.instance import distinct
 
 _ARCS = 16  # corners for each job, on average; some coincide
 _HIRE = 30  # times the mean price, for a machine beyond those that there are

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.instance import NEVER, Instance, Modes
+from eml.scheduling.core.instance import NEVER, Instance, Modes
 from eml.search.aside import aside
 
 _ROUNDINGS = 5  # of each demand, the true one included

@@ -16,12 +16,12 @@ from functools import partial
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.beam import Anchors, Beam
-from eml.scheduling.instance import Instance, Plan
-from eml.scheduling.pricing import Ascent, Market
-from eml.scheduling.relaxation import Blend, relax
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.pricing import Ascent, Market
+from eml.scheduling.bounds.relaxation import Blend, relax
+from eml.scheduling.core.instance import Instance, Plan
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.identical.beam import Anchors, Beam
 
 _FINENESS = 2  # of the relaxation's grid, beside the ascent's
 _ROUNDS = 8  # of adding arcs to the first relaxation, at most

@@ -7,10 +7,10 @@ import numpy as np
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
 from eml.predictors.arrays import Ints
-from eml.scheduling.exact import Outline
-from eml.scheduling.instance import Instance
+from eml.scheduling.core.instance import Instance
+from eml.scheduling.core.session import Session
+from eml.scheduling.exact.outline import Outline
 from eml.scheduling.jobs import numbers
-from eml.scheduling.session import Session
 
 _SLICES = 8  # of each open input, for the first two of them: narrow boxes bound more tightly
 

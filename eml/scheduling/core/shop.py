@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling import kernels
-from eml.scheduling.instance import Instance, Modes, Plan, distinct
+from eml.scheduling.core import kernels
+from eml.scheduling.core.instance import Instance, Modes, Plan, distinct
+from eml.scheduling.core.kernels import Floor, Shop, Solution, Surface
 from eml.scheduling.jobs import numbers
-from eml.scheduling.kernels import Floor, Shop, Solution, Surface
 
 _SURFACE_SAMPLES = 60_000
 _QUANTITIES = {"start": kernels.START, "position": kernels.POSITION, "total": kernels.TOTAL}

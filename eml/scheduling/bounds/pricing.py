@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.bounds import Prices
-from eml.scheduling.construct import dispatched
-from eml.scheduling.instance import Instance, Plan, distinct
-from eml.scheduling.session import Session
-from eml.scheduling.shop import timed
+from eml.scheduling.bounds.work import Prices
+from eml.scheduling.core.instance import Instance, Plan, distinct
+from eml.scheduling.core.session import Session
+from eml.scheduling.core.shop import timed
+from eml.scheduling.local.construct import dispatched
 
 _CORNERS = 600_000  # candidate starts held at once
 _MOST_CELLS = 600

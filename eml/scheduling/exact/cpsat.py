@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from ortools.sat.python import cp_model
 
-from eml.scheduling.exact import Outline
-from eml.scheduling.instance import Plan
+from eml.scheduling.core.instance import Plan
+from eml.scheduling.core.session import Session
+from eml.scheduling.exact.outline import Outline
 from eml.scheduling.jobs import numbers
-from eml.scheduling.session import Session
 from eml.scheduling.units import amount_unit
 
 _weighted = cp_model.LinearExpr.weighted_sum

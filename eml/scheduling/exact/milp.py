@@ -16,10 +16,10 @@ import pyomo.environ as pyo
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
 
-from eml.scheduling.exact import Outline
-from eml.scheduling.instance import Plan
+from eml.scheduling.core.instance import Plan
+from eml.scheduling.core.session import Session
+from eml.scheduling.exact.outline import Outline
 from eml.scheduling.jobs import numbers
-from eml.scheduling.session import Session
 
 _HORIZON = 1000.0  # times are scaled to this, whatever the tick
 

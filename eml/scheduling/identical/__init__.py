@@ -1,0 +1,1 @@
+"""Solvers for flow time and tardiness with fixed durations on identical machines."""

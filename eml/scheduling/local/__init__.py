@@ -1,0 +1,1 @@
+"""Schedules for any problem, with no proof: priority rules, then simulated annealing."""
