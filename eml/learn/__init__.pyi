@@ -1,0 +1,12 @@
+from .active import active_learning as active_learning
+from .comparison import leaderboard as leaderboard
+from .designs import factorial as factorial
+from .designs import latin_hypercube as latin_hypercube
+from .durations import DurationModel as DurationModel
+from .experiment import Experiment as Experiment
+from .fitting import fit as fit
+from .runs import simulate as simulate
+from .selection import FeatureSelector as FeatureSelector
+from .selection import select as select
+from .storage import load as load
+from .tradeoff import accuracy_study as accuracy_study
