@@ -13,10 +13,12 @@ from eml.search.compiled import Kernels
 from eml.thermal import moves, program
 from eml.thermal.moves import Chip, State
 from eml.thermal.platform import Layout, Platform
-from eml.thermal.problem import Problem
+from eml.thermal.problem import Problem, Schedule
 
-# The temperature, and the penalty's softness in spreads, at the start and at the end of a run.
-SCHEDULES = {"worst": ((0.4, 0.1), (0.7, 0.008)), "count": ((0.02, 0.001), (6.0, 2.0))}
+_SCHEDULES = {
+    "worst": Schedule(temperature=(0.4, 0.1), softness=(0.7, 0.008)),
+    "count": Schedule(temperature=(0.02, 0.001), softness=(6.0, 2.0)),
+}
 _SWEEPS_A_RUN, _MOST_RUNS = 3000, 8
 _REWARMED = 0.45  # the point of the schedule from which the best run is cooled again
 _SLICE_SECONDS = 0.02
@@ -53,26 +55,24 @@ class Annealer:
         if began < deadline:
             self._cool(state, 0.0, 1, rng)
         now = time.monotonic()
-        runs = int(
-            np.clip((deadline - now) / (_SWEEPS_A_RUN * (now - began) + 1e-9), 1, _MOST_RUNS)
-        )
+        run_seconds = _SWEEPS_A_RUN * (now - began) + 1e-9
+        runs = int(np.clip((deadline - now) / run_seconds, 1, _MOST_RUNS))
         for run, end in enumerate(np.linspace(now, deadline, runs + 1)[1:].tolist()):
-            if again := run == runs - 1 > 1:
-                state = self.state_of(self._mapping_of(state))
+            again = runs > 2 and run == runs - 1
+            if again:
+                state = self.state_of(self.problem.mapping_of(state.best_slots))
             self._cool_until(state, _REWARMED if again else 0.0, end, rng, stop)
-        return self._mapping_of(state)
+        return self.problem.mapping_of(state.best_slots)
 
     def run_sweeps(self, start: Ints, sweeps: int, seed: int) -> Ints:
         """Cool over a fixed amount of work, so that the result does not depend on the machine."""
         state, rng = self.state_of(start), np.random.default_rng(seed)
         for progress in np.linspace(0, 1, _STEPS):
             self._cool(state, progress, -(-sweeps // _STEPS), rng)
-        return self._mapping_of(state)
+        return self.problem.mapping_of(state.best_slots)
 
     def state_of(self, mapping: Ints) -> State:
-        cores = self.problem.n_cores
-        holes = np.flatnonzero(np.bincount(mapping, minlength=cores) < self.width)
-        slots = np.argsort(np.append(mapping, holes), kind="stable").astype(np.int64)
+        cores, slots = self.problem.n_cores, self.problem.slots_of(mapping).ravel()
         mean, least, penalty, trial = np.zeros((4, cores))
         return State(
             slots,
@@ -102,15 +102,11 @@ class Annealer:
             sweeps = max(1, int(sweeps * min(2.0, wanted / (took + 1e-9))))
 
     def _cool(self, state: State, progress: float, sweeps: int, rng: np.random.Generator) -> None:
-        ends = SCHEDULES[self.problem.objective]
-        temperature, softness = (first * (last / first) ** float(progress) for first, last in ends)
+        temperature, softness = _SCHEDULES[self.problem.objective].at(progress)
         settings = temperature, softness * self.problem.spread, int(rng.integers(1 << 31))
         kernels = KERNELS.compiled()
         assert kernels is not None
         kernels.anneal(self.chip, self.program, state, sweeps, *settings)
-
-    def _mapping_of(self, state: State) -> Ints:
-        return np.argsort(state.best_slots)[: self.chip.n_jobs] // self.width
 
 
 def _as_lists(links: sparse.csr_array) -> tuple[Ints, Ints]:

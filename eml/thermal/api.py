@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from typing import Any, Literal, get_args
 
@@ -14,11 +14,12 @@ from eml.embedding import options
 from eml.errors import EmlError, import_extra
 from eml.files.columns import find_column, label_text, numbers, require_column
 from eml.files.tables import Source, read_table
+from eml.learn.designs import whole_number
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import INPUTS
 from eml.thermal.platform import Layout, Platform, names_in
 from eml.thermal.problem import Best, Objective, Problem
-from eml.thermal.search import Search, prepare
+from eml.thermal.search import Search
 from eml.thermal.starts import balanced
 
 Method = Literal["auto", "milp", "cpsat", "smt"]
@@ -136,7 +137,6 @@ def dispatch(
     if method == "smt":  # said at once, though a short run may end before z3's turn
         import_extra("z3", "z3")
     listed = Jobs.read(jobs)
-    prepare(len(listed.cpi))
     problem = Problem.of(_platform(platform), listed.cpi, objective, threshold)
     if method != "auto":
         from eml.thermal.exact import check_size
@@ -210,7 +210,6 @@ def _check_options(
         raise EmlError(f"The threshold must be a number such as 0.97, not {threshold!r}.")
     if not (isinstance(time_limit, Real) and 0 < float(time_limit) < np.inf):
         raise EmlError(f"The time limit must be a positive number of seconds, not {time_limit!r}.")
-    if threads is not None and not (isinstance(threads, Integral) and int(threads) >= 1):
-        raise EmlError(f"`threads` must be a whole number of 1 or more, not {threads!r}.")
-    if not (isinstance(seed, Integral) and int(seed) >= 0):
-        raise EmlError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    if threads is not None:
+        whole_number("`threads`", threads, 1)
+    whole_number("The seed", seed, 0)

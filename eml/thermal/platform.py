@@ -134,6 +134,13 @@ class Platform:
     def __repr__(self) -> str:
         return f"<Platform: {len(self)} cores, {len(set(self.models))} models>"
 
+    @cached_property
+    def cores_by_model(self) -> dict[CoreModel, Ints]:
+        cores: dict[CoreModel, list[int]] = {}
+        for core, model in enumerate(self.models):
+            cores.setdefault(model, []).append(core)
+        return {model: np.array(own) for model, own in cores.items()}
+
     @classmethod
     def read(cls, folder: str | PathLike[str]) -> "Platform":
         """From a folder with cores.csv (`core`, `model`, `neighbours`) and the model files."""

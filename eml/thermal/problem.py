@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb, exp, lgamma, log
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from eml.thermal.platform import Platform
 
 Objective = Literal["worst", "count"]
 GAP = 1e-4  # a value this close to the bound, relatively, is optimal
+_STEEPEST = 50.0  # the largest exponent of a penalty
+
+
+class Schedule(NamedTuple):
+    """How annealing cools: each setting at the start of a run, and at its end."""
+
+    temperature: tuple[float, float]
+    softness: tuple[float, float]  # of the penalties, in spreads
+
+    def at(self, progress: float) -> list[float]:
+        return [first * (last / first) ** float(progress) for first, last in self]
 
 
 def loads(cpi: Floats, mappings: Ints, cores: int) -> tuple[Floats, Floats]:
@@ -116,20 +127,33 @@ class Problem:
     def in_turn(self) -> Ints:
         return np.arange(len(self.cpi)) % self.n_cores
 
+    def slots_of(self, mapping: Ints) -> Ints:
+        """The jobs of each core as a row. Numbers past the last job are holes in the short rows."""
+        holes = np.flatnonzero(np.bincount(mapping, minlength=self.n_cores) < self.sizes[-1])
+        slots = np.argsort(np.append(mapping, holes), kind="stable").astype(np.int64)
+        return slots.reshape(self.n_cores, -1)
+
+    def mapping_of(self, slots: Ints) -> Ints:
+        return np.argsort(slots, axis=None)[: len(self.cpi)] // self.sizes[-1]
+
     def inputs(self, mappings: Ints) -> Floats:
         return self.platform.layout.inputs(*loads(self.cpi, mappings, self.n_cores))
 
     def predict(self, inputs: Floats) -> Floats:
-        return np.column_stack([self.predict_core(c, inputs[:, c]) for c in range(self.n_cores)])
+        """(batch, cores) scores. Cores that share a model are scored in one call."""
+        scores = np.empty(inputs.shape[:2])
+        with np.errstate(all="ignore"):
+            for model, cores in self.platform.cores_by_model.items():
+                rows = inputs[:, cores].reshape(-1, inputs.shape[2])
+                scores[:, cores] = model.score(rows).reshape(len(inputs), -1)
+        for core in np.flatnonzero(~np.isfinite(scores).all(axis=0))[:1]:
+            _check_scores(core, inputs[:, core], scores[:, core])
+        return scores
 
     def predict_core(self, core: int, inputs: Floats) -> Floats:
         with np.errstate(all="ignore"):
             scores = self.platform.models[core].score(inputs)
-        if not np.isfinite(scores).all():
-            raise EmlError(
-                f"The model in row {core + 1} of the cores predicts no number at the inputs "
-                f"{inputs[np.isfinite(scores).argmin()].tolist()}. Train it on such CPIs."
-            )
+        _check_scores(core, inputs, scores)
         return scores
 
     def without_idle(self, scores: Floats, mappings: Ints) -> Floats:
@@ -140,11 +164,30 @@ class Problem:
     def scores(self, mapping: Ints) -> Floats:
         return self.without_idle(self.predict(self.inputs(mapping[None])), mapping[None])[0]
 
+    def penalties(self, margins: Floats, softness: float) -> Floats:
+        """What the searches minimise in sum, since the objective is flat almost everywhere.
+
+        A margin is a score less its bar. The penalty is an exponential for `worst`, and a rounded
+        step for `count`. The compiled search has its own copy, `moves._penalty`.
+        """
+        short = -margins / (softness * self.spread)
+        if self.objective == "worst":
+            return np.exp(np.minimum(short, _STEEPEST))
+        return np.where(short > 0, 1 - 0.6 / (1 + np.abs(short)), 1.0 * (margins == np.inf))
+
     def values(self, scores: Floats) -> Floats:
         """The objective, for scores with the cores on their last axis."""
         if self.objective == "worst":
             return scores.min(axis=-1)
         return ((scores >= self.bars) & (scores < np.inf)).sum(axis=-1).astype(float)
+
+
+def _check_scores(core: int, inputs: Floats, scores: Floats) -> None:
+    if not np.isfinite(scores).all():
+        raise EmlError(
+            f"The model in row {core + 1} of the cores predicts no number at the inputs "
+            f"{inputs[np.isfinite(scores).argmin()].tolist()}. Train it on such CPIs."
+        )
 
 
 def _outward(lower: Floats, upper: Floats) -> Interval:

@@ -7,12 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Ints
 from eml.thermal.problem import Best
 
 _CELLS_AT_ONCE = 1 << 17  # mappings × jobs
 _FREED = {2: 6, 3: 3, 4: 2}  # jobs freed on each core, by the number of cores: 924 to 2,520 ways
-_SOFTNESS = {"worst": 0.1, "count": 1.0}  # of the smooth objective, in spreads
+_SOFTNESS = {"worst": 0.1, "count": 1.0}  # of the penalties, in spreads
 
 
 def enumerate_all(best: Best, deadline: float) -> None:
@@ -32,13 +32,13 @@ def enumerate_all(best: Best, deadline: float) -> None:
 class Resolver:
     """Re-solves a weak core together with a few others, again and again.
 
-    It walks on a smooth form of the objective, since the true one is flat almost everywhere, and
-    offers every arrangement that improves the true one.
+    It walks on the sum of penalties, and offers every arrangement that improves the objective.
     """
 
     def __init__(self, best: Best, rng: np.random.Generator) -> None:
         self.best, self.problem, self.rng = best, best.problem, rng
         self.mapping = best.mapping
+        self.level = best.value if self.problem.objective == "worst" else self.problem.bars
         self.inputs = self.problem.inputs(self.mapping[None])[0]
         self.predicted = self.problem.predict(self.inputs[None])[0]
 
@@ -47,13 +47,13 @@ class Resolver:
         share = _FREED[len(cores)]
         freed = [self.rng.permutation(np.flatnonzero(self.mapping == c))[:share] for c in cores]
         jobs, ways = np.concatenate(freed), arrangements(tuple(map(len, freed)))
-        merit = -np.inf
+        least_cost = np.inf
         for batch in _batches(ways, len(self.mapping)):
             if time.monotonic() > deadline:
                 return
             mappings = np.tile(self.mapping, (len(batch), 1))
             mappings[:, jobs] = cores[batch]
-            merit = self._take_best(mappings, merit)
+            least_cost = self._take_best(mappings, least_cost)
 
     def _cores(self) -> Ints:
         problem, rng = self.problem, self.rng
@@ -65,7 +65,7 @@ class Resolver:
         others = rng.choice(problem.n_cores - 1, count - 1, replace=False)
         return np.array([weak, *(others + (others >= weak))])
 
-    def _take_best(self, mappings: Ints, merit: float) -> float:
+    def _take_best(self, mappings: Ints, least_cost: float) -> float:
         problem = self.problem
         inputs, predicted = problem.inputs(mappings), np.tile(self.predicted, (len(mappings), 1))
         changed = (np.abs(inputs / self.inputs - 1) > 1e-13).any(axis=(0, 2))
@@ -74,19 +74,11 @@ class Resolver:
         scores = problem.without_idle(predicted.copy(), mappings)
         if (values := problem.values(scores)).max() > self.best.value + 1e-12:
             self.best.offer(mappings[values.argmax()].copy())
-        merits = self._smooth(scores)
-        if merits[i := merits.argmax()] <= merit:
-            return merit
+        costs = problem.penalties(scores - self.level, _SOFTNESS[problem.objective]).sum(axis=1)
+        if costs[i := costs.argmin()] >= least_cost:
+            return least_cost
         self.mapping, self.inputs, self.predicted = mappings[i], inputs[i], predicted[i]
-        return float(merits[i])
-
-    def _smooth(self, scores: Floats) -> Floats:
-        problem = self.problem
-        short = (problem.bars - scores) / (_SOFTNESS[problem.objective] * problem.spread)
-        if problem.objective == "worst":
-            most = short.max(axis=1, keepdims=True)
-            return -most[:, 0] - np.log(np.exp(short - most).sum(axis=1))
-        return -np.where(short > 0, 1 - 0.6 / (1 + np.abs(short)), 0.0).sum(axis=1)
+        return float(costs[i])
 
 
 @lru_cache(maxsize=64)

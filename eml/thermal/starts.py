@@ -23,12 +23,12 @@ def offer_bundles(best: Best, deadline: float) -> None:
     The coolest jobs are wasted together, so some are dealt out instead.
     """
     jobs, cores = len(best.problem.cpi), best.problem.n_cores
-    for share in _SORTED_SHARES:
-        if cores > _MOST_CORES or time.monotonic() > deadline:
-            return
+    for share in _SORTED_SHARES if cores <= _MOST_CORES else ():
         seats, alike = np.arange(jobs) % cores, round(share * jobs / cores) * cores
         bundle = np.append(np.sort(seats[:alike]), seats[alike:])
         best.offer(_match(best.problem, bundle)[bundle])
+        if time.monotonic() > deadline:
+            return
 
 
 def _match(problem: Problem, bundle: Ints) -> Ints:

@@ -9,6 +9,7 @@ from eml.thermal import Layout, Platform, dispatch
 from eml.thermal.annealing import Annealer
 from eml.thermal.bound import tighten_bound
 from eml.thermal.exact import solve_exactly
+from eml.thermal.pairing import Pairing
 from eml.thermal.problem import Best, Problem
 from eml.thermal.rearrange import Resolver, enumerate_all
 from tests.thermal.helpers import THRESHOLD, case, jobs_table, model, models, values_of
@@ -76,6 +77,16 @@ def test_annealing_finds_the_optimum(kind, objective, shape):
     mapping = Annealer(best.problem).run_sweeps(best.mapping, 2000, 0)
     assert np.ptp(np.bincount(mapping)) <= 1
     assert Best(best.problem, mapping).value == pytest.approx(optimum)
+
+
+@everywhere
+def test_annealing_in_numpy_comes_close_to_the_optimum(kind, objective, shape):
+    best, optimum = poor_start(kind, objective, shape)
+    pairing = Pairing(best, np.random.default_rng(0))
+    for progress in np.linspace(0, 1, 60):
+        pairing.step(progress)
+        assert np.ptp(np.bincount(best.problem.mapping_of(pairing.slots))) <= 1
+    assert optimum - 0.01 <= best.value <= optimum + 1e-9
 
 
 @everywhere

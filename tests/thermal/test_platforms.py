@@ -18,7 +18,8 @@ from eml.predictors import Activation, Affine, Curve, Predictor
 from eml.thermal import Layout, Platform, dispatch, evaluate, train_platform
 from eml.thermal.annealing import KERNELS, Annealer
 from eml.thermal.models import INPUTS, CoreModel
-from eml.thermal.problem import Problem
+from eml.thermal.pairing import Pairing
+from eml.thermal.problem import Best, Problem
 from eml.thermal.program import flatten, run_model
 from tests.thermal.helpers import LINE, inputs_of, jobs_table, model, models, samples, values_of
 
@@ -55,6 +56,11 @@ def test_the_public_platform(data_dir):
     assert reference["efficiency"].min() == pytest.approx(0.7417, abs=5e-5)
     problem = Problem.of(platform, pd.read_csv(jobs)["cpi"].to_numpy())
     assert problem.scores(Annealer(problem).run_sweeps(problem.in_turn(), 3000, 0)).min() >= 0.799
+    best = Best(problem, problem.in_turn())
+    pairing = Pairing(best, np.random.default_rng(0))
+    for progress in np.linspace(0, 1, 200):
+        pairing.step(progress)
+    assert best.value >= 0.79
 
 
 @pytest.mark.parametrize("objective", ["worst", "count"])

@@ -1,5 +1,6 @@
 """`eml dispatch`: jobs onto cores, with the summary and the heat maps."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from eml.cli.options import option, seconds_left
 from eml.cli.table_options import table_options
-
-_CLOSING_SECONDS = 0.5  # starting Python, writing the page, and exiting
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def register(app: typer.Typer) -> None:
@@ -23,22 +19,20 @@ def register(app: typer.Typer) -> None:
 @table_options
 def dispatch(
     jobs: Annotated[Path, typer.Argument(help="A table with job and cpi. A low CPI is a hot job.")],
-    platform: Annotated[Path, _option("DIR", "A folder with cores.csv and a model a core.")],
-    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    platform: Annotated[Path, option("DIR", "A folder with cores.csv and a model a core.")],
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
     objective: Annotated[
-        str, _option("worst|count", "The worst core's efficiency, or the cores at the threshold.")
+        str, option("worst|count", "The worst core's efficiency, or the cores at the threshold.")
     ] = "worst",
-    threshold: Annotated[float, _option("E", "The efficiency at which a core counts.")] = 0.97,
-    time_limit: Annotated[float, _option("S", "Seconds for the whole run.")] = 10.0,
-    method: Annotated[
-        str, _option("NAME", "auto, or an exact model: milp, cpsat or smt.")
-    ] = "auto",
-    start: Annotated[Path | None, _option("FILE", "A mapping (job, core) to improve on.")] = None,
+    threshold: Annotated[float, option("E", "The efficiency at which a core counts.")] = 0.97,
+    time_limit: Annotated[float, option("S", "Seconds for the whole run.")] = 10.0,
+    method: Annotated[str, option("NAME", "auto, or an exact model: milp, cpsat or smt.")] = "auto",
+    start: Annotated[Path | None, option("FILE", "A mapping (job, core) to improve on.")] = None,
     train: Annotated[
-        Path | None, _option("TABLE", "Observed efficiencies to train the models from.")
+        Path | None, option("TABLE", "Observed efficiencies to train the models from.")
     ] = None,
-    threads: Annotated[int | None, _option("N", "All cores, up to 8, by default.")] = None,
-    seed: Annotated[int, _option("N", "The seed of the search.")] = 0,
+    threads: Annotated[int | None, option("N", "All cores, up to 8, by default.")] = None,
+    seed: Annotated[int, option("N", "The seed of the search.")] = 0,
 ) -> None:
     """Put jobs on a chip's cores so that heat costs the least efficiency."""
     began = time.monotonic()
@@ -47,15 +41,16 @@ def dispatch(
     from eml.files.outputs import require_folder, write_files
     from eml.report.dispatch import dispatch_files, objective_name
 
+    # Starting Python, writing the page and exiting take a little less than those imports did.
+    closing = 0.8 * (time.monotonic() - began)
     require_folder(out)
     chip = thermal.train_platform(train, platform) if train else platform
-    left = max(began + time_limit - time.monotonic() - _CLOSING_SECONDS, time_limit / 4)
     options: dict[str, Any] = {"objective": objective, "threshold": threshold, "method": method}
     with progress("Dispatching", seconds=time_limit) as update:
         result = thermal.dispatch(
             jobs,
             chip,
-            time_limit=min(time_limit, left),
+            time_limit=seconds_left(time_limit, began, closing),
             start=start,
             threads=threads,
             seed=seed,
@@ -64,9 +59,11 @@ def dispatch(
         )
     result = replace(result, seconds=time.monotonic() - began)
     write_files(out, dispatch_files(result))
+    stopped = ", stopped early" if result.interrupted else ""
+    bound = f"bound {result.bound:.4g}" if math.isfinite(result.bound) else "no bound"
     typer.echo(
         f"{objective_name(result)}: {result.objective:.4g} predicted, {result.status}, "
-        f"bound {result.bound:.4g}, {result.seconds:.1f} s\n"
+        f"{bound}, {result.seconds:.1f} s{stopped}\n"
         f"Before: {result.before:.4g} for {result.start}\n"
         f"Wrote mapping.csv, summary.json and report.html to {out}"
     )

@@ -1,18 +1,15 @@
 """`eml summarize`: a project plan as phases, with its finish risk."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
 _MODEL, _RISK = "The phase model (chosen by cross-validation unless given)", "Risk"
-
-
-def _option(metavar: str, text: str, panel: str | None = None, *flag: str) -> Any:
-    return typer.Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def register(app: typer.Typer) -> None:
@@ -22,49 +19,49 @@ def register(app: typer.Typer) -> None:
 @table_options
 def summarize(
     plan: Annotated[Path, typer.Argument(help="CSV, Excel, MS Project XML or Primavera XER.")],
-    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
     train: Annotated[
-        Path | None, _option("FILE", "A labelled plan. Without it, PLAN's own labels are extended.")
+        Path | None, option("FILE", "A labelled plan. Without it, PLAN's own labels are extended.")
     ] = None,
     label: Annotated[
-        str, _option("COL", "A column, an activity code, wbs:N, headings or milestones.")
+        str, option("COL", "A column, an activity code, wbs:N, headings or milestones.")
     ] = "phase",
     unit: Annotated[
-        str | None, _option("COL", "The column, code or wbs:N of the vehicle, floor or site.")
+        str | None, option("COL", "The column, code or wbs:N of the vehicle, floor or site.")
     ] = None,
     milestones: Annotated[
-        Path | None, _option("FILE", "Label by date, from a table of phase and start or finish.")
+        Path | None, option("FILE", "Label by date, from a table of phase and start or finish.")
     ] = None,
     corrections: Annotated[
-        Path | None, _option("FILE", "review.csv, with some of `correction` filled in.")
+        Path | None, option("FILE", "review.csv, with some of `correction` filled in.")
     ] = None,
     column: Annotated[
-        list[str] | None, _option("ROLE=COL", "A header that is not recognised, as name=Werk.")
+        list[str] | None, option("ROLE=COL", "A header that is not recognised, as name=Werk.")
     ] = None,
-    model: Annotated[str, _option("NAME", "auto, classifier or hmm.", _MODEL)] = "auto",
+    model: Annotated[str, option("NAME", "auto, classifier or hmm.", _MODEL)] = "auto",
     transition_weight: Annotated[
-        float | None, _option("W", "0 ignores the order of tasks; 1 is a plain chain.", _MODEL)
+        float | None, option("W", "0 ignores the order of tasks; 1 is a plain chain.", _MODEL)
     ] = None,
     threshold: Annotated[
-        float | None, _option("P", "The lead in probability needed to change phase.", _MODEL)
+        float | None, option("P", "The lead in probability needed to change phase.", _MODEL)
     ] = None,
     spread: Annotated[
-        str | None, _option("A,B,C", "Three multiples of each duration, as 0.9,1,1.3.", _RISK)
+        str | None, option("A,B,C", "Three multiples of each duration, as 0.9,1,1.3.", _RISK)
     ] = None,
     estimates: Annotated[
-        Path | None, _option("FILE", "phase, optimistic, likely, pessimistic, in days.", _RISK)
+        Path | None, option("FILE", "phase, optimistic, likely, pessimistic, in days.", _RISK)
     ] = None,
     duration_model: Annotated[
-        Path | None, _option("MODEL", "A model of a phase's days, from eml fit.", _RISK)
+        Path | None, option("MODEL", "A model of a phase's days, from eml fit.", _RISK)
     ] = None,
-    cost_spread: Annotated[str | None, _option("A,B,C", "As --spread, for costs.", _RISK)] = None,
-    time_share: Annotated[float, _option("S", "The part of cost that follows time.", _RISK)] = 0.5,
-    correlation: Annotated[float, _option("R", "Between any two phases.", _RISK)] = 0.3,
-    date: Annotated[str | None, _option("DAY", "The date to meet.", _RISK)] = None,
-    budget: Annotated[float | None, _option("N", "The budget to meet.", _RISK)] = None,
-    status_date: Annotated[str | None, _option("DAY", "Work before it is done.", _RISK)] = None,
-    runs: Annotated[int | None, _option("N", "Up to 10,000 by default.", _RISK)] = None,
-    seed: Annotated[int, _option("N", "The seed of the runs.", _RISK)] = 0,
+    cost_spread: Annotated[str | None, option("A,B,C", "As --spread, for costs.", _RISK)] = None,
+    time_share: Annotated[float, option("S", "The part of cost that follows time.", _RISK)] = 0.5,
+    correlation: Annotated[float, option("R", "Between any two phases.", _RISK)] = 0.3,
+    date: Annotated[str | None, option("DAY", "The date to meet.", _RISK)] = None,
+    budget: Annotated[float | None, option("N", "The budget to meet.", _RISK)] = None,
+    status_date: Annotated[str | None, option("DAY", "Work before it is done.", _RISK)] = None,
+    runs: Annotated[int | None, option("N", "Up to 10,000 by default.", _RISK)] = None,
+    seed: Annotated[int, option("N", "The seed of the runs.", _RISK)] = 0,
 ) -> None:
     """Reduce a project plan to phases, and estimate its finish."""
     from eml import summary
