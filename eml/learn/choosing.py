@@ -12,6 +12,8 @@ from eml.files.columns import column_key, require_column
 from eml.learn.followers import find_followers
 from eml.predictors.arrays import Floats
 
+Names = Sequence[str] | str  # of columns: a list, or one text with commas
+
 _CONSTANT = "the same throughout"
 _DURATION = re.compile(r"runtime|duration|elapsed|realtime|processingtime|executiontime|walltime")
 _FORESEEN = re.compile(r"req|limit|estimat|expect|predict|plan|max|budget|base|nominal")
@@ -51,8 +53,8 @@ def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
         return likely[0]
     if not likely and {"start", "end"} <= names.keys():
         return None
-    listed = ", ".join((likely or list(table.columns))[:30])
-    raise EmlError(f"Name the log's column of durations with --target. It may be: {listed}.")
+    options = ", ".join((likely or list(table.columns))[:30])
+    raise EmlError(f"Name the log's column of durations with --target. It may be: {options}.")
 
 
 def _names_a_duration(name: str) -> bool:
@@ -74,7 +76,7 @@ def choose_columns(
     runs: pd.DataFrame,
     target: str | None,
     durations: Floats,
-    features: Sequence[str] | str | None,
+    features: Names | None,
     remembers: bool,
 ) -> Choice:
     """The features as named, or else all that is known before a run and follows from nothing.
@@ -115,9 +117,13 @@ def choose_columns(
     return Choice(chosen, left_out, follows, constants, lenient, lenient | requests)
 
 
-def _named(runs: pd.DataFrame, target: str | None, features: Sequence[str] | str) -> list[str]:
-    listed = features.split(",") if isinstance(features, str) else features
-    names = [find_feature(runs, name.strip(), "The log") for name in listed if name.strip()]
+def listed(names: Names) -> list[str]:
+    parts = names.split(",") if isinstance(names, str) else names
+    return [name.strip() for name in parts if name.strip()]
+
+
+def _named(runs: pd.DataFrame, target: str | None, features: Names) -> list[str]:
+    names = [find_feature(runs, name, "The log") for name in listed(features)]
     for name in names:
         if name == target:
             raise EmlError(f"{name!r} is the duration itself. Take it out of the features.")

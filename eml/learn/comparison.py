@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from eml.errors import EmlError
 from eml.files.tables import Source
 from eml.learn import rivals
+from eml.learn.choosing import Names
 from eml.learn.dataset import prepare
 from eml.learn.durations import QUARTILES, DurationModel
 from eml.learn.fitting import fit_dataset
@@ -44,7 +45,7 @@ class Leaderboard:
 
 
 def leaderboard(
-    log: Source, target: str | None = None, features: Sequence[str] | str | None = None
+    log: Source, target: str | None = None, features: Names | None = None
 ) -> Leaderboard:
     """Train each method on the same features, and score it on the same held-out runs.
 
@@ -53,7 +54,7 @@ def leaderboard(
     data = prepare(log, target, features)
     if len(data.y) < _FEWEST_RUNS:
         raise EmlError(f"A leaderboard needs {_FEWEST_RUNS} runs, and the log has {len(data.y)}.")
-    split, ((train, test), *_) = data.splits(most=1)
+    split, ((train, test), *_) = data.splits(enough=1)
     test = test[:: 1 + len(test) // _SCORED_ROWS]
     ours = fit_dataset(data.part(train))
     inputs = ours.predictor.features

@@ -1,6 +1,6 @@
 """A log made ready to learn from: its usable runs, their features, and honest splits."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,17 +11,20 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import numbers
 from eml.files.tables import Source
-from eml.learn.choosing import Choice, choose_columns, choose_target, is_mistyped
+from eml.learn.choosing import Choice, Names, choose_columns, choose_target, is_mistyped
 from eml.learn.history import REFERENCE
 from eml.learn.inputs import Memory, Seen, as_labels, encoded
 from eml.predictors import Feature
 from eml.predictors.arrays import Floats, Ints
 
+Splits = list[tuple[Ints, Ints]]  # pairs of training and held-out rows
+
 FEWEST_RUNS = 5
 _LARGEST = 1e30  # trees learn in float32
 _FOLDS = 5
-_ENOUGH_FOR_ONE_FOLD = 3000  # configurations
 _FEWEST_TO_HOLD_OUT = 8  # configurations
+_RUNS_A_SECOND = 2500  # that one slow core describes and learns from
+_FEWEST_IN_A_HURRY = 1000  # runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +83,11 @@ class Dataset:
         stale = None if self.stale is None else self.stale.iloc[rows]
         return replace(self, inputs=self.inputs.iloc[rows], y=self.y[rows], stale=stale)
 
-    def splits(self, most: int = _FOLDS) -> tuple[str, list[tuple[Ints, Ints]]]:
-        """What is held out, in words, and pairs of training and held-out rows."""
+    def splits(self, enough: int = 800) -> tuple[str, Splits]:
+        """What is held out, in words, and the splits.
+
+        Without times, one fifth follows another until `enough` configurations are held out.
+        """
         rows = np.arange(len(self.y))
         if self.by_time:
             train, test = np.split(rows, [int(0.8 * len(rows))])
@@ -89,17 +95,23 @@ class Dataset:
             if 2 * len(fresh) >= len(test):
                 return "the last 20% by time", [(train, fresh)]
         count = self.units.max() + 1
-        folds = [
-            self.units % _FOLDS == k for k in range(1 if count > _ENOUGH_FOR_ONE_FOLD else most)
-        ]
+        fifths = min(_FOLDS, math.ceil(_FOLDS * enough / count))
+        folds = [self.units % _FOLDS == fold for fold in range(fifths)]
         unit = "configurations" if count == self.configurations.max() + 1 else "runs"
-        words = f"20% of the {unit}" if len(folds) == 1 else f"each fifth of the {unit} in turn"
+        words = {1: f"20% of the {unit}", _FOLDS: f"each fifth of the {unit} in turn"}.get(
+            fifths, f"{fifths} fifths of the {unit} in turn"
+        )
         return words, [(rows[~held], rows[held]) for held in folds]
 
 
 def prepare(
-    log: Source, target: str | None = None, features: Sequence[str] | str | None = None
+    log: Source,
+    target: str | None = None,
+    features: Names | None = None,
+    *,
+    seconds: float = math.inf,
 ) -> Dataset:
+    """The usable runs of a log, or as many of them as can be learned from in `seconds`."""
     table = logs.read_jobs(log).reset_index(drop=True)
     target, names = choose_target(table, target), logs.roles(table)
     facts = logs.outcomes(table, names)
@@ -113,19 +125,23 @@ def prepare(
     inputs = pd.DataFrame(
         {n: _typed(table, n, n in choice.lenient) for n in choice.features}, table.index
     )
+    seen = {name: Seen.of(inputs[name].iloc[rows], name in choice.optional) for name in inputs}
+    if len(affordable := _affordable(rows, by_time, seconds)) < len(rows):
+        skipped["for lack of time"] = len(rows) - len(affordable)
+    rows, inputs = affordable, inputs.iloc[affordable]
     memory = stale = None
     if remembers and names["user"] in choice.features:
-        dated = facts["submit"].notna().to_numpy()
-        memory = Memory.of(table[dated], facts[dated], y[dated], target, choice.features)
-        inputs = inputs[dated].drop(columns=[names["user"], names.get("name")], errors="ignore")
-        stale = inputs.assign(**memory.describe_own(stale=True)).loc[rows]
-        inputs = inputs.assign(**memory.describe_own(stale=False))
-    inputs = inputs.loc[rows]
+        dated = np.flatnonzero(facts["submit"].notna())
+        memory = Memory.of(table.iloc[dated], facts.iloc[dated], y[dated], target, choice.features)
+        past, stale_past = memory.describe_own(np.searchsorted(dated, rows))
+        inputs = inputs.drop(columns=[names["user"], names.get("name")], errors="ignore")
+        inputs, stale = inputs.assign(**past), inputs.assign(**stale_past)
+        seen |= {name: Seen.of(inputs[name], gaps=False) for name in past}
     return Dataset(
         target=target or "duration",
         inputs=inputs,
         y=y[rows],
-        seen={name: Seen.of(inputs[name], name in choice.optional) for name in inputs.columns},
+        seen={name: seen[name] for name in inputs},
         choice=choice,
         skipped=skipped,
         by_time=by_time,
@@ -148,6 +164,12 @@ def _usable(states: pd.Series, y: Floats) -> tuple[Ints, dict[str, int]]:
             f"Give at least {FEWEST_RUNS}."
         )
     return np.flatnonzero(usable), skipped
+
+
+def _affordable(rows: Ints, by_time: bool, seconds: float) -> Ints:
+    """The latest rows, or a random sample of them."""
+    count = int(min(len(rows), max(_FEWEST_IN_A_HURRY, _RUNS_A_SECOND * seconds)))
+    return rows[-count:] if by_time else np.sort(np.random.default_rng(0).permutation(rows)[:count])
 
 
 def _typed(table: pd.DataFrame, name: str, is_label: bool) -> pd.Series:

@@ -15,7 +15,7 @@ from eml.files.tables import Source
 from eml.learn.choosing import find_feature
 from eml.learn.history import REFERENCE
 from eml.learn.inputs import Memory, Seen, as_labels, checked_column, encoded, optional_feature
-from eml.learn.spread import Spread
+from eml.learn.spread import Spread, stratified_levels
 from eml.predictors import Feature, Predictor, evaluate
 from eml.predictors.arrays import Floats
 
@@ -107,9 +107,7 @@ class DurationModel:
 
     def sample_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
         """Samples for encoded inputs."""
-        rng = np.random.default_rng(seed)
-        levels = (np.arange(count) + rng.random((len(x), count))) / count
-        return self.quantiles_at(x, rng.permuted(levels, axis=1))
+        return self.quantiles_at(x, stratified_levels(len(x), count, np.random.default_rng(seed)))
 
     def quantiles_at(self, x: Floats, levels: Floats) -> Floats:
         """Quantiles for encoded inputs."""

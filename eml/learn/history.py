@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from hashlib import blake2b
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from eml.files.columns import label_text
 from eml.files.logs import RAN_TO_END
-from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.arrays import Floats, Ints
 
 Keys = NDArray[np.uint64]
 
@@ -22,7 +22,7 @@ CIRCLES = {
 }
 REFERENCE = "history.reference"  # the requested time, or else the user's longest recent run
 NONE = -1.0  # stands for a figure that no earlier job supplies
-_REMEMBERED, _RECENT = 24, 7
+_RECENT, _REMEMBERED, _LONG_RUN = 7, 24, 500  # jobs
 _DAY = 86400.0
 
 
@@ -59,6 +59,9 @@ class History:
     def arrays(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
+    def part(self, rows: Ints) -> "History":
+        return History(**{name: array[rows] for name, array in self.arrays().items()})
+
     def extended(self, later: "History") -> "History":
         """Both histories, with a job whose end is in both counted once."""
         new = ~np.isin(later.identity, self.identity[np.isfinite(self.end)])
@@ -75,29 +78,67 @@ class History:
         Runtimes are shares of the time requested for them, so that unlike jobs compare. `usual`
         is the reference of a job with neither a request nor a past.
         """
-        cutoff, done = np.minimum(jobs.submit, known_by), np.flatnonzero(np.isfinite(self.end))
+        cutoff, done = (
+            np.minimum(jobs.submit, known_by),
+            self.part(np.flatnonzero(self.end < np.inf)),
+        )
+        used = done.value / np.nan_to_num(done.requested, nan=usual)
         columns = {"history.time_of_day": jobs.submit % _DAY}
         reference = jobs.requested
         for circle, name in enumerate(CIRCLES):
-            keys, asked = self.keys[:, circle], jobs.keys[:, circle]
-            places, found = _latest(keys[done], self.end[done], asked, cutoff, _REMEMBERED)
-            values = _gathered(self.value[done], places, found)
+            asked = jobs.keys[:, circle]
+            ended = _Earlier.of(done.keys[:, circle], done.end, asked, cutoff)
+            submitted = _Earlier.of(self.keys[:, circle], self.submit, asked, jobs.submit)
+            values = ended.latest(done.value, _REMEMBERED)
             if name == "user":
                 longest = np.nan_to_num(np.fmax.reduce(values, axis=1), nan=usual)
                 reference = np.where(np.isnan(reference), longest, reference)
-            requests = _gathered(self.requested[done], places, found)
+            requests = ended.latest(done.requested, _REMEMBERED)
             requests = np.where(np.isnan(requests), reference[:, None], requests)
-            figures = _summary(values / requests, found)
-            figures["log_last"] = np.log1p(values[:, 0])
-            figures["log_median"] = np.log1p(_summary(values, found)["median"])
-            figures["age"] = jobs.submit - _gathered(self.end[done], places[:, 0], found[:, 0])
-            before = _latest(keys, self.submit, asked, jobs.submit, 1)
-            figures["gap"] = jobs.submit - _gathered(self.submit, *before)[:, 0]
+            figures = _summary(values / requests) | {
+                "log_last": np.log1p(values[:, 0]),
+                "log_median": np.log1p(_median(values[:, :_RECENT])),
+                "age": jobs.submit - ended.latest(done.end, 1)[:, 0],
+                "gap": jobs.submit - submitted.latest(self.submit, 1)[:, 0],
+            }
             if name == "user":
-                figures |= _against_reference(values, requests, reference, found)
+                figures |= _against_reference(values, requests, reference)
+            if name != "twin":
+                figures["habit"] = ended.mean(used.clip(max=1.5), _LONG_RUN)
             columns |= {f"history.{name}_{k}": v for k, v in figures.items()}
         columns["history.round_request"] = 1.0 * (reference % 3600 == 0) + (reference % 600 == 0)
         return {REFERENCE: reference} | {k: np.nan_to_num(v, nan=NONE) for k, v in columns.items()}
+
+
+class _Earlier(NamedTuple):
+    """For each question, the events with its key that came strictly before its cutoff."""
+
+    events: Ints  # ordered by key, then by time
+    first: Ints  # a question's events are events[first:stop]
+    stop: Ints
+
+    @classmethod
+    def of(cls, keys: Keys, times: Floats, asked: Keys, cutoff: Floats) -> Self:
+        groups = pd.factorize(np.concatenate([asked, keys]))[0]
+        # The sort is stable and questions stand first, so each precedes events at its own time.
+        order = np.lexsort((np.concatenate([cutoff, times]), groups))
+        is_event = order >= len(asked)
+        events, stop = order[is_event], np.empty(len(asked), np.int64)
+        stop[order[~is_event]] = np.cumsum(is_event)[~is_event]
+        return cls(events - len(asked), np.searchsorted(groups[events], groups[: len(asked)]), stop)
+
+    def latest(self, values: Floats, count: int) -> Floats:
+        """(questions, count) values of the last events, the latest first, and then NaN."""
+        places = self.stop[:, None] - 1 - np.arange(count)
+        padded = np.append(values[self.events], np.nan)
+        return padded[np.where(places >= self.first[:, None], places, -1)]
+
+    def mean(self, values: Floats, count: int) -> Floats:
+        """Over the last events. Integer sums keep other events out of even the last digit."""
+        totals = np.append(0, np.cumsum((1e6 * values[self.events]).astype(np.int64)))
+        start = np.maximum(self.first, self.stop - count)
+        counts = np.where(self.stop > start, self.stop - start, np.nan)
+        return (totals[self.stop] - totals[start]) / counts / 1e6
 
 
 def _hashes(column: pd.Series) -> Keys:
@@ -113,55 +154,41 @@ def _joined(hashes: list[Keys]) -> Keys:
     return joined
 
 
-def _latest(
-    keys: Keys, times: Floats, asked: Keys, cutoff: Floats, count: int
-) -> tuple[Ints, Bools]:
-    """For each asked key, its last `count` events strictly before the cutoff, latest first."""
-    groups = pd.factorize(np.concatenate([asked, keys]))[0]
-    # The sort is stable and the questions stand first, so each precedes events at its own time.
-    order = np.lexsort((np.concatenate([cutoff, times]), groups))
-    is_event = order >= len(asked)
-    events, preceding = order[is_event], np.empty(len(asked), np.int64)
-    preceding[order[~is_event]] = np.cumsum(is_event)[~is_event]
-    first = np.searchsorted(groups[events], groups[: len(asked)])
-    steps = preceding[:, None] - 1 - np.arange(count)
-    found = steps >= first[:, None]
-    return np.append(events - len(asked), -1)[np.where(found, steps, -1)], found
-
-
-def _gathered(values: Floats, places: Ints, found: Bools) -> Floats:
-    return np.where(found, np.append(values, np.nan)[places], np.nan)
-
-
-def _mean(values: Floats, weights: Floats | Bools) -> Floats:
+def _mean(values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Of each row's known values."""
+    weights = ~np.isnan(values) * weights
     total = weights.sum(axis=1)
     return np.nansum(values * weights, axis=1) / np.where(total > 0, total, np.nan)
 
 
-def _summary(shares: Floats, found: Bools) -> dict[str, Floats]:
-    ranked, count = np.sort(shares[:, :_RECENT], axis=1), found[:, :_RECENT].sum(axis=1)
-    rows = np.arange(len(shares))
+def _median(values: Floats) -> Floats:
+    """As `np.nanmedian` of each row, which is slow on short rows and warns of empty ones."""
+    ranked, count = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1)
+    rows = np.arange(len(values))
+    return (ranked[rows, (count - 1) // 2] + ranked[rows, count // 2]) / 2
+
+
+def _summary(shares: Floats) -> dict[str, Floats]:
+    recent = shares[:, :_RECENT]
     return {
         "last": shares[:, 0],
         "second_last": shares[:, 1],
-        "recent_mean": _mean(shares[:, :4], found[:, :4]),
-        "mean": _mean(shares, found),
-        "least": ranked[:, 0],
-        "median": (ranked[rows, (count - 1) // 2] + ranked[rows, count // 2]) / 2,
-        "most": ranked[rows, count - 1],
-        "count": found.sum(axis=1).astype(float),
+        "recent_mean": _mean(shares[:, :4]),
+        "mean": _mean(shares),
+        "least": np.fmin.reduce(recent, axis=1),
+        "median": _median(recent),
+        "most": np.fmax.reduce(recent, axis=1),
+        "count": (~np.isnan(shares)).sum(axis=1).astype(float),
     }
 
 
-def _against_reference(
-    values: Floats, requests: Floats, reference: Floats, found: Bools
-) -> dict[str, Floats]:
+def _against_reference(values: Floats, requests: Floats, reference: Floats) -> dict[str, Floats]:
     """Earlier runtimes as shares of this job's reference, and the share used at like requests."""
     shares = values / reference[:, None]
-    likeness = found / (0.1 + np.abs(np.log(requests / reference[:, None]))) ** 2
+    likeness = 1 / (0.1 + np.abs(np.log(requests / reference[:, None]))) ** 2
     return {
         "last_run": shares[:, 0],
-        "recent_run": _mean(shares[:, :4], found[:, :4]),
+        "recent_run": _mean(shares[:, :4]),
         "longest_run": np.fmax.reduce(shares[:, :_RECENT], axis=1),
         "like_requests": _mean(values / requests, likeness),
     }

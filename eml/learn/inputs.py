@@ -15,7 +15,7 @@ from eml.files.columns import find_column, label_text, numbers
 from eml.learn.choosing import find_feature
 from eml.learn.history import CIRCLES, History
 from eml.predictors import Feature
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import UNKNOWN
 
 _LISTED_VALUES = 64
@@ -71,14 +71,20 @@ class Memory:
             history, columns, own, float(np.quantile(y[y > 0], 0.9)), table.attrs.get("origin")
         )
 
-    def describe_own(self, stale: bool) -> dict[str, Floats]:
-        """Plans are often made long before jobs run, so `stale` shows some only an older past."""
-        known_by = self.history.submit
-        if stale:
-            rng = np.random.default_rng(0)
-            lag = np.ptp(known_by) * 10 ** rng.uniform(-3, -0.5, len(known_by))
-            known_by = known_by - lag * (rng.random(len(known_by)) < _STALE_SHARE)
-        return self.history.describe(self.history, known_by, self.usual)
+    def describe_own(self, rows: Ints) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Features of some of the log's jobs: as at their submission, and with a few made stale.
+
+        Plans are often made long before jobs run, so a model must also learn from an older past.
+        """
+        jobs, rng = self.history.part(rows), np.random.default_rng(0)
+        fresh = self.history.describe(jobs, jobs.submit, self.usual)
+        lag = np.ptp(jobs.submit) * 10 ** rng.uniform(-3, -0.5, len(rows))
+        aged = np.flatnonzero(rng.random(len(rows)) < _STALE_SHARE)
+        older = self.history.describe(jobs.part(aged), (jobs.submit - lag)[aged], self.usual)
+        stale = {name: column.copy() for name, column in fresh.items()}
+        for name, column in stale.items():
+            column[aged] = older[name]
+        return fresh, stale
 
     def describe(
         self, jobs: pd.DataFrame, at: ArrayLike | None, since: pd.DataFrame | None

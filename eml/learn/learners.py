@@ -46,6 +46,12 @@ def learners(kind: str) -> list[tuple[str, Learner]]:
     ]
 
 
+def student(kind: str) -> tuple[str, Learner]:
+    """The setting for learning another model's answers, which have no noise, with its kind."""
+    name, learner = learners(kind)[0]
+    return name, _quick_boosting if name == "boosting" else learner
+
+
 def forest(examples: Examples, smooth: bool) -> tuple[Stage, ...]:
     leaf = max(5 if smooth else 1, len(examples.y) // (2 * _MOST_LEAVES))
     model = ExtraTreesRegressor(
@@ -55,15 +61,28 @@ def forest(examples: Examples, smooth: bool) -> tuple[Stage, ...]:
 
 
 def boosting(examples: Examples, smooth: bool) -> tuple[Stage, ...]:
-    size = len(examples.y)
-    leaves = int(np.clip(np.sqrt(size) / 2, 6, 40))
+    size, leaves = len(examples.y), _leaves(examples)
+    if smooth:
+        return _boosted(examples, 100, 0.06, leaves // 2 + 1, int(np.clip(size // 20, 1, 20)))
+    return _boosted(examples, 250, 0.12, leaves, int(np.clip(size // 1500, 2, 20)))
+
+
+def _quick_boosting(examples: Examples) -> tuple[Stage, ...]:
+    return _boosted(examples, 80, 0.2, _leaves(examples), 5)
+
+
+def _leaves(examples: Examples) -> int:
+    return int(np.clip(np.sqrt(len(examples.y)) / 2, 6, 40))
+
+
+def _boosted(
+    examples: Examples, trees: int, rate: float, leaves: int, least_leaf: int
+) -> tuple[Stage, ...]:
     model = HistGradientBoostingRegressor(
-        max_iter=100 if smooth else 250,
-        learning_rate=0.06 if smooth else 0.12,
-        max_leaf_nodes=leaves // 2 + 1 if smooth else leaves,
-        min_samples_leaf=int(
-            np.clip(size // 20, 1, 20) if smooth else np.clip(size // 1500, 2, 20)
-        ),
+        max_iter=trees,
+        learning_rate=rate,
+        max_leaf_nodes=leaves,
+        min_samples_leaf=least_leaf,
         early_stopping=False,
         random_state=0,
     )

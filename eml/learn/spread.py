@@ -16,6 +16,12 @@ _ROWS_AT_ONCE = 1024
 _KNOTS = (0, 0.05, 0.25, 0.75, 0.95, 1)
 
 
+def stratified_levels(rows: int, count: int, rng: np.random.Generator) -> Floats:
+    """Uniform levels, independent between rows. Each row has one in each of `count` strata."""
+    levels = (np.arange(count) + rng.random((rows, count))) / count
+    return rng.permuted(levels, axis=1).clip(1e-12, 1 - 1e-12)
+
+
 @dataclass(frozen=True, eq=False)
 class Spread:
     """Each leaf keeps evenly spaced order statistics of the runs that reached it.
@@ -63,9 +69,9 @@ class Spread:
     def calibrated(self, coverage: float, runs: int) -> Self:
         """Correct quartiles that held `coverage` of some later runs, rather than half.
 
-        One stretch of a log is no sure guide to the next, so the correction is partial.
+        One stretch of a log is no sure guide to the next, so the correction goes half way at most.
         """
-        trust = 0.5 * runs / (runs + 200)
+        trust = 0.5 * runs / (runs + 50)
         return replace(self, reach=0.25 * float(0.5 / np.clip(coverage, 0.25, 0.9)) ** trust)
 
     def quantiles(self, x: Floats, anchor: Floats, levels: Floats) -> Floats:

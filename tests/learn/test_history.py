@@ -75,7 +75,7 @@ def test_history_beats_the_request_and_quartiles_hold(model):
     actual, forecast = LATER["runtime"], model.predict(LATER)
     assert (forecast["q50"] - actual).abs().sum() / actual.sum() < 0.2
     assert (forecast["duration"] - actual).abs().sum() / actual.sum() < 0.25
-    assert 0.4 < actual.between(forecast["q25"], forecast["q75"]).mean() < 0.65
+    assert 0.4 < actual.between(forecast["q25"], forecast["q75"]).mean() < 0.6
 
 
 def test_new_users_and_jobs_without_times_get_forecasts(model):

@@ -8,13 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from eml.errors import EmlError
+from eml.learn.dataset import Splits
 from eml.predictors.arrays import Bools, Floats, Ints
-
-Splits = list[tuple[Ints, Ints]]
 
 FEWEST_ROWS = 5
 _FOLDS = 5
-_ENOUGH_ROWS, _ENOUGH_GROUPS = 2000, 20  # held out, for one split to be enough
+ENOUGH_ROWS, _ENOUGH_GROUPS = 2000, 20  # held out, for no further split to be needed
 _PRIOR_ROWS = 5  # how strongly a rare label's mean is drawn to the overall mean
 
 
@@ -102,7 +101,7 @@ def make_splits(
             "Give groups and times that vary, or none."
         )
     held = splits[0][1]
-    if folds is None and len(held) > _ENOUGH_ROWS and len(set(units[held])) > _ENOUGH_GROUPS:
+    if folds is None and len(held) > ENOUGH_ROWS and len(set(units[held])) > _ENOUGH_GROUPS:
         splits = splits[:1]
     return f"{words}, in {len(splits)} split(s)", splits
 

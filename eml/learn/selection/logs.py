@@ -1,6 +1,5 @@
 """Select among the columns of a log."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +10,14 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import instants, numbers
 from eml.files.tables import Source
-from eml.learn.choosing import choose_target, find_feature
-from eml.learn.dataset import Dataset, prepare
+from eml.learn.choosing import Names, choose_target, find_feature, listed
+from eml.learn.dataset import Dataset, Splits, prepare
 from eml.learn.history import REFERENCE
-from eml.learn.selection.folds import Examples, Splits, make_splits
+from eml.learn.selection.folds import ENOUGH_ROWS, Examples, make_splits
 from eml.learn.selection.judge import Progress
 from eml.learn.selection.methods import Selection, Settings, run
 from eml.learn.selection.models import Subset
 from eml.predictors.arrays import Floats
-
-Names = Sequence[str] | str
 
 _FEW_ZEROS = 0.05  # a share of rows that may be skipped for the sake of a logarithm
 
@@ -53,9 +50,9 @@ def select(
     table = logs.read_jobs(log).reset_index(drop=True)
     target = choose_target(table, target)
     group, time = (name and find_feature(table, name, "The log") for name in (group, time))
-    pins = [find_feature(table, name, "The log") for name in _listed(pinned)]
+    pins = [find_feature(table, name, "The log") for name in listed(pinned)]
     data, y, words = _prepared(table, target, features, pins, scale)
-    named = [find_feature(table, name, "The log") for name in _listed(features or ())]
+    named = [find_feature(table, name, "The log") for name in listed(features or ())]
     splitting = [n for n in data.inputs.columns if n in (group, time) and n not in pins + named]
     inputs = data.inputs.drop(columns=splitting)
     if inputs.empty:
@@ -79,10 +76,12 @@ def narrowed(data: Dataset, keep: int | str | None, pinned: Names = ()) -> Datas
     if keep is None or not (keep == "auto" or str(keep).isdecimal()):
         raise EmlError(f"--select takes auto or the number of features to keep; got {keep!r}.")
     settings = Settings(keep=None if keep == "auto" else int(keep))
-    pins = [find_feature(data.inputs, name, "The model") for name in _listed(pinned)]
+    pins = [find_feature(data.inputs, name, "The model") for name in listed(pinned)]
     splits = data.splits()[1]
     known = data.part(splits[0][0]) if len(splits) == 1 else data
-    examples = Examples.of(known.inputs, np.log(known.y / known.reference), known.splits()[1])
+    examples = Examples.of(
+        known.inputs, np.log(known.y / known.reference), known.splits(ENOUGH_ROWS)[1]
+    )
     kept = run(examples, settings, _positions(data, examples, pins)).features
     dropped = dict.fromkeys(data.inputs.columns.drop(kept), "not selected")
     return replace(
@@ -92,11 +91,6 @@ def narrowed(data: Dataset, keep: int | str | None, pinned: Names = ()) -> Datas
         seen={name: data.seen[name] for name in kept},
         choice=data.choice._replace(left_out=data.choice.left_out | dropped),
     )
-
-
-def _listed(names: Names) -> list[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    return [name.strip() for name in listed if name.strip()]
 
 
 def _positions(data: Dataset, examples: Examples, pins: list[str]) -> Subset:
@@ -120,7 +114,7 @@ def _prepared(
         if not logarithmic and (known <= 0).any():
             shift = np.abs(known).max() * 2 or 1.0  # `prepare` takes durations, which are positive
             table = table.assign(**{target: values + shift})
-    data = prepare(table, target, None if features is None else [*_listed(features), *pins])
+    data = prepare(table, target, None if features is None else [*listed(features), *pins])
     if not set(pins) <= set(data.choice.features):
         left_out = {name: why for name, why in data.choice.left_out.items() if name not in pins}
         data = prepare(table, target, [*data.choice.features, *pins])
@@ -148,7 +142,7 @@ def _splits(
         dates = runs.select_dtypes("datetime")
         time = next((n for n in dates if dates[n].notna().all() and dates[n].nunique() > 1), None)
     if group is None and time is None:
-        return data.splits()
+        return data.splits(ENOUGH_ROWS)
     groups = runs[group] if group else None
     if group is None and 2 * data.configurations.max() < len(runs):
         groups = data.units  # repeats of a configuration stay together

@@ -1,7 +1,7 @@
 """Learn service times from a log, and find out which kind of model predicts its last part best."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ import pandas as pd
 from eml.errors import EmlError, import_extra
 from eml.files.columns import require_column
 from eml.files.tables import Source, read_table
+from eml.learn.choosing import Names, listed
 from eml.learn.service import forest
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates
@@ -24,7 +25,6 @@ from eml.learn.service.scoring import Scores, compare
 from eml.learn.service.visits import Columns, warn_of_unusable
 from eml.predictors.arrays import Floats, Ints
 
-Names = Sequence[str] | str
 Progress = Callable[[str], None]
 
 FEWEST_ROWS = 50
@@ -121,8 +121,7 @@ def _randomness(with_gan: bool, seed: int) -> AbstractContextManager[None]:
 
 
 def _named(table: pd.DataFrame, names: Names, columns: Columns) -> list[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    found = [require_column(table, name.strip(), "The log") for name in listed if name.strip()]
+    found = [require_column(table, name, "The log") for name in listed(names)]
     for name in found:
         if name == columns.departure:
             raise EmlError(f"{name!r} is not known on arrival. Take it out of the features.")

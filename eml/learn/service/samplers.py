@@ -17,12 +17,6 @@ _KEPT_TIMES = 20_000
 _DRAWS_AT_ONCE = 4096  # keeps the network's layers in cache
 
 
-def stratified_levels(rows: int, count: int, rng: np.random.Generator) -> Floats:
-    """Uniform levels, independent between rows. Each row has one in each of `count` strata."""
-    levels = (np.arange(count) + rng.random((rows, count))) / count
-    return rng.permuted(levels, axis=1).clip(1e-12, 1 - 1e-12)
-
-
 @dataclass(frozen=True, eq=False)
 class Resampling:
     """Past service times, whatever the arrival."""
