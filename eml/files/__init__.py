@@ -1,1 +1,1 @@
-"""One file a file format."""
+"""Everything that is read from or written to disk, apart from other libraries' models."""

@@ -1,16 +1,21 @@
-"""A file's bytes, unpacked, and its text."""
+"""A file's bytes, unpacked, and its text. Errors and notices about it carry its name."""
 
 import bz2
 import gzip
 import logging
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import chardet
+import chardetng_py
+import numpy as np
+import webencodings
 
 from eml.errors import EmlError
 
@@ -18,14 +23,29 @@ MAX_BYTES = 1 << 30  # after decompression
 
 _PACKINGS: dict[bytes, Callable[[BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# A few accented names cannot tell more code pages apart, so the others take --encoding.
-_CODE_PAGES = ("cp1252", "cp1251")
+_SAMPLED_BYTES = 1 << 16
 
-log = logging.getLogger("eml")
+_path: ContextVar[str] = ContextVar("path")
+
+
+@contextmanager
+def opened(path: str | PathLike[str]) -> Iterator[bytes]:
+    """The content of a file, which may be packed by gzip, bzip2 or xz."""
+    token = _path.set(str(path))
+    try:
+        yield _unpacked(_read(Path(path)))
+    except EmlError as error:
+        raise EmlError(f"Cannot read {path}: {error}") from None
+    finally:
+        _path.reset(token)
+
+
+def notify(message: str) -> None:
+    """Tell the user of a choice that was made in reading the open file."""
+    logging.getLogger("eml").warning("%s: %s", _path.get(), message)
 
 
 def check_size(size: int) -> None:
@@ -36,13 +56,15 @@ def check_size(size: int) -> None:
         )
 
 
-def read_bytes(path: Path) -> bytes:
-    """The content of a file, which may be packed by gzip, bzip2 or xz."""
+def _read(path: Path) -> bytes:
     try:
         check_size(path.stat().st_size)
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise EmlError(f"{error.strerror}. Check the path.") from None
+
+
+def _unpacked(data: bytes) -> bytes:
     unpack = next((f for magic, f in _PACKINGS.items() if data.startswith(magic)), None)
     if unpack is None:
         return data
@@ -55,16 +77,26 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    """Text with Unix line ends."""
-    chosen = encoding or chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _CODE_PAGES
-    ).get("encoding")
-    if chosen is None:
-        raise EmlError("It is not a table. Give CSV, Excel or Parquet, or name its --encoding.")
+    """Text with Unix line ends, in the stated encoding or else as a web browser would read it."""
     try:
-        text = data.decode(chosen)
+        text = data.decode(encoding) if encoding else _as_in_a_browser(data)
     except (UnicodeError, LookupError) as error:
-        raise EmlError(f"It cannot be read as {chosen} ({error}). Name its --encoding.") from None
-    if encoding is None and chosen.lower() not in _UNICODE:
-        log.warning("Reading the file as %s. If names look wrong, give its --encoding.", chosen)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        raise EmlError(f"It is not a table, or needs another --encoding ({error}).") from None
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
+
+
+def _as_in_a_browser(data: bytes) -> str:
+    label = chardetng_py.detect(_sample(data), allow_utf8=True).replace("cp874", "windows-874")
+    text, encoding = webencodings.decode(data, label, "strict")
+    if not encoding.name.startswith("utf"):
+        notify(f"Read as {encoding.name}. If names look wrong, give its --encoding.")
+    return text
+
+
+def _sample(data: bytes) -> bytes:
+    """Whole lines from the first that is not ASCII. Judging a large file whole takes seconds."""
+    first = int(np.argmax(np.frombuffer(data or b" ", np.uint8) > 127))
+    start, stop = data.rfind(b"\n", 0, first) + 1, data.find(b"\n", first + _SAMPLED_BYTES) + 1
+    return data[start : stop or None]

@@ -8,14 +8,14 @@ from typing import Any
 
 from eml.errors import EmlError
 
-_CHOICES = {"dates": ("dmy", "mdy"), "decimal": (".", ","), "clock": ("h:m", "m:s")}
+_CHOICES = {"dates": ("dmy", "mdy", "seconds"), "decimal": (".", ","), "clock": ("h:m", "m:s")}
 
 
 @dataclass(frozen=True)
 class Conventions:
     """Each is worked out from the file where it is None."""
 
-    dates: str | None = None  # how to read 03/04/2026
+    dates: str | None = None  # how to read 03/04/2026, or 46027.33333 where a time is needed
     decimal: str | None = None  # how to read 1,234
     clock: str | None = None  # how to read 1:30
     encoding: str | None = None
@@ -24,7 +24,8 @@ class Conventions:
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
-                raise EmlError(f"--{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
+                allowed = " or ".join(map(repr, choices))
+                raise EmlError(f"--{name} must be {allowed}, not {value!r}.")
 
 
 _current: ContextVar[Conventions | None] = ContextVar("conventions", default=None)

@@ -83,9 +83,9 @@ def _table(elements: Iterator[Element]) -> pd.DataFrame:
 
 
 def _is_listed(task: Element) -> bool:
-    """Level 0 is the project itself."""
-    flags = (task.findtext("IsNull"), task.findtext("Active"), task.findtext("OutlineLevel"))
-    return flags[0] != "1" and "0" not in flags[1:]
+    blank, inactive = task.findtext("IsNull") == "1", task.findtext("Active") == "0"
+    is_the_project = task.findtext("OutlineLevel") == "0"
+    return not (blank or inactive or is_the_project)
 
 
 def _task(task: Element) -> dict[str, Any]:

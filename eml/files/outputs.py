@@ -1,16 +1,17 @@
 """Write results so that a failure leaves earlier ones whole, and text stays text."""
 
+import errno
 import json
 import math
 import os
 import re
-import secrets
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from eml.errors import EmlError
 
@@ -19,12 +20,34 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_DRAFT = ".eml-{}.part"
+_ABANDONED_SECONDS = 120
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 
 
-def require_folder(out: Path) -> None:
-    """Refuse an unusable --out before the long work, not after it."""
+@contextmanager
+def sparing(inputs: Iterable[Path]) -> Iterator[None]:
+    """Refuse to write over any of these files inside the block."""
+    token = _inputs.set(tuple(inputs))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def require_no_input(target: Path) -> None:
+    if target.is_file() and any(path.is_file() and path.samefile(target) for path in _inputs.get()):
+        raise EmlError(f"{target} is an input, which would be overwritten. Write to another place.")
+
+
+def require_folder(out: Path, *names: str) -> None:
+    """Refuse an --out that cannot take files of these names, before the long work."""
     if out.exists() and not out.is_dir():
         raise EmlError(f"{out} exists and is not a folder. Choose another place for --out.")
+    for name in names:
+        require_no_input(out / name)
 
 
 def write_file(path: str | PathLike[str], content: str | bytes) -> None:
@@ -36,28 +59,44 @@ def write_files(folder: str | PathLike[str], contents: Mapping[str, str | bytes]
     """Write files into a folder. None replaces an older one until all are safely on disk."""
     drafts: dict[Path, Path] = {}
     target = Path(folder)
+    _remove_abandoned_drafts(target)
     try:
         for name, content in contents.items():
             target = Path(folder, name).resolve()
-            if target.exists() and not target.is_file():
-                raise EmlError(f"{target} exists and is not a file. Choose another name.")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            drafts[target] = target.with_name(f".{secrets.token_hex(6)}.part")
-            with drafts[target].open("xb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                drafts[target].chmod(target.stat().st_mode)
+            draft = drafts[target] = target.with_name(_DRAFT.format(os.urandom(6).hex()))
+            _write_draft(draft, target, content)
         for target, draft in drafts.items():
             draft.replace(target)
     except OSError as error:
+        remedy = "Make room, or choose" if error.errno in _NO_ROOM else "Choose"
         raise EmlError(
-            f"Cannot write {target}: {error.strerror}. Make room, or choose another place."
+            f"Cannot write {target}: {error.strerror}. {remedy} another place."
         ) from None
     finally:
         for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _write_draft(draft: Path, target: Path, content: str | bytes) -> None:
+    if target.exists() and not target.is_file():
+        raise EmlError(f"{target} exists and is not a file. Choose another name.")
+    require_no_input(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("xb") as file:
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A killed run leaves its drafts behind. Recent ones may belong to a run under way."""
+    with suppress(OSError):
+        for draft in folder.glob(_DRAFT.format("*")):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()
 
 
 def csv_text(table: "pd.DataFrame") -> str:
@@ -80,7 +119,7 @@ def json_text(value: Any) -> str:
 
 
 def _jsonable(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _jsonable(item) for key, item in value.items()}

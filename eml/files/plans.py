@@ -8,7 +8,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files import contents, conventions
 from eml.files.msproject import parse_msproject
-from eml.files.tables import Source, read_table
+from eml.files.tables import Source, parse_table, read_table
 from eml.files.xer import parse_xer
 
 _PADDING = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks, and UTF-16's zeros
@@ -18,15 +18,13 @@ def read_plan_table(source: Source, text: Collection[str] = ()) -> pd.DataFrame:
     """The format is told from the content. `attrs["status_date"]` is set where the file has one."""
     if isinstance(source, pd.DataFrame):
         return read_table(source, text=text)
-    try:
+    given = conventions.current()
+    with contents.opened(source) as data:
         if Path(source).suffix.lower() == ".mpp":
             raise EmlError("MPP is a closed format. In MS Project, save the plan as XML.")
-        data = contents.read_bytes(Path(source))
         opening = data[:200].translate(None, _PADDING)
         if opening.startswith(b"ERMHDR"):
-            return parse_xer(contents.decode(data, conventions.current().encoding))
+            return parse_xer(contents.decode(data, given.encoding))
         if opening.startswith(b"<"):
             return parse_msproject(data)
-    except EmlError as error:
-        raise EmlError(f"Cannot read {source}: {error}") from None
-    return read_table(source, text=text)
+        return parse_table(data, text, given)

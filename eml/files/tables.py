@@ -1,11 +1,9 @@
 """The one reader of tables: delimited text, workbooks, Parquet and DataFrames."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from io import BytesIO
 from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +11,7 @@ import pyarrow as pa
 from eml.errors import EmlError
 from eml.files import contents, conventions, grids, layout, swf
 from eml.files.columns import column_key
+from eml.files.conventions import Conventions
 from eml.files.values import typed_columns
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -30,30 +29,32 @@ def read_table(
     are converted alike. `dates`, `decimal`, `clock`, `encoding` and `sheet` settle what is
     ambiguous: see `Conventions`.
     """
-    given, kept = conventions.current(**stated), set(map(column_key, text))
+    given = conventions.current(**stated)
     if isinstance(source, pd.DataFrame):
-        return _retyped(source, kept, given)
-    with _naming(source):
-        data = contents.read_bytes(Path(source))
-        if data.startswith(b"PAR1"):
-            return _retyped(_parquet(data), kept, given)
-        if data.startswith(_WORKBOOKS):
-            grid = grids.workbook_grid(data, given.sheet)
-        elif swf.is_swf(content := contents.decode(data, given.encoding)):
-            return swf.parse_swf(content)
-        else:
-            grid = grids.text_grid(content)
-        columns = layout.named_columns(grid.columns)
-        names = [name for name in columns if column_key(name) in kept]
-        return pd.DataFrame(typed_columns(columns, names, grid.separator, given), copy=False)
+        return _retyped(source, text, given)
+    with contents.opened(source) as data:
+        return parse_table(data, text, given)
 
 
-@contextmanager
-def _naming(path: object) -> Iterator[None]:
-    try:
-        yield
-    except EmlError as error:
-        raise EmlError(f"Cannot read {path}: {error}") from None
+def parse_table(data: bytes, text: Collection[str], given: Conventions) -> pd.DataFrame:
+    if data.startswith(b"PAR1"):
+        return _retyped(_parquet(data), text, given)
+    if data.startswith(_WORKBOOKS):
+        from eml.files.workbooks import workbook_grid
+
+        grid = workbook_grid(data, given.sheet)
+    elif swf.is_swf(content := contents.decode(data, given.encoding)):
+        return swf.parse_swf(content)
+    else:
+        grid = grids.text_grid(content)
+    columns = layout.named_columns(grid.columns, workbook=grid.separator is None)
+    kept = _among(columns, text)
+    return pd.DataFrame(typed_columns(columns, kept, grid.separator, given), copy=False)
+
+
+def _among(columns: Iterable[str], names: Collection[str]) -> set[str]:
+    keys = set(map(column_key, names))
+    return {column for column in columns if column_key(column) in keys}
 
 
 def _parquet(data: bytes) -> pd.DataFrame:
@@ -71,29 +72,36 @@ def _parquet(data: bytes) -> pd.DataFrame:
     return table.reset_index(drop=not any(table.index.names))
 
 
-def _retyped(table: pd.DataFrame, kept: set[str], given: conventions.Conventions) -> pd.DataFrame:
+def _retyped(table: pd.DataFrame, text: Collection[str], given: Conventions) -> pd.DataFrame:
     """A typed table, brought to the types that a text file would give."""
     table = table.rename(columns=lambda name: " ".join(str(name).split()))
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()][0]
         raise EmlError(f"Two columns are named {name!r}. Rename or remove one.")
     columns = {name: _plain(column) for name, column in table.items()}
+    kept = _among(columns, text)
     texts = {
-        name: layout.tidy(pa.array(column.to_numpy(object, na_value=""), pa.string()))
+        name: layout.tidy(_arrow_text(column))
         for name, column in columns.items()
-        if column_key(name) not in kept and pd.api.types.infer_dtype(column) == "string"
+        if name not in kept and pd.api.types.infer_dtype(column) == "string"
     }
     typed = pd.DataFrame(columns | typed_columns(texts, (), None, given), index=table.index)
     typed.attrs = table.attrs
     return typed
 
 
-def _plain(column: pd.Series) -> Any:
+def _arrow_text(column: pd.Series) -> pa.Array:
+    cells = pa.table({"text": column}).column(0).cast(pa.string())
+    return cells.combine_chunks().fill_null("")
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """A column without categories, Python objects, durations or time zones."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if pd.api.types.infer_dtype(column) == "decimal":
+    if (kind := pd.api.types.infer_dtype(column)) == "decimal":
         return column.astype(float)
-    if pd.api.types.infer_dtype(column) == "date":
+    if kind == "date":
         return pd.to_datetime(column)
     column = column.infer_objects()
     if pd.api.types.is_timedelta64_dtype(column):

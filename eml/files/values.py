@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eml.errors import EmlError
+from eml.files.cells import all_match, cast, characters, first_match, matching, nulled
 from eml.files.conventions import Conventions
 
 # These stand for a missing value among numbers and times. Among names they are names.
@@ -24,147 +25,162 @@ _NUMBER = {
     ".": r"[-+]?(((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))",
     ",": r"[-+]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?([eE][-+]?\d+)?",
 }
+_ANY_NUMBER = "|".join(_NUMBER.values())
 _EITHER_WAY = r"[-+]?(\d+|[1-9]\d{0,2}[.,]\d{3})"
-_IDENTIFIER = r"0\d+|\d{19,}"
-_CLOCK = r"(?:(?P<days>\d+)(?:-| days?,? ))?(?:(?P<a>\d+):)?(?P<b>\d+):(?P<c>[0-5]\d(?:[.,]\d+)?)|0"
+_MOST_DIGITS = 18  # that a 64-bit integer always holds
+_CLOCK = (
+    r"(?:(?P<days>\d+)(?:-| days?,? ))?"
+    r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)|0"
+)
 _SPELLED = r"(\d+(\.\d+)? ?(d|days?|h|hours?|m|min|minutes?|s|sec|seconds?|ms) ?)+|PT[\dHMS.]+"
 _TIME = r"(,?[ T]\d{1,2}:\d\d.*)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?" + _TIME
 _YEAR_LAST = r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)" + _TIME
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _MONTH_NAMED = rf"(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d{{4}}|\d\d)" + _TIME
+_DATE = f"{_YEAR_FIRST}|{_MONTH_NAMED}"
+_ISO = pa.timestamp("us")
 
 
 def typed_columns(
     columns: dict[str, pa.Array], text: Collection[str], separator: str | None, given: Conventions
 ) -> dict[str, Any]:
     """Convert what can be converted. One column may settle how another is to be read."""
-    cells = {name: _nulled(column, _BLANKS) for name, column in columns.items() if name not in text}
+    cells = {name: nulled(column, _BLANKS) for name, column in columns.items() if name not in text}
     typed = _numbers(cells, separator, given.decimal)
     rest = {name: column for name, column in cells.items() if name not in typed}
-    typed |= _times(rest, given.dates)
+    typed |= _times(rest, None if given.dates == "seconds" else given.dates)
     for name in rest.keys() - typed.keys():
         if (seconds := _seconds(rest[name], given.clock)) is not None:
             typed[name] = seconds
     return {name: typed[name] if name in typed else _text(columns[name]) for name in columns}
 
 
-def _nulled(cells: pa.Array, blanks: pa.Array) -> pa.Array:
-    blank = pc.is_in(cells, blanks)
-    # A copy, since if_else garbles a slice of text in pyarrow 22 and before.
-    return pc.if_else(blank, None, pa.concat_arrays([cells])) if blank.true_count else cells
-
-
-def _matching(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
-
-
-def _all_match(cells: pa.Array, pattern: str) -> bool:
-    return not any(_matching(part, pattern).false_count for part in (cells[:20], cells))
-
-
 def _text(cells: pa.Array) -> Any:
     """Text as typed, less the apostrophe that keeps a spreadsheet from running it."""
-    if pc.starts_with(cells, "'").true_count:
+    if b"'" in characters(cells):
         cells = pc.replace_substring_regex(cells, r"^'('*[-=+@])", r"\1")
-    return _nulled(cells, _BLANKS[:1]).to_pandas().array
+    return pd.array(nulled(cells, _BLANKS[:1]), "str")
 
 
 def _numbers(
     columns: dict[str, pa.Array], separator: str | None, stated: str | None
 ) -> dict[str, Any]:
-    marks = {name: _decimal_marks(cells) for name, cells in columns.items()}
-    shown = {found for found in marks.values() if found in (".", ",")}
-    typed = {}
-    for name, found in marks.items():
-        if found == ".,":
-            found = _settle_mark(name, columns[name], separator, stated, shown)
-        if found is not None:
-            typed[name] = _cast(columns[name], found)
+    typed, doubtful, shown = {}, [], set()
+    for name, cells in columns.items():
+        signs = characters(cells).translate(None, b"0123456789")
+        if (signs and not first_match(cells, _ANY_NUMBER)) or _has_identifiers(cells):
+            continue
+        marks = {mark for mark in _NUMBER if mark.encode() in signs}
+        if marks and all_match(cells, _EITHER_WAY):
+            doubtful.append(name)
+        elif (values := _plain_numbers(cells, signs)) is not None:
+            typed[name] = values
+            shown |= marks
+        elif fitting := [mark for mark, pattern in _NUMBER.items() if all_match(cells, pattern)]:
+            typed[name] = _local_numbers(cells, fitting[0])
+            shown |= set(fitting if len(fitting) == 1 else ())
+    for name in doubtful:
+        mark = stated or _settle_mark(name, columns[name], separator, shown)
+        typed[name] = _local_numbers(columns[name], mark)
     return typed
 
 
-def _decimal_marks(cells: pa.Array) -> str | None:
-    """The marks under which every cell is a number: "" if all are digits, None if none fits."""
+def _has_identifiers(cells: pa.Array) -> bool:
+    """Whether a cell would not survive as a number: 007, or more digits than an integer holds."""
     digits = pc.ascii_is_decimal(cells)
-    odd = pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 18))
-    if _matching(cells.filter(pc.and_(digits, odd)), _IDENTIFIER).true_count:
+    if not digits.true_count:
+        return False
+    digits = cells.filter(digits) if digits.false_count else cells
+    lengths = pc.binary_length(digits)
+    padded = lengths.filter(pc.starts_with(digits, "0"))
+    return pc.max(lengths).as_py() > _MOST_DIGITS or (len(padded) and pc.max(padded).as_py() > 1)
+
+
+def _plain_numbers(cells: pa.Array, signs: bytes) -> Any:
+    """Numbers as programs write them, or None. `signs` is what the cells hold beside digits."""
+    if signs.translate(None, b"-+.eE"):
         return None
-    if not len(rest := cells.filter(pc.invert(digits))):
-        return ""
-    if _all_match(rest, _EITHER_WAY):
-        return ".,"
-    fitting = [mark for mark, pattern in _NUMBER.items() if _all_match(rest, pattern)]
-    return " " if len(fitting) == 2 else next(iter(fitting), None)
+    return cast(cells, pa.float64() if signs.strip(b"-") else pa.int64())
 
 
-def _settle_mark(
-    name: str, cells: pa.Array, separator: str | None, stated: str | None, shown: set[str]
-) -> str:
-    """The decimal mark of a column that holds only the likes of 1.234 or 1,234."""
-    doubtful = cells.filter(_matching(cells, r".*[.,].*"))
-    if stated or not len(doubtful):
-        return stated or "."
+def _local_numbers(cells: pa.Array, mark: str) -> Any:
+    """Numbers with this decimal mark, and any thousands marks."""
+    present = characters(cells)
+    for thousands in ".,' ".replace(mark, ""):
+        if thousands.encode() in present:
+            cells = pc.replace_substring(cells, thousands, "")
+    cells = pc.replace_substring(cells, ",", ".")
+    return cast(cells, pa.int64() if all_match(cells, r"-?\d{1,18}") else pa.float64())
+
+
+def _settle_mark(name: str, cells: pa.Array, separator: str | None, shown: set[str]) -> str:
+    """The decimal mark of the likes of 1.234 or 1,234, given the marks that other columns show."""
     # Between commas, a cell such as "1,2" is as likely a list as a number.
     evidence = shown - {","} if separator == "," else shown
     if len(evidence) == 1:
         return next(iter(evidence))
-    if separator != ";" and "," not in shown and not pc.match_substring(cells, ",").true_count:
+    if separator != ";" and "," not in shown and b"," not in characters(cells):
         return "."
+    example = cells.filter(matching(cells, ".*[.,].*"))[0].as_py()
     raise EmlError(
-        f"{doubtful[0].as_py()!r} in column {name!r} may have a decimal mark or a thousands mark. "
+        f"{example!r} in column {name!r} may have a decimal mark or a thousands mark. "
         "Say which mark is decimal: --decimal . or --decimal ,"
     )
 
 
-def _cast(cells: pa.Array, mark: str) -> Any:
-    if mark == ",":
-        cells = pc.replace_substring(pc.replace_substring_regex(cells, "[. ']", ""), ",", ".")
-    elif mark and any(pc.match_substring(cells, group).true_count for group in ", '"):
-        cells = pc.replace_substring_regex(cells, "[, ']", "")
-    whole = not mark or _all_match(cells, r"-?\d{1,18}")
-    return cells.cast(pa.int64() if whole else pa.float64()).to_pandas().to_numpy(copy=True)
-
-
 def _seconds(cells: pa.Array, clock: str | None) -> Any:
-    """Durations such as 1-02:03:04, 02:03:04 and 1h 30m."""
-    if _all_match(cells, _CLOCK):
-        parts = pc.extract_regex(cells, f"^(?:{_CLOCK})$").flatten()
-        days, a, b, c = (
-            _cast(_nulled(pc.replace_substring(p, ",", "."), _BLANKS), ".") for p in parts
-        )
-        short = np.isnan(a) & ~np.isnan(b)
-        # Slurm writes minutes:seconds beside longer forms, and days-hours:minutes.
-        if clock is None and short.any() and np.isnan(a).all() and not np.nansum(c % 1):
-            return None
-        days, a, b, c = map(np.nan_to_num, (days, a, b, c))
-        unit = np.where(short & ((clock == "h:m") | (days > 0)), 60.0, 1.0)
-        seconds = 86400.0 * days + 3600.0 * a + unit * (60.0 * b + c)
-        return np.where(cells.is_null().to_numpy(zero_copy_only=False), np.nan, seconds)
-    if _all_match(cells, _SPELLED) and pc.match_substring_regex(cells, "h|s|min|PT").true_count:
+    """Durations such as 1-02:03:04, 02:03:04 and 1h 30m, or None."""
+    if all_match(cells, _CLOCK):
+        return _clock_seconds(cells, clock)
+    # 4m and 3d alone are as likely to be a size or a name.
+    if all_match(cells, _SPELLED) and re.search(b"h|s|min|PT", characters(cells)):
         spelled = pc.replace_substring_regex(cells, r"d\b", "D").to_pandas()
         seconds = pd.to_timedelta(spelled, errors="coerce").dt.total_seconds()
         return seconds.to_numpy() if seconds.isna().sum() == cells.null_count else None
     return None
 
 
+def _clock_seconds(cells: pa.Array, clock: str | None) -> Any:
+    """None where nothing tells whether 1:30 is in hours or in minutes."""
+    parts = pc.extract_regex(pc.replace_substring(cells, ",", "."), f"^(?:{_CLOCK})$").flatten()
+    numbers = np.array([cast(nulled(part, _BLANKS[:1]), pa.float64()) for part in parts])
+    _, has_hours, has_minutes, _ = ~np.isnan(numbers)
+    days, hours, minutes, seconds = np.nan_to_num(numbers)
+    short = has_minutes & ~has_hours
+    # Slurm writes minutes:seconds beside longer forms, and days-hours:minutes.
+    if clock is None and short.any() and not has_hours.any() and not (seconds % 1).any():
+        return None
+    unit = np.where(short & ((clock == "h:m") | (days > 0)), 60.0, 1.0)
+    total = 86400.0 * days + 3600.0 * hours + unit * (60.0 * minutes + seconds)
+    return np.where(cells.is_null().to_numpy(zero_copy_only=False), np.nan, total)
+
+
 def _times(columns: dict[str, pa.Array], order: str | None) -> dict[str, Any]:
-    local = {name: cells for name, cells in columns.items() if _all_match(cells, _YEAR_LAST)}
+    local = {name: cells for name, cells in columns.items() if all_match(cells, _YEAR_LAST)}
     shown = {name: _date_order(cells) for name, cells in local.items()}
     orders = set(shown.values()) - {None}
+    common = orders.pop() if len(orders) == 1 else None
     typed = {}
     for name, cells in columns.items():
         if name in local:
-            settled = order or shown[name] or (next(iter(orders)) if len(orders) == 1 else None)
-            cells = _year_first(name, cells, settled)
-        elif not _all_match(cells, f"{_YEAR_FIRST}|{_MONTH_NAMED}"):
-            continue
-        for layout in ("ISO8601", "mixed"):
-            times = pd.to_datetime(cells.to_pandas(), format=layout, utc=True, errors="coerce")
-            if times.isna().sum() == cells.null_count:
-                typed[name] = times.dt.tz_localize(None).dt.as_unit("us").to_numpy()
-                break
+            cells = _year_first(name, cells, order or shown[name] or common)
+        if (times := _datetimes(cells)) is not None:
+            typed[name] = times
     return typed
+
+
+def _datetimes(cells: pa.Array) -> Any:
+    """Dates with the year first or the month named, or None. The quickest parser is tried first."""
+    if not first_match(cells, _DATE):
+        return None
+    if cast(cells[:100], _ISO) is not None and (times := cast(cells, _ISO)) is not None:
+        return times
+    for layout in ("ISO8601", "mixed") if all_match(cells, _DATE) else ():
+        times = pd.to_datetime(cells.to_pandas(), format=layout, utc=True, errors="coerce")
+        if times.isna().sum() == cells.null_count:
+            return times.dt.tz_localize(None).dt.as_unit("us").to_numpy()
+    return None
 
 
 def _date_order(cells: pa.Array) -> str | None:
@@ -180,10 +196,9 @@ def _year_first(name: str, cells: pa.Array, order: str | None) -> pa.Array:
             f"{cells.drop_null()[0].as_py()!r} in column {name!r} may have the day or the month "
             "first. Say which: --dates dmy or --dates mdy"
         )
-    for two_digits, century in ((r"[7-9]\d", "19"), (r"\d\d", "20")):
-        cells = pc.replace_substring_regex(
-            cells, rf"^(\d+/\d+/)({two_digits})\b", rf"\1{century}\2"
-        )
+    if b"/" in characters(cells):
+        for years, century in ((r"[7-9]\d", "19"), (r"\d\d", "20")):
+            cells = pc.replace_substring_regex(cells, rf"^(\d+/\d+/)({years})\b", rf"\1{century}\2")
     day, month = (r"\1", r"\2") if order == "dmy" else (r"\2", r"\1")
     dates = pc.replace_substring_regex(cells, r"^(\d+)\D(\d+)\D(\d+),?", rf"\3-{month}-{day}")
     impossible = pc.match_substring_regex(dates, r"^\d+-(1[3-9]|[2-9]\d)-")
@@ -193,7 +208,3 @@ def _year_first(name: str, cells: pa.Array, order: str | None) -> pa.Array:
             f"order {order}. Write all dates one way, and check --dates."
         )
     return dates
-
-
-def looks_like_clock(cell: object) -> bool:
-    return re.fullmatch(r"\d+:[0-5]\d", str(cell)) is not None

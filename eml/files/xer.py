@@ -42,14 +42,14 @@ def _tables(text: str) -> Tables:
     tables: Tables = defaultdict(list)
     name, fields = "", []
     for line in text.split("\n"):
-        mark, *cells = line.split("\t")
+        mark, *cells = map(str.strip, line.split("\t"))
         if mark == "%T":
-            name = "".join(cells).strip()
+            name = "".join(cells)
         elif mark == "%F":
             fields = cells
         elif mark == "%R" and name in _USED:
             tables[name].append({f: cell for f, cell in zip(fields, cells, strict=False) if cell})
-        elif mark.strip() == "%E":
+        elif mark == "%E":
             return tables
     raise EmlError("It is cut short: its last line, %E, is missing. Export or copy it again.")
 
@@ -66,7 +66,7 @@ def _activities(tables: Tables) -> pd.DataFrame:
     for task in tasks:
         key = task["task_id"]
         row: dict[str, Any] = {"id": ids[key], "name": _unquoted(task.get("task_name", ""))}
-        row |= {name: next(filter(None, map(task.get, at)), None) for name, at in _DATES.items()}
+        row |= {name: _first_filled(task, fields) for name, fields in _DATES.items()}
         row |= {"predecessors": ";".join(links[key]) or None, "cost": costs.get(key)}
         row |= {"project": projects.get(task.get("proj_id", ""))}
         row |= levels.get(task.get("wbs_id", ""), {})
@@ -81,8 +81,12 @@ def _activities(tables: Tables) -> pd.DataFrame:
     return table
 
 
+def _first_filled(row: Row, fields: tuple[str, ...]) -> str | None:
+    return next((row[field] for field in fields if field in row), None)
+
+
 def _unquoted(text: str) -> str:
-    return text.replace('""', '"').strip()
+    return text.replace('""', '"')
 
 
 def _number(row: Row, field: str) -> float:
@@ -98,7 +102,7 @@ def _links(tables: Tables, ids: dict[str, str]) -> dict[str, list[str]]:
         if (before := link["pred_task_id"]) in ids:
             lag = _number(link, "lag_hr_cnt") / day[before]
             kind = link["pred_type"].removeprefix("PR_")[:2]
-            links[link["task_id"]].append(f"{ids[before]} {kind}" + f"{lag:+.3f}d" * bool(lag))
+            links[link["task_id"]].append(f"{ids[before]} {kind}" + (f"{lag:+.3f}d" if lag else ""))
     return links
 
 

@@ -72,6 +72,10 @@ VARIANTS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "joined files with marks": f"{HEADER}\n{ROWS[0]}\n".encode("utf-8-sig")
+    + "\n".join([HEADER, *ROWS[1:]]).encode("utf-8-sig"),
+    "footnotes": CLEAN + "\n(3 rows)\nSource: our cluster\n",
+    "end-of-file mark": CLEAN + "\x1a",
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -89,6 +93,111 @@ def read(tmp_path):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_variant_gives_the_clean_table(read, name):
     assert read(VARIANTS[name]).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["clean", "decimal commas", "title", "day first", "durations"])
+def test_a_long_table_reads_as_a_short_one(read, name):
+    """Beyond the first rows, other code splits and matches the cells."""
+    rows = "".join(VARIANTS[name].splitlines(keepends=True)[-3:])
+    expected = {column: 40 * cells for column, cells in EXPECTED.items()}
+    assert read(VARIANTS[name] + 39 * rows).to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "expected"),
+    [
+        ("1", "007", "007"),
+        ("1", "0x1F", "0x1F"),
+        ("1", "1-2", "1-2"),
+        ("1.5", "1.2.3", "1.2.3"),
+        ("1.234", "0.5", 0.5),
+        ("1.5", "1 234.5", 1234.5),
+        ("2026-01-02", "2026-02-30", "2026-02-30"),
+        ("2026-01-02", "2026-01-02T01:00:00+01:00", pd.Timestamp("2026-01-02")),
+    ],
+)
+def test_a_late_cell_counts(read, usual, last, expected):
+    assert read("a;x\n" + 200 * f"b;{usual}\n" + f"b;{last}\n")["x"].iloc[-1] == expected
+
+
+@pytest.mark.parametrize("ascii_rows", [0, 20_000])
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", ["Łukasz Żółć", "Dvořák"]),
+        ("cp1251", ["Иван Петров", "Сборка"]),
+        ("cp1252", ["Muñoz", "Niccolò"]),
+        ("cp1252", ["café"]),
+        ("cp1252", ["5 µm", "20 °C", "Søren"]),
+        ("cp1253", ["Γιώργος", "Ανάλυση"]),
+        ("cp1254", ["Şükrü", "Çağrı"]),
+        ("cp1255", ["דוד כהן", "בדיקה"]),
+        ("cp1256", ["محمد علي", "تحليل البيانات"]),
+        ("cp874", ["สมชาย ใจดี", "ทดสอบ"]),
+        ("cp932", ["佐藤", "解析ジョブ①"]),
+        ("gbk", ["张伟", "数据分析"]),
+        ("cp950", ["陳志明", "資料分析"]),
+        ("cp949", ["김민수", "데이터 분석"]),
+    ],
+)
+def test_code_pages_are_recognised(read, encoding, names, ascii_rows):
+    rows = ["job,size", *["build,1"] * ascii_rows, *(f"{name},2" for name in names)]
+    assert read("\r\n".join(rows).encode(encoding))["job"].tolist()[ascii_rows:] == names
+
+
+def test_utf_16_without_a_mark_takes_the_flag(read):
+    content = "job,size\na,1\n".encode("utf-16-le")
+    with pytest.raises(EmlError, match="--encoding utf-16-le"):
+        read(content)
+    assert read(content, encoding="utf-16-le")["size"].tolist() == [1]
+
+
+@pytest.mark.parametrize("serial", ["46027.33333", "46027.3333333333"])
+def test_a_spreadsheets_day_numbers_do_not_pass_for_seconds(read, serial):
+    table = read(f"job,at\na,{serial}\nb,46028.5\n")
+    with pytest.raises(EmlError, match=r"number for 2026-01-05 08:00:00.*--dates seconds"):
+        instants(table, "at")
+    with reading(dates="seconds"):
+        assert instants(table, "at").tolist() == [float(serial), 46028.5]
+
+
+@pytest.mark.parametrize("seconds", [[46027, 46100], [46027.125], [46027.123456], [7.33333]])
+def test_seconds_are_not_taken_for_day_numbers(seconds):
+    assert instants(pd.DataFrame({"at": seconds}), "at").tolist() == seconds
+
+
+def test_a_short_dotted_date_is_a_date_only_where_a_time_is_needed(read):
+    table = read("job,x\na,22.04.03\nb,31.01.26 08:00\n")
+    assert table["x"][0] == "22.04.03"
+    assert instants(table, "x")[1] == pd.Timestamp("2026-01-31 08:00").timestamp()
+
+
+def test_a_workbook_reads_as_it_looks(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    for row in [["hidden", "list"], [1, 2]]:
+        book.active.append(row)
+    book.active.sheet_state = "hidden"
+    sheet = book.create_sheet("runs")
+    for row in [
+        [],
+        [None, "Runs in May"],
+        [None, "job", "site", "Measured"],
+        [None, None, None, "size", "runtime"],
+        [None, "007", "north", 1, 0.25, None, "a note"],
+        [None, "008", None, 2, 1.5],
+    ]:
+        sheet.append(row)
+    for cells in ("B2:E2", "B3:B4", "C3:C4", "D3:E3", "C5:C6"):
+        sheet.merge_cells(cells)
+    sheet["E5"].number_format = sheet["E6"].number_format = "h:mm:ss"
+    book.save(path := tmp_path / "runs.xlsx")
+    assert read_table(path).to_dict("list") == {
+        "job": ["007", "008"],
+        "site": ["north", "north"],
+        "size": [1, 2],
+        "runtime": [6 * 3600, 36 * 3600],
+    }
+    assert "1 column(s) without a name" in caplog.text
 
 
 def test_a_workbook_gives_the_clean_table(tmp_path):
@@ -121,10 +230,10 @@ def test_parquet_and_dataframes_give_the_clean_table(tmp_path):
     assert read_table(table.iloc[::-1]).sort_index().to_dict("list") == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["title", "units", "totals", "joined files"])
+@pytest.mark.parametrize("name", ["title", "units", "totals", "joined files", "footnotes"])
 def test_no_row_is_dropped_unreported(read, caplog, name):
     read(VARIANTS[name])
-    assert "Skipped" in caplog.text
+    assert "table: Skipped" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -165,6 +274,7 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, flag, v
         ("a,x,y\nb,01/02/2026,31/01/2026", [pd.Timestamp("2026-02-01")]),
         ("   a   x\n---- ---\n b c   1\n       2", [1, 2]),
         ("a,x\n", []),
+        ("x,after\ndig,\npour,dig\nlay the roof,", ["dig", "pour", "lay the roof"]),
     ],
 )
 def test_columns_that_invite_a_misreading(read, content, expected):
