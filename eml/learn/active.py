@@ -157,8 +157,8 @@ class _Loop:
         if run[ERROR].isna().all():
             true = system.judge(run)[0][0]
             self.error = (expected.iloc[0] - run[expected.columns].iloc[0]).abs()
-        best = self.best()
-        ((before,), (broken_before,)), ((after,), (broken,)) = map(system.judge, (centre, best))
+        (before,), (broken_before,) = system.judge(centre)
+        (after,), (broken,) = system.judge(self.best())
         allowed = self.tolerance * abs(true)
         stalled = abs(after - before) <= allowed / 10 and broken == broken_before
         agrees = abs(predicted - true) <= allowed and stalled
@@ -166,9 +166,10 @@ class _Loop:
         row = {"run": run.index[0], "predicted": predicted, "true": true, "best": after}
         self.rounds.append(row | {"radius": self.radius})
         # The share of the promised gain that came true; a step towards the limits is a full one.
-        kept = (
-            1.0 if broken < broken_before else (after - before) / ((predicted - before) or np.inf)
-        )
+        promised = (predicted - before) or np.inf
+        self._resize(1.0 if broken < broken_before else (after - before) / promised, shrinkage)
+
+    def _resize(self, kept: float, shrinkage: float) -> None:
         change = _GROWTH if kept > _GOOD else 1.0 if kept > _POOR else shrinkage
         self.radius = float(np.clip(self.radius * change, _LEAST_RADIUS, 1.0))
 

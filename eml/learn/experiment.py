@@ -57,11 +57,10 @@ class Experiment:
         if self.sense not in ("max", "min"):
             raise EmlError(f'`sense` must be "max" or "min", not {self.sense!r}.')
         for name, ends in self.limits.items():
-            if not (isinstance(ends, tuple | list) and len(ends) == 2) or not np.less_equal(
-                *self._limits_of(name)
-            ):
+            is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+            if not (is_pair and np.less_equal(*self._limits_of(name))):
                 raise EmlError(f"The limits of {name!r} must be (low, high), not {ends!r}.")
-        self._nearest(self._query.box.lower, np.ones(len(self.space)))
+        self._nearest(self._query.box.lower, np.ones(len(self.space)))  # raises if there is none
 
     def design(self, runs: int, seed: int = 0) -> pd.DataFrame:
         """A Latin hypercube, with each row moved to a nearby point that keeps the constraints."""

@@ -93,13 +93,10 @@ class _Network:
         for _ in range(steps):
             if jacobian is None:
                 jacobian = self._jacobian(parameters)
-                curvature, gradient = (
-                    jacobian.T @ jacobian,
-                    jacobian.T @ errors + self.decay * parameters,
-                )
-            trial = parameters - np.linalg.solve(
-                curvature + (damping + self.decay) * identity, gradient
-            )
+                curvature = jacobian.T @ jacobian
+                gradient = jacobian.T @ errors + self.decay * parameters
+            damped = curvature + (damping + self.decay) * identity
+            trial = parameters - np.linalg.solve(damped, gradient)
             trial_loss, trial_errors = self._loss(trial)
             if trial_loss >= loss:
                 damping *= 5

@@ -8,6 +8,7 @@ import pandas as pd
 
 from eml.learn.active import System, succeeded
 from eml.learn.designs import whole_number
+from eml.learn.experiment import Experiment
 from eml.learn.runs import ERROR, Store, simulate
 
 
@@ -37,14 +38,16 @@ def accuracy_study(
     for size in sizes:
         model = system.fit(training, whole_number("A size", size, 0), None, None)
         expected = system.predict(model, testing)
+        if isinstance(system, Experiment):  # the limited outputs have units of their own
+            expected = expected[[system.objective]]
         errors = expected.to_numpy() - testing[expected.columns].to_numpy()
         began = time.perf_counter()
         decision = system.decide(model, None, seed)
         seconds = time.perf_counter() - began
         run = simulate(system.simulator, decision, store, n_jobs)
-        (true,), (violation,) = (
-            system.judge(run) if run[ERROR].isna().all() else np.full((2, 1), np.nan)
-        )
+        true = violation = np.nan
+        if run[ERROR].isna().all():
+            (true,), (violation,) = system.judge(run)
         predicted = system.judge(system.predict(model, decision))[0][0]
         rows.append((size, np.sqrt(np.mean(errors**2)), seconds, predicted, true, violation == 0))
     return pd.DataFrame(rows, columns=["size", "error", "seconds", "predicted", "true", "feasible"])

@@ -28,14 +28,23 @@ def decision_page(
         _trace(rounds, "round", "best", PALETTE[0], "lines") | {"line": {"shape": "hv"}},
         *([] if naive is None else [_trace(rounds, "round", "naive", MUTED, "lines")]),
     ]
-    caption = "Each round's proposal, and the best run so far that keeps the limits."
+    caption = (
+        "Each round's proposal, and the best run so far. "
+        "A true value beyond the line of the best broke a limit."
+    )
     page.chart("Rounds", traces, caption, xaxis=axis("round"), yaxis=axis(objective))
+    for heading, values in ("Inputs", decision.inputs), ("Outputs", decision.outputs):
+        table = pd.DataFrame({"name": list(values), "value": list(values.values())})
+        page.table(f"{heading} of the best run", table, half=True)
     return page
 
 
 def study_page(study: pd.DataFrame, title: str = "Accuracy against optimisation") -> Page:
     """Plots of what `eml.learn.accuracy_study` returns."""
-    page, sizes = Page(title, "Size 0 is a linear model."), axis("model size", type="category")
+    page, sizes = (
+        Page(title, "A size is a number of hidden neurons; 0 is a linear model."),
+        axis("model size", type="category"),
+    )
     for heading, column, unit in (
         ("Prediction error", "error", "root mean square, held out"),
         ("Time to decide", "seconds", "seconds"),
@@ -47,7 +56,7 @@ def study_page(study: pd.DataFrame, title: str = "Accuracy against optimisation"
         _trace(study, "size", "true", PALETTE[0]),
     ]
     page.chart("Quality of the decision", traces, xaxis=sizes, yaxis=axis("objective"))
-    page.table("Figures", study)
+    page.table("Figures", study.replace({"feasible": {True: "yes", False: "no"}}))
     return page
 
 

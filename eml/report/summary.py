@@ -1,5 +1,6 @@
 """The files of `eml summarize`, and its page: the summary beside the original, and the risk."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -77,13 +78,13 @@ def summary_page(summary: Summary, date: Any = None, budget: float | None = None
     if risk and risk.planned_cost is not None:
         _joint_chart(page, risk, figures)
     page.table("Phases", _readable(summary.phases), "Phases may overlap.")
-    page.table(
-        "To review",
-        _readable(summary.review.drop(columns="correction")),
-        "Doubtful tasks first. Fill in `correction` in review.csv, and pass it as --corrections.",
-        limit=int(np.clip(summary.doubtful, 10, 100)),
-    )
-    trials = _readable(checked.trials.head(10).round(3).rename(columns={"timed": "place in time"}))
+    if summary.doubtful:
+        doubtful = summary.review.head(summary.doubtful).drop(columns="correction")
+        how = "Fill in the column correction of review.csv, and pass that file as --corrections."
+        page.table("To review", doubtful, f"The most doubtful tasks first. {how}", limit=100)
+    trials = checked.trials.head(10).round(3).rename(columns={"timed": "place in time"})
+    flags = {name: np.where(trials[name], "yes", "no") for name in trials.select_dtypes(bool)}
+    trials = _readable(trials.assign(**flags))
     page.table(
         "The best models tried", trials, f"Used: {checked.settings}. A low Brier score is good."
     )
@@ -112,42 +113,44 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _short(text: str, width: int) -> str:
-    return label(text if len(text) <= width else text[: width - 1] + "…")
+    """Cut in the middle, since names that start alike often differ at the end."""
+    tail = width // 3
+    return label(text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}")
 
 
 def _gantt_charts(page: Page, summary: Summary) -> None:
     """Two charts with the same lanes: one bar for each phase, and one for each of its tasks."""
     phases = summary.network.phases.dropna(subset="start")
     tasks = summary.timeline.dropna(subset="start")
-    by_unit = phases["unit"].nunique() > 1 and len(phases) <= _MOST_LANES
-    keys = phases["unit"].map(lambda unit: _short(unit, 18) + " · ") if by_unit else ""
-    lane, lanes = pd.factorize(phases.index if by_unit else phases["phase"])
-    ticks = (keys + phases["phase"].map(lambda phase: _short(phase, 24))).groupby(lane).first()
+    lane, ticks = _lanes(phases)
     spans = phases.assign(lane=lane, name=(phases["unit"] + " " + phases["phase"]).str.strip())
     tasks = tasks.assign(lane=lane[span_rows(phases, tasks)])
-    scale, height = 1000 * DAY if summary.network.dated else 1.0, 60 + max(22 * len(lanes), 280)
+    scale = 1000 * DAY if summary.network.dated else 1.0  # Plotly counts dates in milliseconds
     first, last = phases["start"].min(), phases["finish"].max()
-    margin = 0.02 * (last - first) or 1.0
-    layout: dict[str, Any] = {
-        "xaxis": {
-            "type": "date" if summary.network.dated else "linear",
-            "range": [scale * (first - margin), scale * (last + margin)],
-        },
-        "yaxis": {
-            "tickvals": list(range(len(lanes))),
-            "ticktext": ticks.tolist(),
-            "range": [len(lanes) - 0.5, -0.5],
-            "showgrid": False,
-        },
-    }
-    colours = {name: _COLOURS[n % len(_COLOURS)] for n, name in enumerate(phases["phase"].unique())}
+    margin, pixels = 0.02 * (last - first) or 1.0, max(22 * len(ticks), 280)
+    xaxis = {"range": [scale * (first - margin), scale * (last + margin)], "side": "top"}
+    xaxis |= {"type": "date"} if summary.network.dated else axis("day")
+    yaxis = {"tickvals": list(range(len(ticks))), "ticktext": ticks}
+    yaxis |= {"range": [len(ticks) - 0.5, -0.5], "showgrid": False}
+    colours = dict(zip(phases["phase"].unique(), cycle(_COLOURS)))
     for title, table, what in (("Summary", spans, "phase"), ("Original plan", tasks, "task")):
         caption = f"A bar for each {what}."
         if len(table) > _MOST_BARS:
             caption = f"{_MOST_BARS:,} of {len(table):,} {what}s, picked at random."
             table = table.sample(_MOST_BARS, random_state=0)
-        bars = _bars(table, colours, scale, margin / 8, (height - 60) / len(lanes))
-        page.chart(title, [bars], caption, height=height, half=True, **layout)
+        if len(ticks) < len(phases):
+            caption += " The units share a phase's lane."
+        bars = _bars(table, colours, scale, margin / 8, pixels / len(ticks))
+        page.chart(title, [bars], caption, height=pixels + 60, half=True, xaxis=xaxis, yaxis=yaxis)
+
+
+def _lanes(phases: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """The lane of each unit's phase, and each lane's name."""
+    if phases["unit"].nunique() > 1 and len(phases) <= _MOST_LANES:
+        pairs = zip(phases["unit"], phases["phase"], strict=True)
+        return np.arange(len(phases)), [f"{_short(u, 18)} · {_short(p, 24)}" for u, p in pairs]
+    lane, names = pd.factorize(phases["phase"])
+    return lane, [_short(name, 30) for name in names]
 
 
 def _bars(
@@ -188,7 +191,7 @@ def _finish_chart(page: Page, risk: Risk, figures: dict[str, Any]) -> None:
         f"{len(risk.runs):,} runs. {confidence_text(figures)}",
         half=risk.planned_cost is not None,
         showlegend=False,
-        yaxis={"tickformat": ".0%", "range": [0, 1.05]},
+        yaxis={"tickformat": ".0%", "range": [-0.03, 1.05]},
     )
 
 

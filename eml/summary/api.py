@@ -10,7 +10,7 @@ from eml.files.columns import find_column
 from eml.files.tables import Source
 from eml.summary.labelling import label_tasks
 from eml.summary.labels import labels_between_milestones, labels_of, required, units_of
-from eml.summary.links import Link, earliest_times, read_links
+from eml.summary.links import Link, laid_out, read_links
 from eml.summary.network import Network, build_network
 from eml.summary.plan import Plan, read_plan
 from eml.summary.result import Summary
@@ -75,7 +75,7 @@ def summarize(
         risk,
         network,
         tasks[["name", "unit", "phase", "start", "finish"]],
-        tuple(_notes(target, example, unit, network)),
+        tuple(_notes(target, example, unit, tasks, network)),
     )
 
 
@@ -91,8 +91,7 @@ def _check_options(model: str, transition_weight: float | None, threshold: float
 def _linked_tasks(plan: Plan, unit: str | None) -> tuple[pd.DataFrame, list[Link]]:
     rows = plan.rows.assign(unit=units_of(plan, unit))
     links = read_links(rows, plan.dated)
-    if links and rows["start"].isna().all() and rows["duration"].notna().any():
-        rows["start"], rows["finish"] = earliest_times(rows, links)
+    rows = laid_out(rows, links)
     return rows[rows["is_task"]], links
 
 
@@ -129,7 +128,9 @@ def _agreement(own: pd.Series | None, found: pd.Series) -> float | None:
     return float((own.str.casefold() == found[own.index].str.casefold()).mean())
 
 
-def _notes(plan: Plan, example: Plan, unit: str | None, network: Network) -> list[str]:
+def _notes(
+    plan: Plan, example: Plan, unit: str | None, tasks: pd.DataFrame, network: Network
+) -> list[str]:
     notes = [
         f"{one.owner} has no {unit!r}, and counts as one unit."
         for one in (plan, example)
@@ -137,18 +138,17 @@ def _notes(plan: Plan, example: Plan, unit: str | None, network: Network) -> lis
     ]
     if left_out := (~plan.rows["is_task"]).sum():
         notes.append(f"{left_out:,} heading or blank row(s) are not tasks, and are left out.")
-    undated = (plan.rows["is_task"] & plan.rows["start"].isna()).sum()
     if network.phases["start"].isna().all():
         notes.append(
             "There are no spans and no risk figures, as the plan has neither `start` and "
             "`finish` nor `duration` and `predecessors`. Name other headers with --column."
         )
-    elif undated and plan.rows["start"].notna().any():
-        notes.append(f"{undated:,} task(s) have no dates. They have a phase, but shape no span.")
-    if plan.costed and (costless := plan.rows["is_task"] & plan.rows["cost"].isna()).any():
+    elif undated := tasks["start"].isna().sum():
+        notes.append(f"{undated:,} row(s) have no dates of their own, and so shape no span.")
+    if plan.costed and (costless := tasks["cost"].isna()).any():
         notes.append(
             f"{costless.sum():,} task(s) have an empty cost, or an error such as #REF!, first "
-            f"{plan.rows['name'][costless.idxmax()]!r}. They count as costing nothing."
+            f"{tasks['name'][costless.idxmax()]!r}. They count as costing nothing."
         )
     if network.ties["inferred"].any():
         notes.append(

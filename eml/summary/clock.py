@@ -1,7 +1,7 @@
 """Times as days. A plan has either dates, counted from 1970, or day numbers of its own."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,22 @@ WORK_TO_CALENDAR = 7 / 5
 _EXCEL_1970, _EXCEL_DATES = 25569, (25569, 73050)  # a workbook's day numbers up to 2100
 # MS Project puts a weekday before a date. P6 marks actual and constrained dates after it.
 _DECORATION = r"^[^\W\d]{2,3}\.? (?=\d+[-/.])|\s*(\bA|\*)$"
-_LENGTH = re.compile(r"([-+]?\d*[.,]?\d+) ?(e?)([a-z]*)\.?\??", re.IGNORECASE)
-_UNIT_DAYS = {"mo": 20, "m": 1 / 480, "h": 1 / 8, "u": 1 / 8, "st": 1 / 8, "w": 5, "se": 5}
-_UNIT_DAYS |= dict.fromkeys("dtj", 1)
+_LENGTH = re.compile(r"([-+]?\d*[.,]?\d+) ?(e?)([^\W\d]*)\.?\??", re.IGNORECASE)
+
+
+class _Unit(NamedTuple):
+    names: str  # a pattern, for the languages whose headers are recognised
+    working_days: float
+    elapsed_days: float
+
+
+_UNITS = (
+    _Unit(r"m|min\w*", 1 / 480, 1 / 1440),
+    _Unit(r"h|hrs?|hours?|heures?|horas?|ore?|u|uur|uren|std|stunden?", 1 / 8, 1 / 24),
+    _Unit(r"|d|dys?|days?|dag|dagen|t|tage?|j|jrs?|jours?|d[ií]as?|g|giorn[oi]", 1, 1),
+    _Unit(r"w\w*|sem\w*|sett\w*", 5, 7),
+    _Unit(r"mo\w*|mths?|m[eê]s\w*|maand\w*|mnd", 20, 28),
+)
 
 
 def read_times(table: pd.DataFrame, headers: list[str]) -> tuple[dict[str, Floats], bool]:
@@ -59,13 +72,13 @@ def length_in_days(text: str, dated: bool) -> float | None:
     """A length such as 3, 2 wks or 5ed. Between dates, five working days take a week."""
     if not (found := _LENGTH.fullmatch(text)):
         return None
-    size, elapsed, unit = found[1].replace(",", "."), found[2], found[3].lower()
-    days = next((days for key, days in _UNIT_DAYS.items() if (unit or "d").startswith(key)), None)
-    if days is None:
+    size, elapsed, name = float(found[1].replace(",", ".")), found[2], found[3].lower()
+    unit = next((unit for unit in _UNITS if re.fullmatch(unit.names, name)), None)
+    if unit is None:
         return None
     if elapsed:
-        return float(size) * (days / 3 if days < 1 else days * (1 if days == 1 else 1.4))
-    return float(size) * days * (WORK_TO_CALENDAR if dated and unit else 1)
+        return size * unit.elapsed_days
+    return size * unit.working_days * (WORK_TO_CALENDAR if dated and name else 1)
 
 
 def as_times(days: Any, dated: bool) -> Any:

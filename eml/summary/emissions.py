@@ -45,7 +45,7 @@ def bayes_emissions(training: Tasks, seen: Terms, terms: Terms, phases: int, uni
 
 
 def classifier_margins(
-    training: Tasks, seen: Terms, tasks: Tasks, terms: Terms, *, timed: bool, balanced: bool
+    training: Tasks, seen: Terms, tasks: Tasks, terms: Terms, timed: bool, balanced: bool
 ) -> Floats:
     """(tasks, phases) margins of a support vector machine, from about -1 against to 1 for.
 

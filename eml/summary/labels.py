@@ -9,7 +9,7 @@ from eml.errors import EmlError
 from eml.files.columns import find_column, require_column
 from eml.files.tables import Source, read_table
 from eml.summary.clock import read_times
-from eml.summary.plan import Plan
+from eml.summary.plan import Plan, takes_no_time
 from eml.summary.roles import categories
 
 
@@ -60,14 +60,14 @@ def labels_between_milestones(plan: Plan, units: pd.Series, milestones: Source) 
 
 def _under_headings(rows: pd.DataFrame) -> pd.Series:
     """In a flat plan, a heading is a row with no dates, or one in capitals that takes no time."""
-    shouted = rows["name"].str.isupper() & (rows["start"] == rows["finish"])
+    shouted = rows["name"].str.isupper() & takes_no_time(rows)
     undated = rows["start"].isna() & rows["start"].notna().any()
     return categories(rows["name"].where((shouted | undated) & (rows["name"] != "")).ffill())
 
 
 def _own_milestones(plan: Plan, units: pd.Series) -> pd.DataFrame:
     """Tasks that take no time, named without their unit so that units share their phases."""
-    marks = plan.rows[plan.rows["is_task"] & (plan.rows["start"] == plan.rows["finish"])]
+    marks = plan.rows[plan.rows["is_task"] & takes_no_time(plan.rows)]
     pairs = zip(marks["name"], units[marks.index], strict=True)
     names = pd.Series([name.replace(unit, "").strip(" -:") for name, unit in pairs], marks.index)
     return pd.DataFrame({"phase": categories(names), "time": marks["start"], "unit": units})

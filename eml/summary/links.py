@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
 from eml.summary.clock import length_in_days
 
-_LAG = r"(?P<lag>[-+] ?\d*[.,]?\d+ ?(?:%|[a-z]*\??))"
+_LAG = r"(?P<lag>[-+] ?\d*[.,]?\d+ ?(?:%|[^\W\d]*\.?\??))"
 _FORMS = (
     re.compile(rf"(?P<task>.+?)[ :]*(?P<kind>FS|SS|FF|SF) ?(?:{_LAG}|(?P<days>\d+))?", re.I),
     re.compile(rf"(?P<task>.+?) ?{_LAG}", re.I),
@@ -31,18 +32,15 @@ def read_links(rows: pd.DataFrame, dated: bool) -> list[Link]:
     """Each link, after all those that lead up to it. `rows` are a plan's, with `unit`."""
     if not rows["predecessors"].any():
         return []
-    find, lengths = _finder(rows), (rows["finish"] - rows["start"]).fillna(rows["duration"])
-    length, links, unknown = lengths.fillna(0.0).tolist(), [], []
+    find, length, links, unknown = _finder(rows), _lengths(rows).tolist(), [], []
     for after, (cell, unit) in enumerate(zip(rows["predecessors"], rows["unit"], strict=True)):
         for text in _references(cell, unit, find):
             before, kind, lag = _parsed(text, unit, find)
             if before is None:
                 unknown.append((text, after + 1))
-            elif lag.endswith("%"):
-                share = (length_in_days(lag[:-1], False) or 0.0) / 100
-                links.append(Link(before, after, kind, share * length[before]))
             else:
-                links.append(Link(before, after, kind, length_in_days(lag, dated) or 0.0))
+                days = _lag_in_days(lag, length[before], dated, after)
+                links.append(Link(before, after, kind, days))
     if unknown:
         log.warning(
             "Left out %d link(s) from tasks that are not in the plan, first %r in row %d.",
@@ -51,14 +49,39 @@ def read_links(rows: pd.DataFrame, dated: bool) -> list[Link]:
     return _sorted(_past_headings(_sorted(links, rows), rows), rows)
 
 
-def earliest_times(rows: pd.DataFrame, links: list[Link]) -> tuple[list[float], list[float]]:
-    """Starts and finishes from day 0, for a plan that has durations and links but no dates."""
-    length = rows["duration"].fillna(0.0).clip(lower=0).tolist()
-    start = [0.0] * len(rows)
+def laid_out(rows: pd.DataFrame, links: list[Link]) -> pd.DataFrame:
+    """The rows, with each undated task placed as early as its links allow.
+
+    If no task has a date, the plan starts on day 0. Otherwise a task needs a duration to be placed.
+    """
+    undated = rows["start"].isna()
+    if not links or not undated.any() or rows["duration"].isna().all():
+        return rows
+    free = (undated & (undated.all() | rows["duration"].notna())).tolist()
+    lengths = _lengths(rows).clip(lower=0)
+    length, start = (
+        lengths.tolist(),
+        rows["start"].fillna(0.0 if undated.all() else -np.inf).tolist(),
+    )
     for before, after, kind, lag in links:
-        ready = start[before] + length[before] * (kind[0] == "F") + lag
-        start[after] = max(start[after], ready - length[after] * (kind[1] == "F"))
-    return start, [first + days for first, days in zip(start, length, strict=True)]
+        if free[after]:
+            ready = start[before] + length[before] * (kind[0] == "F") + lag
+            start[after] = max(start[after], ready - length[after] * (kind[1] == "F"))
+    starts = pd.Series(start, rows.index).replace(-np.inf, np.nan)
+    return rows.assign(start=starts, finish=rows["finish"].fillna(starts + lengths))
+
+
+def _lengths(rows: pd.DataFrame) -> pd.Series:
+    return (rows["finish"] - rows["start"]).fillna(rows["duration"]).fillna(0.0)
+
+
+def _lag_in_days(lag: str, length: float, dated: bool, row: int) -> float:
+    """`length` is the predecessor's, of which the lag may be a percentage."""
+    if lag.endswith("%"):
+        return float(lag[:-1].replace(",", ".")) / 100 * length
+    if (days := length_in_days(lag or "0", dated)) is None:
+        raise EmlError(f"Row {row + 1} has a link with the lag {lag!r}. Give one such as +3d.")
+    return days
 
 
 _Finder = Callable[[str, str], int | None]

@@ -64,7 +64,8 @@ class PhaseModel:
         self._prior = training.prior(len(phases))
         examples = training.examples(most)
         units, sizes = np.unique(examples.unit, return_counts=True)
-        self._units = units[np.argsort(-sizes, kind="stable")[: _MIXED_UNITS * (len(units) > 1)]]
+        largest = units[np.argsort(-sizes, kind="stable")]
+        self._units = largest[: _MIXED_UNITS if len(units) > 1 else 0]
         self._examples = examples.joined(Tasks.named(phases))
         self._vocabulary = Vocabulary(self._examples)
         self._seen = self._vocabulary.terms(self._examples)
@@ -72,14 +73,14 @@ class PhaseModel:
     def scores(self, tasks: Tasks, kinds: list[Settings]) -> list[Floats]:
         """For each kind, (tasks, models, phases): log likelihoods or margins."""
         known, terms = (self._examples, self._seen), self._vocabulary.terms(tasks)
-        return [
-            bayes_emissions(*known, terms, self._phases, self._units)
-            if kind.model == "hmm"
-            else classifier_margins(*known, tasks, terms, timed=kind.timed, balanced=kind.balanced)[
-                :, None
-            ]
-            for kind in kinds
-        ]
+
+        def of(kind: Settings) -> Floats:
+            if kind.model == "hmm":
+                return bayes_emissions(*known, terms, self._phases, self._units)
+            margins = classifier_margins(*known, tasks, terms, kind.timed, kind.balanced)
+            return margins[:, None]
+
+        return [of(kind) for kind in kinds]
 
     def emissions(self, scores: Floats, settings: Settings) -> Floats:
         if settings.model == "hmm":

@@ -57,9 +57,13 @@ def read_plan(
         rows[role] = _lengths(table, roles.get(role), False)
     rows["likely"] = rows["likely"].fillna(_lengths(table, roles.get("duration"), False))
     rows["cost"] = _costs(table, roles["cost"]) if "cost" in roles else np.nan
+    if "duration" in roles:
+        _check_durations(rows, texts(table[roles["duration"]]), owner)
     _fill_times(rows, owner)
 
     outline = read_outline(table, roles)
+    if not outline.is_heading.any():
+        rows.loc[_parked_headings(rows), ["start", "finish"]] = np.nan
     lasts = (rows["finish"] > rows["start"]) | (rows["duration"] > 0) | (rows["cost"] > 0)
     is_blank = (rows["name"] == "") & (rows["predecessors"] == "") & ~lasts
     rows["is_task"], rows["above"] = ~outline.is_heading & ~is_blank, outline.above
@@ -79,6 +83,28 @@ def _lengths(table: pd.DataFrame, header: str | None, dated: bool) -> pd.Series:
     unit = "h" * column_key(header).endswith(("durationh", "hours"))
     days = {c: length_in_days(c + unit * c[-1:].isdigit(), dated) for c in cells.unique()}
     return cells.map(days).astype(float)
+
+
+def _check_durations(rows: pd.DataFrame, cells: pd.Series, owner: str) -> None:
+    """A length that stands in for a missing date must be understood."""
+    needed = rows["start"].isna() | rows["finish"].isna()
+    if (unread := needed & rows["duration"].isna() & cells.str.contains(r"\d")).any():
+        raise EmlError(
+            f"{owner} has the duration {cells[unread.idxmax()]!r} in row {unread.idxmax() + 1}. "
+            "Give a number of days, or a length such as 5d, 2 wks or 8h."
+        )
+
+
+def takes_no_time(rows: pd.DataFrame) -> pd.Series:
+    """Where dates have no time of day, only its duration tells a one-day task from a milestone."""
+    return (rows["start"] == rows["finish"]) & ~(rows["duration"] > 0)
+
+
+def _parked_headings(rows: pd.DataFrame) -> pd.Series:
+    """Titles typed into a flat plan. Planning tools date them at the start of the project."""
+    at_start = takes_no_time(rows) & (rows["start"] == rows["start"].min())
+    parked = at_start & rows["name"].str.isupper() & (rows["predecessors"] == "")
+    return parked & (rows["name"][parked].nunique() > 1)  # one alone is an opening milestone
 
 
 def _costs(table: pd.DataFrame, header: str) -> Floats:

@@ -63,9 +63,9 @@ class Risk:
             dated = isinstance(self.planned_finish, pd.Timestamp)
             limit = as_times(read_time(date, dated, "date"), dated)
             finish = self.runs["finish"]
-            met &= (
-                finish.dt.floor("D") if dated and limit == limit.floor("D") else finish
-            ) <= limit
+            if dated and limit == limit.floor("D"):
+                finish = finish.dt.floor("D")
+            met &= finish <= limit
         if budget is not None:
             met &= self._costs() <= budget + 1e-12 * abs(budget)
         return np.asarray(met)

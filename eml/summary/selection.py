@@ -16,7 +16,7 @@ from scipy.special import log_softmax
 from sklearn.model_selection import GroupKFold
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.summary.model import PhaseModel, Settings, sharpened
+from eml.summary.model import Decoding, PhaseModel, Settings, sharpened
 from eml.summary.tasks import UNLABELLED, Order, Tasks
 
 _FOLDS = 5
@@ -132,11 +132,11 @@ def _variants(kind: Settings, orders: tuple[Order, ...], search: Search) -> Iter
 def _trial(
     folds: list[_Fold], kind: int, settings: Settings, truth: Ints, threshold: float | None
 ) -> Trial:
-    decoded = [
-        (fold, fold.model.decode(fold.tasks, emissions, settings))
-        for fold in folds
-        for emissions in [fold.model.emissions(fold.scores[kind], settings)]
-    ]
+    def decode(fold: _Fold) -> Decoding:
+        emissions = fold.model.emissions(fold.scores[kind], settings)
+        return fold.model.decode(fold.tasks, emissions, settings)
+
+    decoded = [(fold, decode(fold)) for fold in folds]
 
     def hits(threshold: float) -> Floats:
         held = replace(settings, threshold=threshold)

@@ -56,10 +56,10 @@ def _refine(best: Best, deadline: float) -> None:
 
 def _bound_cores_alone(best: Best, cells: Cells) -> None:
     ceilings = cells.ceiling.max(axis=(1, 2, 3))
-    counting = best.problem.objective == "count"
-    best.limit(
-        float((ceilings >= 0).sum() if counting else np.sort(ceilings)[-best.problem.n_busy])
-    )
+    if best.problem.objective == "count":
+        best.limit(float((ceilings >= 0).sum()))
+    else:
+        best.limit(float(np.sort(ceilings)[-best.problem.n_busy]))
 
 
 def _bound_cores_together(best: Best, cells: Cells, deadline: float) -> None:
@@ -71,10 +71,8 @@ def _bound_cores_together(best: Best, cells: Cells, deadline: float) -> None:
         return
     reachable = best.value
     while time.monotonic() < deadline:
-        gap = best.bound - best.value
-        if best.proven or best.bound - reachable < max(
-            0.04 * gap, GAP * abs(best.value) / 4, 1e-12
-        ):
+        close_enough = max(0.04 * (best.bound - best.value), GAP * abs(best.value) / 4, 1e-12)
+        if best.proven or best.bound - reachable < close_enough:
             return
         score = (reachable + best.bound) / 2
         if relaxation.most_cores(score, needed, deadline) < needed - _SLACK:
@@ -110,9 +108,8 @@ class _Relaxation:
         self.n_cores, self.n_groups = problem.n_cores, len(cells.mean_edges)
         self.n_ties = self.n_cores + 3 * self.n_groups
         self.tied = layout.degree > 0
-        self.averaging = (
-            sparse.diags_array(1 / np.maximum(layout.degree, 1)) @ layout.adjacency
-        ).tocsc()
+        share = sparse.diags_array(1 / np.maximum(layout.degree, 1))
+        self.averaging = (share @ layout.adjacency).tocsc()
         width = np.where(groups.high > groups.low, groups.high - groups.low, np.inf)
         upper = np.clip((groups.mass - groups.jobs * groups.low) / width, 0, groups.jobs)
         self.supply = np.concatenate([groups.jobs - upper, upper])
@@ -171,6 +168,7 @@ class _Relaxation:
         of_count, of_mass, of_hottest = prices[self.n_cores :].reshape(3, -1)
         of_hottest = np.minimum(of_hottest, 0)  # the price of an inequality has a sign
 
+        # A choice's worth is linear within a cell, so only ends matter: first the neighbours' mean.
         upward = (of_near < 0).astype(int)
         j = reach[upward, :, cores]  # (cores, reaching or not, K, I)
         near = cells.near_edges[cores[:, None, None, None], j + upward[:, None, None, None]]
@@ -178,6 +176,7 @@ class _Relaxation:
         gain[j < 0] = -np.inf
         reaching, gain = gain[:, 1] >= gain[:, 0], gain.max(axis=1)
 
+        # Then the number of jobs and the core's own mean, which gives each core's best cell.
         size = np.array(self.sizes)[:, None]
         slope = ((self.averaging.T @ of_near)[:, None, None] - size * of_mass)[..., None]
         mean = np.where(slope > 0, cells.mean_edges[:, 1:], cells.mean_edges[:, :-1])
@@ -187,6 +186,7 @@ class _Relaxation:
         ceiling = cells.ceiling[cores, k, i, j[cell]]
         choices = _Choices(cores, k, size[s, 0], mean[cores, s, k, i], near[cell], ceiling)
 
+        # Each job goes to the group that pays most for it, among those no cooler than itself.
         group, end = np.arange(self.n_groups), self.end_group[:, None]
         worth = of_count + self.end_cpi[:, None] * of_mass - (end == group) * of_hottest
         supplied = self.supply @ np.where(end >= group, worth, -np.inf).max(axis=1)

@@ -49,9 +49,8 @@ class DispatchSystem:
 
     def mapping(self, inputs: Mapping[str, Any]) -> pd.DataFrame:
         """A decision's inputs as a table of `job` and `core`."""
-        return self.jobs.mapping_table(
-            np.array([inputs[name] for name in self.inputs]), self.layout
-        )
+        cores = np.array([inputs[name] for name in self.inputs])
+        return self.jobs.mapping_table(cores, self.layout)
 
     def design(self, runs: int, seed: int = 0) -> pd.DataFrame:
         """Mappings from well mixed to nearly sorted by CPI, by a Latin hypercube.
@@ -59,16 +58,13 @@ class DispatchSystem:
         Its inputs are how far the jobs are sorted, and each core's place in the queue for them.
         """
         space = dict.fromkeys(["sorting", *self.outputs], (0.0, 1.0))
-        points, rng = (
-            latin_hypercube(space, runs, seed=seed).to_numpy(),
-            np.random.default_rng(seed),
-        )
+        points = latin_hypercube(space, runs, seed=seed).to_numpy()
+        sorting, queue = points[:, :1], points[:, 1:].argsort(axis=1)
         rank = np.arange(len(self.cpi))
-        keys = points[:, :1] * rank + (1 - points[:, :1]) * rng.uniform(
-            0, len(rank), (runs, len(rank))
-        )
-        turns = keys.argsort(axis=1).argsort(axis=1) * len(self.layout) // len(rank)
-        return self.table(np.take_along_axis(points[:, 1:].argsort(axis=1), turns, axis=1))
+        noise = np.random.default_rng(seed).uniform(0, len(rank), (runs, len(rank)))
+        places = (sorting * rank + (1 - sorting) * noise).argsort(axis=1).argsort(axis=1)
+        turns = places * len(self.layout) // len(rank)
+        return self.table(np.take_along_axis(queue, turns, axis=1))
 
     def table(self, mappings: Ints) -> pd.DataFrame:
         return pd.DataFrame(mappings, columns=self.inputs)

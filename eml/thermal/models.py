@@ -55,9 +55,8 @@ class CoreModel:
     def score(self, inputs: Floats) -> Floats:
         """One score for each row of INPUTS."""
         x = inputs[:, self.order]
-        return evaluate(self.stages, self.predictor.encode(x) if self.predictor.prelude else x)[
-            :, 0
-        ]
+        encoded = self.predictor.encode(x) if self.predictor.prelude else x
+        return evaluate(self.stages, encoded)[:, 0]
 
 
 def _two_classes(predictor: Predictor) -> Predictor:

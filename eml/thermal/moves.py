@@ -16,6 +16,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.thermal.program import Program, run_model
 
 MOVES_PER_CORE = 8  # in one sweep
+_LIKE_JOBS, _TWO_PAIRS, _WHOLE_LOADS = 0.5, 0.15, 0.05  # shares of the moves
 _RELIEF = 0.25  # the share of their penalty that neighbours are assumed to shed at most
 
 
@@ -123,10 +124,14 @@ def _draw_swaps(state: State) -> int:
     """Two jobs of like CPI, any two jobs, two pairs, or all the jobs of two cores."""
     slots, width, kind = len(state.slots), len(state.swaps), _uniform()
     job, other = _below(slots), _below(slots)
-    if kind < 0.5:
+    if kind < _LIKE_JOBS:
         other = (job + int(math.exp(_uniform() * math.log(slots / 2)))) % slots
     one, two = state.slot_of[job], state.slot_of[other]
-    swaps = 1 if 0.15 < kind < 0.95 or width == 1 else 2 if kind <= 0.15 else width
+    swaps = 1
+    if width > 1 and kind <= _TWO_PAIRS:
+        swaps = 2
+    elif kind >= 1 - _WHOLE_LOADS:
+        swaps = width
     shift = _below(width - 1) if swaps == 2 else 0
     for i in range(swaps):
         state.swaps[i, 0] = one - one % width + (one + i * (1 + shift)) % width
@@ -195,6 +200,7 @@ def _score(chip: Chip, program: Program, state: State, core: int, total: float) 
 
 
 def _penalty(chip: Chip, core: int, score: float, scale: Scale) -> float:
+    """As `Problem.penalties`, for one core."""
     if not chip.counting:
         return math.exp((scale.level - score) / scale.softness)
     short = (chip.bars[core] - score) / scale.softness

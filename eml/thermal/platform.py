@@ -1,10 +1,9 @@
 """A chip: its cores, which are neighbours, and one model a core."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,6 +20,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import CoreModel
 
 MAX_CORES = 20_000
+_SEPARATORS = ";|,\n\t "
 _TEXT = "core", "model", "neighbours", "neighbors"
 
 
@@ -55,7 +55,9 @@ class Layout:
         table = read_table(source, text=_TEXT)
         cores = names_in(table, "core", "The cores table")
         column = find_column(table, "neighbors") or "neighbours"
-        listed = map(_split, table[require_column(table, column, "The cores table")])
+        cells = table[require_column(table, column, "The cores table")]
+        known = set(map(label_text, cores))
+        listed = (_listed_cores(cell, known) for cell in cells)
         placed = find_column(table, "x") and find_column(table, "y")
         places = np.column_stack([numbers(table, "x"), numbers(table, "y")]) if placed else None
         return cls(dict(zip(cores, listed, strict=True)), places)
@@ -98,11 +100,13 @@ class Layout:
         return positions.to_numpy(np.int64)
 
     def table(self) -> pd.DataFrame:
-        listed = [" ".join(label_text(self.cores[d]) for d in near) for near in self.neighbours]
+        names = [label_text(core) for core in self.cores]
+        separator = "; " if set(_SEPARATORS) & set("".join(names)) else " "
+        listed = [separator.join(names[d] for d in near) for near in self.neighbours]
         table = pd.DataFrame({"core": self.cores, "neighbours": listed})
-        return (
-            table if self.places is None else table.assign(x=self.places.T[0], y=self.places.T[1])
-        )
+        if self.places is not None:
+            table[["x", "y"]] = self.places
+        return table
 
     def _neighbours_in(self, row: int, listed: Iterable[Any]) -> list[int]:
         found = set()
@@ -155,11 +159,13 @@ class Platform:
         if files.isna().any():
             row = files.isna().argmax() + 1
             raise EmlError(f"Row {row} of {listing} names no model file. Fill it in.")
-        return cls(layout, [listing.parent / label_text(name) for name in files])
+        # Parsed as Windows does, a path may have slashes of either kind.
+        paths = (PureWindowsPath(label_text(name)).as_posix() for name in files)
+        return cls(layout, [listing.parent / path for path in paths])
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a folder that `Platform.read` and `eml dispatch` take."""
-        names = {model: f"model_{i}.eml" for i, model in enumerate(dict.fromkeys(self.models))}
+        names = {model: f"model_{i}.eml" for i, model in enumerate(self.cores_by_model)}
         contents: dict[str, str | bytes] = {}
         with TemporaryDirectory() as drafts:
             for model, name in names.items():
@@ -195,7 +201,17 @@ def names_in(table: pd.DataFrame, name: str, owner: str) -> list[Any]:
     return column.tolist()
 
 
-def _split(cell: Any) -> Iterable[Any]:
+def _listed_cores(cell: Any, known: set[str]) -> Iterable[Any]:
     if isinstance(cell, list | tuple | np.ndarray):
         return cell
-    return [] if pd.isna(cell) else re.findall(r"[^\s,;|\[\]]+", label_text(cell))
+    return [] if pd.isna(cell) else _split(label_text(cell), known, _SEPARATORS)
+
+
+def _split(text: str, known: set[str], separators: str) -> list[str]:
+    """Text is parted only while it names no core, so that a name may have spaces or commas."""
+    if text in known:
+        return [text]
+    if not separators:
+        return [bare] if (bare := text.strip("[]'\"")) else []
+    parts = (part.strip() for part in text.split(separators[0]))
+    return [name for part in parts for name in _split(part, known, separators[1:])]

@@ -63,22 +63,16 @@ def _pack(stage: Stage) -> tuple[int, Floats, Ints]:
     assert isinstance(stage, Trees)
     links = np.column_stack([stage.feature, stage.left, stage.right]).ravel()
     nodes = np.column_stack([stage.threshold, stage.value]).ravel()
-    return (
-        TREES,
-        np.append(stage.base, nodes),
-        np.concatenate([[len(stage.roots)], stage.roots, links]),
-    )
+    roots = np.append(len(stage.roots), stage.roots)
+    return TREES, np.append(stage.base, nodes), np.append(roots, links)
 
 
 def run_model(program: Program, core: int, values: Floats) -> float:
     """A core's score. `values` has two rows to work in, and the inputs in the first."""
     now = 0
     for step in range(program.span[core, 0], program.span[core, 1]):
-        kind, inputs, outputs = (
-            program.steps[step, 0],
-            program.steps[step, 1],
-            program.steps[step, 2],
-        )
+        kind = program.steps[step, 0]
+        inputs, outputs = program.steps[step, 1], program.steps[step, 2]
         real, whole = program.steps[step, 3], program.steps[step, 4]
         if kind == ACTIVATION:
             for i in range(outputs):

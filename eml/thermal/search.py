@@ -46,6 +46,8 @@ class Search:
     def run(self, method: str) -> None:
         problem = self.best.problem
         rough_bound(self.best)
+        if self.best.proven:
+            return
         few = problem.n_mappings * problem.n_cores <= _ENUMERATED
         provable = len(problem.cpi) * problem.n_cores <= _PROVEN_BY_MILP
         start_by = min(self._share(0.3), time.monotonic() + _START_SECONDS)

@@ -81,18 +81,15 @@ class Chip:
     def _step(self) -> tuple[Floats, Floats]:
         """The exact step of C dT/dt = P - G T, as matrices for T and P. The package is last."""
         cores = len(self.layout)
-        links = np.pad(
-            _SIDEWAYS * self.layout.adjacency.toarray(), (0, 1), constant_values=_TO_PACKAGE
-        )
+        sideways = _SIDEWAYS * self.layout.adjacency.toarray()
+        links = np.pad(sideways, (0, 1), constant_values=_TO_PACKAGE)
         corners = (0, 0), (self.rows - 1, self.columns - 1)
         sinks = np.reshape(corners if self.sinks is None else self.sinks, (-1, 1, 2))
-        distance = np.linalg.norm(
-            np.column_stack(np.divmod(range(cores), self.columns)) - sinks, axis=2
-        )
-        to_air = _TO_SINK * np.exp(-((distance / _SINK_REACH) ** 2) / 2).sum(axis=0)
-        conductance = (
-            np.diag(links.sum(axis=1) + np.append(to_air, _PACKAGE_TO_AIR * cores)) - links
-        )
+        places = np.column_stack(np.divmod(range(cores), self.columns))
+        distance = np.linalg.norm(places - sinks, axis=2)
+        to_sinks = _TO_SINK * np.exp(-((distance / _SINK_REACH) ** 2) / 2).sum(axis=0)
+        to_air = np.append(to_sinks, _PACKAGE_TO_AIR * cores)
+        conductance = np.diag(links.sum(axis=1) + to_air) - links
         root = np.sqrt(np.append(np.full(cores, _CAPACITY), _PACKAGE_CAPACITY * cores))
         rates, modes = np.linalg.eigh(conductance / np.outer(root, root))
         keeping = (modes * np.exp(-rates * _STEP_SECONDS)) @ modes.T * root / root[:, None]

@@ -103,6 +103,9 @@ def test_real_exports(data_dir):
     assert mine.risk.planned_finish == pd.Timestamp("2026-04-15 17:00") < mine.risk.p80
     flats = summarize(data_dir / "plans/schependomlaan.xml", label="headings", model="hmm")
     assert set(flats.phases["phase"]) == {"UITVOERING", "GEVEL", "DAK", "AFBOUW", "OPLEVEREN"}
+    # The headings themselves are dated 19 February, the project's first day.
+    starts = flats.phases.set_index("phase")["start"].dt.strftime("%m-%d")
+    assert starts[["GEVEL", "DAK", "AFBOUW"]].tolist() == ["06-16", "07-10", "09-04"]
 
 
 def test_the_command_on_an_untidy_plan(tmp_path, monkeypatch):

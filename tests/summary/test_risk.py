@@ -82,6 +82,41 @@ def test_the_summary_is_a_jobs_table():
     assert schedule(jobs, machines=4, objective="makespan").objective == 45
 
 
+def test_undated_tasks_follow_their_dated_predecessors():
+    plan = DIAMOND.assign(start=["2027-03-01", None, None, None])
+    found = summarize(plan, uncertainty=CERTAIN, **QUICK)
+    assert found.risk.p80 == pd.Timestamp("2027-03-01") + pd.Timedelta(days=45)
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [("2 meses", 40), ("3 días", 3), ("1,5 Wochen", 7.5), ("240 mins", 0.5), ("36 eh", 1.5)],
+)
+def test_durations_and_lags_in_words(text, days):
+    plan = DIAMOND.assign(
+        duration=[text, "30", "20", "5"], predecessors=["", f"1+{text}", "1", "2"]
+    )
+    assert summarize(plan, **QUICK).risk.planned_finish == 35 + 2 * days
+
+
+@pytest.mark.parametrize(("column", "cell"), [("duration", "2 Jahre"), ("predecessors", "1+2 yrs")])
+def test_a_length_that_is_not_understood_is_refused(column, cell):
+    plan = DIAMOND.astype({column: str})
+    plan.loc[1, column] = cell
+    with pytest.raises(EmlError, match=r"[Rr]ow 2"):
+        summarize(plan, **QUICK)
+
+
+def test_headings_at_the_projects_start_stretch_no_phase():
+    plan = pd.DataFrame({"name": ["GROUND", "dig", "ROOF", "tiles", "QA"]})
+    plan = plan.assign(start=[0, 0, 0, 7, 9], finish=[0, 7, 0, 9, 9], duration=[0, 7, 0, 2, 1])
+    phases = summarize(plan, label="headings", **QUICK).phases
+    assert phases[["phase", "start", "finish"]].to_numpy().tolist() == [
+        ["GROUND", 0, 7],
+        ["ROOF", 7, 9],
+    ]
+
+
 def test_bad_assumptions():
     with pytest.raises(EmlError, match="rising order"):
         Uncertainty(spread=(1, 0.9, 1.2))

@@ -49,6 +49,23 @@ def test_the_command_writes_a_mapping_a_summary_and_a_page(folder, tmp_path):
     assert (tmp_path / "out" / "report.html").read_text().count('"type": "heatmap"') == 2
 
 
+@pytest.mark.parametrize("names", [("CPU 1", "CPU 2", "CPU 1 2"), ((0, 0), (0, 1), (1, 1))])
+def test_any_names_of_cores_survive_saving(names, tmp_path):
+    neighbours = {names[c]: [names[d] for d in near] for c, near in LINE.items()}
+    Platform(neighbours, model("relu", 0)).save(tmp_path)
+    assert Platform.read(tmp_path).layout.neighbours == list(LINE.values())
+
+
+@pytest.mark.parametrize("listed", ["0 2", "0, 2", "[0, 2]", "0|2", "['0', '2']", "0;2;"])
+def test_a_folder_as_people_write_it(folder, listed):
+    (folder / "models").mkdir()
+    (folder / "model_1.eml").rename(folder / "models" / "mid core.eml")
+    table = pd.read_csv(folder / "cores.csv", dtype=str)
+    table.loc[1, ["model", "neighbours"]] = "models\\mid core.eml", listed
+    table.to_csv(folder / "cores.csv", index=False)
+    assert Platform.read(folder).layout.neighbours == list(LINE.values())
+
+
 def test_the_public_platform(data_dir):
     data = data_dir / "thermal"
     jobs, platform = data / "jobs.csv", Platform.read(data / "platform")
