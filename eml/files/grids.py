@@ -103,7 +103,7 @@ def _rectangle(text: str, separator: str) -> list[pa.Array] | None:
     padded = "".join(f"{line}{separator * (width - widths[i])}\n" for i, line in enumerate(titles))
     data = (padded + text[sum(map(len, titles)) + len(titles) :]).encode()
     lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (text[-1:] != "\n")
-    check_shape(lines, width)
+    check_shape(int(lines), width)
     names = list(map(str, range(width)))
     try:
         table = pyarrow.csv.read_csv(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import swf
-from eml.files.columns import column_key, instants, label_text, numbers, require_column
+from eml.files.columns import column_key, find_column, instants, label_text, numbers, require_column
 from eml.files.tables import Source, read_table
 from eml.predictors.arrays import Floats
 
@@ -43,14 +43,20 @@ _SACCT_FIELDS = {
 }
 _SWF_STATES = {0: "failed", 5: "cancelled"}
 _SWF_PARTS = (2, 3, 4)  # pieces of a checkpointed job, which also has a line of its own
+# How the words for each state begin. The short ones are Slurm's codes.
 _STATES = {
-    "cancelled": r"cancel|ca$|node_fail|nf$|boot_fail|preempt|pr$|requeue|revoked|deadline",
-    "unfinished": r"running|r$|pending|pd$|suspend|resizing|configuring|completing|unfinished",
+    "cancelled": r"cancel|kill|abort|node_fail|boot_fail|preempt|requeue|revoked|deadline"
+    r"|(ca|nf|pr)$",
+    "unfinished": r"running|pending|queued|suspend|resizing|configuring|completing|unfinished"
+    r"|(r|pd)$",
     "timeout": r"time.?d?.?out|to$",
-    "failed": r"fail|f$|out_of_m|oom",
+    "failed": r"fail|error|out_of_m|oom|f$",
 }
 RAN_TO_END = ("completed", "failed", "timeout")
+_STEPS = (".batch", ".extern")
 _MEGABYTES = {"K": 2.0**-10, "M": 1.0, "": 1.0, "G": 2.0**10, "T": 2.0**20}
+_COUNTS = {"": 1.0, "K": 1024.0}
+_UNITS = {"ReqMem": _MEGABYTES, "NNodes": _COUNTS, "ReqNodes": _COUNTS}
 
 
 def read_log(source: Source, target: str | None = None) -> pd.DataFrame:
@@ -79,14 +85,21 @@ def read_jobs(source: Source, text: tuple[str, ...] = ()) -> pd.DataFrame:
         return table[~table["status"].isin(_SWF_PARTS)]
     if not is_sacct(table):
         return table
-    table = table[~table[roles(table)["job"]].astype(str).str.contains(".", regex=False)]
-    table = read_table(table, text=kept, clock="m:s")
-    for name in {"ReqMem", "NNodes", "ReqNodes"} & set(table.columns):
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            table[name] = _amounts(table, name)
-    if "TimelimitRaw" in table and "Timelimit" not in table:
+    table = read_table(table[~_are_steps(table[roles(table)["job"]])], text=kept, clock="m:s")
+    for field, units in _UNITS.items():
+        if (name := find_column(table, field)) and not pd.api.types.is_numeric_dtype(table[name]):
+            table[name] = _amounts(table[name], units)
+    if find_column(table, "TimelimitRaw") and not find_column(table, "Timelimit"):
         table["Timelimit"] = 60 * numbers(table, "TimelimitRaw", missing=True)
     return table
+
+
+def _are_steps(ids: pd.Series) -> pd.Series:
+    """12.batch is a step, and so is 12.0 if there is a job 12. Other systems name a job 12.host."""
+    ids = ids.astype(str)
+    dotted = ids[ids.str.contains(".", regex=False)]
+    parents = dotted.str.replace(r"\..*", "", regex=True)
+    return ids.isin(dotted[dotted.str.endswith(_STEPS) | parents.isin(ids)])
 
 
 def is_swf(table: pd.DataFrame) -> bool:
@@ -95,11 +108,12 @@ def is_swf(table: pd.DataFrame) -> bool:
 
 def is_sacct(table: pd.DataFrame) -> bool:
     """Whether a table has a JobID, and either job steps or several more of sacct's fields."""
-    names = {str(name).lower(): name for name in table.columns}
-    if (job := names.get("jobid", names.get("jobidraw"))) is None:
+    if (job := find_column(table, "JobID", "JobIDRaw")) is None:
         return False
-    several = len(names.keys() & _SACCT_FIELDS) >= 3
-    return several or bool(table[job].astype(str).str.endswith((".batch", ".extern")).any())
+    names = {str(name).lower() for name in table.columns}
+    # Other exports have a job_id, a state and an account too, but do not spell JobID so.
+    several = job.lower().startswith("jobid") and len(names & _SACCT_FIELDS) >= 3
+    return several or bool(table[job].astype(str).str.endswith(_STEPS).any())
 
 
 def is_native(table: pd.DataFrame) -> bool:
@@ -169,10 +183,10 @@ def _state(word: str) -> str:
     return next((state for state, names in _STATES.items() if re.match(names, word)), "completed")
 
 
-def _amounts(table: pd.DataFrame, name: str) -> Floats:
+def _amounts(column: pd.Series, units: dict[str, float]) -> Floats:
     """Memory in megabytes from 4G or 500Mn, and counts from 2K."""
-    parts = table[name].str.extract(r"^([\d.]+)([KMGT]?)(?:[nc?]|-\d+)?$")
-    if (wrong := table[name].notna() & parts[0].isna()).any():
-        raise EmlError(f"{table[name][wrong].iloc[0]!r} in column {name!r} is no amount. Fix it.")
-    units = _MEGABYTES if name == "ReqMem" else {"": 1.0, "K": 1024.0}
-    return parts[0].astype(float).to_numpy() * parts[1].map(units).to_numpy(float)
+    parts = column.str.extract(r"^(?P<size>\d+\.?\d*)(?P<unit>[KMGT]?)(?:[nc?]|-\d+)?$")
+    amounts = parts["size"].astype(float) * parts["unit"].map(units).astype(float)
+    if len(wrong := column[column.notna() & amounts.isna()]):
+        raise EmlError(f"{wrong.iloc[0]!r} in column {column.name!r} is no amount. Correct it.")
+    return amounts.to_numpy()

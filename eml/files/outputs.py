@@ -1,10 +1,12 @@
 """Write results so that a failure leaves earlier ones whole, and text stays text."""
 
 import errno
+import io
 import json
 import math
 import os
 import re
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -97,6 +99,26 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         for draft in folder.glob(_DRAFT.format("*")):
             if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                 draft.unlink()
+
+
+@contextmanager
+def checked_stdout() -> Iterator[None]:
+    """Make printing to a full disk an error, rather than a result that is cut short."""
+    stream = getattr(sys.stdout, "buffer", None)
+    if isinstance(stream, io.RawIOBase):
+        # Under PYTHONUNBUFFERED, Python drops the rest of a write that only partly succeeds.
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(stream), sys.stdout.encoding, sys.stdout.errors, line_buffering=True
+        )
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        sys.stdout = io.StringIO()  # or Python tries to print the rest at exit
+        raise EmlError(
+            f"Cannot write the results: {error.strerror}. Make room, or choose another place."
+        ) from None
 
 
 def csv_text(table: "pd.DataFrame") -> str:

@@ -37,6 +37,7 @@ def read_table(
 
 
 def parse_table(data: bytes, text: Collection[str], given: Conventions) -> pd.DataFrame:
+    """The table in a file that `contents.opened` holds open."""
     if data.startswith(b"PAR1"):
         return _retyped(_parquet(data), text, given)
     if data.startswith(_WORKBOOKS):

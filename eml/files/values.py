@@ -66,6 +66,7 @@ def _text(cells: pa.Array) -> Any:
 def _numbers(
     columns: dict[str, pa.Array], separator: str | None, stated: str | None
 ) -> dict[str, Any]:
+    """The columns that hold numbers. Those in doubt follow the decimal mark that others show."""
     typed, doubtful, shown = {}, [], set()
     for name, cells in columns.items():
         signs = characters(cells).translate(None, b"0123456789")
@@ -94,7 +95,7 @@ def _has_identifiers(cells: pa.Array) -> bool:
     digits = cells.filter(digits) if digits.false_count else cells
     lengths = pc.binary_length(digits)
     padded = lengths.filter(pc.starts_with(digits, "0"))
-    return pc.max(lengths).as_py() > _MOST_DIGITS or (len(padded) and pc.max(padded).as_py() > 1)
+    return pc.max(lengths).as_py() > _MOST_DIGITS or (pc.max(padded).as_py() or 0) > 1
 
 
 def _plain_numbers(cells: pa.Array, signs: bytes) -> Any:

@@ -52,6 +52,23 @@ def test_sacct(tmp_path):
     assert read_log(log).equals(log)
 
 
+def test_sacct_headers_may_be_spelled_another_way(tmp_path):
+    (tmp_path / "log").write_text(
+        "job id;elapsed;timelimit raw;reqmem\n1;00:10:00;30;4G\n1.batch;00:10:00;;\n1.0;0:09:00;;\n"
+    )
+    log = read_log(tmp_path / "log")
+    assert log[["runtime", "requested_time", "requested_memory"]].to_numpy().tolist() == [
+        [600, 1800, 4096]
+    ]
+
+
+def test_a_job_with_a_dot_in_its_name_is_no_step(tmp_path):
+    (tmp_path / "log").write_text(
+        "JobID,Account,State,Elapsed\n1.pbs,a,Done,60\n2.pbs,a,Killed,5\n3.pbs,a,Queued,0\n"
+    )
+    assert read_log(tmp_path / "log")["state"].tolist() == ["completed", "cancelled", "unfinished"]
+
+
 @pytest.mark.parametrize("year", ["0001", "9999"])
 def test_a_placeholder_date_is_named(tmp_path, year):
     (tmp_path / "log").write_text(SACCT.replace("1970", year, 1))
