@@ -1,6 +1,6 @@
 """One file a framework: a trained model in, a `Predictor` out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,10 @@ def to_omlt(model: Any, lower: Any = None, upper: Any = None) -> Any:
 def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
     if isinstance(model, type):
         return UnsupportedError(f"{model.__name__} is a class. Pass a trained model of it.")
+    if isinstance(model, Mapping):
+        return UnsupportedError(
+            "A dict is no model. If it is a state_dict, load it into its module and pass that."
+        )
     if packages & {"keras", "tensorflow", "tf_keras"}:
         return UnsupportedError(
             'Keras models come by way of ONNX: model.export("model.onnx", format="onnx").'

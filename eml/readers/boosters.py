@@ -9,6 +9,7 @@ from eml.predictors import Activation, Argmax, Classifier, Curve, Softmax
 from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.forests import Forest
+from eml.readers.limits import MOST_CATEGORY_CODES, check_limit
 from eml.readers.signals import Signal
 from eml.readers.tabular import Head
 
@@ -47,7 +48,9 @@ def with_categories(frame: Frame, forest: Forest, labels: dict[int, Sequence[Any
             frame.inputs.typed.add(column.row)
     for i, members in named.items():
         if i not in labels and frame.columns[i].lookup is None:
-            codes = frame.category_codes(i, range(max(members, default=0) + 2), strict=False)
+            count = max(members, default=0) + 1
+            check_limit(count, MOST_CATEGORY_CODES, "codes for one category")
+            codes = frame.category_codes(i, range(count + 1), strict=False)
             lookups[i] = np.append(codes[:-1], np.nan if codes[-1] < 0 else codes[-1])
     return frame.with_lookups(lookups)
 

@@ -12,6 +12,7 @@ from eml.predictors import Feature, Impute, OneHot
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
 from eml.predictors.predictor import Table
+from eml.readers.limits import MOST_INPUTS, check_limit
 from eml.readers.probes import Scales
 from eml.readers.signals import Node, Signal, join
 from eml.readers.thresholds import REACH, last_within
@@ -87,6 +88,7 @@ class Inputs:
     """A model's inputs. Reading its steps shows which are categories, and their usual sizes."""
 
     def __init__(self, width: int, names: Sequence[Any] | None) -> None:
+        check_limit(width, MOST_INPUTS, "inputs")
         self.names = None if names is None else list(names)
         self.features = [Feature(f"x{j}" if names is None else str(names[j])) for j in range(width)]
         self.node = Node(width)
@@ -190,13 +192,17 @@ class Frame:
 
     def mixed(self, signal: Signal) -> "Frame":
         """New columns, each of which may depend on all of these."""
-        needs = self.needs()
-        columns = [Column(signal, row, needs) for row in range(signal.size)]
+        return self.computed(signal, [self.needs()] * signal.size)
+
+    def computed(self, signal: Signal, needs: Sequence[frozenset[int]]) -> "Frame":
+        """New columns, each with the model's inputs that it depends on."""
+        columns = [Column(signal, row, inputs) for row, inputs in enumerate(needs)]
         return replace(self, signal=signal, columns=columns)
 
     def beside(self, frames: Sequence["Frame"]) -> "Frame":
         columns = [column for frame in frames for column in frame.columns]
-        return replace(self, signal=join([frame.signal for frame in frames]), columns=columns)
+        signal, sparse = join([frame.signal for frame in frames]), any(f.sparse for f in frames)
+        return replace(self, signal=signal, columns=columns, sparse=sparse)
 
     def warped(self, warp: Warp, signal: Signal) -> "Frame":
         """The columns after a warp, whose effect on numbers `signal` holds."""

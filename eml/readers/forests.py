@@ -9,6 +9,7 @@ from eml.errors import EmlError
 from eml.predictors import LEAF, Trees
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.readers.columns import MISSING, UNSEEN, Frame
+from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal, dense, join
 
 
@@ -80,6 +81,8 @@ class Forest:
 
     def on(self, frame: Frame) -> Signal:
         """The trees' value, testing the model's inputs wherever a frame's columns allow it."""
+        if self.feature.max(initial=LEAF) >= len(frame.columns):
+            raise EmlError("The model's trees test an input that it does not have. Save it again.")
         forest = self.take(np.arange(len(self.feature)))  # a copy, rewritten in place below
         _see_through_warps(forest, frame)
         tested = join([_bases(frame), *_test_categories(forest, frame)])
@@ -97,6 +100,7 @@ class Forest:
 
 def spread_over(outputs: int, output: Ints, values: Floats) -> Floats:
     """Node values that each add to one of several outputs."""
+    check_limit(len(values) * outputs, MOST_NUMBERS, "nodes × outputs")
     value = np.zeros((len(values), outputs))
     value[np.arange(len(values)), output] = values
     return value

@@ -10,8 +10,9 @@ import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, Trees, fuse
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.readers.limits import check_layer
 from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side
-from eml.readers.signals import Node, Signal, check_size, dense
+from eml.readers.signals import Node, Signal, dense
 
 _PER_VALUE = (Impute, OneHot, Activation)  # as nodes, their output i reads their input i alone
 
@@ -121,7 +122,7 @@ def _demand(node: Node | None, argument: Signal, live: dict[Node, Bools]) -> _De
 def _hold(demand: _Demand, width: int, parts: list[tuple[Ints, Floats]]) -> None:
     demand.held = None
     if parts:
-        check_size(len(demand.bias), width)
+        check_layer(len(demand.bias), width)
         demand.held = np.zeros((len(demand.bias), width))
         for columns, matrix in parts:
             demand.held[:, columns] = matrix

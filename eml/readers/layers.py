@@ -7,6 +7,7 @@ import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve, Softmax
+from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal, join
 
 
@@ -56,6 +57,16 @@ def softmax(x: Signal, axis: int) -> Signal:
     return x.through(Softmax(x.size)).reshape(x.shape)
 
 
+def softmax_of_curves(x: Signal) -> Signal:
+    """A softmax that can run beside other values: log(e^a + e^b) = a + softplus(b - a)."""
+    if x.size == 2:
+        return (x.take([1]) - x.take([0])).curved(Curve.SIGMOID) * [-1.0, 1.0] + [1.0, 0.0]
+    log_total = x.take([0])
+    for i in range(1, x.size):
+        log_total = add(log_total, softplus(x.take([i]) - log_total))
+    return (x - log_total).curved(Curve.EXP)
+
+
 def log_softmax(x: Signal, axis: int) -> Signal:
     return softmax(x, axis).curved(Curve.LOG)
 
@@ -73,6 +84,7 @@ def weighted(x: Signal, sources: Any, weights: Any) -> Signal:
     from scipy.sparse import csr_array
 
     sources, weights = np.broadcast_arrays(sources, weights)
+    check_limit(sources.size, MOST_NUMBERS, "products in one layer")
     shape = sources.shape[:-1]
     rows = np.broadcast_to(np.arange(np.prod(shape, dtype=int)).reshape(*shape, 1), sources.shape)
     real = sources >= 0

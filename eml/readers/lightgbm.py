@@ -1,7 +1,7 @@
 """LightGBM boosters and estimators, from their text format."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.readers.boosters import Link, classifier_of, predicting, with_categories
 from eml.readers.columns import Frame, Inputs
 from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.refusals import reading
 from eml.readers.sentinels import with_missing_between
 from eml.readers.signals import Signal
@@ -19,10 +20,8 @@ from eml.readers.thresholds import below
 
 Section = dict[str, str]
 _ZERO = float(np.float32(1e-35))  # LightGBM takes anything up to this size for 0
-_CATEGORICAL, _DEFAULT_LEFT = (
-    1,
-    2,
-)  # bits of a node's decision type; the next two say what is missing
+# A node's decision type has these two bits, and then two that say what counts as missing.
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 _LINKS = {
     **dict.fromkeys(("binary", "cross_entropy"), "sigmoid"),
@@ -33,52 +32,62 @@ _LINKS = {
 }
 
 
-def is_whole(text: str) -> bool:
-    """Whether each tree has the length that the header states; LightGBM crashes on others."""
-    body, end, _ = text.partition("end of trees")
-    header, *trees = body.split("\nTree=")
-    stated = _section(header).get("tree_sizes")
-    sizes = [len(tree) + len("Tree=") + 1 for tree in trees]
-    return bool(end) and (
-        stated is None or sum(map(int, stated.split())) == sum(sizes) - bool(trees)
-    )
+class Saved(NamedTuple):
+    """A model's text, which ends at its best iteration as `predict` does."""
+
+    header: Section
+    trees: list[Section]
+    footer: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Saved":
+        body, _, footer = text.partition("\nend of trees")
+        header, *trees = map(_section, body.split("\nTree="))
+        return cls(header, trees, footer)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.header["num_tree_per_iteration"])
+
+    @property
+    def averaged_rounds(self) -> int:
+        """In forest mode the raw score is the trees' sum, while the link takes their mean."""
+        return max(1, len(self.trees) // self.outputs) if "average_output" in self.header else 1
+
+    def numbers(self, field: str, kind: type = float) -> Any:
+        """One field of every tree, end to end."""
+        text = " ".join(tree.get(field, "") for tree in self.trees)
+        return np.fromstring(text.strip(), kind, sep=" ")
 
 
-def read_booster(booster: Any) -> Predictor:
-    names = booster.feature_name()
+def read_booster(booster: Any, text: str | None = None) -> Predictor:
+    saved, names = Saved.parse(text or booster.model_to_string()), booster.feature_name()
     unnamed = names == [f"Column_{j}" for j in range(len(names))]
     inputs = Inputs(len(names), None if unnamed else names)
     with reading("this LightGBM model", "Train it on the columns as they are."):
-        margin, link = _margin(booster, inputs.frame())
+        margin = _raw_score(booster, saved, inputs.frame()) / saved.averaged_rounds
+    link = _link(saved.header)
     head = predicting(margin, link, lambda X: booster.predict(X, num_threads=1), DOUBLE)
     return finish(booster, inputs, head, "LightGBM")
 
 
 def read_estimator(model: Any, frame: Frame) -> Head:
-    margin, link = _margin(model.booster_, frame)
+    saved = Saved.parse(model.booster_.model_to_string())
+    score, link = _raw_score(model.booster_, saved, frame), _link(saved.header)
     if not hasattr(model, "classes_"):
-        return predicting(margin, link, model.predict, DOUBLE)._replace(classifier=None)
-    # In forest mode the raw score is the trees' sum, while the link takes their mean.
-    rounds = model.booster_.current_iteration() if model.boosting_type == "rf" else 1
-    rounds = (model.booster_.best_iteration or rounds) if rounds > 1 else 1
-    classifier = classifier_of(
-        model.classes_, margin.size, link._replace(factor=link.factor / rounds)
-    )
+        head = predicting(score / saved.averaged_rounds, link, model.predict, DOUBLE)
+        return head._replace(classifier=None)
+    link = link._replace(factor=link.factor / saved.averaged_rounds)
+    classifier = classifier_of(model.classes_, score.size, link)
     classifier = None if callable(model.objective) else classifier
-    return Head(margin * rounds, lambda X: model.predict(X, raw_score=True), classifier)
+    return Head(score, lambda X: model.predict(X, raw_score=True), classifier)
 
 
-def _margin(booster: Any, frame: Frame) -> tuple[Signal, Link]:
-    """The score that the link takes, up to the best iteration as in `predict`."""
-    text, _, footer = booster.model_to_string().partition("\nend of trees")
-    header, *trees = map(_section, text.split("\nTree="))
-    outputs = int(header["num_tree_per_iteration"])
-    if not trees:
-        return Signal.of(np.zeros(outputs)), _link(header)
-    forest = _forest(trees, outputs, len(frame.columns))
-    frame = with_categories(frame, forest, _categories(booster, header, footer))
-    margin = forest.on(frame)
-    return margin * (outputs / len(trees)) if "average_output" in header else margin, _link(header)
+def _raw_score(booster: Any, saved: Saved, frame: Frame) -> Signal:
+    if not saved.trees:
+        return Signal.of(np.zeros(saved.outputs))
+    forest = _forest(saved, len(frame.columns))
+    return forest.on(with_categories(frame, forest, _categories(booster, saved)))
 
 
 def _section(text: str) -> Section:
@@ -91,34 +100,33 @@ def _link(header: Section) -> Link:
     return Link("square" if "sqrt" in options else _LINKS.get(name, "identity"), float(factor))
 
 
-def _categories(booster: Any, header: Section, footer: str) -> dict[int, Any]:
+def _categories(booster: Any, saved: Saved) -> dict[int, Any]:
     """The pandas categories of each column that had them. LightGBM stores them without places."""
     stored = booster.pandas_categorical or []
     if not stored:
         return {}
-    listed = footer.partition("[categorical_feature: ")[2].partition("]")[0].split(",")
-    ranges = header["feature_infos"].split()
-    columns = {i for i, span in enumerate(ranges) if span != "none" and not span.startswith("[")}
+    # A column's training values: "none" if constant, "[low:high]", or category codes "-1:0:2:1".
+    seen = saved.header["feature_infos"].split()
+    largest = [max(map(float, span.strip("[]").replace("none", "0").split(":"))) for span in seen]
+    listed = saved.footer.partition("[categorical_feature: ")[2].partition("]")[0].split(",")
+    columns = {i for i, span in enumerate(seen) if span != "none" and not span.startswith("[")}
     columns |= {int(entry) for entry in listed if entry.isdigit()}
-    # Ordered categories are split as numbers, and show as columns that span their codes.
-    spans = {f"[0:{len(labels) - 1}]" for labels in stored}
-    if len(columns) < len(stored):
-        columns |= {i for i, span in enumerate(ranges) if span in spans}
-    if len(columns) != len(stored):
+    columns = {i for i in columns if largest[i] < max(map(len, stored))}
+    if len(columns) < len(stored):  # ordered categories are split as numbers that span their codes
+        spans = {f"[0:{len(labels) - 1}]" for labels in stored}
+        columns |= {i for i, span in enumerate(seen) if span in spans}
+    places = dict(zip(sorted(columns), stored, strict=False))
+    if len(columns) != len(stored) or any(largest[i] >= len(places[i]) for i in columns):
         raise UnsupportedError(
             "LightGBM does not record which of this model's columns were pandas categories. Train "
             "it with every categorical column as an unordered category, or as whole numbers."
         )
-    return dict(zip(sorted(columns), stored, strict=True))
+    return places
 
 
-def _numbers(trees: list[Section], field: str, kind: type = float) -> Any:
-    return np.fromstring(" ".join(tree.get(field, "") for tree in trees).strip(), kind, sep=" ")
-
-
-def _forest(trees: list[Section], outputs: int, width: int) -> Forest:
+def _forest(saved: Saved, width: int) -> Forest:
     """Each tree's splits come first, then its leaves; a child ~k is leaf k."""
-    leaves = _numbers(trees, "num_leaves", int)
+    trees, outputs, leaves = saved.trees, saved.outputs, saved.numbers("num_leaves", int)
     sizes = 2 * leaves - 1
     tree = np.repeat(np.arange(len(trees)), sizes)
     first_leaf = (leaves - 1)[tree]
@@ -126,7 +134,7 @@ def _forest(trees: list[Section], outputs: int, width: int) -> Forest:
 
     def placed(field: str, kind: type, nodes: Any = is_split) -> Any:
         array: Any = np.zeros(len(tree), kind)
-        array[nodes] = _numbers(trees, field, kind)
+        array[nodes] = saved.numbers(field, kind)
         return array
 
     def children(field: str) -> Ints:
@@ -155,7 +163,7 @@ def _forest(trees: list[Section], outputs: int, width: int) -> Forest:
     )
     zero_is_missing = (missing == _ZERO_MISSING) & ~categorical
     if any(section.get("is_linear") == "1" for section in trees):
-        return _with_linear_leaves(forest, trees, tree % outputs, width).ordered()
+        return _with_linear_leaves(forest, saved, tree % outputs, width).ordered()
     return with_missing_between(forest, float(below(-_ZERO)), _ZERO, zero_is_missing)
 
 
@@ -170,10 +178,10 @@ def _category_sets(trees: list[Section], tree: Ints, nodes: Ints, nominal: Float
     return sets
 
 
-def _with_linear_leaves(forest: Forest, trees: list[Section], output: Ints, width: int) -> Forest:
+def _with_linear_leaves(forest: Forest, saved: Saved, output: Ints, width: int) -> Forest:
     """A leaf uses its plain value if a feature of its line is missing, so each is tested first."""
     leaves = np.flatnonzero(forest.feature == LEAF)
-    counts, features = _numbers(trees, "num_features", int), _numbers(trees, "leaf_features", int)
+    counts, features = saved.numbers("num_features", int), saved.numbers("leaf_features", int)
     owner, first_new = np.repeat(leaves, counts), len(forest.feature)
     onward = first_new + np.arange(len(owner))  # where a test goes on to: a test, or the line
     fallback = onward + len(owner)
@@ -184,7 +192,8 @@ def _with_linear_leaves(forest: Forest, trees: list[Section], output: Ints, widt
     grown = forest.take(np.concatenate([np.arange(first_new), owner, owner]))
     grown.feature[tests], grown.left[tests], grown.right[tests] = features, onward, fallback
     grown.threshold[tests], grown.missing_left[tests], grown.tie_left[tests] = np.inf, False, True
-    grown.value[lines, output[leaves]] = _numbers(trees, "leaf_const")
+    grown.value[lines, output[leaves]] = saved.numbers("leaf_const")
+    check_limit(grown.value.size * width, MOST_NUMBERS, "slopes in its linear leaves")
     slopes = np.zeros((*grown.value.shape, width))
-    slopes[np.repeat(lines, counts), output[owner], features] = _numbers(trees, "leaf_coeff")
+    slopes[np.repeat(lines, counts), output[owner], features] = saved.numbers("leaf_coeff")
     return replace(grown, slopes=slopes)

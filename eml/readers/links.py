@@ -8,10 +8,11 @@ import numpy as np
 from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Classifier, Curve, Softmax, Stage
 from eml.predictors.arrays import Floats
-from eml.readers.signals import Signal
+from eml.readers.signals import Signal, constant
 
 AGAINST_ZERO = Affine(np.array([[0.0], [1.0]]), np.zeros(2))
 BOTH_CLASSES = Affine(np.array([[-1.0], [1.0]]), np.array([1.0, 0.0]))
+LOGISTIC = (Activation.of(Curve.SIGMOID, 1), BOTH_CLASSES)
 
 
 def scaled(factor: float, width: int) -> tuple[Stage, ...]:
@@ -31,7 +32,7 @@ def from_scores(classes: Any, width: int, probability: Sequence[Stage] | None) -
 
 def from_logits(classes: Any, width: int, factor: float = 1.0) -> Classifier:
     """Probabilities are the sigmoid or softmax of factor × value."""
-    link = (Activation.of(Curve.SIGMOID, 1), BOTH_CLASSES) if width == 1 else (Softmax(width),)
+    link = LOGISTIC if width == 1 else (Softmax(width),)
     return from_scores(classes, width, (*scaled(factor, width), *link))
 
 
@@ -76,11 +77,14 @@ def power(x: Signal, exponent: Any) -> Signal:
     return (x.curved(Curve.LOG) * exponent).curved(Curve.EXP)
 
 
-def checked_power(x: Signal, exponent: Any) -> Signal:
-    """A power, unless it is defined for negative x in a way that `power` does not follow."""
-    if np.any(exponent % 1 == 0) and not (np.all(exponent == 1) or np.all(exponent == 2)):
-        raise UnsupportedError(f"it raises values to the power {exponent}")
-    return power(x, exponent)
+def raised(base: Signal, exponent: Signal) -> Signal:
+    """A power, unless it is defined for a negative base in a way that `power` does not follow."""
+    if not base.terms and (base.bias > 0).all():
+        return (exponent * np.log(base.bias)).curved(Curve.EXP)
+    degree = constant(exponent)
+    if np.any(degree % 1 == 0) and not (np.all(degree == 1) or np.all(degree == 2)):
+        raise UnsupportedError(f"it raises values to the power {degree}")
+    return power(base, degree)
 
 
 Formula = Callable[[Signal], Signal]

@@ -1,23 +1,17 @@
 """Model files, told apart by their content. None of the formats can run code when loaded."""
 
-import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from eml.errors import EmlError, UnsupportedError, import_extra
+from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
-from eml.readers import ubjson
+from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES
+from eml.readers.refusals import DAMAGE
 
 _ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _COMPRESSED = (*_ZLIB, b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")  # as joblib writes
 _PICKLES = (b"\x80", b"ccopy_reg", *_COMPRESSED)
-_JSON_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_DEEPEST_JSON = 100
 _NO_CODE = (
     "{path} is {kind}, and loading one can run any code. If you trust it, load it yourself and "
     "pass the model; or export the model to ONNX."
@@ -39,9 +33,9 @@ def read_path(path: Path, shape: int | Sequence[int] | None) -> Predictor:
     if start.startswith((b"PK", b"\x89HDF")):
         raise _archive_error(path)
     if start.startswith(b"tree"):
-        return _read_lightgbm(path)
+        return _read_booster(path, is_lightgbm=True)
     if start.lstrip().startswith(b"{"):
-        return _read_xgboost(path)
+        return _read_booster(path, is_lightgbm=False)
     return _read_onnx(path, shape)
 
 
@@ -67,55 +61,40 @@ def _damaged(path: Path, kind: str) -> EmlError:
     )
 
 
-def _read_lightgbm(path: Path) -> Predictor:
-    from eml.readers.lightgbm import is_whole, read_booster
+def _contents(path: Path, limit: int) -> bytes:
+    if path.stat().st_size > limit:
+        raise EmlError(
+            f"{path} is larger than {limit >> 20} MB, the limit for its kind. Use a smaller model."
+        )
+    with path.open("rb") as file:
+        return file.read(path.stat().st_size)  # a device has no size, and no end
 
-    lightgbm = import_extra("lightgbm", "lightgbm")
+
+def _read_booster(path: Path, is_lightgbm: bool) -> Predictor:
+    from eml.readers.booster_files import read_lightgbm, read_xgboost
+
+    data = _contents(path, MOST_BOOSTER_BYTES)
     try:
-        text = path.read_text(encoding="utf-8")
-        booster = lightgbm.Booster(model_str=text) if is_whole(text) else None
-    except (ValueError, lightgbm.basic.LightGBMError):
-        booster = None
-    if booster is None:
-        raise _damaged(path, "a LightGBM model")
-    return read_booster(booster)
-
-
-def _read_xgboost(path: Path) -> Predictor:
-    from eml.readers.xgboost import read_booster
-
-    xgboost = import_extra("xgboost", "xgboost")
-    try:
-        _check_nesting(data := path.read_bytes())
-        booster = xgboost.Booster(model_file=bytearray(data))
-    except ValueError:
-        raise _damaged(path, "an XGBoost model") from None
-    return read_booster(booster, stop_early=booster.attr("scikit_learn") is not None)
-
-
-def _check_nesting(data: bytes) -> None:
-    """XGBoost's parsers recurse until the process crashes, so the file is walked here first."""
-    if data[1:2].isalpha():  # the type of the first key's length, where JSON has a quote
-        ubjson.loads(data)
-        return
-    brackets = np.frombuffer(_JSON_TEXT.sub(b"", data).translate(None, _NOT_BRACKETS), np.uint8)
-    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
-    if steps.cumsum(dtype=np.int32).max() > _DEEPEST_JSON:
-        raise ValueError("nested too deeply")
+        return read_lightgbm(data) if is_lightgbm else read_xgboost(data)
+    except EmlError:
+        raise
+    except DAMAGE as error:
+        raise _damaged(path, "a LightGBM model" if is_lightgbm else "an XGBoost model") from error
 
 
 def _read_onnx(path: Path, shape: int | Sequence[int] | None) -> Predictor:
+    data = _contents(path, MOST_FILE_BYTES)
     import onnx
     from google.protobuf.message import DecodeError
 
     from eml.readers.onnx import read_onnx
+    from eml.readers.onnx.loading import load_weights
 
     try:
-        model: Any = onnx.load(path, format="protobuf")
+        model = onnx.load_model_from_string(data)
     except DecodeError:
         raise _damaged(path, "a model file that eml knows") from None
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise EmlError(f"{path} needs its weights file beside it: {error}") from None
     if not model.graph.output:
         raise _damaged(path, "a model file that eml knows")
+    load_weights(model, path)
     return read_onnx(model, shape)

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 from eml.errors import EmlError, UnsupportedError
 
+# What plain code raises when it meets a part of the wrong kind or size in a damaged model.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
 
 class ShapeError(EmlError):
     """A network does not run on inputs of the given shape."""

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Curve, Stage
 from eml.predictors.arrays import Floats
+from eml.readers.limits import check_layer
 
 Matrix = Any  # a NumPy array, or a SciPy CSR array where that would be large and mostly zero
 _WIDEST_DENSE = 256
-MOST_WEIGHTS = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,7 @@ class Signal:
         rows = index.ravel()
         if len(rows) == self.size and (rows == np.arange(self.size)).all():
             return self.reshape(index.shape)
+        check_layer(len(rows), sum(m.shape[1] for m in self.terms.values() if _is_dense(m)))
         terms = {node: matrix[rows] for node, matrix in self.terms.items()}
         return Signal(terms, self.bias.ravel()[rows].reshape(index.shape))
 
@@ -146,19 +147,18 @@ def join(signals: Sequence[Signal]) -> Signal:
     return Signal({node: _stacked(node, signals) for node in nodes}, bias)
 
 
+def constant(value: Any) -> Any:
+    """A layer's parameter as floats, or None if it is absent."""
+    if isinstance(value, Signal) and value.terms:
+        raise UnsupportedError("its weights or limits depend on the inputs")
+    return None if value is None else Signal.of(value).bias
+
+
 def dense(matrix: Matrix) -> Floats:
     if hasattr(matrix, "toarray"):
-        check_size(*matrix.shape)
+        check_layer(*matrix.shape)
         return matrix.toarray()
     return np.asarray(matrix)
-
-
-def check_size(rows: int, columns: int) -> None:
-    if rows * columns > MOST_WEIGHTS:
-        raise UnsupportedError(
-            f"A layer from {columns} to {rows} values is past the limit of {MOST_WEIGHTS:,} "
-            "weights, written out in full. Use a narrower model or a smaller input."
-        )
 
 
 def _is_dense(matrix: Matrix) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eml.predictors import Classifier, Output, Predictor, Prelude, evaluate
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Bools, Floats
 from eml.predictors.features import label_codes
 from eml.predictors.predictor import Table
 from eml.readers.columns import Inputs, Opaque
@@ -66,6 +66,8 @@ def rows_of(values: Any, count: int) -> Floats:
 
 
 def coded(classifier: Classifier, labels: Any) -> Floats:
+    if np.ndim(labels) == 2 and labels.shape[1] > 1:  # XGBoost's softmax over two classes
+        labels = labels.argmax(axis=1)
     codes = dict(zip(classifier.classes, label_codes(classifier.classes), strict=True))
     return np.array([[codes.get(label, np.nan)] for label in np.ravel(labels).tolist()])
 
@@ -101,12 +103,18 @@ def _chain(inputs: Inputs, signal: Signal) -> Predictor:
         rows = _with_stand_ins(inputs, table, fixed)
         with silence():
             parts = [inputs.features[j].encode(table[:, j])[:, None] for j in repeated]
-            parts += [rows_of(node.compute(rows), len(rows))[:, live[node]] for node in opaque]
+            parts += [_columns_of(node.compute(rows), live[node]) for node in opaque]
         return np.hstack(parts)
 
     name = " and ".join(dict.fromkeys(node.name for node in opaque))
     prelude = Prelude(name, tuple(fixed), total - width, transform)
     return Predictor(tuple(inputs.features), layer(signal, places, total), prelude=prelude)
+
+
+def _columns_of(table: Any, chosen: Bools) -> Floats:
+    """Some columns of a step's output as floats. The others may hold text."""
+    cells = table.toarray() if hasattr(table, "toarray") else np.asarray(table)
+    return cells.reshape(-1, len(chosen))[:, chosen].astype(float)
 
 
 def _with_stand_ins(inputs: Inputs, table: Table, fixed: list[int]) -> Table:

@@ -25,8 +25,8 @@ def loads(data: bytes) -> Any:
         return _value(data, 0)[0]
     except (LookupError, ValueError, OverflowError, RecursionError, struct.error) as error:
         raise EmlError(
-            f"XGBoost saved this model in a form that eml cannot follow ({error!r:.100}). "
-            "Upgrade eml, or use an earlier XGBoost."
+            f"eml cannot follow this XGBoost model ({error!r:.100}). If its file is damaged, save "
+            "it again; else upgrade eml, or use an earlier XGBoost."
         ) from None
 
 

@@ -1,12 +1,14 @@
 """Convolution and pooling, on signals of shape (batch, channels, *space)."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eml.readers.layers import largest, weighted
+from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal
 
 _PADDING, _OVERHANG = -1, -2
@@ -33,11 +35,14 @@ class Window(NamedTuple):
         whole = [(0, 0), (0, 0)]
         padding = [*whole, *zip(self.before, self.after, strict=True)]
         overhang = [*whole, *((0, max(0, extra)) for extra in steps * self.stride - room)]
+        padded_size = prod((*x.shape[:2], *(starts + self.after).tolist()))
+        check_limit(padded_size, MOST_NUMBERS, "values in one padded layer")
         padded = np.pad(x.positions(), padding, constant_values=_PADDING)
         padded = np.pad(padded, overhang, constant_values=_OVERHANG)
         views: Any = sliding_window_view(padded, (1, 1, *spans)).squeeze((x.ndim, x.ndim + 1))
         places = (slice(0, n * step + 1, step) for n, step in zip(steps, self.stride, strict=True))
         views = views[(..., *places, *(slice(None, None, gap) for gap in self.dilation))]
+        check_limit(views.size, MOST_NUMBERS, "products in one layer")
         return views.reshape(*views.shape[: x.ndim], -1)
 
 

@@ -98,6 +98,11 @@ def _base_margin(learner: dict[str, Any]) -> Floats:
 def _margin(learner: dict[str, Any], frame: Frame, rounds: int, missing: float) -> Signal:
     booster, base = learner["gradient_booster"], _base_margin(learner)
     if booster["name"] == "gblinear":
+        if not (np.isnan(missing) or missing == 0):
+            raise UnsupportedError(
+                f"A linear XGBoost model jumps where an input equals missing={missing:g}. "
+                "Train it with NaN for missing values."
+            )
         weights = np.array(booster["model"]["weights"], float).reshape(-1, len(base))
         filled = frame.signal.through(Impute(np.zeros(frame.signal.size)))
         return filled.linear(weights[:-1].T) + weights[-1] + base[0]  # it reads no other entry
@@ -166,9 +171,8 @@ def _vector_leaves(tree: dict[str, Any], outputs: int) -> Floats:
         return np.reshape(tree["base_weights"], (-1, outputs)).astype(float)
     is_leaf = tree["left_children"] < 0  # a leaf's `right` is its row among the leaf weights
     value = np.zeros((len(is_leaf), outputs))
-    value[is_leaf] = np.reshape(tree["leaf_weights"], (-1, outputs))[
-        tree["right_children"][is_leaf]
-    ]
+    rows = np.reshape(tree["leaf_weights"], (-1, outputs))
+    value[is_leaf] = rows[tree["right_children"][is_leaf]]
     return value
 
 

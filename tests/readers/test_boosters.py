@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import xgboost as xgb
 from sklearn.compose import make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import eml
 from tests.readers.helpers import (
@@ -210,3 +210,32 @@ def test_pickles_and_absent_files_are_refused(tmp_path):
 def test_untrained_boosters_are_refused(model):
     with pytest.raises(eml.EmlError, match=r"not (fitted|trained)"):
         eml.read(model)
+
+
+def test_a_linear_booster_with_a_number_for_missing_is_refused():
+    model = xgb.XGBRegressor(booster="gblinear", missing=-999, n_estimators=3, n_jobs=1)
+    with pytest.raises(eml.EmlError, match="missing=-999"):
+        eml.read(model.fit(*numbers()))
+
+
+def test_forest_mode_under_another_name():
+    X, y = numbers()
+    model = lgb.LGBMClassifier(**LGB_FOREST | {"boosting_type": "random_forest"}, **LGB)
+    assert_same(eml.read(model.fit(X, classes(y, 3))), model, X)
+
+
+def test_pandas_categories_beside_a_column_of_codes():
+    X, y = mixed()
+    X = X.astype({"kind": "category"})
+    model = lgb.LGBMRegressor(**LGB_SETS, **LGB).fit(X, y, categorical_feature=["nodes", "kind"])
+    assert_same(eml.read(model), model, X)
+
+
+def test_sparse_matrices_stay_sparse_through_unions_and_scalers():
+    X, y = mixed()
+    encoded = make_union(
+        make_column_transformer((OneHotEncoder(), ["kind", "nodes"]), sparse_threshold=1),
+        make_column_transformer(("passthrough", ["size", "load"])),
+    )
+    model = make_pipeline(encoded, MaxAbsScaler(), xgb.XGBRegressor(**XGB)).fit(X, y)
+    assert_same(eml.read(model), model, X, SINGLE)

@@ -29,6 +29,7 @@ def in_place(x, first, last):
     hidden = first(x)
     view = hidden[:, 1:3]
     view.relu_()
+    hidden[hidden < 0] = 0
     hidden += 1
     hidden[:, 0] = x[:, 2]
     return last(hidden) + view.sum(1, keepdim=True)
@@ -55,6 +56,9 @@ DENSE = {
     "softmax": lambda: nn.Sequential(nn.Linear(3, 4), nn.Softmax(1)),
     "towers": lambda: Custom(two_towers, nn.Linear(1, 2), nn.Linear(2, 3), nn.Linear(8, 1)),
     "maximum": around(lambda h: torch.maximum(h, 1 - h.flip(1)).clamp(max=2) / 3),
+    "chosen": around(lambda h: torch.where(h > 0.5, h, 0.1 * h + 0.45) + h * (h < 0).float()),
+    "masked": around(lambda h: h.masked_fill(torch.tensor([True, False, False, True]), 2.0)),
+    "powers": around(lambda h: h * h + 2**h),
     "square": around(lambda h: h**2 - h.mean(1, keepdim=True)),
 }
 IMAGES = {
@@ -189,6 +193,8 @@ def test_double_precision_and_inference_mode():
         (lambda: chain(nn.BatchNorm1d(6, track_running_stats=False)), "statistics of each batch"),
         (lambda: chain(nn.Softplus(threshold=0.1)), r"layer '1' \(Softplus\) does not compute"),
         (around(lambda h: h * h.flip(1)), "multiplies two values"),
+        (around(lambda h: torch.where(h > 1, h, 0.0)), "jumps"),
+        (around(lambda h: h + (h > 0)), "branches"),
         (around(lambda h: h if h.sum() > 0 else -h), "branches"),
         (around(lambda h: functional.dropout(h, training=True)), "random"),
         (around(lambda h: h - h.mean(0)), "does not compute"),

@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 from sklearn import ensemble, linear_model, neural_network, svm
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from torch import nn
 
 import eml
@@ -136,16 +136,44 @@ def test_each_comparison_in_both_tree_operators(mode, tracks_true):
         assert_close(eml.read(proto).predict(X), run_onnx(proto, X)[0])
 
 
-def test_named_inputs_with_a_category():
+@pytest.mark.parametrize(
+    "encoder", [OneHotEncoder(), OneHotEncoder(handle_unknown="ignore"), OrdinalEncoder()], ids=str
+)
+def test_named_inputs_with_categories(encoder):
     X, y = mixed()
-    X = X.drop(columns="kind").astype({"size": np.float32, "load": np.float32})
-    encoder = OneHotEncoder(handle_unknown="ignore")
-    columns = make_column_transformer((StandardScaler(), ["size", "load"]), (encoder, ["nodes"]))
+    X = X.astype({"size": np.float32, "load": np.float32})
+    columns = make_column_transformer(
+        (StandardScaler(), ["size", "load"]), (encoder, ["nodes"]), (encoder, ["kind"])
+    )
     model = make_pipeline(columns, ensemble.GradientBoostingRegressor(**FEW)).fit(X, y)
     predictor = eml.read(skl2onnx.to_onnx(model, X[:1]))
-    assert predictor.feature_names == ["size", "load", "nodes"]
-    assert predictor.features[2].labels == (2, 4, 8, 16)
+    assert predictor.feature_names == ["size", "load", "nodes", "kind"]
+    assert [f.labels for f in predictor.features[2:]] == [(2, 4, 8, 16), tuple("abcde")]
     assert_close(predictor.predict(X), model.predict(X), 1e-5)
+    assert_close(predictor.original(predictor.table(X), "value"), model.predict(X), 1e-5)
+
+
+def test_exports_in_double_precision():
+    X, y = numbers()
+    trees = ensemble.RandomForestRegressor(**FEW).fit(X, y)
+    assert_close(eml.read(skl2onnx.to_onnx(trees, X[:1])).predict(X), trees.predict(X), 1e-5)
+    logistic = linear_model.LogisticRegression().fit(X, classes(y, 2))
+    predictor = eml.read(skl2onnx.to_onnx(logistic, X[:1]))
+    assert_close(predictor.predict(X, "probability"), logistic.predict_proba(X))
+
+
+def test_a_branch_on_a_shape_and_an_einsum():
+    proto = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        g (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {3, -1}, int64[1] two = {2}> {
+            h = Einsum <equation = "bi,ij->bj"> (x, w)
+            width = Shape <start = 1> (x)
+            wide = Equal(width, two)
+            y = If (wide) <
+                then_branch = a () => (float[N, 1] kept) { kept = Relu(h) },
+                else_branch = b () => (float[N, 1] turned) { turned = Neg(h) }>
+        }""")
+    assert_close(eml.read(proto).predict([[1, 1], [0, 1]]), [2, 0])
 
 
 def test_the_reference_evaluator_stands_in_for_onnxruntime(monkeypatch):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import preprocessing as pre
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
@@ -157,3 +158,78 @@ def test_a_step_that_misleads_is_named():
     model[0].transform = np.tanh
     with pytest.raises(eml.EmlError, match="MinMaxScaler does not compute"):
         eml.read(model)
+
+
+@FINALS
+@pytest.mark.parametrize(
+    "step",
+    [
+        pre.KBinsDiscretizer(3, strategy="uniform"),
+        pre.KBinsDiscretizer(4, encode="ordinal", strategy="uniform"),
+        pre.Binarizer(threshold=0.5),
+        pre.PowerTransformer(),
+        pre.FunctionTransformer(lambda X: np.column_stack([X, X[:, 1] ** 2])),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_bins_and_curves_may_take_variables(step, final):
+    X, y = numbers()
+    model = make_pipeline(step, final).fit(X - 0.3, y)
+    predictor = eml.read(model)
+    assert predictor.prelude is None
+    edges = (
+        np.column_stack(step.bin_edges_) if hasattr(step, "bin_edges_") else np.full((1, 4), 0.5)
+    )
+    rows = [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf), X - 0.4]
+    assert_same(predictor, model, np.vstack(rows))
+
+
+class Ratio(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(), X.shape[1]
+        return self
+
+    def transform(self, X):
+        return X.assign(ratio=X["size"] / X["nodes"])
+
+
+@FINALS
+@pytest.mark.parametrize(
+    ("step", "fixed"),
+    [
+        (Ratio(), (0, 2)),
+        (lambda X: X.assign(nodes=np.log(X["nodes"])), None),
+        (lambda X: X.assign(kind=X["kind"].map({"a": "b"}).fillna("c")), (0, 1, 2, 3)),
+        (lambda X: X.assign(size=np.where(X["kind"] == "a", 0, X["size"])), (0, 1, 2, 3)),
+        (lambda X: X.assign(size=np.where(X["nodes"] > 9, 0, X["size"])), (0, 1, 2, 3)),
+        (lambda X: X.assign(size=X["size"].where(X["load"].notna(), 0)), (0, 1, 2, 3)),
+    ],
+)
+def test_a_users_step_fixes_only_the_columns_it_looks_at(step, fixed, final):
+    step = pre.FunctionTransformer(step) if callable(step) else step
+    columns = make_column_transformer(
+        (pre.OneHotEncoder(), ["kind"]),
+        remainder=make_pipeline(SimpleImputer(), pre.RobustScaler()),
+    )
+    model = make_pipeline(step, columns, final).fit(*mixed(gaps=True))
+    predictor = eml.read(model)
+    assert (predictor.prelude and predictor.prelude.columns) == fixed
+    assert_same(predictor, model, mixed(seed=1, gaps=True)[0])
+
+
+def test_a_function_that_singles_out_a_label_it_then_drops():
+    def doubled(X):
+        return X[["size", "load"]].assign(load=np.where(X["kind"] == "a", 2, 1) * X["load"])
+
+    X, y = mixed()
+    model = make_pipeline(pre.FunctionTransformer(doubled), Ridge()).fit(X, y)
+    assert_same(eml.read(model), model, X)
+
+
+def test_making_a_sparse_matrix_dense_fixes_nothing():
+    columns = make_column_transformer((pre.OneHotEncoder(), ["kind"]), sparse_threshold=1)
+    to_array = pre.FunctionTransformer(lambda X: X.toarray())
+    model = make_pipeline(columns, to_array, Ridge()).fit(*mixed())
+    predictor = eml.read(model)
+    assert predictor.prelude is None
+    assert_same(predictor, model, mixed(seed=1)[0])

@@ -4,11 +4,14 @@ from sklearn import ensemble as en
 from sklearn import linear_model as lm
 from sklearn import multioutput, svm
 from sklearn import preprocessing as pre
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.feature_selection import RFE
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -59,6 +62,7 @@ def name(model):
         svm.SVR(kernel="linear"),
         svm.LinearSVR(random_state=0),
         DummyRegressor(),
+        KernelRidge(),
         DecisionTreeRegressor(min_samples_split=1000),
         *(MLPRegressor(activation=f, **NET) for f in ("relu", "tanh", "logistic", "identity")),
         en.VotingRegressor(MEMBERS, weights=[1, 2, 3]),
@@ -208,7 +212,7 @@ def test_a_plain_network_has_only_its_own_layers():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (KNeighborsRegressor(), "KNeighborsRegressor.*Use a linear model"),
+        (KNeighborsRegressor(), "KNeighborsRegressor.*not a linear model.*Use a model from"),
         (svm.SVR(), "SVR.*kernel is 'rbf'"),
         (pre.StandardScaler(), "does not predict"),
         (
@@ -242,3 +246,46 @@ def test_a_model_that_predicts_something_else_fails_the_proof():
 
     with pytest.raises(eml.EmlError, match="Nudged does not compute"):
         eml.read(Nudged(max_depth=3).fit(*numbers()))
+
+
+FOREST, LOGISTIC = en.RandomForestClassifier(**FEW), lm.LogisticRegression()
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        CalibratedClassifierCV(svm.LinearSVC(), cv=2),
+        CalibratedClassifierCV(FOREST, cv=2, ensemble=False),
+        en.StackingClassifier([("a", LOGISTIC), ("b", FOREST), ("c", svm.LinearSVC())], cv=2),
+        en.VotingClassifier([("a", LOGISTIC), ("b", MLPClassifier(**NET))], voting="soft"),
+        OneVsRestClassifier(en.GradientBoostingClassifier(**FEW)),
+        RFE(LOGISTIC, n_features_to_select=2),
+    ],
+    ids=name,
+)
+def test_wrapped_classifiers(model, count):
+    X, y = numbers()
+    model.fit(X, np.array(["low", "mid", "high"])[classes(y, count)])
+    assert_same(eml.read(model), model, numbers(seed=1)[0])
+
+
+@pytest.mark.parametrize("model", [OneVsRestClassifier(FOREST), en.BaggingClassifier(LOGISTIC, 3)])
+def test_labels_of_members_that_give_probabilities(model):
+    X, y = numbers()
+    model.fit(X, classes(y, 3))
+    assert_close(eml.read(model).predict(X, "label"), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "way_out"),
+    [
+        (CalibratedClassifierCV(LOGISTIC, method="isotonic", cv=2), "method='sigmoid'"),
+        (en.VotingClassifier([("a", LOGISTIC), ("b", FOREST)]), "voting='soft'"),
+        (FixedThresholdClassifier(LOGISTIC, threshold=0.3), 'output="probability"'),
+    ],
+)
+def test_refused_wrappers_give_the_way_out(model, way_out):
+    X, y = numbers()
+    with pytest.raises(eml.EmlError, match=f"{name(model)}.*{way_out}"):
+        eml.read(model.fit(X, classes(y, 2)))

@@ -10,11 +10,14 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Classifier, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import links
+from eml.readers.choices import is_comparison
 from eml.readers.networks import finish_network
 from eml.readers.onnx.following import Follower
-from eml.readers.onnx.nodes import attributes_of
-from eml.readers.onnx.runtime import Runtime, ancestors
+from eml.readers.onnx.loading import flattened
+from eml.readers.onnx.nodes import ancestors, attributes_of
+from eml.readers.onnx.runtime import Runtime
 from eml.readers.proof import silence
+from eml.readers.refusals import DAMAGE
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import DOUBLE, SINGLE, Head
 
@@ -22,12 +25,15 @@ _REAL = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT
 
 
 def read_onnx(model: Any, shape: int | Sequence[int] | None) -> Predictor:
-    if not model.graph.output:
-        raise EmlError("This ONNX model has no outputs. Export it again.")
-    if model.functions:
-        from onnx.inliner import inline_local_functions
+    try:
+        return _read_either_way(flattened(model), shape)
+    except EmlError:
+        raise
+    except (*DAMAGE, onnx.checker.ValidationError) as error:
+        raise EmlError(f"This ONNX model is damaged ({error!r:.200}). Export it again.") from error
 
-        model = inline_local_functions(model)
+
+def _read_either_way(model: Any, shape: int | Sequence[int] | None) -> Predictor:
     runtime = Runtime(model, shape, first_axis_is_batch=True)
     try:
         return _read(runtime)
@@ -44,8 +50,8 @@ def _read(runtime: Runtime) -> Predictor:
     with silence():
         for node in ancestors(runtime.model.graph, outputs):
             follower.follow(node)
-    if any(name not in follower.values for name in outputs):
-        raise UnsupportedError("This ONNX model does not compute its outputs. Export it again.")
+    if any(name not in follower.values or is_comparison(follower.values[name]) for name in outputs):
+        raise UnsupportedError("This ONNX model does not give numbers. Export it with its scores.")
     signal = join([Signal.of(follower.values[name]) for name in outputs])
 
     def value(rows: Floats) -> Floats:
@@ -60,7 +66,7 @@ def _read(runtime: Runtime) -> Predictor:
     halves = any(feed.dtype == np.float16 for feed in runtime.feeds)
     precision = float(np.finfo(np.float16).eps) if halves else DOUBLE if doubles else SINGLE
     return finish_network(
-        follower.inputs, Head(signal, value, classifier, precision), "This ONNX model", layers
+        runtime.inputs, Head(signal, value, classifier, precision), "This ONNX model", layers
     )
 
 
@@ -82,7 +88,8 @@ def _classifier(runtime: Runtime, width: int, outputs: list[str]) -> Classifier 
             named += [v for key, v in attributes_of(node).items() if key.startswith("classlabels")]
     if not named or len(named[0]) != width:
         return None
-    scores = runtime.run(outputs, np.outer([0.3, 1.7], np.ones(runtime.width)))
+    rows = [[f.codes[0] if f.labels else x for f in runtime.inputs.features] for x in (0.3, 1.7)]
+    scores = runtime.run(outputs, np.array(rows))
     if (scores > -1e-5).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-4):
         return links.from_probabilities(named[0], width)
     return links.from_scores(named[0], width, None)

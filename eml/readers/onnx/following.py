@@ -7,33 +7,41 @@ import numpy as np
 import onnx
 
 from eml.errors import EmlError, UnsupportedError
-from eml.readers.columns import Column, Frame, Inputs, Warp, by_column
+from eml.predictors.arrays import Floats
+from eml.readers.choices import BRANCHES, is_comparison
+from eml.readers.columns import Column, Frame, Warp, by_column
 from eml.readers.layers import rearranged
+from eml.readers.limits import MOST_NUMBERS, check_layer, check_limit
 from eml.readers.onnx.moves import MOVES
-from eml.readers.onnx.nodes import Attributes, attributes_of
+from eml.readers.onnx.nodes import Attributes, attributes_of, subgraphs
 from eml.readers.onnx.operators import OPERATORS
 from eml.readers.onnx.runtime import Runtime
+from eml.readers.onnx.sizes import output_size
 from eml.readers.onnx.trees import TREES
-from eml.readers.refusals import reading
+from eml.readers.refusals import DAMAGE, reading
 from eml.readers.signals import Signal, dense, join
 
 _REMEDY = "Build the model from the operators in docs/models.md, such as Gemm, Conv and Relu."
+_ENCODERS = {  # and the attributes that may list their categories
+    "OneHotEncoder": ("cats_int64s", "cats_strings"),
+    "LabelEncoder": ("keys_int64s", "keys_strings", "keys_floats"),
+}
+_TAKE_COMPARISONS = ("Where", "Mul", "Cast", "CastLike", "Identity")
 
 
 class Follower:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, model, feeds = runtime, runtime.model, runtime.feeds
-        self._opsets = {entry.domain: entry.version for entry in model.opset_import}
-        one_each = len(feeds) == runtime.width > 1
-        self.inputs = Inputs(runtime.width, [feed.name for feed in feeds] if one_each else None)
-        self.values: dict[str, Any] = {
-            tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer
-        }
+        self._opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+        self.inputs = runtime.inputs
+        self.values: dict[str, Any] = _weights(model.graph)
         self.followed: list[tuple[str, str]] = []  # each node that reads the inputs, and its output
         self.has_singles = any(node.domain == "ai.onnx.ml" for node in model.graph.node) or any(
             value.dtype == np.float32 for value in self.values.values()
         )
-        self._categories = {n.input[0] for n in model.graph.node if n.op_type == "OneHotEncoder"}
+        self._makers = {name: node for node in model.graph.node for name in node.output}
+        self._categories = {n.input[0] for n in model.graph.node if n.op_type in _ENCODERS}
+        self._computed = 0  # values in the tensors so far
         start = 0
         for feed in feeds:
             places = start + np.arange(prod(feed.shape))
@@ -44,14 +52,16 @@ class Follower:
     def follow(self, node: Any) -> None:
         title = f"the {node.op_type} node {node.name or node.output[0]!r}"
         attributes = attributes_of(node)
-        attributes.opset = self._opsets.get("", self._opsets.get("ai.onnx", 1))
+        attributes.opset = self._opsets.get("", 1)
         try:
             operands = [self.values[name] if name else None for name in node.input]
+            self._computed += output_size(node, operands, self._opsets)
+            check_limit(self._computed, MOST_NUMBERS, "values in the tensors that it computes")
             with reading(title, _REMEDY):
                 results = self._results(node, attributes, operands)
         except EmlError:
             raise
-        except (ValueError, IndexError, KeyError, TypeError) as error:
+        except DAMAGE as error:
             raise EmlError(
                 f"The inputs of {title} do not fit it ({error}). Export the model again."
             ) from error
@@ -66,6 +76,10 @@ class Follower:
             return np.asarray(next(iter(attributes.values())))
         if kind == "Shape":
             return np.array(operands[0].shape)[attributes.get("start") : attributes.get("end")]
+        if subgraphs(node):
+            return self._branch(kind, attributes, operands)
+        if kind not in _TAKE_COMPARISONS and any(map(is_comparison, operands)):
+            raise UnsupportedError(BRANCHES)
         if kind == "Split":
             attributes["num_outputs"] = len(node.output)
         if kind in ("Reshape", "Expand") and varies and len(operands) > 1:
@@ -76,8 +90,10 @@ class Follower:
             return self._constant(node, operands)
         if kind == "Cast" and (node.output[0] in self._categories or self._is_whole(node.input[0])):
             return operands[0]
-        if kind == "OneHotEncoder":
-            return self._one_hot(attributes, node.input[0])
+        if kind in _ENCODERS:
+            return self._encoded(kind, attributes, node.input[0])
+        if kind == "Div" and self._is_sum_of(*node.input):
+            return OPERATORS["Normalizer"](Attributes(norm="L1"), operands[0])
         if kind in TREES:
             doubles = all(feed.dtype == np.float64 for feed in self._runtime.feeds)
             return TREES[kind](attributes, self._frame(node.input[0]), doubles)
@@ -85,21 +101,53 @@ class Follower:
             raise UnsupportedError("that operator has no exact encoding")
         return OPERATORS[kind](attributes, *operands)
 
+    def _branch(self, kind: str, attributes: Attributes, operands: list[Any]) -> list[Any]:
+        """Exporters write an If where an operation depends on a shape, as `squeeze` does."""
+        if kind != "If" or isinstance(operands[0], Signal):
+            raise UnsupportedError("it loops, or branches on values that depend on the inputs")
+        graph = attributes["then_branch" if operands[0] else "else_branch"]
+        self.values |= _weights(graph)
+        outer = len(self.followed)
+        for node in graph.node:
+            self.follow(node)
+        del self.followed[outer:]  # tensors inside a branch cannot be asked for
+        return [self.values[output.name] for output in graph.output]
+
+    def _is_sum_of(self, parts: str, total: str) -> bool:
+        """Whether a tensor sums another, as exporters do to normalise probabilities."""
+        summing = self._makers.get(total)
+        if summing is None or summing.op_type not in ("ReduceSum", "ReduceL1"):
+            return False
+        before = self._makers.get(summing.input[0])
+        return parts == (before if before and before.op_type == "Abs" else summing).input[0]
+
     def _is_whole(self, name: str) -> bool:
-        """Whether a tensor only copies inputs of an integer type."""
+        """Whether a tensor is a comparison, a label's code, or copies inputs of an integer type."""
+        maker = self._makers.get(name)
+        if is_comparison(self.values[name]) or (maker and maker.op_type in _ENCODERS):
+            return True
         if not self.inputs.scales.whole.any():
             return False
         frame = self._frame(name)
         columns = enumerate(frame.columns)
         return all(frame.is_category(i) and self.inputs.scales.whole[c.row] for i, c in columns)
 
-    def _one_hot(self, attributes: Attributes, name: str) -> Signal:
-        frame, categories = self._frame(name), attributes["cats_int64s"]
-        each, parts = np.arange(len(categories))[:, None], []
+    def _encoded(self, kind: str, attributes: Attributes, name: str) -> Signal:
+        """Each column looked up in a table with one column a category, and a last for others."""
+        categories = attributes.first(*_ENCODERS[kind])
+        shape, strict = self.values[name].shape, not attributes.get("zeros", 1)
+        if kind == "OneHotEncoder":
+            check_layer(len(categories), len(categories))
+            table, shape = np.eye(len(categories), len(categories) + 1), (*shape, -1)
+        elif "values_floats" in attributes:
+            table = np.array([[*attributes["values_floats"], attributes.get("default_float", 0)]])
+        else:
+            table = np.array([[*attributes["values_int64s"], attributes.get("default_int64", -1)]])
+        frame, parts = self._frame(name), []
         for i, column in enumerate(frame.columns):
-            codes = frame.category_codes(i, categories, strict=not attributes.get("zeros", 1))
-            parts.append(self.inputs.looked_up(column.row, (codes == each).astype(float)))
-        return join(parts).reshape((*self.values[name].shape, -1))
+            codes = frame.category_codes(i, categories, strict)
+            parts.append(self.inputs.looked_up(column.row, table[:, codes].astype(float)))
+        return join(parts).reshape(shape)
 
     def _for_one_row(self, x: Signal, shape: Any) -> Any:
         """A shape without the fixed batch size that the exporter wrote into it."""
@@ -125,7 +173,14 @@ class Follower:
         rising = ((weights != 0).sum(axis=1) == 1) & (weights.max(axis=1) > 0)
         for matrix in terms.values():
             rising &= ~matrix.any(axis=1)
-        warp = Warp(by_column(lambda rows: self._runtime.run([name], rows), sources, width))
+
+        def run(rows: Floats) -> Floats:
+            for j, feature in enumerate(inputs.features):
+                if feature.labels:  # an encoder on the way may refuse other values
+                    rows[:, j] = feature.codes[0]
+            return self._runtime.run([name], rows)
+
+        warp = Warp(by_column(run, sources, width))
         for i in np.flatnonzero(rising).tolist():
             j = int(sources[i])
             copied = weights[i, j] == 1 and signal.bias[i] == 0
@@ -133,6 +188,14 @@ class Follower:
                 inputs.signal, j, frozenset([j]), () if copied else ((warp, i),)
             )
         return frame
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _weights(graph: Any) -> dict[str, Any]:
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
 
 def _moved(kind: str, attributes: Attributes, operands: list[Any]) -> Any:

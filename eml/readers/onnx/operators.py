@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,11 @@ import onnx
 
 from eml.errors import UnsupportedError
 from eml.predictors import Argmax, Curve, Impute
-from eml.readers import layers, links
+from eml.readers import choices, layers, links
+from eml.readers.limits import check_layer
 from eml.readers.onnx.nodes import Attributes
-from eml.readers.signals import Signal, join
+from eml.readers.signals import Signal, constant, join
 from eml.readers.windows import Window, average_pool, convolve, max_pool
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, Signal):
-        raise UnsupportedError("its weights or limits depend on the inputs")
-    return None if value is None else np.asarray(value, float)
 
 
 def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: Any) -> Signal:
@@ -54,7 +50,7 @@ def _window(a: Attributes, x: Signal, kernel: Any) -> Window:
 
 def _convolution(a: Attributes, x: Signal, kernels: Any, bias: Any = None) -> Signal:
     window = _window(a, x, kernels.shape[2:])
-    return convolve(x, _constant(kernels), _constant(bias), window, a.get("group", 1))
+    return convolve(x, constant(kernels), constant(bias), window, a.get("group", 1))
 
 
 def _average_pool(a: Attributes, x: Signal) -> Signal:
@@ -64,7 +60,7 @@ def _average_pool(a: Attributes, x: Signal) -> Signal:
 def _batch_norm(a: Attributes, x: Signal, *statistics: Any) -> Signal:
     if a.get("training_mode"):
         raise UnsupportedError("it was exported in training mode")
-    scale, shift, mean, variance = map(_constant, statistics)
+    scale, shift, mean, variance = map(constant, statistics)
     return layers.batch_norm(x, scale, shift, mean, variance, a.get("epsilon", 1e-5))
 
 
@@ -100,11 +96,23 @@ def _cast(a: Attributes, x: Signal, like: Any = None) -> Signal:
 
 
 def _clip(a: Attributes, x: Signal, low: Any = None, high: Any = None) -> Signal:
-    return layers.clip(x, a.either("min", _constant(low)), a.either("max", _constant(high)))
+    return layers.clip(x, a.either("min", constant(low)), a.either("max", constant(high)))
 
 
-def _power(a: Attributes, x: Any, exponent: Any) -> Signal:
-    return links.checked_power(x, _constant(exponent))
+def _einsum(a: Attributes, *operands: Any) -> Signal:
+    """Linear in its one varying operand, so the images of the unit vectors define it."""
+    x, *others = (operand for operand in operands if isinstance(operand, Signal))
+    if others:
+        raise UnsupportedError("it multiplies two values that depend on the inputs")
+
+    def image(values: Any) -> Any:
+        arrays = (values.reshape(x.shape) if part is x else part for part in operands)
+        return np.einsum(a["equation"], *arrays)
+
+    shape = image(x.bias).shape
+    check_layer(prod(shape), x.size)
+    matrix = np.column_stack([image(np.eye(1, x.size, i)).ravel() for i in range(x.size)])
+    return x.linear(matrix).reshape(shape)
 
 
 def _imputer(a: Attributes, x: Signal) -> Signal:
@@ -176,13 +184,17 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sum": partial(_folded, layers.add),
     "Mean": lambda a, *parts: _folded(layers.add, a, *parts) / len(parts),
     "Sub": partial(_folded, lambda x, y: layers.add(x, -y)),
-    "Mul": partial(_folded, Signal.__mul__),
+    "Mul": partial(_folded, choices.product),
     "Div": partial(_folded, Signal.__truediv__),
     "Max": partial(_folded, layers.maximum),
     "Min": partial(_folded, layers.minimum),
     "MatMul": partial(_folded, layers.matmul),
+    **dict.fromkeys(("Greater", "GreaterOrEqual"), lambda a, x, y: choices.exceeds(x, y)),
+    **dict.fromkeys(("Less", "LessOrEqual"), lambda a, x, y: choices.exceeds(y, x)),
+    "Where": lambda a, *operands: choices.where(*operands),
+    "Einsum": _einsum,
     "Neg": lambda a, x: -x,
-    "Pow": _power,
+    "Pow": lambda a, x, y: links.raised(Signal.of(x), Signal.of(y)),
     "Sqrt": lambda a, x: links.power(x, 0.5),
     "Gemm": _gemm,
     "Conv": _convolution,
@@ -194,11 +206,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{f"Reduce{how.title()}": partial(_reduction, how) for how in ("sum", "mean", "max", "min")},
     **{curve.name.title(): partial(_curve, curve) for curve in _CURVES},
     "LeakyRelu": lambda a, x: layers.leaky(x, a.get("alpha", 0.01)),
-    "PRelu": lambda a, x, slope: layers.leaky(x, _constant(slope)),
+    "PRelu": lambda a, x, slope: layers.leaky(x, constant(slope)),
     "Abs": lambda a, x: layers.leaky(x, -1.0),
     "Clip": _clip,
     "HardSigmoid": lambda a, x: layers.clip(x * a.get("alpha", 0.2) + a.get("beta", 0.5), 0.0, 1.0),
     "Elu": lambda a, x: layers.elu(x, a.get("alpha", 1.0)),
+    "Celu": lambda a, x: layers.elu(x, a.get("alpha", 1.0), 1 / a.get("alpha", 1.0)),
     "Selu": lambda a, x: layers.elu(x, a.get("alpha", 1.6732632)) * a.get("gamma", 1.050701),
     "Softmax": _softmax,
     "LogSoftmax": lambda a, x: _softmax(a, x).curved(Curve.LOG),

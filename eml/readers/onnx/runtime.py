@@ -11,6 +11,9 @@ import onnx
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors.arrays import Floats
+from eml.readers.columns import Inputs
+from eml.readers.limits import MOST_NUMBERS, check_limit
+from eml.readers.onnx.nodes import ancestors, names_read
 
 
 class Feed(NamedTuple):
@@ -19,16 +22,6 @@ class Feed(NamedTuple):
     name: str
     dtype: Any
     shape: tuple[int, ...]
-
-
-def ancestors(graph: Any, outputs: Sequence[str]) -> list[Any]:
-    """The nodes that some tensors depend on, in the graph's order."""
-    wanted, nodes = set(outputs), []
-    for node in reversed(graph.node):
-        if wanted.intersection(node.output):
-            wanted.update(node.input)
-            nodes.append(node)
-    return nodes[::-1]
 
 
 class Runtime:
@@ -47,19 +40,29 @@ class Runtime:
         self.batch = (sizes[0] if sizes else 0) if self._has_batch else 1  # 0 where any size goes
         self.feeds = [self._feed(value, shape) for value in self._inputs]
         self.width = sum(prod(feed.shape) for feed in self.feeds)
+        check_limit(self.width * self.batch, MOST_NUMBERS, "values in a batch of inputs")
+        one_each = len(self.feeds) == self.width > 1
+        self.inputs = Inputs(self.width, [feed.name for feed in self.feeds] if one_each else None)
         self._sessions: dict[tuple[str, ...], Any] = {}
 
     def run(self, outputs: Sequence[str], rows: Floats) -> Floats:
-        """Some of the graph's tensors, flattened and side by side."""
+        """Some of the graph's tensors, flattened and side by side. Labels are given as codes."""
+        try:
+            return self._run(outputs, rows)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise EmlError(f"The ONNX model does not run: {str(error).rstrip('. ')}.") from error
+
+    def _run(self, outputs: Sequence[str], rows: Floats) -> Floats:
         if tuple(outputs) not in self._sessions:
             self._sessions[tuple(outputs)] = _session(self._ending_at(outputs))
         session, step = self._sessions[tuple(outputs)], self.batch or len(rows)
         padded = np.resize(rows, (-(-len(rows) // step) * step, self.width))
-        cuts = np.cumsum([prod(feed.shape) for feed in self.feeds[:-1]], dtype=int)
-        tensors = {
-            feed.name: part.astype(feed.dtype).reshape(-1, step * feed.shape[0], *feed.shape[1:])
-            for feed, part in zip(self.feeds, np.split(padded, cuts, axis=1), strict=True)
-        }
+        tensors, start = {}, 0
+        for feed in self.feeds:
+            columns = slice(start, start := start + prod(feed.shape))
+            part = self._as_text(padded, columns) if feed.dtype == object else padded[:, columns]
+            shape = (-1, step * feed.shape[0], *feed.shape[1:])
+            tensors[feed.name] = part.astype(feed.dtype).reshape(shape)
         runs = [
             session.run(list(outputs), {name: tensor[i] for name, tensor in tensors.items()})
             for i in range(len(padded) // step)
@@ -67,14 +70,24 @@ class Runtime:
         results = [np.reshape(parts, (len(padded), -1)) for parts in zip(*runs, strict=True)]
         return np.hstack(results)[: len(rows)].astype(float)
 
+    def _as_text(self, rows: Floats, columns: slice) -> Any:
+        pairs = zip(self.inputs.features[columns], rows[:, columns].T, strict=True)
+        return np.column_stack([feature.decode(codes).astype(str) for feature, codes in pairs])
+
     def _feed(self, value: Any, given: int | Sequence[int] | None) -> Feed:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type or 1)
-        if dtype.kind not in "fiu":
+        if dtype.kind not in "fiuO":
             raise UnsupportedError(
-                f"Input {value.name!r} of this ONNX model is not a number. Pass the model that it "
-                "was exported from, or export it with categories as whole numbers."
+                f"Input {value.name!r} of this ONNX model is neither a number nor text. Export it "
+                "with whole numbers there, or pass the model that it was exported from."
             )
         sizes = _sizes(value)
+        if self._has_batch and sizes[:1] not in ([], [0], [self.batch]):
+            raise UnsupportedError(
+                f"Input {value.name!r} of this ONNX model does not have one row a sample. If it is "
+                "a statistic of Keras's Normalization layer, which the export leaves out, scale "
+                "with Rescaling(1 / deviation, -mean / deviation) instead."
+            )
         shape = [1, *(sizes[1:] if sizes else [0])] if self._has_batch else sizes
         if 0 in shape and isinstance(given, Sequence):
             shape = [1, *given]
@@ -89,14 +102,15 @@ class Runtime:
         return Feed(value.name, dtype, tuple(shape))
 
     def _ending_at(self, outputs: Sequence[str]) -> Any:
+        """Only the part that eml has followed: the rest is of unknown size, and may not load."""
         graph = self.model.graph
-        if set(outputs) <= {value.name for value in graph.output}:
-            return self.model
+        nodes = ancestors(graph, outputs)
+        read = {*outputs, *(name for node in nodes for name in names_read(node))}
+        weights = [tensor for tensor in graph.initializer if tensor.name in read]
         ends = [onnx.ValueInfoProto(name=name) for name in outputs]
-        part = onnx.helper.make_graph(
-            ancestors(graph, outputs), "part", graph.input, ends, graph.initializer
-        )
+        part = onnx.helper.make_graph(nodes, "part", self._inputs, ends, weights)
         imports, version = self.model.opset_import, self.model.ir_version
+        version = max(version, 4)  # before that, weights had to be listed among the inputs
         return onnx.helper.make_model(part, opset_imports=imports, ir_version=version)
 
 

@@ -15,12 +15,13 @@ from eml.readers.refusals import reading
 from eml.readers.scikit import trees
 from eml.readers.scikit.kinds import is_a, reader_for
 from eml.readers.scikit.linear import read_linear
+from eml.readers.scikit.responses import calibrated, probabilities, response
 from eml.readers.scikit.steps import read_steps, transforms
 from eml.readers.scikit.targets import invert
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import DOUBLE, SINGLE, Head, rows_of
 
-_REMEDY = "Use a linear model, a tree ensemble or an MLP, or fit one to this model's predictions."
+_REMEDY = "Use a model from docs/models.md, or fit one of those to this model's predictions."
 _CURVES = {
     "identity": Curve.IDENTITY,
     "relu": Curve.RELU,
@@ -90,28 +91,29 @@ def _members(estimators: Any, frame: Frame) -> tuple[list[Head], float]:
     return heads, max(head.precision for head in heads)
 
 
-def _probabilities(head: Head) -> Signal:
-    if head.classifier is None or head.classifier.probability is None:
-        raise UnsupportedError("one of its members gives no probabilities")
-    signal = head.signal
-    for stage in head.classifier.probability:
-        signal = signal.through(stage)
-    return signal
-
-
 def _mean(signals: list[Signal], weights: Any = None) -> Signal:
     shares = np.ones(len(signals)) if weights is None else np.asarray(weights, float)
     return join(signals).linear(np.kron(shares / shares.sum(), np.eye(signals[0].size)))
 
 
 def _voting(model: Any, frame: Frame) -> Head:
-    heads, precision = _members(model.estimators_, frame)
-    weights = model._weights_not_none
+    heads, _ = _members(model.estimators_, frame)
+    if getattr(model, "voting", "soft") != "soft":
+        raise UnsupportedError(
+            "eml cannot read a VotingClassifier that counts votes. Set voting='soft'."
+        )
+    return _averaged(model, heads, model._weights_not_none)
+
+
+def _averaged(model: Any, heads: list[Head], weights: Any = None) -> Head:
+    """The mean of the members' predictions, or of their probabilities."""
+    precision = max(head.precision for head in heads)
     if not hasattr(model, "classes_"):
         return Head(_mean([head.signal for head in heads], weights), model.predict, None, precision)
-    if model.voting != "soft":
-        raise UnsupportedError("it counts votes, where voting='soft' would average probabilities")
-    signal = _mean([_probabilities(head) for head in heads], weights)
+    return _of_probabilities(model, _mean(list(map(probabilities, heads)), weights), precision)
+
+
+def _of_probabilities(model: Any, signal: Signal, precision: float) -> Head:
     classifier = links.from_probabilities(model.classes_, signal.size)
     return Head(signal, model.predict_proba, classifier, precision)
 
@@ -119,19 +121,48 @@ def _voting(model: Any, frame: Frame) -> Head:
 def _bagging(model: Any, frame: Frame) -> Head:
     if all(is_a(member, "BaseDecisionTree") for member in model.estimators_):
         return trees.read_bagged(model, frame)
-    if hasattr(model, "classes_"):
-        raise UnsupportedError("it bags classifiers other than trees")
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     heads = [read_estimator(member, frame.pick(columns)) for member, columns in pairs]
-    return Head(_mean([head.signal for head in heads]), model.predict, None, heads[0].precision)
+    if len({head.signal.size for head in heads}) > 1:
+        raise UnsupportedError("some of its members never saw one of the classes")
+    return _averaged(model, heads)
+
+
+def _calibrated(model: Any, frame: Frame) -> Head:
+    folds = model.calibrated_classifiers_
+    heads, precision = _members([fold.estimator for fold in folds], frame)
+    return _of_probabilities(model, _mean(list(map(calibrated, folds, heads))), precision)
+
+
+def _thresholded(model: Any, frame: Frame) -> Head:
+    raise UnsupportedError(
+        f"eml cannot read the cut-off of a {type(model).__name__}. Embed the estimator inside it "
+        'with output="probability", and compare that with the cut-off in a constraint.'
+    )
 
 
 def _stacking(model: Any, frame: Frame) -> Head:
     heads, precision = _members(model.estimators_, frame)
-    stacked = frame.mixed(join([head.signal for head in heads]))
+    methods = [method for method in model.stack_method_ if method != "drop"]
+    stacked = frame.mixed(join(list(map(response, heads, methods))))
     stacked = frame.beside([stacked, frame]) if model.passthrough else stacked
     final = read_estimator(model.final_estimator_, replace(stacked, compute=_via(model, frame)))
-    return Head(final.signal, model.predict, None, max(precision, final.precision))
+    classifier = final.classifier
+    if classifier is not None:  # the final estimator knows the classes only by position
+        classifier = replace(classifier, classes=links.plain_labels(model.classes_))
+    return _after(model, final)._replace(
+        classifier=classifier, precision=max(precision, final.precision)
+    )
+
+
+def _after(model: Any, head: Head) -> Head:
+    """The head of an estimator that is fed with what `model` transforms."""
+    return head._replace(value=lambda X: head.value(model.transform(X)))
+
+
+def _feature_elimination(model: Any, frame: Frame) -> Head:
+    kept = replace(frame.pick(model.get_support(indices=True)), compute=_via(model, frame))
+    return _after(model, read_estimator(model.estimator_, kept))
 
 
 def _via(model: Any, frame: Frame) -> Callable[[Any], Any]:
@@ -139,23 +170,33 @@ def _via(model: Any, frame: Frame) -> Callable[[Any], Any]:
 
 
 def _one_an_output(model: Any, frame: Frame) -> Head:
-    heads, precision = _members(model.estimators_, frame)
+    return _side_by_side(model, _members(model.estimators_, frame)[0])
 
+
+def _side_by_side(model: Any, heads: list[Head]) -> Head:
     def values(X: Any) -> Any:
         return [rows_of(head.value(X), X.shape[0]) for head in heads]
 
-    signal = join([head.signal for head in heads])
-    return Head(signal, values if hasattr(model, "classes_") else model.predict, None, precision)
+    value = values if hasattr(model, "classes_") else model.predict
+    precision = max(head.precision for head in heads)
+    return Head(join([head.signal for head in heads]), value, None, precision)
 
 
 def _one_against_rest(model: Any, frame: Frame) -> Head:
-    head = _one_an_output(model, frame)
+    heads, _ = _members(model.estimators_, frame)
+    head, first = _side_by_side(model, heads), heads[0].classifier
     if model.multilabel_:
         return head
-    if head.signal.size != len(model.estimators_):
-        raise UnsupportedError("its members have no decision function")
-    if all(is_a(member, "LogisticRegression") for member in model.estimators_):
-        return head._replace(classifier=links.from_rival_logits(model.classes_, head.signal.size))
+    if len(heads) == 1 and first is not None:
+        return head._replace(classifier=replace(first, classes=links.plain_labels(model.classes_)))
+    if head.signal.size > len(heads):  # members give two probabilities; the second competes
+        second = np.arange(1, head.signal.size, 2)
+        both = head.value
+        head = head._replace(
+            signal=head.signal.take(second), value=lambda X: np.hstack(both(X))[:, second]
+        )
+    if first is not None and first.probability == links.LOGISTIC:
+        return head._replace(classifier=links.from_rival_logits(model.classes_, len(heads)))
     return head._replace(classifier=links.from_scores(model.classes_, head.signal.size, None))
 
 
@@ -204,7 +245,11 @@ _READERS: dict[str, Callable[[Any, Frame], Head]] = {
     "_BaseVoting": _voting,
     "BaggingRegressor": _bagging,
     "BaggingClassifier": _bagging,
-    "StackingRegressor": _stacking,
+    "_BaseStacking": _stacking,
+    "CalibratedClassifierCV": _calibrated,
+    "BaseThresholdClassifier": _thresholded,
+    "RFE": _feature_elimination,
+    "SelfTrainingClassifier": _wrapped("estimator_"),
     "_MultiOutputEstimator": _one_an_output,
     "OneVsRestClassifier": _one_against_rest,
     "RegressorChain": _chain,

@@ -18,5 +18,10 @@ def reader_for(
     return None
 
 
+def is_own_code(step: Any) -> bool:
+    """Whether a step runs code that is not scikit-learn's."""
+    return is_a(step, "FunctionTransformer") or not type(step).__module__.startswith("sklearn.")
+
+
 def is_a(model: Any, *names: str) -> bool:
     return any(kind.__name__ in names for kind in type(model).__mro__)

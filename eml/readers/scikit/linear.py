@@ -6,6 +6,7 @@ import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors import Classifier, Curve
+from eml.predictors.arrays import Floats
 from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.layering import layer_from
@@ -16,11 +17,7 @@ from eml.readers.tabular import DOUBLE, SINGLE, Head
 
 
 def read_linear(model: Any, frame: Frame) -> Head:
-    if getattr(model, "kernel", "linear") != "linear":
-        raise UnsupportedError(f"its kernel is {model.kernel!r}, not 'linear'")
-    if not hasattr(model, "coef_"):
-        raise UnsupportedError("it is not made of weights or trees")
-    weights = np.atleast_2d(dense(model.coef_))
+    weights = _weights(model)
     centred = frame.signal - model._x_mean if is_a(model, "_PLS") else frame.signal
     signal = centred.linear(weights) + np.ravel(getattr(model, "intercept_", 0.0))
     precision = SINGLE if weights.dtype == np.float32 else DOUBLE
@@ -29,6 +26,16 @@ def read_linear(model: Any, frame: Frame) -> Head:
     if is_a(getattr(getattr(model, "_base_loss", None), "link", None), "LogLink"):
         signal = signal.curved(Curve.EXP)
     return Head(signal, model.predict, None, precision)
+
+
+def _weights(model: Any) -> Floats:
+    if isinstance(kernel := getattr(model, "kernel", None), str) and kernel != "linear":
+        raise UnsupportedError(f"its kernel is {kernel!r}, not 'linear'")
+    if kernel == "linear" and is_a(model, "KernelRidge"):
+        return np.atleast_2d(model.dual_coef_.T @ model.X_fit_)
+    if not hasattr(model, "coef_"):
+        raise UnsupportedError("it is not a linear model, a tree ensemble or an MLP")
+    return np.atleast_2d(dense(model.coef_))
 
 
 def _classifier(model: Any, width: int) -> Classifier | None:

@@ -1,4 +1,4 @@
-"""Transformers that treat each column on its own: scalers, imputers and functions."""
+"""Transformers that treat each column on its own: scalers, imputers, powers and bins."""
 
 import copy
 from collections.abc import Callable
@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from eml.predictors import Curve, Impute
+from eml.predictors import LEAF, Curve, Impute
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
 from eml.readers.columns import Frame, Warp, by_column
-from eml.readers.layers import clip
-from eml.readers.links import SAMPLE_POINTS, power, recognise
+from eml.readers.forests import Forest, spread_over
+from eml.readers.layers import clip, relu
+from eml.readers.links import power
 from eml.readers.scikit.calls import opaque, transform_array
 from eml.readers.signals import Signal, join
-from eml.readers.thresholds import REACH
+from eml.readers.thresholds import REACH, below
 
 
 def rescaled(
@@ -36,7 +37,11 @@ def rescaled(
     _note_scales(frame, centre, spread)
 
     def apply(i: Ints, x: Floats) -> Floats:
-        return (x - shift[i]) / divisor[i] * factor[i] + offset[i]
+        if not frame.sparse:
+            return (x - shift[i]) / divisor[i] * factor[i] + offset[i]
+        # A sparse matrix is multiplied by the reciprocal, and keeps an entry that underflows.
+        y = x * (1 / divisor[i]) * factor[i]
+        return np.where(y == 0, np.sign(x) * np.finfo(float).smallest_subnormal, y)
 
     def bracket(i: Ints, y: Floats) -> tuple[Floats, Floats]:
         stretched = np.clip(y, -REACH, REACH) * spread[i]
@@ -97,18 +102,18 @@ def _monotone(
     """Trees see through such a step. Without a signal, other models need its columns constant."""
     width = len(frame.columns)
     apply = by_column(lambda table: transform_array(step, table), np.arange(width), width)
-    signal = signal or opaque(step, frame, width, per_column=True)
+    if signal is None:
+        signal = opaque(step, frame, [column.needs for column in frame.columns])
     return frame.warped(Warp(apply, least=least), signal)
 
 
 def _power(step: Any, frame: Frame) -> Frame:
     bare = copy.copy(step)
     bare.standardize = False  # its scaler would refuse the overflows that a wide search meets
-    if step.method == "box-cox":
-        parts = [_box_cox(frame.signal.take([i]), e) for i, e in enumerate(step.lambdas_)]
-        frame = _monotone(bare, frame, join(parts), least=1 / REACH)
-    else:
-        frame = _monotone(bare, frame)
+    is_box_cox = step.method == "box-cox"
+    curve, least = (_box_cox, 1 / REACH) if is_box_cox else (_yeo_johnson, -REACH)
+    signal = join([curve(frame.signal.take([i]), e) for i, e in enumerate(step.lambdas_)])
+    frame = _monotone(bare, frame, signal, least)
     return _standard(step._scaler, frame) if step.standardize else frame
 
 
@@ -116,60 +121,48 @@ def _box_cox(x: Signal, exponent: float) -> Signal:
     return (power(x, exponent) - 1.0) / exponent if abs(exponent) > 1e-8 else x.curved(Curve.LOG)
 
 
-def _bins(step: Any, frame: Frame) -> Frame | None:
-    return _monotone(step, frame) if step.encode == "ordinal" else None
+def _yeo_johnson(x: Signal, exponent: float) -> Signal:
+    above = relu(x)
+    return _box_cox(above + 1.0, exponent) - _box_cox(above - x + 1.0, 2 - exponent)
 
 
-def _function(step: Any, frame: Frame) -> Frame | None:
-    """A user's function, judged by its values: a choice of columns, or one curve a column."""
-    if step.func is None:
-        return frame
-    width, rng = len(frame.columns), np.random.default_rng(0)
-    ordered = np.tile(SAMPLE_POINTS[:, None], width)
-    order = rng.permuted(np.tile(np.arange(len(ordered))[:, None], width), axis=0)
-    try:
-        values, shuffled = (
-            transform_array(step, ordered),
-            transform_array(step, SAMPLE_POINTS[order]),
-        )
-        alone = transform_array(step, ordered[-9:-7])
-    except Exception:  # it wants something other than numbers, which only the user can supply
-        return None
-    if not np.allclose(alone, values[-9:-7], rtol=1e-12, atol=0, equal_nan=True):
-        return None  # rows affect each other
-    if _fills_gaps(step, width):
-        return None
-    columns = {SAMPLE_POINTS[order[:, i]].tobytes(): i for i in range(width)}
-    copies = [columns.get(column.tobytes()) for column in shuffled.T]
-    if None not in copies:
-        return frame.pick(copies)
-    if values.shape != ordered.shape:
-        return None
-    expected = np.take_along_axis(values, order, axis=0)
-    if not np.allclose(shuffled, expected, rtol=1e-12, atol=0, equal_nan=True):
-        return None
-    return _curves(step, frame, values)
+def _bins(step: Any, frame: Frame) -> Frame:
+    edges = [below(edges[1:-1]) for edges in step.bin_edges_]
+    passed, counts = _passed(frame, edges, tie_left=False), [len(each) for each in edges]
+    owner = np.repeat(np.arange(len(counts)), counts)
+    if step.encode == "ordinal":
+        return _monotone(step, frame, passed.linear(1.0 * (owner == np.c_[: len(counts)])))
+    # Bin b is entered at edge b - 1 and left at edge b; a column's first bin needs no entry.
+    left_at, bins = np.arange(len(owner)) + owner, np.eye(len(owner) + len(counts))
+    firsts = bins[np.cumsum([0, *counts[:-1]]) + np.arange(len(counts))].sum(axis=0)
+    signal = passed.linear((bins[left_at + 1] - bins[left_at]).T) + firsts
+    needs = [c.needs for c, n in zip(frame.columns, counts, strict=True) for _ in range(n + 1)]
+    return replace(frame.computed(signal, needs), sparse=step.encode == "onehot")
 
 
-def _curves(step: Any, frame: Frame, values: Floats) -> Frame | None:
-    run = opaque(step, frame, values.shape[1], per_column=True)
-    formulas = {key: recognise(np.frombuffer(key)) for key in {v.tobytes() for v in values.T}}
-    each = [formulas[column.tobytes()] for column in values.T]
-    signal = join([f(frame.signal.take([i])) if f else run.take([i]) for i, f in enumerate(each)])
-    floored = np.where(np.isnan(values), -np.inf, values)
-    if (floored[1:] >= floored[:-1]).all():
-        return _monotone(step, frame, signal)
-    columns = [
-        c._replace(base=signal, row=i, warps=(), lookup=None) for i, c in enumerate(frame.columns)
-    ]
-    return replace(frame, signal=signal, columns=columns)
+def _binarizer(step: Any, frame: Frame) -> Frame:
+    edges = [np.array([step.threshold], float)] * len(frame.columns)
+    return _monotone(step, frame, _passed(frame, edges, tie_left=True))
 
 
-def _fills_gaps(step: Any, width: int) -> bool:
-    try:
-        return not np.isnan(transform_array(step, np.full((1, width), np.nan))).all()
-    except ValueError:
-        return False
+def _passed(frame: Frame, edges: list[Floats], tie_left: bool) -> Signal:
+    """Whether a column is above each of its edges: one stump an edge."""
+    feature = np.repeat(np.arange(len(edges)), [len(each) for each in edges])
+    count = len(feature)
+    if not count:
+        return Signal.of(np.zeros(0))
+    stumps = Forest.of(
+        np.full(count, 3),
+        np.tile([1, LEAF, LEAF], count),
+        np.tile([2, LEAF, LEAF], count),
+        feature.repeat(3),
+        threshold=np.concatenate(edges).repeat(3),
+        missing_left=np.ones(3 * count, bool),
+        tie_left=np.full(3 * count, tie_left),
+        value=spread_over(count, np.arange(count).repeat(3), np.tile([0.0, 0.0, 1.0], count)),
+        base=np.zeros(count),
+    )
+    return stumps.on(frame)
 
 
 READERS: dict[str, Callable[[Any, Frame], Frame | None]] = {
@@ -180,7 +173,6 @@ READERS: dict[str, Callable[[Any, Frame], Frame | None]] = {
     "SimpleImputer": _imputer,
     "PowerTransformer": _power,
     "QuantileTransformer": _monotone,
-    "Binarizer": _monotone,
+    "Binarizer": _binarizer,
     "KBinsDiscretizer": _bins,
-    "FunctionTransformer": _function,
 }

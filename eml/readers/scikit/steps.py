@@ -11,7 +11,9 @@ from eml.predictors.predictor import Table
 from eml.readers.columns import Frame
 from eml.readers.scikit import per_column
 from eml.readers.scikit.calls import opaque, transform_array
-from eml.readers.scikit.kinds import is_a, reader_for
+from eml.readers.scikit.custom import read_custom
+from eml.readers.scikit.functions import read_function
+from eml.readers.scikit.kinds import is_a, is_own_code, reader_for
 
 
 def read_steps(steps: list[Any], frame: Frame, width: int | None = None) -> Frame:
@@ -41,8 +43,10 @@ def read_step(step: Any, frame: Frame, width: int | None) -> Frame:
         )
     reader = reader_for(step, _READERS, "transform")
     result = reader(step, frame) if reader else None
+    if result is None and is_own_code(step):
+        result = read_custom(step, frame)
     if result is None:
-        result = frame.mixed(opaque(step, frame, _width_of(step, frame, width)))
+        result = frame.mixed(opaque(step, frame, [frame.needs()] * _width_of(step, frame, width)))
     sparse = getattr(step, "sparse_output_", getattr(step, "sparse_output", result.sparse))
     result = replace(result, compute=lambda t: step.transform(frame.compute(t)), sparse=sparse)
     frame.inputs.steps.append((name, result))
@@ -104,7 +108,12 @@ def _projection(step: Any, frame: Frame) -> Frame:
     """Any affine step, from its images of zero and of a long stride along each axis."""
     width, stride = len(frame.columns), 2.0**40  # so long that the offset costs no digits
     images = transform_array(step, np.vstack([np.zeros(width), stride * np.eye(width)]))
-    return frame.mixed(frame.signal.linear((images[1:] - images[0]).T / stride) + images[0])
+    signal = frame.signal.linear((images[1:] - images[0]).T / stride) + images[0]
+    return replace(frame.mixed(signal), sparse=False)
+
+
+def _agglomeration(step: Any, frame: Frame) -> Frame | None:
+    return _projection(step, frame) if step.pooling_func is np.mean else None
 
 
 def _encoder(step: Any, frame: Frame) -> Frame | None:
@@ -143,6 +152,8 @@ _PROJECTIONS = (
 _READERS: dict[str, Callable[[Any, Frame], Frame | None]] = {
     "ColumnTransformer": _column_transformer,
     "FeatureUnion": _feature_union,
+    "FunctionTransformer": read_function,
+    "FeatureAgglomeration": _agglomeration,
     "SelectorMixin": _selector,
     **dict.fromkeys(("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"), _encoder),
     **dict.fromkeys(_PROJECTIONS.split(), _projection),

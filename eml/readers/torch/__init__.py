@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from eml.errors import EmlError
+from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
+from eml.readers.choices import is_comparison
 from eml.readers.columns import Inputs
 from eml.readers.networks import finish_network
 from eml.readers.proof import silence
@@ -69,7 +70,12 @@ def _traced(module: Any, example: Any, inputs: Signal) -> Signal:
             f"{type(module).__name__} cannot run on a single row ({error}). If it normalises by "
             "the statistics of each batch, train it with stored statistics instead."
         ) from error
-    return join([tracer.load(output) for output in tensors_in(outputs)])
+    signals = [tracer.load(output) for output in tensors_in(outputs)]
+    if any(map(is_comparison, signals)):
+        raise UnsupportedError(
+            f"{type(module).__name__} returns a comparison. Return the score that it compares."
+        )
+    return join(signals)
 
 
 @contextmanager

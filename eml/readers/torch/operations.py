@@ -9,8 +9,9 @@ import torch
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve
-from eml.readers import layers, links
-from eml.readers.signals import Signal, check_size
+from eml.readers import choices, layers, links
+from eml.readers.limits import check_layer
+from eml.readers.signals import Signal, constant
 from eml.readers.windows import Window, average_pool, convolve, max_pool
 
 
@@ -22,22 +23,19 @@ def ignores_values(name: str) -> bool:
 
 def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
     name = func.overloadpacket.__name__.removesuffix("_")
-    if name in _MOVES:
+    if name == "index_put" and len(args[1]) == 1 and choices.is_comparison(args[1][0]):
+        return choices.where(args[1][0], args[2], args[0])  # h[h < 0] = 0
+    if name not in _TAKE_COMPARISONS and any(map(choices.is_comparison, args)):
+        raise UnsupportedError(choices.BRANCHES)
+    if name in _MOVES and not (name == "index_put" and any(args[3:])):  # unless it accumulates
         return _moved(func, args, kwargs)
     if name in _LINEAR:
         return _linear_map(func, *args, **kwargs)
-    if name == "_local_scalar_dense" or name in ("gt", "ge", "lt", "le", "eq", "ne"):
-        raise UnsupportedError("it compares or branches on values that depend on the inputs")
+    if name in ("_local_scalar_dense", "eq", "ne"):
+        raise UnsupportedError(choices.BRANCHES)
     if name not in _OPERATIONS:
         raise UnsupportedError(f"it uses the operation {name.strip('_')!r}")
     return _OPERATIONS[name](*args, **kwargs)
-
-
-def _number(value: Any) -> Any:
-    """A parameter that must not depend on the inputs."""
-    if isinstance(value, Signal) and value.terms:
-        raise UnsupportedError("its weights or limits depend on the inputs")
-    return value.bias if isinstance(value, Signal) else value
 
 
 def _moved(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
@@ -54,14 +52,16 @@ def _moved(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
 
     operands: list[Signal] = []
     replaced(args, operands.append)
+    if any(map(choices.is_comparison, operands)):
+        raise UnsupportedError(choices.BRANCHES)
     return layers.rearranged(move, *operands)
 
 
 def _linear_map(func: Any, x: Signal, *args: Any, **kwargs: Any) -> Signal:
     """An affine operation on a batch of one, from its images of zero and of each unit vector."""
-    check_size(x.size, x.size)
+    check_layer(x.size, x.size)
     units = torch.tensor(np.eye(x.size + 1, x.size, -1)).reshape(-1, *x.shape[1:])
-    rest = [torch.tensor(_number(a)) if isinstance(a, Signal) else a for a in args]
+    rest = [torch.tensor(constant(a)) if isinstance(a, Signal) else a for a in args]
     images = func(units, *rest, **kwargs).numpy()
     matrix = (images[1:] - images[0]).reshape(x.size, -1).T
     return x.linear(matrix).reshape(images[:1].shape) + images[:1]
@@ -87,7 +87,7 @@ def _convolution(x: Signal, kernels: Signal, bias: Any, *options: Any) -> Signal
     if transposed:
         return _linear_map(torch.convolution, x, kernels, bias, *options[:6])
     window = _window(x.ndim - 2, kernels.shape[2:], stride, padding, dilation, False)
-    return convolve(x, _number(kernels), _number(bias), window, groups)
+    return convolve(x, constant(kernels), constant(bias), window, groups)
 
 
 def _pooled(pool: Callable[[Signal], Signal], x: Signal, axes: int) -> Signal:
@@ -132,11 +132,9 @@ def _adaptive_max_pool(x: Signal, sizes: list[int]) -> Signal:
 def _batch_norm(x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Signal:
     if mean is None or rest[0] is True:
         raise UnsupportedError("it normalises by the statistics of each batch")
-    scale, shift = (
-        1.0 if scale is None else _number(scale),
-        0.0 if shift is None else _number(shift),
-    )
-    return layers.batch_norm(x, scale, shift, _number(mean), _number(variance), rest[-1])
+    scale = 1.0 if scale is None else constant(scale)
+    shift = 0.0 if shift is None else constant(shift)
+    return layers.batch_norm(x, scale, shift, constant(mean), constant(variance), rest[-1])
 
 
 def _converted(x: Signal, dtype: Any = None, **_: Any) -> Signal:
@@ -174,12 +172,14 @@ def _affine_product(
 
 _MOVES = (
     *("cat", "stack", "index", "index_select", "gather", "flip", "roll", "repeat"),
+    *("index_put", "pixel_shuffle", "pixel_unshuffle"),
     *(
         f"{how}{n}d"
         for how in ("reflection_pad", "replication_pad", "upsample_nearest")
         for n in (1, 2)
     ),
 )
+_TAKE_COMPARISONS = ("where", "masked_fill", "mul", "_to_copy")
 _LINEAR = ("_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "upsample_bilinear2d", "cumsum")
 _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "clone": _converted,
@@ -192,9 +192,14 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "sub": lambda a, b, alpha=1: layers.add(Signal.of(a), Signal.of(b) * -alpha),
     "rsub": lambda a, b, alpha=1: layers.add(Signal.of(b), a * -alpha),
     "neg": lambda x: -x,
-    "mul": lambda a, b: Signal.of(a) * b,
+    "mul": choices.product,
+    "addcmul": lambda x, a, b, value=1: layers.add(x, choices.product(a, b) * value),
+    **dict.fromkeys(("gt", "ge"), choices.exceeds),
+    **dict.fromkeys(("lt", "le"), lambda a, b: choices.exceeds(b, a)),
+    "where": choices.where,
+    "masked_fill": lambda x, mask, value: choices.where(mask, value, x),
     "div": _divide,
-    "pow": lambda x, exponent: links.checked_power(x, _number(exponent)),
+    "pow": lambda x, exponent: links.raised(Signal.of(x), Signal.of(exponent)),
     **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine_product),
     **dict.fromkeys(("mm", "mv", "bmm", "dot"), layers.matmul),
     **dict.fromkeys(("convolution", "_convolution"), _convolution),
@@ -209,20 +214,24 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "minimum": layers.minimum,
     "relu": layers.relu,
     "leaky_relu": lambda x, slope=0.01: layers.leaky(x, slope),
-    "_prelu_kernel": lambda x, slope: layers.leaky(x, _number(slope)),
+    "_prelu_kernel": lambda x, slope: layers.leaky(x, constant(slope)),
     "abs": lambda x: layers.leaky(x, -1.0),
+    "softshrink": lambda x, gap=0.5: layers.relu(x - gap) - layers.relu(-x - gap),
     "threshold": _threshold,
     "hardtanh": lambda x, low=-1.0, high=1.0: layers.clip(x, low, high),
     "hardsigmoid": lambda x: layers.clip(x / 6.0 + 0.5, 0.0, 1.0),
-    "clamp": lambda x, low=None, high=None: layers.clip(x, _number(low), _number(high)),
-    "clamp_min": lambda x, low: layers.clip(x, _number(low), None),
-    "clamp_max": lambda x, high: layers.clip(x, None, _number(high)),
+    "clamp": lambda x, low=None, high=None: layers.clip(x, constant(low), constant(high)),
+    "clamp_min": lambda x, low: layers.clip(x, constant(low), None),
+    "clamp_max": lambda x, high: layers.clip(x, None, constant(high)),
     "elu": lambda x, alpha=1, scale=1, inner=1: layers.elu(x, alpha, inner) * scale,
     "celu": lambda x, alpha=1: layers.elu(x, alpha, 1 / alpha),
     "tanh": _curve(Curve.TANH),
     "sigmoid": _curve(Curve.SIGMOID),
     "exp": _curve(Curve.EXP),
     "log": _curve(Curve.LOG),
+    "exp2": lambda x: links.raised(Signal.of(2.0), x),
+    "log2": lambda x: x.curved(Curve.LOG) / np.log(2),
+    "log10": lambda x: x.curved(Curve.LOG) / np.log(10),
     "expm1": lambda x: x.curved(Curve.EXP) - 1.0,
     "log1p": lambda x: (x + 1.0).curved(Curve.LOG),
     "sqrt": lambda x: links.power(x, 0.5),

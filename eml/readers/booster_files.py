@@ -1,0 +1,181 @@
+"""Load XGBoost and LightGBM files.
+
+Both libraries trust every count and index in a file, and a wrong one ends the process. So those
+are checked here before a library sees them. A damaged file raises one of `refusals.DAMAGE`.
+"""
+
+import json
+import re
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from eml.errors import import_extra
+from eml.predictors import Predictor
+from eml.readers import lightgbm, ubjson, xgboost
+from eml.readers.limits import MOST_CATEGORY_CODES, MOST_INPUTS, MOST_NUMBERS, check_limit
+
+_XGBOOST_PER_NODE = "right_children parents split_indices split_conditions default_left"
+_LIGHTGBM_PER_SPLIT = "split_feature threshold decision_type left_child right_child"
+
+
+def read_xgboost(data: bytes) -> Predictor:
+    library = import_extra("xgboost", "xgboost")
+    is_binary = data[1:2].isalpha()  # the type of the first key's length, where JSON has a quote
+    _check_learner((ubjson.loads(data) if is_binary else json.loads(data))["learner"])
+    booster = library.Booster(model_file=bytearray(data))
+    return xgboost.read_booster(booster, stop_early=booster.attr("scikit_learn") is not None)
+
+
+def read_lightgbm(data: bytes) -> Predictor:
+    library = import_extra("lightgbm", "lightgbm")
+    text = data.decode().replace("\r\n", "\n")
+    _check_lightgbm(lightgbm.Saved.parse(text))
+    # It gets only what it predicts from. With `tree_sizes` it would parse in threads, where an
+    # error aborts; and it does not check the list of parameters at all.
+    trees = re.sub(r"\ntree_sizes=.*", "", text.partition("\nend of trees")[0], count=1)
+    categories = "".join(re.findall(r"\npandas_categorical:.*", text))
+    try:
+        booster = library.Booster(model_str=f"{trees}\nend of trees\n{categories}\n")
+    except library.basic.LightGBMError as error:
+        raise ValueError(error) from None
+    return lightgbm.read_booster(booster, text)
+
+
+def _require(*conditions: Any) -> None:
+    if not all(conditions):
+        raise ValueError("a count or an index is wrong")
+
+
+def _within(values: Any, low: Any, end: Any) -> bool:
+    array = np.asarray(values)
+    return bool(((low <= array) & (array < end)).all())
+
+
+def _cuts_up(cuts: Any, total: int) -> bool:
+    """Whether these are the edges of consecutive runs that cover so many items."""
+    return bool(cuts[0] == 0 and cuts[-1] == total and (np.diff(cuts) >= 0).all())
+
+
+def _check_learner(learner: dict[str, Any]) -> None:
+    sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
+    width, counts = int(sizes["num_feature"]), [sizes["num_class"], sizes.get("num_target", 1)]
+    outputs = prod(max(1, int(count)) for count in counts)
+    check_limit(width, MOST_INPUTS, "inputs")
+    check_limit(outputs, MOST_INPUTS, "outputs")
+    stated = learner["objective"].get("softmax_multiclass_param", sizes)["num_class"]
+    _require(width > 0, min(map(int, counts)) >= 0, stated == sizes["num_class"])
+    _require(len(learner.get("feature_types", ())) in (0, width))
+    if booster["name"] == "gblinear":
+        _require(len(booster["model"]["weights"]) == (width + 1) * outputs)
+        return
+    model = booster.get("gbtree", booster)["model"]
+    trees, numbers = model["trees"], model["gbtree_model_param"]
+    _require(
+        [tree["id"] for tree in trees] == list(range(len(trees))),
+        int(numbers["num_trees"]) == len(model["tree_info"]) == len(trees),
+        int(numbers.get("num_parallel_tree", 1)) > 0,
+        len(booster.get("weight_drop", trees)) == len(trees),
+        _within(model["tree_info"], 0, outputs),
+        _cuts_up(model.get("iteration_indptr", [0, len(trees)]), len(trees)),
+    )
+    if trees:
+        _check_nodes(trees, width, outputs)
+    for tree in trees:
+        _check_category_splits(tree)
+    if model.get("cats", {}).get("enc"):
+        _check_category_names(model["cats"], width)
+
+
+def _check_nodes(trees: list[Any], width: int, outputs: int) -> None:
+    sizes = [len(tree["left_children"]) for tree in trees]
+    check_limit(sum(sizes) * outputs, MOST_NUMBERS, "nodes × outputs")
+    _require(min(sizes) > 0, [int(tree["tree_param"]["num_nodes"]) for tree in trees] == sizes)
+    for field in _XGBOOST_PER_NODE.split():
+        _require([len(tree[field]) for tree in trees] == sizes)
+    left, right, parents, features = (
+        np.concatenate([tree[field] for tree in trees])
+        for field in ("left_children", "right_children", "parents", "split_indices")
+    )
+    size, is_split = np.repeat(sizes, sizes), left != -1
+    parents[np.cumsum(sizes) - sizes] = 0  # a root's is a placeholder
+    _require(
+        _within([left[is_split], right[is_split]], 1, size[is_split]),
+        _within(parents, 0, size),
+        _within(features[is_split], 0, width),
+    )
+    for tree in trees:
+        if (length := int(tree["tree_param"]["size_leaf_vector"])) not in (0, 1):
+            _require(length == outputs, len(tree["base_weights"]) % length == 0)
+            if "leaf_weights" in tree:
+                rows = np.asarray(tree["right_children"])[np.equal(tree["left_children"], -1)]
+                _require(_within(rows, 0, len(tree["leaf_weights"]) // length))
+
+
+def _check_category_splits(tree: dict[str, Any]) -> None:
+    nodes, codes = tree.get("categories_nodes", ()), tree.get("categories", ())
+    _require(np.array_equal(np.flatnonzero(tree.get("split_type", ())), nodes))
+    if len(nodes):
+        starts, sizes = tree["categories_segments"], tree["categories_sizes"]
+        check_limit(max(codes), MOST_CATEGORY_CODES, "codes for one category")
+        _require(
+            len(starts) == len(sizes) == len(nodes),
+            min(codes) >= 0 and min(starts) >= 0 and min(sizes) > 0,
+            np.add(starts, sizes, dtype=float).max() <= len(codes),
+        )
+
+
+def _check_category_names(names: dict[str, Any], width: int) -> None:
+    """Each column's labels, as numbers or as text with offsets, and their sorted order."""
+    cuts, order = names["feature_segments"], names["sorted_idx"]
+    _require(len(names["enc"]) == width, len(cuts) == width + 1, _cuts_up(cuts, len(order)))
+    for column, start, end in zip(names["enc"], cuts, cuts[1:], strict=False):
+        offsets, count = column.get("offsets", ()), len(column["values"])
+        if len(offsets):
+            _require(_cuts_up(offsets, count))
+            count = len(offsets) - 1
+        _require(sorted(order[start:end]) == list(range(count)))
+
+
+def _check_lightgbm(saved: lightgbm.Saved) -> None:
+    header, trees = saved.header, saved.trees
+    width, outputs = int(header["max_feature_idx"]) + 1, saved.outputs
+    check_limit(width, MOST_INPUTS, "inputs")
+    check_limit(outputs, MOST_INPUTS, "outputs")
+    stated = [header["num_class"], *re.findall(r"num_class:(\S*)", header.get("objective", ""))]
+    _require(
+        "end of parameters" in saved.footer or "pandas_categorical:" in saved.footer,
+        outputs > 0 and len(trees) % outputs == 0 and set(stated) == {str(outputs)},
+        header.get("objective", "custom").strip(),
+        len(header.get("tree_sizes", "").split()) in (0, len(trees)),
+        _within(saved.numbers("split_feature", int), 0, width),
+        _within(saved.numbers("leaf_features", int), 0, width),
+        _within(saved.numbers("decision_type", int), 0, 12),
+    )
+    for tree in trees:
+        _check_lightgbm_tree(tree)
+
+
+def _check_lightgbm_tree(tree: lightgbm.Section) -> None:
+    def count(field: str) -> int:
+        return len(tree.get(field, "").split())
+
+    def integers(field: str) -> list[int]:
+        return list(map(int, tree[field].split()))
+
+    leaves, sets = int(tree["num_leaves"]), int(tree["num_cat"])
+    _require(count("leaf_value") == leaves, tree.get("is_linear", "0") in ("0", "1"), sets >= 0)
+    _require(*(count(field) == leaves - 1 for field in _LIGHTGBM_PER_SPLIT.split()))
+    if leaves > 1:  # every node but the root is one split's child; ~k is leaf k
+        children = sorted(integers("left_child") + integers("right_child"))
+        _require(children == [*range(-leaves, 0), *range(1, leaves - 1)])
+        tests = zip(integers("decision_type"), tree["threshold"].split(), strict=True)
+        _require(*(0 <= int(index) < sets for kind, index in tests if kind % 2))
+    if sets:
+        cuts = integers("cat_boundaries")
+        _require(len(cuts) == sets + 1, _cuts_up(cuts, count("cat_threshold")))
+    if tree.get("is_linear") == "1":
+        terms = integers("num_features")
+        _require(len(terms) == count("leaf_const") == leaves, min(terms) >= 0)
+        _require(count("leaf_features") == count("leaf_coeff") == sum(terms))

@@ -1,0 +1,74 @@
+"""Comparisons and products, in the few forms that are a ReLU or a square written another way.
+
+`where(h > 0, h, 0.1 * h)` and `h * (h > 0)` choose between two values that meet where the
+comparison turns, so they are continuous. Any other use of a comparison is refused.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eml.errors import UnsupportedError
+from eml.predictors.arrays import Floats
+from eml.readers.layers import add, relu
+from eml.readers.links import square
+from eml.readers.signals import Node, Signal, dense
+
+BRANCHES = "it compares or branches on values that depend on the inputs"
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison(Node):
+    """1 where the argument is positive, and 0 where it is negative."""
+
+
+def exceeds(a: Any, b: Any) -> Signal:
+    lead = Signal.of(a) - b
+    return _Comparison(lead.size, None, lead.reshape(-1)).output().reshape(lead.shape)
+
+
+def is_comparison(value: Any) -> bool:
+    return isinstance(value, Signal) and any(isinstance(n, _Comparison) for n in value.terms)
+
+
+def where(condition: Any, if_true: Any, if_false: Any) -> Signal:
+    condition, if_true, if_false = map(Signal.of, (condition, if_true, if_false))
+    if is_comparison(if_true) or is_comparison(if_false):
+        raise UnsupportedError(BRANCHES)
+    if not condition.terms:
+        return if_true * condition + if_false * (1 - condition.bias)
+    (node, picks), *others = condition.terms.items()
+    if others or not isinstance(node, _Comparison) or node.argument is None:
+        raise UnsupportedError(BRANCHES)
+    lead = node.argument.linear(picks).reshape(condition.shape)
+    gain = if_true - if_false + np.zeros(lead.shape)
+    lead = lead.broadcast(gain.shape)
+    factor = _ratio(gain, lead)
+    if factor is None:
+        raise UnsupportedError("it jumps where a comparison of its values turns")
+    return add(if_false, relu(lead) * factor)
+
+
+def product(a: Any, b: Any) -> Signal:
+    a, b = Signal.of(a), Signal.of(b)
+    if is_comparison(a) or is_comparison(b):
+        return where(a, b, 0.0) if is_comparison(a) else where(b, a, 0.0)
+    if a.terms and b.terms and a.shape == b.shape and (factor := _ratio(b, a)) is not None:
+        return square(a) * factor
+    return a * b
+
+
+def _ratio(a: Signal, b: Signal) -> Floats | None:
+    """The constants k with a = k × b, element by element, if there are any."""
+    nodes = a.terms | b.terms
+
+    def coefficients(x: Signal) -> Floats:
+        terms = (dense(x.terms[n]) if n in x.terms else np.zeros((x.size, n.width)) for n in nodes)
+        return np.column_stack([*terms, x.bias.ravel()])
+
+    top, bottom = coefficients(a), coefficients(b)
+    norms = (bottom**2).sum(axis=1, keepdims=True)
+    factor = (top * bottom).sum(axis=1, keepdims=True) / np.where(norms > 0, norms, 1)
+    is_exact = np.allclose(top, factor * bottom, rtol=1e-6, atol=0)  # as float32 constants allow
+    return factor.reshape(a.shape) if is_exact else None
