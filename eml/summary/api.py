@@ -67,6 +67,12 @@ def summarize(
     tasks = tasks.join(found)
     network = build_network(tasks, links, target.dated)
     risk = _risk(target, network, Evidence(tasks, training), uncertainty or Uncertainty())
+    notes = _notes(target, example, unit, tasks, network)
+    if validation.dates_differ:
+        notes.append(
+            "The phases come at other times than in the training plan, so a task's place in time "
+            "was not used. If the plan repeats floors, vehicles or sites, name them with --unit."
+        )
     return Summary(
         _with_phases(target.table.loc[tasks.index], found),
         review_list(tasks, corrected),
@@ -75,7 +81,7 @@ def summarize(
         risk,
         network,
         tasks[["name", "unit", "phase", "start", "finish"]],
-        tuple(_notes(target, example, unit, tasks, network)),
+        tuple(notes),
     )
 
 

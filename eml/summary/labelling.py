@@ -10,11 +10,15 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Floats
 from eml.summary.model import Decoding, PhaseModel, Settings, sharpened
 from eml.summary.selection import Search, Trial, cross_validate, has_units
-from eml.summary.tasks import UNLABELLED, Tasks
+from eml.summary.tasks import UNLABELLED, Order, Tasks
 
 MOST_PHASES = 250
 _EXAMPLES = 10_000  # names that the final model learns from
 _CORRECTION_WEIGHT = 5.0
+_PROBED, _STANDARD_ERRORS = (
+    2000,
+    4,
+)  # tasks on which dates are tested, and by how much they must fail
 _UNITS_FOR_ERA = 3  # with fewer, a place in one plan says nothing of a place in the other
 
 
@@ -25,6 +29,7 @@ class Validation(NamedTuple):
     accuracy: float  # on held-out training tasks
     held_out: str  # "units", or "names" where there is one training unit
     trials: pd.DataFrame
+    dates_differ: bool  # whether the phases lie otherwise in time than in the training plan
 
 
 def label_tasks(
@@ -45,7 +50,10 @@ def label_tasks(
     held_out = "units" if has_units(taught) else "names"
     if known.notna().any():
         taught = taught.joined(replace(tasks, weight=_CORRECTION_WEIGHT * tasks.weight))
-    trial, decoding = _decode(PhaseModel(taught, phases, _EXAMPLES), tasks, trials)
+    model = PhaseModel(taught, phases, _EXAMPLES)
+    dates_differ = search.dated and _dates_differ(model, tasks, trials)
+    usable = [t for t in trials if not (dates_differ and t.settings.timed)]
+    trial, decoding = _decode(model, tasks, usable, {"file", "time"} if dates_differ else {"file"})
 
     rows, path = np.arange(len(tasks)), decoding.held_back(tasks, trial.settings)
     beliefs = sharpened(decoding.beliefs, trial.settings.sharpness)
@@ -56,7 +64,8 @@ def label_tasks(
     tried = pd.DataFrame(
         asdict(t.settings) | {"accuracy": t.accuracy, "brier": t.brier} for t in trials
     ).drop(columns=["scale", "sharpness"])
-    return pd.DataFrame(table, plan.index), Validation(*trial[:2], held_out, tried)
+    validation = Validation(trial.settings, trial.accuracy, held_out, tried, dates_differ)
+    return pd.DataFrame(table, plan.index), validation
 
 
 def _check_labels(labels: pd.Series) -> None:
@@ -74,21 +83,42 @@ def _check_labels(labels: pd.Series) -> None:
         )
 
 
-def _decode(model: PhaseModel, tasks: Tasks, trials: list[Trial]) -> tuple[Trial, Decoding]:
-    """By the best trial, unless it relies on an order of rows that this plan does not share.
+def _dates_differ(model: PhaseModel, tasks: Tasks, trials: list[Trial]) -> bool:
+    """Whether the training plan's times of each phase fit this plan clearly worse than chance.
+
+    One floor in training against thirty in the plan, with no unit named, is such a case.
+    """
+    if not (trials[0].settings.timed or _follows(trials[0], {"time"})):
+        return False
+    untimed = (trial.settings for trial in trials if not trial.settings.timed)
+    by_name = min(untimed, key=lambda settings: settings.transition_weight)
+    by_name, some = replace(by_name, transition_weight=0.0), tasks[:: 1 + len(tasks) // _PROBED]
+    beliefs = model.decode(some, _emissions(model, some, by_name), by_name).beliefs
+    gains = np.log((sharpened(beliefs, by_name.sharpness) * model.time_densities(some)).sum(1))
+    return bool(gains.sum() < -_STANDARD_ERRORS * np.linalg.norm(gains))
+
+
+def _decode(
+    model: PhaseModel, tasks: Tasks, trials: list[Trial], doubted: set[Order]
+) -> tuple[Trial, Decoding]:
+    """By the best trial, unless it follows a `doubted` order that does not fit this plan.
 
     People sort a training file by phase to label it, which makes its order look telling.
     """
     best = trials[0].settings
     emissions = _emissions(model, tasks, best)
     decoding = model.decode(tasks, emissions, best)
-    others = [t for t in trials if t.settings.order == "time" or not t.settings.transition_weight]
-    if trials[0] in others or not others:
+    others = [trial for trial in trials if not _follows(trial, {best.order})]
+    if not (others and _follows(trials[0], doubted)):
         return trials[0], decoding
     unordered = model.decode(tasks, emissions, replace(best, transition_weight=0.0))
     if decoding.evidence >= unordered.evidence:
         return trials[0], decoding
-    return _decode(model, tasks, others)
+    return _decode(model, tasks, others, doubted)
+
+
+def _follows(trial: Trial, orders: set[Order]) -> bool:
+    return trial.settings.transition_weight > 0 and trial.settings.order in orders
 
 
 def _emissions(model: PhaseModel, tasks: Tasks, settings: Settings) -> Floats:

@@ -10,11 +10,12 @@ from scipy.special import log_softmax, softmax
 from eml.predictors.arrays import Floats, Ints
 from eml.summary.chain import Chain, decode_mixture, held_back, learn_chain, stacked
 from eml.summary.emissions import bayes_emissions, classifier_margins
-from eml.summary.tasks import Order, Tasks
+from eml.summary.tasks import UNLABELLED, Order, Tasks
 from eml.summary.text import Vocabulary
 
 Kind = Literal["classifier", "hmm"]
 
+_PERIODS = 5  # into which a unit is cut to see when each phase comes
 _MIXED_UNITS = 5  # the largest training units each get a model in the HMM's mixture
 
 
@@ -101,6 +102,13 @@ class PhaseModel:
             beliefs[rows], path[rows], weight = decode_mixture(emissions[rows], chains)
             evidence += weight
         return Decoding(beliefs, path, evidence)
+
+    def time_densities(self, tasks: Tasks) -> Floats:
+        """(tasks, phases): how often a phase came at the task's place in its unit; 1 is chance."""
+        known = self._training[self._training.label != UNLABELLED]
+        counts = np.ones((_PERIODS, self._phases))
+        np.add.at(counts, ((known.place * _PERIODS).astype(int), known.label), 1)
+        return (counts / counts.mean(axis=0))[(tasks.place * _PERIODS).astype(int)]
 
     def _chains(self, order: Order, models: int) -> Chain:
         pooled = learn_chain(self._training, order, self._phases)

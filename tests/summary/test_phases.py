@@ -44,6 +44,21 @@ def test_a_training_file_sorted_by_phase_does_not_mislead():
     assert found.risk is None
 
 
+def test_repeated_floors_with_no_unit_named_do_not_mislead():
+    trades = {
+        "frame": "rebar formwork check pour",
+        "fit": "ducts wires check",
+        "end": "paint check",
+    }
+    steps = [(name, phase) for phase, names in trades.items() for name in names.split() * 4]
+    floor = pd.DataFrame(steps, columns=["name", "phase"]).reset_index(names="start")
+    tower = pd.concat(floor.assign(start=floor["start"] + 3 * level) for level in range(30))
+    found = summarize(tower.sort_values("start"), floor)
+    told = found.tasks[found.tasks["name"] != "check"]
+    assert told["phase"].tolist() == told["given_phase"].tolist()
+    assert any("--unit" in note for note in found.notes)
+
+
 def test_corrections_are_kept_and_learned_from():
     odd = PLAN.iloc[[5, 30]].assign(name=["Translate the handbook", "Translate the handbook annex"])
     plan = pd.concat([PLAN, odd]).drop(columns=["start", "finish"])
