@@ -10,6 +10,7 @@ import typer
 
 from eml.cli import commands
 from eml.errors import EmlError
+from eml.files.outputs import checked_stdout
 
 
 def build_app() -> typer.Typer:
@@ -27,7 +28,8 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
-        build_app()(prog_name="eml")
+        with checked_stdout():
+            build_app()(prog_name="eml")
     except (EmlError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
