@@ -10,20 +10,17 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import column_key, require_column
 from eml.learn.followers import find_followers
+from eml.learn.leaks import find_outcomes, names_a_duration, warn_of_twins
 from eml.predictors.arrays import Floats
 
 Names = Sequence[str] | str  # of columns: a list, or one text with commas
 
 _CONSTANT = "the same throughout"
-_DURATION = re.compile(r"runtime|duration|elapsed|realtime|processingtime|executiontime|walltime")
-_FORESEEN = re.compile(r"req|limit|estimat|expect|predict|plan|max|budget|base|nominal")
-_MEASURED = re.compile(
-    r"%(cpu|mem)|[rw]char|sysc[rw]|(peak|max|ave|avg)?(rss|vmem|vmsize)|(read|write|written)bytes"
-    r"|(total|user|system)cpu|cputime(raw)?|exit(code|status)?|returncode|consumedenergy|outcome"
-    r"|completed(at)?|completion(time)?|turnaround(time)?|flowtime|tardiness|slowdown"
-    r"|(used|peak)(mem|ram|disk).*|(mem|memory|ram|disk|energy)(used|usage|peak).*|cpuusage"
+_IDENTIFIER = re.compile(
+    r"unnamed:\d+|index|row|uuid|guid|pid|ticket|(run|task|case|trace|record|sample)id"
 )
-_IDENTIFIER = re.compile(r"unnamed:\d+|index|row|uuid|(run|task|case|trace|record|sample)id")
+_ENDS_IN_ID = re.compile(r".*([\W_](id|Id|ID)|[a-z]I[dD])")
+_STAMP = re.compile(r"(time)?stamp|ts|date(time)?|time|(created|queued|logged)(at|on)?")
 _REPEAT = re.compile(r"run|rep|repeat|repetition|replicate|trial|seed")
 _PLANNING = ("release", "due", "after")
 _MOST_LABELS = 2000
@@ -48,17 +45,13 @@ def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
     names = logs.roles(table)
     if "runtime" in names:
         return names["runtime"]
-    likely = [name for name in table.columns if _names_a_duration(name)]
+    likely = [name for name in table.columns if names_a_duration(name)]
     if len(likely) == 1:
         return likely[0]
     if not likely and {"start", "end"} <= names.keys():
         return None
     options = ", ".join((likely or list(table.columns))[:30])
     raise EmlError(f"Name the log's column of durations with --target. It may be: {options}.")
-
-
-def _names_a_duration(name: str) -> bool:
-    return bool(_DURATION.search(column_key(name)) and not _FORESEEN.search(column_key(name)))
 
 
 def find_feature(table: pd.DataFrame, name: str, owner: str) -> str:
@@ -90,14 +83,10 @@ def choose_columns(
     if features is not None:
         chosen, left_out = _named(runs, target, features), {}
         candidates = list(dict.fromkeys(chosen + candidates))
-    lenient = {names[r] for r in logs.LABELS if r in names and open_ended}
-    if open_ended:
-        texts = [n for n in chosen if runs[n].dtype.kind == "O" and not is_mistyped(runs[n])]
-        lenient |= {name for name in texts if runs[name].nunique() > _FEW_LABELS}
+    lenient = _open_labels(runs, chosen) if open_ended else set()
     requests = {names[role] for role in logs.REQUESTS if role in names and open_ended}
-    tied = [
-        n for n in candidates if not native and n not in {*lenient, names.get("requested_time")}
-    ]
+    free = {*lenient, names.get("requested_time")}
+    tied = [] if native else [name for name in candidates if name not in free]
     follows = {}
     for name, sources in find_followers(runs, tied).items():
         cases = runs[[*sources, name]].drop_duplicates(sources)
@@ -110,11 +99,20 @@ def choose_columns(
         raise EmlError(
             "The log has no column that varies and is known before a run. Use --features."
         )
-    sole = {
-        n: runs[n].iloc[0] for n, why in left_out.items() if why == _CONSTANT and not open_ended
+    if features is None:
+        warn_of_twins(runs[chosen], durations)
+    sole = [name for name, why in left_out.items() if why == _CONSTANT and not open_ended]
+    constants = {
+        name: label for name, label in runs[sole].iloc[0].items() if isinstance(label, str)
     }
-    constants = {name: label for name, label in sole.items() if isinstance(label, str)}
     return Choice(chosen, left_out, follows, constants, lenient, lenient | requests)
+
+
+def _open_labels(runs: pd.DataFrame, chosen: list[str]) -> set[str]:
+    """The columns of a cluster's log that will meet new labels: users, programs and the like."""
+    texts = [n for n in chosen if runs[n].dtype.kind == "O" and not is_mistyped(runs[n])]
+    standard = {name for role, name in logs.roles(runs).items() if role in logs.LABELS}
+    return standard | {name for name in texts if runs[name].nunique() > _FEW_LABELS}
 
 
 def listed(names: Names) -> list[str]:
@@ -142,16 +140,16 @@ def _unfit(
     """The columns that are no features by default, each with the reason."""
     names, native = logs.roles(runs), logs.is_native(runs)
     role_of = {column: role for role, column in names.items()}
-    reasons = {}
+    outcomes, reasons = find_outcomes(runs, durations), {}
     for name in runs.columns.drop([] if target is None else [target]):
         role, column = role_of.get(name), runs[name]
         if native and role not in (*logs.LABELS, *logs.REQUESTS):
             reasons[name] = "not a request made at submission"
         elif remembers and role in ("user", "name") and column.notna().any():
             continue  # they tell whose history applies
-        elif _is_outcome(name, role, names, column, durations):
+        elif name in outcomes:
             reasons[name] = "known only after the run"
-        elif role == "submit" or column.dtype.kind == "M" or column_key(name) in _PLANNING:
+        elif role == "submit" or _is_moment(name, column) or column_key(name) in _PLANNING:
             reasons[name] = "a time or a plan, not a property of the job"
         elif column.nunique(dropna=False) < 2:
             reasons[name] = _CONSTANT
@@ -160,37 +158,22 @@ def _unfit(
     return reasons
 
 
-def _is_outcome(
-    name: str, role: str | None, names: dict[str, str], column: pd.Series, durations: Floats
-) -> bool:
-    if role in ("end", "wait", "state") or _MEASURED.fullmatch(column_key(name)):
-        return True
-    measure, qualified, _ = name.partition("__")  # as in runtime__solver, beside status__solver
-    if qualified and (_names_a_duration(measure) or column_key(measure) in logs.ALIASES["state"]):
-        return True
-    if role == "runtime" and column_key(name) != "duration":  # that one may be the planned one
-        return True
-    if role == "start":  # alone, it is a time that a scheduler decides
-        return "end" in names or "submit" in names
-    if column.dtype.kind not in "iuf" or _FORESEEN.search(column_key(name)):
-        return False
-    timelike = _names_a_duration(name) or re.search("time|sec|min|hour|cost", column_key(name))
-    if not timelike or column.nunique() < 2:
-        return False
-    # The duration again, in other units or as measured by another clock.
-    agreement = column.rank().reset_index(drop=True).corr(pd.Series(durations).rank())
-    return bool(agreement > (0.999 if _names_a_duration(name) else 0.9999))
+def _is_moment(name: str, column: pd.Series) -> bool:
+    """Dates, or seconds or milliseconds since 1970 under a name for them."""
+    if column.dtype.kind in "iuf" and _STAMP.fullmatch(column_key(name)):
+        return bool(column.min() > 1e9)
+    return bool(column.dtype.kind == "M")
 
 
 def _is_identifier(name: str, column: pd.Series) -> bool:
-    distinct = column.nunique()
     if _REPEAT.fullmatch(column_key(name)):
         return True
-    if _IDENTIFIER.fullmatch(column_key(name)):
-        return bool(2 * distinct > column.count())
+    distinct = column.nunique()
+    mostly_distinct = bool(distinct > max(column.count() / 2, 4))
     if column.dtype.kind in "biuf" or is_mistyped(column):
-        return False
-    return bool(distinct > _MOST_LABELS or distinct > max(0.5 * column.count(), 4))
+        named = _IDENTIFIER.fullmatch(column_key(name)) or _ENDS_IN_ID.fullmatch(name)
+        return mostly_distinct and bool(named)
+    return mostly_distinct or distinct > _MOST_LABELS
 
 
 def is_mistyped(column: pd.Series) -> bool:

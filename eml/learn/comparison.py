@@ -55,6 +55,8 @@ def leaderboard(
     if len(data.y) < _FEWEST_RUNS:
         raise EmlError(f"A leaderboard needs {_FEWEST_RUNS} runs, and the log has {len(data.y)}.")
     split, ((train, test), *_) = data.splits(enough=1)
+    if np.ptp(data.y[train]) == 0:
+        raise EmlError(f"{data.target!r} does not vary, so no method can win. Name another target.")
     test = test[:: 1 + len(test) // _SCORED_ROWS]
     ours = fit_dataset(data.part(train))
     inputs = ours.predictor.features

@@ -9,18 +9,17 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import logs
-from eml.files.columns import numbers
 from eml.files.tables import Source
 from eml.learn.choosing import Choice, Names, choose_columns, choose_target, is_mistyped
 from eml.learn.history import REFERENCE
-from eml.learn.inputs import Memory, Seen, as_labels, encoded
+from eml.learn.inputs import Memory, Seen, as_labels, encoded, learnable_numbers
 from eml.predictors import Feature
 from eml.predictors.arrays import Floats, Ints
 
 Splits = list[tuple[Ints, Ints]]  # pairs of training and held-out rows
 
 FEWEST_RUNS = 5
-_LARGEST = 1e30  # trees learn in float32
+_MOSTLY_DATED = 0.8  # with this share of submission times, the runs that lack one are skipped
 _FOLDS = 5
 _FEWEST_TO_HOLD_OUT = 8  # configurations
 _RUNS_A_SECOND = 2500  # that one slow core describes and learns from
@@ -115,8 +114,8 @@ def prepare(
     table = logs.read_jobs(log).reset_index(drop=True)
     target, names = choose_target(table, target), logs.roles(table)
     facts = logs.outcomes(table, names)
-    y = facts["runtime"].to_numpy() if target is None else numbers(table, target, missing=True)
-    rows, skipped = _usable(facts["state"], y)
+    y = facts["runtime"].to_numpy() if target is None else learnable_numbers(table, target)
+    rows, skipped = _usable(facts, y)
     submit = facts["submit"].to_numpy()[rows]
     if by_time := bool(np.ptp(submit) > 0):  # not so if any is missing
         rows = rows[np.argsort(submit, kind="stable")]
@@ -151,13 +150,18 @@ def prepare(
     )
 
 
-def _usable(states: pd.Series, y: Floats) -> tuple[Ints, dict[str, int]]:
+def _usable(facts: pd.DataFrame, y: Floats) -> tuple[Ints, dict[str, int]]:
     """Runs that held a machine to their end, failed and timed-out ones among them."""
-    ended = states.isin(logs.RAN_TO_END).to_numpy()
-    skipped = states[~ended].value_counts().to_dict()
-    if blank := int((ended & ~(y > 0)).sum()):
-        skipped["without a positive duration"] = blank
-    usable = ended & (y > 0)
+    ended, dated = facts["state"].isin(logs.RAN_TO_END).to_numpy(), facts["submit"].notna()
+    skipped = facts["state"][~ended].value_counts().to_dict()
+    usable = ended.copy()
+    needs = {"without a positive duration": y > 0}
+    if dated.mean() >= _MOSTLY_DATED:
+        needs["without a submission time"] = dated.to_numpy()
+    for cause, met in needs.items():
+        if lacking := int((usable & ~met).sum()):
+            skipped[cause] = lacking
+        usable &= met
     if usable.sum() < FEWEST_RUNS:
         raise EmlError(
             f"The log has {usable.sum()} finished run(s) with a positive duration. "
@@ -176,7 +180,4 @@ def _typed(table: pd.DataFrame, name: str, is_label: bool) -> pd.Series:
     column = table[name]
     if is_label or (column.dtype.kind not in "iuf" and not is_mistyped(column)):
         return as_labels(column)
-    values = numbers(table, name, missing=True)
-    if (np.abs(values) > _LARGEST).any():
-        raise EmlError(f"Column {name!r} has values beyond {_LARGEST:g}. Give it in larger units.")
-    return pd.Series(values, table.index)
+    return pd.Series(learnable_numbers(table, name), table.index)

@@ -28,8 +28,9 @@ def find_followers(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[
             )
             if source not in followers and not earlier_twin:
                 followers.setdefault(name, [source])
-    # The count comes before what it is multiplied into: fewer values, then smaller ones.
-    counts = [n for n in numeric if n not in followers and (rows[n] > 0).all()][:_COLUMNS_PAIRED]
+    positive = [n for n in numeric if rows[n].between(0, np.inf, inclusive="neither").all()]
+    counts = [name for name in positive if name not in followers][:_COLUMNS_PAIRED]
+    # A count comes before what it is multiplied into: fewer values, then smaller ones.
     counts.sort(key=lambda name: (rows[name].nunique(), rows[name].max()))
     free_labels = [name for name in labels if name not in followers]
     for position, name in enumerate(counts):

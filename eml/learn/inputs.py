@@ -20,6 +20,7 @@ from eml.predictors.features import UNKNOWN
 
 _LISTED_VALUES = 64
 _STALE_SHARE = 0.15
+_LARGEST = 1e30  # trees learn in float32
 
 log = logging.getLogger("eml")
 
@@ -136,6 +137,14 @@ def as_labels(column: pd.Series) -> pd.Series:
     codes, labels = pd.factorize(column)
     texts = np.array([*(label_text(x).strip() for x in labels.tolist()), np.nan], object)
     return pd.Series(texts[codes], column.index, object)
+
+
+def learnable_numbers(table: pd.DataFrame, name: str) -> Floats:
+    """A column as numbers, with NaN in its gaps."""
+    values = numbers(table, name, missing=True)
+    if (np.abs(values) > _LARGEST).any():
+        raise EmlError(f"Column {name!r} has values beyond {_LARGEST:g}. Give it in larger units.")
+    return values
 
 
 def checked_column(jobs: pd.DataFrame, name: str, feature: Feature, seen: Seen) -> pd.Series:

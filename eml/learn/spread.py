@@ -36,6 +36,7 @@ class Spread:
     grid: Floats
     reach: float = 0.25  # how far from the median the quartiles are read, in probability
     absolute: int = 0
+    ceiling: float | None = None  # since a share of an unlimited request means nothing
 
     def __post_init__(self) -> None:
         leaves = int((self.trees.feature == LEAF).sum())
@@ -64,6 +65,7 @@ class Spread:
             np.concatenate([self.kept, durations.kept + np.uint16(len(self.grid))]),
             np.concatenate([self.grid, durations.grid]),
             absolute=len(durations.trees.roots),
+            ceiling=2 * float(durations.grid.max()),
         )
 
     def calibrated(self, coverage: float, runs: int) -> Self:
@@ -89,4 +91,4 @@ class Spread:
             pooled[:, : len(self.trees.roots) - self.absolute] *= anchor[rows, None, None]
             ranked = np.sort(pooled.reshape(-1, size), axis=1)
             durations[rows] = np.take_along_axis(ranked, ranks[rows], axis=1)
-        return durations
+        return durations if self.ceiling is None else durations.clip(max=self.ceiling)

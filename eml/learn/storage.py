@@ -14,6 +14,7 @@ from eml.predictors import Predictor, Trees
 
 _KIND = "duration"
 _MAPPINGS = ("scores", "left_out", "skipped", "constants")
+_SPREAD = ("reach", "absolute", "ceiling")
 _MEMORY = ("columns", "target", "usual", "origin")
 
 
@@ -23,7 +24,7 @@ def save(model: DurationModel, path: str | PathLike[str]) -> None:
         predictors["anchor"] = model.anchor
     metadata = {name: getattr(model, name) for name in ("kind", "target", *_MAPPINGS)} | {
         "anchored": model.anchor is None,
-        "spread": {"reach": model.spread.reach, "absolute": model.spread.absolute},
+        "spread": {name: getattr(model.spread, name) for name in _SPREAD},
         "seen": model.seen,
         "held_out": list(model.held_out.columns),
         "follows": {name: cases.to_dict("list") for name, cases in model.follows.items()},

@@ -1,4 +1,4 @@
-"""What a duration model learned from, and how well, in a few lines of text."""
+"""What a model learned from, and how well, in a few lines of text."""
 
 from collections import defaultdict
 
@@ -6,17 +6,15 @@ from eml.learn.durations import DurationModel
 
 
 def summary(model: DurationModel) -> str:
-    scores, causes = model.scores, defaultdict(list)
+    scores = model.scores
     features = [name for name in model.predictor.feature_names if not name.startswith("history.")]
     if model.memory is not None:
         features.append(f"the finished jobs of each {model.memory.columns['user']}")
-    for name, cause in model.left_out.items():
-        causes[cause].append(name)
     lines = [
         f"Learned {model.target} from {scores['runs']:,} runs ({model.kind}).",
-        *(f"  Skipped {count:,} row(s): {cause}" for cause, count in model.skipped.items()),
+        *skipped_rows(model.skipped, "  "),
         f"Features: {', '.join(features)}",
-        *(f"  Left out, {cause}: {', '.join(names)}" for cause, names in causes.items()),
+        *left_out_columns(model.left_out, "  "),
         f"Held-out error on {scores['split']}:",
         f"  duration   WMAPE {scores['wmape']:.1%}, MAE {scores['mae']:.4g}, R2 {scores['r2']:.3f}",
         f"  q50        WMAPE {scores['median_wmape']:.1%}",
@@ -29,3 +27,15 @@ def summary(model: DurationModel) -> str:
             f"error of {scores['distillation_error']:.1%}."
         )
     return "\n".join(lines)
+
+
+def skipped_rows(skipped: dict[str, int], indent: str = "") -> list[str]:
+    return [f"{indent}Skipped {count:,} row(s): {cause}" for cause, count in skipped.items()]
+
+
+def left_out_columns(left_out: dict[str, str], indent: str = "") -> list[str]:
+    """A line for each cause."""
+    causes = defaultdict(list)
+    for name, cause in left_out.items():
+        causes[cause].append(name)
+    return [f"{indent}Left out, {cause}: {', '.join(names)}" for cause, names in causes.items()]

@@ -16,6 +16,7 @@ from eml.cli import build_app
 from eml.errors import EmlError
 from eml.learn.comparison import importance
 from eml.learn.dataset import prepare
+from eml.learn.fitting import fit_dataset
 from eml.report.forecasts import leaderboard_page
 from tests.learn.generated_logs import experiments, true_median
 
@@ -96,6 +97,11 @@ def test_default_features_are_free_and_known_beforehand():
         status__rival=["ok", "timeout"] * 50,
         peak_rss=np.arange(100.0),
         minutes=lambda t: t["runtime"] / 60,
+        billed=lambda t: 0.37 * t["runtime"],
+        cpu_hours=lambda t: t["nodes"] * t["runtime"] / 3600,
+        throughput=lambda t: t["size"] / t["runtime"],
+        order_id=np.arange(100) * 37 % 101,
+        timestamp=1.7e9 + np.arange(100) * 53 % 101,
     )
     choice = prepare(log).choice
     assert choice.features == ["nodes", "machine", "size", "input"]
@@ -103,6 +109,25 @@ def test_default_features_are_free_and_known_beforehand():
     named = prepare(log, features="Nodes, machine,cores").choice
     assert named.features == ["nodes", "machine", "cores"]
     assert "cores" in named.follows
+
+
+def test_a_column_that_alone_gives_the_duration_is_kept_and_named(caplog):
+    log = LOG[:100].assign(runtime=3 * LOG["size"])
+    assert "size" in prepare(log).choice.features
+    assert "'size' alone gives the duration" in caplog.text
+    log = (
+        LOG[:100].assign(runtime=LOG["size"] / LOG["nodes"]).rename(columns={"size": "work_hours"})
+    )
+    assert "work_hours" in prepare(log).choice.features
+
+
+def test_a_hurried_fit_takes_fewer_runs_and_knows_every_label():
+    log = pd.concat([NEW, NEW[:1].assign(machine="rare")])
+    model = fit_dataset(prepare(log, seconds=0), seconds=0)
+    assert (model.scores["runs"], model.skipped) == (1000, {"for lack of time": 501})
+    assert model.kind == "boosting"  # the first to be tried
+    assert "rare" in model.seen["machine"].values
+    assert np.median(np.abs(model.predict(LOG)["duration"] / true_median(LOG) - 1)) < 0.15
 
 
 def test_what_the_log_held_is_kept(model):
@@ -142,6 +167,8 @@ def test_bad_jobs(model, change, message):
         (LOG, {"features": ["runtime"]}, "the duration itself"),
         (LOG, {"kind": "tree"}, "--kind"),
         (LOG[:0], {}, "0 finished"),
+        (LOG.assign(size=[np.inf, *LOG["size"][1:]]), {}, "Row 1 of column 'size' is 'inf'"),
+        (LOG.assign(runtime=1e200), {}, "larger units"),
         (LOG[["runtime"]], {}, "no column that varies"),
         (LOG.assign(size=["4o", *LOG["size"][1:].astype(str)]), {}, "Row 1 of column 'size'"),
     ],
@@ -163,6 +190,11 @@ def test_the_commands(tmp_path):
     assert list(table) == ["job", "duration", "q25", "q50", "q75"]
     assert table["job"].tolist() == ["007", "b", "a"]
     np.testing.assert_allclose(table.iloc[:, 1:], learn.load(saved).predict(jobs))
+
+
+def test_a_leaderboard_needs_durations_that_vary():
+    with pytest.raises(EmlError, match="does not vary"):
+        learn.leaderboard(LOG.assign(runtime=5.0))
 
 
 def test_leaderboard():

@@ -114,3 +114,35 @@ def test_runtimes_do_not_grow_with_requests_that_never_mattered():
     log = PAST[:300].assign(runtime=np.random.default_rng(0).uniform(50, 70, 300))
     forecast = learn.fit(log).predict(LATER[:20].assign(requested_time=360_000))
     assert (forecast["q25"] < 70).all()
+
+
+def test_a_habit_is_the_mean_share_of_the_users_finished_jobs(model):
+    done = LOG[(LOG["user"] == LOG["user"][1900]) & (LOG["submit"][1900] > END)]
+    habit = (done["runtime"] / done["requested_time"]).mean()
+    assert model.inputs(LATER)["history.user_habit"][1900] == pytest.approx(habit, abs=1e-5)
+
+
+def test_a_missing_submission_time_costs_one_run_and_not_the_history():
+    data = prepare(PAST.assign(submit=PAST["submit"].mask(PAST.index == 7)))
+    assert data.skipped == {"without a submission time": 1}
+    assert data.by_time
+    assert data.memory is not None
+
+
+def test_a_hurried_fit_takes_the_latest_runs_with_their_whole_history():
+    pd.testing.assert_frame_equal(prepare(PAST, seconds=0).inputs, prepare(PAST).inputs[-1000:])
+
+
+def test_freak_runs_and_requests_do_not_set_the_durations_of_other_jobs():
+    log = PAST[:600].copy()
+    log.loc[[100, 300], ["runtime", "requested_time"]] = [[1_000_000, 3600], [400_000, 10**8]]
+    model, jobs = learn.fit(log), LOG[600:700]
+    assert model.predict(jobs)["duration"].sum() == pytest.approx(jobs["runtime"].sum(), rel=0.2)
+    unlimited = model.predict(jobs.assign(requested_time=10**9))
+    assert unlimited["q75"].max() <= 2 * log["runtime"].max()
+    assert unlimited["duration"].max() < 4 * log["runtime"].max()
+
+
+def test_phillips(data_dir):
+    scores = learn.fit(data_dir / "jobs" / "phillips.sacct").scores
+    assert scores["wmape"] < 1.1 * scores["median_wmape"]

@@ -5,15 +5,12 @@ from typing import Annotated
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 
 Log = Annotated[Path, typer.Argument(help="Past runs: SWF, sacct, CSV, Excel or Parquet.")]
-Target = Annotated[
-    str | None, typer.Option(metavar="COL", help="The durations. By default, found by name.")
-]
-Features = Annotated[
-    str | None, typer.Option(metavar="A,B", help="By default, all that is known before a run.")
-]
+Target = Annotated[str | None, option("COL", "The durations. By default, found by name.")]
+Features = Annotated[str | None, option("A,B", "By default, all that is known before a run.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -23,29 +20,22 @@ def register(app: typer.Typer) -> None:
 @table_options
 def fit(
     log: Log,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    out: Annotated[Path, option("MODEL", "The model file to write.")],
     target: Target = None,
     features: Features = None,
-    kind: Annotated[
-        str, typer.Option(metavar="auto|forest|boosting|network", help="auto takes the best.")
-    ] = "auto",
+    kind: Annotated[str, option("auto|forest|boosting|network", "auto takes the best.")] = "auto",
     quantile: Annotated[
         float | None,
-        typer.Option(metavar="P", help="Plan with the duration that holds with probability P."),
+        option("P", "Plan with the duration that holds with probability P."),
     ] = None,
-    select: Annotated[
-        str | None, typer.Option(metavar="K|auto", help="Keep only the K most useful features.")
-    ] = None,
-    pin: Annotated[str, typer.Option(metavar="A,B", help="With --select, always keep these.")] = "",
+    select: Annotated[str | None, option("K|auto", "Keep only the K most useful features.")] = None,
+    pin: Annotated[str, option("A,B", "With --select, always keep these.")] = "",
 ) -> None:
     """Learn how long jobs take from a log."""
     from eml import learn
     from eml.cli.progress import progress
-    from eml.errors import EmlError
     from eml.learn.summary import summary
 
-    if out.exists() and log.exists() and out.samefile(log):
-        raise EmlError("--out would overwrite the log. Choose another name.")
     with progress("Learning from the log"):
         model = learn.fit(log, target, features, kind, select=select, pinned=pin)
         if quantile is not None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from eml.cli.commands.fit import Features, Log, Target
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 
 _TABLES = ("means", "quantiles", "calibration", "iq", "importance")
@@ -18,16 +19,17 @@ def register(app: typer.Typer) -> None:
 @table_options
 def leaderboard(
     log: Log,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the tables and page.")],
+    out: Annotated[Path, option("DIR", "Where to write the tables and page.")],
     target: Target = None,
     features: Features = None,
 ) -> None:
     """Compare forecasts of the mean, the quantiles and the spread on held-out runs."""
     from eml import learn
     from eml.cli.progress import progress
-    from eml.files.outputs import csv_text, write_files
+    from eml.files.outputs import csv_text, require_folder, write_files
     from eml.report.forecasts import leaderboard_page, readable
 
+    require_folder(out, *(f"{name}.csv" for name in _TABLES))
     with progress("Training each method"):
         board = learn.leaderboard(log, target, features)
     tables = {f"{name}.csv": csv_text(getattr(board, name)) for name in _TABLES}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 
 
@@ -17,7 +18,7 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A model from `eml fit`.")],
     jobs: Annotated[Path, typer.Argument(help="The jobs, in any format that `eml fit` takes.")],
     quantile: Annotated[
-        list[float] | None, typer.Option(metavar="P", help="A further quantile, such as 0.95.")
+        list[float] | None, option("P", "A further quantile, such as 0.95.")
     ] = None,
 ) -> None:
     """Print each job's duration and quartiles as CSV."""
