@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from eml.learn.selection.summary import omissions
+from eml.learn.summary import left_out_columns, skipped_rows
 from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def selection_page(selection: "Selection") -> str:
     _groups(page, selection)
     if selection.thresholds is not None:
         _thresholds(page, selection.thresholds)
-    if lines := omissions(selection):
+    if lines := [*skipped_rows(selection.skipped), *left_out_columns(selection.left_out)]:
         page.text("Not used", *lines)
     return page.html()
 

@@ -206,3 +206,18 @@ def test_fit_keeps_the_selected_features_only(tmp_path):
     assert "Left out, not selected: f1, f3, f4, f6" in said
     predicted = learn.load(tmp_path / "model").predict(x[["f0", "f2", "f5", "f7"]])["duration"]
     assert np.median(np.abs(predicted / np.exp(y / 5) - 1)) < 0.1
+
+
+def test_a_shortlist_keeps_pins_and_what_matters_and_saves_work():
+    x, y = generated(columns=60)
+    found = FeatureSelector(keep=4, pinned=["f40"]).fit(x, y).selection_
+    assert found.features == ["f0", "f2", "f5", "f40"]
+    assert found.evaluations < 160  # one full backward round and one of exchanges take 115
+
+
+def test_runtimes_that_are_not_positive_are_skipped_as_in_a_fit():
+    x, y = generated()
+    log = x.assign(runtime=np.exp(y).mask(x.index % 5 == 0, -1))
+    found = select(log, keep=3)
+    assert found.features == ["f0", "f2", "f5"]
+    assert found.skipped == {"without a positive duration": 60}

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from eml.cli.commands.fit import Features, Log, Target
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 
 _METHODS = "fast, backward, forward, exhaustive, grouped, rfe, univariate or importance."
@@ -20,42 +21,28 @@ def register(app: typer.Typer) -> None:
 def select(
     log: Log,
     target: Target = None,
-    method: Annotated[str, typer.Option(metavar="M", help=_METHODS)] = "fast",
-    keep: Annotated[
-        int | None, typer.Option(metavar="K", help="By default, the fewest that do as well.")
-    ] = None,
+    method: Annotated[str, option("M", _METHODS)] = "fast",
+    keep: Annotated[int | None, option("K", "By default, the fewest that do as well.")] = None,
     features: Features = None,
-    pin: Annotated[
-        str, typer.Option(metavar="A,B", help="Always keep these, such as a scheduler's choices.")
-    ] = "",
-    group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Rows that share it stay in one split.")
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Test on later rows. By default, the log's.")
-    ] = None,
-    scale: Annotated[
-        str, typer.Option(metavar="auto|log|linear", help="Of the target's error.")
-    ] = "auto",
-    threshold: Annotated[
-        float, typer.Option(metavar="R", help="A correlation above this joins a group.")
-    ] = 0.8,
-    cores: Annotated[int, typer.Option(metavar="N", help="-1 is all of them.")] = -1,
-    spark: Annotated[
-        str | None, typer.Option(metavar="MASTER", help="Run on this Spark cluster.")
-    ] = None,
+    pin: Annotated[str, option("A,B", "Always keep these, such as a scheduler's choices.")] = "",
+    group: Annotated[str | None, option("COL", "Rows that share it stay in one split.")] = None,
+    time: Annotated[str | None, option("COL", "Test on later rows. By default, the log's.")] = None,
+    scale: Annotated[str, option("auto|log|linear", "Of the target's error.")] = "auto",
+    threshold: Annotated[float, option("R", "A correlation above this joins a group.")] = 0.8,
+    cores: Annotated[int, option("N", "-1 is all of them.")] = -1,
+    spark: Annotated[str | None, option("MASTER", "Run on this Spark cluster.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write selection.json and report.html.")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "Write selection.json and report.html.")] = None,
 ) -> None:
     """Choose the features that a model of a log needs."""
     from eml.cli.progress import progress
-    from eml.files.outputs import json_text, write_files
+    from eml.files.outputs import json_text, require_folder, write_files
     from eml.learn.selection import logs
     from eml.learn.selection.spark import on_spark
     from eml.learn.selection.summary import plain, summary
 
+    if out is not None:
+        require_folder(out)
     with on_spark(spark) if spark else nullcontext(), progress("Selecting features") as update:
         selection = logs.select(
             *(log, target, keep, method),

@@ -13,16 +13,21 @@ from joblib.parallel import ThreadingBackend, get_active_backend
 from eml.learn.selection import spark
 from eml.learn.selection.folds import Examples
 from eml.learn.selection.models import Booster, Model, Subset
+from eml.predictors.arrays import Floats
 
 Compute = Callable[[list[Subset]], list[float]]
+Gains = Callable[[Subset], Floats]
 Progress = Callable[[str], None]
 
 
 class Judge:
-    """Remembers the error of every subset that it was asked about."""
+    """Remembers the error of every subset that it was asked about.
 
-    def __init__(self, compute: Compute, progress: Progress) -> None:
-        self._compute, self._progress = compute, progress
+    `gains`, which only the default model has, tell how much it owes to each feature of a subset.
+    """
+
+    def __init__(self, compute: Compute, progress: Progress, gains: Gains | None) -> None:
+        self._compute, self._progress, self.gains = compute, progress, gains
         self._known: dict[Subset, float] = {}
         self.asked: set[Subset] = set()
 
@@ -51,12 +56,14 @@ def judging(
 ) -> Iterator[Judge]:
     """Prepare the folds, and keep them and the workers ready for a whole search."""
     folds = [model.prepare(fold) for fold in examples.folds()]
-    prefer = "threads" if isinstance(model, Booster) else None  # its kernel releases the GIL
+    prefer, gains = None, None
+    if isinstance(model, Booster):  # its kernel releases the GIL
+        prefer, gains = "threads", partial(model.gains, folds)
     workers = (
         _on_threads if isinstance(get_active_backend(prefer)[0], ThreadingBackend) else _on_joblib
     )
     with workers(model, folds, n_jobs) as compute:
-        yield Judge(compute, progress or (lambda text: None))
+        yield Judge(compute, progress or (lambda text: None), gains)
 
 
 @contextmanager

@@ -45,6 +45,7 @@ class Tree(NamedTuple):
     feature: NDArray[np.uint32]
     last_left: NDArray[np.uint8]  # the highest bin that goes left
     step: Floats
+    gain: Floats  # (features,): the squared error that splits on each have removed, in all trees
 
     @classmethod
     def empty(cls, leaves: int, features: int, bins: int) -> "Tree":
@@ -54,6 +55,7 @@ class Tree(NamedTuple):
             feature=np.empty(leaves, np.uint32),
             last_left=np.empty(leaves, np.uint8),
             step=np.empty(2 * leaves),
+            gain=np.zeros(features),
         )
 
 
@@ -130,6 +132,7 @@ def _split(tree: Tree, node: int, least_leaf: int) -> None:
                 best, best_left = contrast * contrast / balance, left
                 tree.feature[node], tree.last_left[node] = feature, place
     tree.tally[2 * node], tree.tally[2 * node + 1] = best_left, whole - best_left
+    tree.gain[tree.feature[node]] += best / max(count, 1)
 
 
 def _rehearse(kernels: SimpleNamespace) -> None:

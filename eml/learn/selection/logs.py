@@ -8,11 +8,12 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import logs
-from eml.files.columns import instants, numbers
+from eml.files.columns import instants
 from eml.files.tables import Source
 from eml.learn.choosing import Names, choose_target, find_feature, listed
 from eml.learn.dataset import Dataset, Splits, prepare
 from eml.learn.history import REFERENCE
+from eml.learn.inputs import learnable_numbers
 from eml.learn.selection.folds import ENOUGH_ROWS, Examples, make_splits
 from eml.learn.selection.judge import Progress
 from eml.learn.selection.methods import Selection, Settings, run
@@ -107,8 +108,9 @@ def _prepared(
         raise EmlError(f"--scale must be auto, log or linear, not {scale!r}.")
     logarithmic, shift = scale != "linear", 0.0
     if target is not None:
-        values = numbers(table, target, missing=True)
-        known = values[~np.isnan(values)]
+        values = learnable_numbers(table, target)
+        is_runtime = target == logs.roles(table).get("runtime")
+        known = values[values > 0 if is_runtime else ~np.isnan(values)]
         if scale == "auto":
             logarithmic = logs.is_native(table) or _suits_logarithm(known)
         if not logarithmic and (known <= 0).any():

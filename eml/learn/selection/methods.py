@@ -177,6 +177,8 @@ class _Task:
             pool = grouping.representatives(judge, groups, pinned)
             if len(pool) < sizes[0]:  # fewer groups than features to keep
                 return search.forward(judge, self.pool, pool, sizes[0])
+        elif settings.keep is not None:
+            pool = search.shortlist(judge, pool, pinned, sizes[0])
         return search.lazy_backward(judge, pool, pinned, sizes[0])
 
     def _smallest_good_size(self, path: list[Subset]) -> int:

@@ -30,6 +30,11 @@ class Binned(NamedTuple):
     training: int
 
 
+class _Boosted(NamedTuple):
+    misses: Floats  # of the held-out rows
+    gains: Floats
+
+
 class Booster:
     """Gradient boosting on bins that all subsets share. Its error is the held-out RMSE."""
 
@@ -43,8 +48,12 @@ class Booster:
         return Binned(bins, (np.append(y, fold.held_y) - y.mean()) / scale, scale, len(y))
 
     def error(self, folds: list[Binned], subset: Subset) -> float:
-        misses = np.concatenate([_held_out_residuals(fold, subset) for fold in folds])
+        misses = np.concatenate([_boosted(fold, subset).misses for fold in folds])
         return float(np.sqrt(np.mean(misses**2)))
+
+    def gains(self, folds: list[Binned], subset: Subset) -> Floats:
+        """How much the trees owe to each feature of a subset."""
+        return np.sum([_boosted(fold, subset).gains for fold in folds], axis=0)
 
 
 def _bin_count(rows: int) -> int:
@@ -60,13 +69,13 @@ def _binned(training: Floats, values: Floats, count: int) -> NDArray[np.intp]:
     return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
 
 
-def _held_out_residuals(fold: Binned, subset: Subset) -> Floats:
+def _boosted(fold: Binned, subset: Subset) -> _Boosted:
     kernels, training = KERNELS.compiled(), fold.training
     assert kernels is not None  # there is no deadline to miss
     rows = Rows.of(fold.bins.take(subset, axis=1), fold.target, training)
     tree = Tree.empty(8 if training < _MANY_ROWS else 16, len(subset), _bin_count(training))
     kernels.boost(rows, tree, _ROUNDS, _RATE, min(5, 1 + training // 50))
-    return fold.scale * rows.residual[training:]
+    return _Boosted(fold.scale * rows.residual[training:], tree.gain)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ MOST_SUBSETS = 50_000  # in an exhaustive search
 _RECHECKED = 4  # candidates at a time
 _ALL_RECHECKED = 10  # with this many features left
 _WIDE = 40  # above this many, several may go in one round
+_SHORTLIST, _SHORTLIST_FACTOR = 12, 2.5  # its least length, and its length for each feature kept
 _EXCHANGES = 30  # tried in one pass
 _PASSES = 4
 
@@ -53,6 +54,20 @@ def exhaustive(judge: Judge, pool: Subset, pinned: Subset, sizes: range) -> list
         judge.best(joined(pinned, extra) for extra in combinations(free, size - len(pinned)))
         for size in sizes
     ]
+
+
+def shortlist(judge: Judge, pool: Subset, pinned: Subset, size: int) -> Subset:
+    """Drop the fifth of the features that the trees owe least to, until a shortlist is left.
+
+    A step takes one model, where a round of backward selection takes several.
+    """
+    length = max(_SHORTLIST, int(_SHORTLIST_FACTOR * size))
+    while judge.gains is not None and len(pool) > length:
+        judge.asked.add(pool)
+        gains = dict(zip(pool, judge.gains(pool), strict=True))
+        weakest = sorted(without(pool, *pinned), key=gains.__getitem__)
+        pool = without(pool, *weakest[: min(len(pool) // 5, len(pool) - length)])
+    return pool
 
 
 def lazy_backward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:

@@ -1,9 +1,9 @@
 """A selection as lines of text, and as plain values."""
 
-from collections import defaultdict
 from typing import Any
 
 from eml.learn.selection.methods import Selection
+from eml.learn.summary import left_out_columns, skipped_rows
 
 _PLAIN = (
     *("features", "pinned", "method", "target", "error", "error_of_all", "split", "rows"),
@@ -18,16 +18,6 @@ def plain(selection: Selection) -> dict[str, Any]:
     }
 
 
-def omissions(selection: Selection) -> list[str]:
-    causes = defaultdict(list)
-    for name, cause in selection.left_out.items():
-        causes[cause].append(name)
-    return [
-        *(f"Skipped {count:,} row(s): {cause}" for cause, count in selection.skipped.items()),
-        *(f"Left out, {cause}: {', '.join(names)}" for cause, names in causes.items()),
-    ]
-
-
 def summary(selection: Selection) -> str:
     kept, offered = len(selection.features), len(selection.correlations)
     lines = [
@@ -37,6 +27,7 @@ def summary(selection: Selection) -> str:
         f"Held out: {selection.split}.",
         f"The {selection.method} method tried {selection.evaluations:,} subsets on those same "
         "rows, so expect a little more error on new ones.",
-        *omissions(selection),
+        *skipped_rows(selection.skipped),
+        *left_out_columns(selection.left_out),
     ]
     return "\n".join(lines)
