@@ -1,5 +1,6 @@
 """Service-time models against queueing theory, simulation and hand-made logs."""
 
+import copy
 import subprocess
 import sys
 from io import StringIO
@@ -263,3 +264,33 @@ def test_the_commands(desk_model, tmp_path, monkeypatch, caplog):
     arrivals = pd.to_datetime(pd.read_csv(StringIO(run("arrivals gan.eml --count 7")))["arrival"])
     assert len(arrivals) == 7
     assert arrivals.min() >= desk()["arrival"].max()
+
+
+def test_milliseconds_since_1970_give_seconds(tmp_path):
+    log = desk(200)
+    ticks = log.assign(**{n: log[n].dt.as_unit("ms").astype("int64") for n in TIMES})
+    service.fit(ticks, *TIMES, "agents", "forest").save(tmp_path / "model")
+    expected = service.fit(log, *TIMES, "agents", "forest").sample(log, 3)
+    np.testing.assert_allclose(service.load(tmp_path / "model").sample(ticks, 3), expected)
+
+
+def test_a_feature_too_large_for_trees_is_refused():
+    with pytest.raises(EmlError, match="larger units"):
+        service.fit(desk(100).assign(agents=np.arange(100) * 1e300), *TIMES, "agents", "forest")
+
+
+def test_the_optimiser_takes_torchs_own_steps():
+    torch = pytest.importorskip("torch")
+    from eml.learn.service.descent import AdamW
+
+    ours, x = torch.nn.Linear(3, 2), torch.arange(12.0).reshape(4, 3)
+    theirs = copy.deepcopy(ours)
+    descent = AdamW(ours, (0.5, 0.99), 0.2)
+    optimiser = torch.optim.AdamW(theirs.parameters(), 0.1, (0.5, 0.99), weight_decay=0.2)
+    for _ in range(5):
+        descent.lower(ours(x).square().sum(), 0.1, longest_gradient=1.0)
+        optimiser.zero_grad()
+        theirs(x).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
+        optimiser.step()
+    torch.testing.assert_close(ours.weight, theirs.weight)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
@@ -15,10 +16,8 @@ if TYPE_CHECKING:
 
 Log = Annotated[Path, typer.Argument(help="A row a visit: CSV, Excel or Parquet.")]
 Model = Annotated[Path, typer.Argument(help="A file that `eml queue fit` wrote.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
-Report = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A page of real against generated times.")
-]
+Seed = Annotated[int, option("N", "The same seed gives the same result.")]
+Report = Annotated[Path | None, option("FILE", "A page of real against generated times.")]
 _KINDS = "gan|forest|lognormal|resampling"
 
 
@@ -32,21 +31,13 @@ def register(app: typer.Typer) -> None:
 @table_options
 def fit(
     log: Log,
-    arrival: Annotated[str, typer.Option(metavar="COL", help="When each row arrived.")],
-    departure: Annotated[str, typer.Option(metavar="COL", help="When it left.")],
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    features: Annotated[
-        str, typer.Option(metavar="A,B", help="Columns that are known on arrival.")
-    ] = "",
-    categories: Annotated[
-        str, typer.Option(metavar="A,B", help="Features whose numbers only name things.")
-    ] = "",
-    date: Annotated[
-        str | None, typer.Option(metavar="COL", help="The day, if the times are times of day.")
-    ] = None,
-    kind: Annotated[
-        str, typer.Option(metavar=f"auto|{_KINDS}", help="auto takes what validates best.")
-    ] = "auto",
+    arrival: Annotated[str, option("COL", "When each row arrived.")],
+    departure: Annotated[str, option("COL", "When it left.")],
+    out: Annotated[Path, option("MODEL", "The model file to write.")],
+    features: Annotated[str, option("A,B", "Columns that are known on arrival.")] = "",
+    categories: Annotated[str, option("A,B", "Features whose numbers only name things.")] = "",
+    date: Annotated[str | None, option("COL", "The day, if the times are times of day.")] = None,
+    kind: Annotated[str, option(f"auto|{_KINDS}", "auto takes what validates best.")] = "auto",
     seed: Seed = 0,
     report: Report = None,
 ) -> None:
@@ -55,7 +46,8 @@ def fit(
     from eml.learn import service
     from eml.learn.service.summary import summary
 
-    _check_distinct(log, out, report)
+    if report is not None and report.resolve() == out.resolve():
+        raise EmlError(f"The model in {out} would be overwritten. Give --report another name.")
     with progress("Learning service times") as update:
         model = service.fit(
             *(log, arrival, departure, features, kind),
@@ -73,10 +65,8 @@ def fit(
 def sample(
     model: Model,
     arrivals: Annotated[Path, typer.Argument(help="The arrival column, and the features.")],
-    samples: Annotated[int, typer.Option(metavar="K", help="For each arrival.")] = 1,
-    kind: Annotated[
-        str | None, typer.Option(metavar=_KINDS, help="By default, the model's own choice.")
-    ] = None,
+    samples: Annotated[int, option("K", "For each arrival.")] = 1,
+    kind: Annotated[str | None, option(_KINDS, "By default, the model's own choice.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Print service times in seconds as CSV, a row an arrival."""
@@ -98,7 +88,6 @@ def score(model: Model, log: Log, report: Report = None) -> None:
     from eml.learn import service
     from eml.learn.service.summary import comparison
 
-    _check_distinct(model, log, report)
     loaded = service.load(model)
     scores = loaded.score(log)
     typer.echo(comparison(scores))
@@ -107,7 +96,7 @@ def score(model: Model, log: Log, report: Report = None) -> None:
 
 def arrivals(
     model: Model,
-    count: Annotated[int, typer.Option(metavar="N", help="How many.")] = 1000,
+    count: Annotated[int, option("N", "How many.")] = 1000,
     seed: Seed = 0,
 ) -> None:
     """Print generated arrivals that go on from the end of the log."""
@@ -115,13 +104,6 @@ def arrivals(
     from eml.learn import service
 
     typer.echo(csv_text(service.load(model).generate_arrivals(count, seed)), nl=False)
-
-
-def _check_distinct(*paths: Path | None) -> None:
-    places = [path.resolve() for path in paths if path is not None]
-    for number, place in enumerate(places):
-        if place in places[:number]:
-            raise EmlError(f"{place} is named twice, and would be overwritten. Use another name.")
 
 
 def _write_report(path: Path | None, model: "ServiceModel", scores: "Scores", of: str) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eml.files.columns import numbers, require_column
 from eml.learn.choosing import is_mistyped
-from eml.learn.inputs import as_labels
+from eml.learn.inputs import as_labels, learnable_numbers
 from eml.predictors.arrays import Floats, Ints
 
 _PRIOR_ROWS = 3  # how strongly a rare label's effect is drawn to zero
@@ -38,7 +38,7 @@ class Covariates:
         """Tell the table's numbers from its categories. The effects are left for `learned`."""
         texts = [n for n, c in table.items() if c.dtype.kind == "O" and not is_mistyped(c)]
         labels = [n for n in table if n in (*texts, *categories) or _is_code(table[n], scores)]
-        values = {n: numbers(table, n, missing=True) for n in table if n not in labels}
+        values = {n: learnable_numbers(table, n) for n in table if n not in labels}
         medians = {name: float(np.nanmedian(column)) for name, column in values.items()}
         gaps = [name for name, column in values.items() if np.isnan(column).any()]
         return cls(medians, gaps, labels, texts, [])

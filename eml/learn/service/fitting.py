@@ -115,7 +115,7 @@ def _randomness(with_gan: bool, seed: int) -> AbstractContextManager[None]:
     if not with_gan:
         return nullcontext()
     import_extra("torch", "torch")
-    from eml.learn.service.gan import seeded
+    from eml.learn.service.descent import seeded
 
     return seeded(seed)
 
@@ -135,11 +135,10 @@ def _ordered(table: pd.DataFrame, times: Floats, stays: Floats, skipped: dict[st
     usable = np.flatnonzero(stays[order] >= 0)
     if len(usable) < FEWEST_ROWS:
         causes = "".join(f"; {count:,} skipped: {cause}" for cause, count in skipped.items())
-        swapped = 2 * skipped.get("departure before arrival", 0) > len(times)
-        raise EmlError(
-            f"The log has {len(usable)} usable row(s){causes}. "
-            + ("Swap --arrival and --departure." if swapped else f"Give at least {FEWEST_ROWS}.")
-        )
+        remedy = f"Give at least {FEWEST_ROWS}."
+        if 2 * skipped.get("departure before arrival", 0) > len(times):
+            remedy = "Swap --arrival and --departure, or give the departure as a moment."
+        raise EmlError(f"The log has {len(usable)} usable row(s){causes}. {remedy}")
     rows, training = order[usable], int(_TRAINING_SHARE * len(usable))
     if not stays[rows[:training]].any():
         raise EmlError("Every departure is at its arrival. Check the two columns.")

@@ -8,14 +8,14 @@ is checked and kept is a running average of its weights.
 
 import copy
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import nn
 
+from eml.learn.service.descent import AdamW
 from eml.learn.service.samplers import NOISE, Generator, scaled
 from eml.learn.service.scales import Scale
 from eml.learn.service.scoring import crps
@@ -25,7 +25,7 @@ from eml.predictors.arrays import Floats
 
 _WIDTH, _CRITIC_WIDTH = 32, 48
 _BATCH, _DRAWS = 256, 4
-_RATE, _DECAY, _AVERAGING = 0.01, 0.2, 0.02
+_RATE, _BETAS, _DECAY, _AVERAGING = 0.01, (0.5, 0.99), 0.2, 0.02
 _SLOPE_PENALTY, _QUANTILE_WEIGHT = 1.0, 10.0
 _REACH = 1.5  # the spread of the noise in the draws that the critic does not see
 _JITTER = 0.05  # on the inputs, so that no burst of arrivals can be learned by heart
@@ -35,40 +35,22 @@ _CALIBRATED_ROWS = 50_000
 _INPUT_KNOTS, _OUTPUT_KNOTS = 13, 65
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Repeatable training that leaves torch as it was. Threads only slow networks this small."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 class _Game:
     def __init__(self, inputs: int) -> None:
         self.generator, self.critic = _network(inputs, _WIDTH), _network(inputs, _CRITIC_WIDTH)
         self.average = copy.deepcopy(self.generator).requires_grad_(False)
-        self.optimisers = [
-            torch.optim.AdamW(
-                player.parameters(), _RATE, (0.5, 0.99), weight_decay=_DECAY, fused=True
-            )
-            for player in (self.generator, self.critic)
-        ]
+        self._generating = AdamW(self.generator, _BETAS, _DECAY)
+        self._criticising = AdamW(self.critic, _BETAS, _DECAY)
 
     def play(self, x: torch.Tensor, real: torch.Tensor, rate: float) -> None:
         """One move of each player on a batch."""
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = rate
         noise = torch.randn(_DRAWS, len(x))
         noise[1:] *= _REACH
         fakes = _apply(self.generator, x, noise)
-        self._step(1, self._critic_loss(x, real, fakes[0].detach()))
+        self._criticising.lower(self._critic_loss(x, real, fakes[0].detach()), rate)
         verdict = _apply(self.critic, x, fakes[:1]).mean()
-        self._step(0, _QUANTILE_WEIGHT * _quantile_loss(real, fakes, noise) - verdict)
+        loss = _QUANTILE_WEIGHT * _quantile_loss(real, fakes, noise) - verdict
+        self._generating.lower(loss, rate)
         for mean, now in zip(self.average.parameters(), self.generator.parameters(), strict=True):
             mean.lerp_(now.detach(), _AVERAGING)
 
@@ -78,12 +60,6 @@ class _Game:
         verdicts = _apply(self.critic, x, torch.stack([real, fake, between, between + step]))
         steepness = ((verdicts[3] - verdicts[2]).abs() / step - 1).relu()
         return (verdicts[1] - verdicts[0] + _SLOPE_PENALTY * steepness**2).mean()
-
-    def _step(self, player: int, loss: torch.Tensor) -> None:
-        optimiser = self.optimisers[player]
-        optimiser.zero_grad()
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
-        optimiser.step()
 
 
 def _quantile_loss(real: torch.Tensor, fakes: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:

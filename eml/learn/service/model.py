@@ -133,6 +133,8 @@ class ServiceModel:
         times: Any = self.context.process.generate(self.recent, count, _random(seed))
         if self.dated:
             times = pd.to_datetime((1000 * times).round(), unit="ms")
+        else:
+            times = times * self.columns.per_second
         return pd.DataFrame({self.arrival: times})
 
     def save(self, path: str | PathLike[str]) -> None:

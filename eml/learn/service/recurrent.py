@@ -8,12 +8,14 @@ import torch
 from torch import nn
 
 from eml.learn.service.arrivals import LEAST_SPREAD, ArrivalProcess, Gaps, Weights
+from eml.learn.service.descent import AdamW
 from eml.learn.service.history import History
 from eml.predictors.arrays import Floats
 
 _STATE, _COMPONENTS = 8, 6
 _LANES, _WINDOW = 64, 32  # stretches of the log side by side, and arrivals between updates
 _MOST_UPDATES, _MOST_PASSES = 400, 60
+_RATE = 0.02
 _CHECKS = 10
 _CHECKED_ROWS = 8000
 
@@ -51,16 +53,12 @@ def train_process(
     starts = range(0, len(lanes) - 1, _WINDOW)
     updates = min(_MOST_UPDATES, _MOST_PASSES * len(starts))
     network = _Network(inputs.shape[1])
-    optimiser = torch.optim.Adam(network.parameters(), 0.02)
+    optimiser = AdamW(network)
     least, best, state = math.inf, network.weights(), None
     for update in range(updates):
         start = starts[update % len(starts)]
         loss, state = network(lanes[start : start + _WINDOW + 1], state if start else None)
-        optimiser.param_groups[0]["lr"] = 0.02 * min(1, 2 * (1 - update / updates))
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
+        optimiser.lower(loss, _RATE * min(1, 2 * (1 - update / updates)), longest_gradient=1.0)
         if (update + 1) % (updates // _CHECKS) == 0:
             with torch.no_grad():
                 if (held_out := float(network(checked)[0])) < least:

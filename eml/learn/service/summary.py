@@ -4,6 +4,7 @@ import pandas as pd
 
 from eml.learn.service.model import ServiceModel
 from eml.learn.service.scoring import REAL, Scores
+from eml.learn.summary import left_out_columns, skipped_rows
 
 NAMES = {
     "gan": "GAN",
@@ -48,9 +49,9 @@ def summary(model: ServiceModel) -> str:
     lines = [
         f"Learned the seconds from {model.arrival} to {model.columns.departure} "
         f"from {model.rows:,} rows.",
-        *(f"  Skipped {count:,} row(s): {cause}" for cause, count in model.skipped.items()),
+        *skipped_rows(model.skipped, "  "),
         f"Inputs: {', '.join(['earlier arrivals', *clock, *features])}",
-        *(f"  Left out {name}: {cause}" for name, cause in model.left_out.items()),
+        *left_out_columns(model.left_out, "  "),
         "On the last 20% by time:",
         comparison(model.validation),
         f"Samples come from: {NAMES[model.kind]}.",

@@ -20,6 +20,7 @@ class Columns(NamedTuple):
     arrival: str
     departure: str
     date: str | None
+    per_second: int = 1  # ticks, where the times are numbers
 
     @classmethod
     def find(cls, table: pd.DataFrame, arrival: str, departure: str, date: str | None) -> Self:
@@ -40,12 +41,12 @@ class Columns(NamedTuple):
         elif _times_of_day(table[arrival]) is not None:
             dates = [name for name in table.columns if _is_date(table[name])]
             date = dates[0] if len(dates) == 1 else find_column(table, "date")
-        return cls(arrival, departure, date)
+        return cls(arrival, departure, date, _ticks_per_second(table[arrival]))
 
     def arrivals(self, table: pd.DataFrame, missing: bool = False) -> Floats:
         """Seconds since 1970, or on the table's own clock."""
         name = require_column(table, self.arrival, "The table of arrivals")
-        times = _seconds(table, name, missing)
+        times = self._seconds(table, name, missing)
         if self.date is None or _is_date(table[name]):
             return times
         return times + _midnights(table, require_column(table, self.date), missing)
@@ -53,13 +54,20 @@ class Columns(NamedTuple):
     def stays(self, table: pd.DataFrame) -> Floats:
         """Seconds from arrival to departure: NaN if either is missing, and negative if swapped."""
         arrived, left = (
-            _seconds(table, require_column(table, name, "The log"), True) for name in self[:2]
+            self._seconds(table, require_column(table, name, "The log"), missing=True)
+            for name in (self.arrival, self.departure)
         )
         stays = left - arrived
         if self.date is not None:  # a stay may pass midnight
             stays[stays < -DAY / 2] += DAY
         # Seconds since 1970 are only good to a fraction of a microsecond.
         return stays.round(6) if np.nanmax(arrived, initial=0) > 1e8 else stays
+
+    def _seconds(self, table: pd.DataFrame, name: str, missing: bool) -> Floats:
+        if table[name].dtype.kind == "O" and (times := _times_of_day(table[name])) is not None:
+            table = pd.DataFrame({name: times})
+        ticks = 1 if _is_date(table[name]) else self.per_second
+        return instants(table, name, missing=missing) / ticks
 
 
 def warn_of_unusable(arrivals: Floats, stays: Floats) -> dict[str, int]:
@@ -79,10 +87,11 @@ def _is_date(column: pd.Series) -> bool:
     return bool(column.dtype.kind == "M")
 
 
-def _seconds(table: pd.DataFrame, name: str, missing: bool) -> Floats:
-    if table[name].dtype.kind == "O" and (times := _times_of_day(table[name])) is not None:
-        table = pd.DataFrame({name: times})
-    return instants(table, name, missing=missing)
+def _ticks_per_second(column: pd.Series) -> int:
+    """A finer unit is taken only if it puts every number between the years 2001 and 2096."""
+    known = column.dropna()
+    units = (10**3, 10**6, 10**9) if column.dtype.kind in "iuf" else ()
+    return next((unit for unit in units if known.between(1e9 * unit, 4e9 * unit).all()), 1)
 
 
 def _times_of_day(column: pd.Series) -> Floats | None:
