@@ -6,11 +6,14 @@ python -m benchmarks thermal command|peers|loop [--data FOLDER] [--out FOLDER]
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pandas as pd
@@ -40,6 +43,12 @@ PEERS = {
     "omlt-relu": ("omlt", "relu"),
     "scip-relu": ("scip", "relu"),
 }
+COMMANDS = [
+    *product([48], ["worst"], [1, 3, 10], ["filled", "empty"]),
+    *product([48], ["count"], [1, 3], ["filled"]),
+    *product([480], ["worst"], [1, 3, 10], ["filled"]),
+    *product([480], ["worst"], [3], ["empty"]),
+]
 ONE_SHOT_RUNS, SIZES = 60, (0, 1, 2, 4, 8)
 
 
@@ -50,16 +59,14 @@ def command(options: argparse.Namespace) -> pd.DataFrame:
     annealing.KERNELS.compiled()
     with TemporaryDirectory() as name:
         folder = Path(name)
-        cases = {
-            "public, 10 s": (public, {}),
-            "public, 10 s, nothing compiled": (public, {"NUMBA_CACHE_DIR": str(folder / "cache")}),
-            "public, 3 s": ((*public, "--time-limit", 3), {}),
-            "public, count, 5 s": ((*public, "--objective", "count", "--time-limit", 5), {}),
-            "480 cores, 10 s": (_tenfold(data, folder), {}),
-        }
-        return pd.DataFrame(
-            {"case": case} | _time(*how, folder / "out") for case, how in cases.items()
-        )
+        chips = {48: public, 480: _tenfold(data, folder)}
+        rows = []
+        for cores, objective, limit, cache in COMMANDS:
+            words = *chips[cores], "--objective", objective, "--time-limit", limit
+            empty = {"NUMBA_CACHE_DIR": mkdtemp(dir=folder)} if cache == "empty" else {}
+            case = {"cores": cores, "maximises": objective, "limit": limit, "cache": cache}
+            rows.append(case | _time(words, empty, folder / "out"))
+        return pd.DataFrame(rows)
 
 
 def _tenfold(data: Path, folder: Path) -> tuple:
@@ -80,10 +87,14 @@ def _tenfold(data: Path, folder: Path) -> tuple:
 def _time(words: tuple, environment: dict[str, str], out: Path) -> dict:
     line = [sys.executable, "-m", "eml", "dispatch", *map(str, words), "--out", str(out)]
     began = time.perf_counter()
-    process = subprocess.Popen(line, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        line, env=os.environ | environment, stdout=subprocess.DEVNULL, start_new_session=True
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, line
     measured = {"seconds": time.perf_counter() - began, "MB": usage.ru_maxrss // 1024}
+    with suppress(ProcessLookupError):  # a child that still compiles would slow the next case
+        os.killpg(process.pid, signal.SIGKILL)
     summary = json.loads((out / "summary.json").read_text())
     return {key: summary[key] for key in ("before", "objective", "bound")} | measured
 

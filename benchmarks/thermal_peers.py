@@ -68,9 +68,8 @@ def omlt(problem: Problem, curve: str, start: np.ndarray, seconds: float) -> tup
         solver.config.warmstart = not least
         solver.config.time_limit = max(deadline - time.monotonic(), 0.1)
         result = solver.solve(host)
-    return _mapping(
-        [variable.value for variable in assignment.on], start
-    ), result.best_objective_bound
+    values = [variable.value for variable in assignment.on]
+    return _mapping(values, start), result.best_objective_bound
 
 
 def _chosen(on: list, mapping: np.ndarray) -> list:

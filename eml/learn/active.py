@@ -101,6 +101,7 @@ def active_learning(
     and gained no more than a tenth of it. `size` is the model's. With the same arguments and
     `store`, an interrupted loop takes its finished runs from the file.
     """
+    check_system(system)
     whole_number("`budget`", budget, 3)
     first = max(2, budget // 3) if initial is None else whole_number("`initial`", initial, 2)
     if first >= budget:
@@ -117,6 +118,14 @@ def active_learning(
         if loop.agreements >= patience:
             break
     return loop.decision(loop.agreements >= patience)
+
+
+def check_system(system: System) -> None:
+    if not hasattr(system, "design"):
+        raise EmlError(
+            f"A {type(system).__name__} does not say what to decide. "
+            "Pass Experiment(simulator, space)."
+        )
 
 
 def succeeded(runs: pd.DataFrame) -> pd.DataFrame:

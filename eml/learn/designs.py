@@ -36,7 +36,7 @@ def latin_hypercube(
     space: Space, runs: int, integer: Sequence[str] = (), seed: int = 0
 ) -> pd.DataFrame:
     """`runs` rows, in which each input visits each of `runs` equal slices of its range once."""
-    box, rng = box_of(space, integer), np.random.default_rng(seed)
+    box, rng = box_of(space, integer), np.random.default_rng(whole_number("`seed`", seed, 0))
     _check_size(whole_number("`runs`", runs, 1), len(space))
     slices = rng.permuted(np.tile(np.arange(runs), (len(space), 1)), axis=1).T
     shares = (slices + rng.random(slices.shape)) / runs
@@ -52,7 +52,8 @@ def box_of(space: Space, integer: Sequence[str]) -> Box:
         if not (isinstance(name, str) and numeric and np.isfinite(ends).all()):
             raise EmlError(f"Input {name!r} needs a name and a finite (low, high), not {ends!r}.")
     lower, upper = np.array(list(space.values()), float).T
-    return Box.over([Feature(name) for name in space], lower, upper, integer)
+    whole = [integer] if isinstance(integer, str) else integer
+    return Box.over([Feature(name) for name in space], lower, upper, whole)
 
 
 def table_of(points: Floats, space: Space, box: Box) -> pd.DataFrame:

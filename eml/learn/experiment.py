@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from numbers import Real
 from operator import mul
 from typing import Any, Literal, NamedTuple
 
@@ -58,6 +59,7 @@ class Experiment:
             raise EmlError(f'`sense` must be "max" or "min", not {self.sense!r}.')
         for name, ends in self.limits.items():
             is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+            is_pair = is_pair and all(end is None or isinstance(end, Real) for end in ends)
             if not (is_pair and np.less_equal(*self._limits_of(name))):
                 raise EmlError(f"The limits of {name!r} must be (low, high), not {ends!r}.")
         self._nearest(self._query.box.lower, np.ones(len(self.space)))  # raises if there is none

@@ -41,6 +41,8 @@ def simulate(
     """
     if not callable(simulator):
         raise EmlError(f"The simulator must be a function, not a {type(simulator).__name__}.")
+    if n_jobs == 0:
+        raise EmlError("`n_jobs` is 0. Give how many runs to make at once, or -1 for all cores.")
     table = design if isinstance(design, pd.DataFrame) else read_table(design)
     if ERROR in table.columns:
         raise EmlError(f"The design has a column {ERROR!r}, which runs need. Rename or drop it.")
@@ -94,16 +96,23 @@ def _run_all(
 def _run_one(simulator: Simulator, index: int, inputs: dict[str, Any]) -> tuple[int, Outcome]:
     try:
         result = simulator(**inputs)
-        named = result if isinstance(result, Mapping | pd.Series) else {"value": result}
-        outputs = {str(name): float(value) for name, value in named.items()}
     except (Exception, SystemExit) as error:  # the user's code may raise anything
         return index, f"{type(error).__name__}: {error}"
+    named = result if isinstance(result, Mapping | pd.Series) else {"value": result}
+    outputs = {str(name): value for name, value in named.items()}
     for name, value in outputs.items():
         if name in inputs or name == ERROR:
             return index, f"the output {name!r} has the name of another column"
-        if not math.isfinite(value):
-            return index, f"the output {name!r} is {value}"
-    return index, outputs
+        if not _is_finite(value):
+            return index, f"the output {name!r} is {value!s:.60}, which is no finite number"
+    return index, {name: float(value) for name, value in outputs.items()}
+
+
+def _is_finite(value: Any) -> bool:
+    try:
+        return math.isfinite(float(value))
+    except (TypeError, ValueError, OverflowError, RuntimeError):  # the last is a tensor's
+        return False
 
 
 def _keys(rows: list[dict[str, Any]]) -> list[str]:

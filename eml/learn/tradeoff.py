@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from eml.learn.active import System, succeeded
+from eml.learn.active import System, check_system, succeeded
 from eml.learn.designs import whole_number
 from eml.learn.experiment import Experiment
 from eml.learn.runs import ERROR, Store, simulate
@@ -28,6 +28,8 @@ def accuracy_study(
     runs (a quarter as many), the `seconds` to decide, the decision's `predicted` and `true`
     objective, and whether it is truly `feasible`.
     """
+    check_system(system)
+    sizes = [whole_number("A size", size, 0) for size in np.ravel(sizes).tolist()]
     held_out = max(2, whole_number("`runs`", runs, 2) // 4) if held_out is None else held_out
     design = system.design(whole_number("`held_out`", held_out, 2), seed + 1)
     training, testing = (
@@ -36,7 +38,7 @@ def accuracy_study(
     )
     rows = []
     for size in sizes:
-        model = system.fit(training, whole_number("A size", size, 0), None, None)
+        model = system.fit(training, size, None, None)
         expected = system.predict(model, testing)
         if isinstance(system, Experiment):  # the limited outputs have units of their own
             expected = expected[[system.objective]]

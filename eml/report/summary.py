@@ -13,6 +13,7 @@ from eml.summary.clock import DAY, time_text
 from eml.summary.network import span_rows
 
 _MOST_LANES = 60  # beyond this, a phase's units share one lane
+_SCREEN_PIXELS = 600  # a taller chart has its dates on top, where they are seen
 _MOST_BARS = 6000
 _MOST_POINTS = 1500
 _COLOURS = (*PALETTE, "#1b3a5c", "#8c510a", "#01665e", "#8e0152", "#b2abd2", "#5f6b76")
@@ -39,7 +40,8 @@ def confidence_text(figures: dict[str, Any]) -> str:
     date = figures["date"] if isinstance(figures["date"], str) else time_text(figures["date"])
     text = f"{figures['date_confidence']:.0%} of runs finish by {date}"
     if "budget" in figures:
-        text += f", and {figures['joint_confidence']:.0%} do so within {number(figures['budget'])}"
+        budget = number(figures["budget"])
+        text += f", and {figures['joint_confidence']:.0%} do so within a budget of {budget}"
     return f"{text}. Durations come from {' and '.join(figures['basis'])}."
 
 
@@ -128,7 +130,8 @@ def _gantt_charts(page: Page, summary: Summary) -> None:
     scale = 1000 * DAY if summary.network.dated else 1.0  # Plotly counts dates in milliseconds
     first, last = phases["start"].min(), phases["finish"].max()
     margin, pixels = 0.02 * (last - first) or 1.0, max(22 * len(ticks), 280)
-    xaxis = {"range": [scale * (first - margin), scale * (last + margin)], "side": "top"}
+    xaxis = {"range": [scale * (first - margin), scale * (last + margin)]}
+    xaxis |= {"side": "top" if pixels > _SCREEN_PIXELS else "bottom"}
     xaxis |= {"type": "date"} if summary.network.dated else axis("day")
     yaxis = {"tickvals": list(range(len(ticks))), "ticktext": ticks}
     yaxis |= {"range": [len(ticks) - 0.5, -0.5], "showgrid": False}

@@ -161,4 +161,9 @@ def _notes(
             "Where a unit has no links between its phases, each phase is taken to follow the "
             "earlier one that finishes nearest to its start."
         )
+    if network.ties["inferred"].all() and len(network.ties) and tasks["unit"].nunique() > 1:
+        notes.append(
+            "No link joins the units, so a delay in one never holds up another. "
+            "If it would, the finish dates are too early: add `predecessors`."
+        )
     return notes

@@ -134,4 +134,6 @@ def _run(
 ) -> dict[str, float]:
     mapping = np.array([cores[name] for name in inputs])
     found = efficiency([cpi[mapping == core] for core in range(len(outputs))])
+    if np.shape(found) != (len(outputs),):
+        raise EmlError(f"The simulator must return {len(outputs)} efficiencies, one a core")
     return dict(zip(outputs, np.asarray(found, float), strict=True))

@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +116,29 @@ def test_an_example_beats_its_naive_policy(name, tmp_path):
     assert decision.feasible
     assert decision.value < 0.9 * naive
     assert "Naive policy" in (tmp_path / f"{name}.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda line: active_learning(line.simulator, 9), "Pass Experiment"),
+        (lambda line: active_learning(line, 9, seed=-1), "`seed`"),
+        (lambda line: active_learning(line, 9, n_jobs=0), "`n_jobs`"),
+        (lambda line: replace(line, limits={"value": ("low", 1)}), "limits of 'value'"),
+        (
+            lambda line: active_learning(replace(line, simulator=lambda x: None), 9),
+            "'value' is None",
+        ),
+    ],
+)
+def test_a_wrong_call_is_explained(call, message):
+    with pytest.raises(EmlError, match=message):
+        call(Experiment(lambda x: x, {"x": (0, 1)}))
+
+
+def test_the_studys_error_is_that_of_the_objective():
+    def simulator(x):
+        return {"value": 2 * x, "cost": 1e6 * x**2}
+
+    experiment = Experiment(simulator, {"x": (0, 1)}, limits={"cost": (None, 5e5)})
+    assert accuracy_study(experiment, 8, sizes=[0])["error"][0] == pytest.approx(0, abs=1e-9)
