@@ -77,6 +77,14 @@ def test_a_full_disk_leaves_the_folder_as_it_was():
     assert written() == EARLIER
 
 
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_results_that_are_printed_to_a_full_disk_are_an_error(unbuffered):
+    with Path("forecasts.csv").open("w") as file:
+        done = run(PREDICT, SMALL_DISK, file, unbuffered)
+    assert done.returncode == 1
+    assert done.stderr.endswith("File too large. Make room, or choose another place.\n")
+
+
 def test_a_closed_pipe_is_no_cause_for_a_message():
     reader, writer = os.pipe()
     os.close(reader)
