@@ -23,7 +23,12 @@ from eml.files.logs import read_log
 from eml.files.tables import read_table
 from eml.learn.scores import point_scores, quartile_scores
 
-CLUSTERS = ("KTH-SP2-1996.swf", "LLNL-Atlas-2006-2.1-cln.swf.gz", "LCG-2005.swf.gz")
+CLUSTERS = (
+    "KTH-SP2-1996.swf",
+    "LLNL-Atlas-2006-2.1-cln.swf.gz",
+    "LCG-2005.swf.gz",
+    "phillips.sacct",
+)
 TABLES = (
     *(f"spark/c3o_{job}.tsv" for job in ("grep", "sort", "kmeans")),
     *("jobs/lotaru.csv", "jobs/galaxy_stringtie.csv"),
@@ -35,23 +40,29 @@ Rows = Iterator[dict[str, object]]
 def clusters(data: Path) -> Rows:
     """Learn from the first 80% of a log, and score the jobs of the last 20% that ran."""
     for name in CLUSTERS:
-        log = read_log(data / "jobs" / name)
-        past, later = log[: int(0.8 * len(log))], log[int(0.8 * len(log)) :]
-        ran, model = (later["runtime"] > 0).to_numpy(), learn.fit(past)
-        actual, known = later["runtime"].to_numpy()[ran], past[past["runtime"] > 0]
+        log = read_log(data / "jobs" / name).sort_values("submit", kind="stable")
+        is_past, ran = np.arange(len(log)) < int(0.8 * len(log)), (log["runtime"] > 0).to_numpy()
+        model, later = learn.fit(log[is_past]), log[~is_past]
+        taught, scored = is_past & ran, ran[~is_past]
+        x = log[SUBMITTED].apply(lambda c: pd.factorize(c)[0] if c.dtype.kind == "O" else c)
         stock = RandomForestQuantileRegressor(random_state=0, n_jobs=-1)
-        stock.fit(known[SUBMITTED].fillna(-1), known["runtime"])
-        requested = later["requested_time"].fillna(known["runtime"].median())
-        forecasts = {
-            "eml": model.predict(later).iloc[:, 1:],
-            "eml, no later outcomes": model.predict(later, at=later["submit"].min()).iloc[:, 1:],
-            "stock quantile forest": stock.predict(later[SUBMITTED].fillna(-1), [0.25, 0.5, 0.75]),
-            "requested time": np.column_stack([requested] * 3),
+        stock.fit(x[taught].fillna(-1), log["runtime"][taught])
+        later_x = x[~is_past].fillna(-1)
+        requested = later["requested_time"].fillna(log["runtime"][taught].median())
+        forecasts = {  # the mean, then the quartiles
+            "eml": model.predict(later),
+            "eml, no later outcomes": model.predict(later, at=later["submit"].min()),
+            "stock quantile forest": np.column_stack(
+                [stock.predict(later_x, "mean"), stock.predict(later_x, [0.25, 0.5, 0.75])]
+            ),
+            "requested time": np.column_stack([requested] * 4),
         }
-        for method, quartiles in forecasts.items():
-            scores = quartile_scores(actual, np.asarray(quartiles)[ran])
+        actual = later["runtime"].to_numpy()[scored]
+        for method, table in forecasts.items():
+            values = np.asarray(table)[scored]
+            scores = point_scores(actual, values[:, 0]) | quartile_scores(actual, values[:, 1:])
             yield {"log": name, "method": method} | {
-                key: scores[key] for key in ("median_wmape", "coverage")
+                key: scores[key] for key in ("median_wmape", "coverage", "wmape")
             }
 
 

@@ -49,14 +49,14 @@ def split(data, columns, seed):
     return train_test_split(x, y, test_size=0.2, random_state=seed)
 
 
-def peer_support(estimator, x, y, keep, folds, cores):
+def peer_support(estimator, x, y, keep, folds):
     selector = SequentialFeatureSelector(
         estimator,
         n_features_to_select=keep,
         direction="backward",
         scoring="neg_mean_squared_error",
         cv=KFold(folds, shuffle=True, random_state=0),
-        n_jobs=cores,
+        n_jobs=-1,
     )
     return selector.fit(x, y).get_support()
 
@@ -87,10 +87,10 @@ def speed(options):
         ours = timed(FeatureSelector(keep=keep, cv=options.folds).fit, x, y)
         cold, _ = command(x, y, keep)
         for name in options.estimators:
-            peer_support(ESTIMATORS[name], x[:, :2], y, 1, options.folds, -1)  # starts its workers
+            peer_support(ESTIMATORS[name], x[:, :2], y, 1, options.folds)  # starts its workers
             began, saved = time.monotonic(), progress_file(options, name, columns, options.seeds[0])
             saved.unlink(missing_ok=True)
-            left = peer_rounds(saved, name, x, y, keep, options, began + options.time_limit, -1)
+            left = peer_rounds(saved, name, x, y, keep, options, began + options.time_limit)
             seconds, bound = time.monotonic() - began, "> " * (len(left) > keep)
             yield {
                 "task": task,
@@ -111,7 +111,7 @@ def accuracy(options):
         for seed in options.seeds:
             x, test_x, y, test_y = split(options.data, columns, seed)
             saved = progress_file(options, name := options.estimators[0], columns, seed)
-            if len(theirs := peer_rounds(saved, name, x, y, keep, options, deadline, 1)) > keep:
+            if len(theirs := peer_rounds(saved, name, x, y, keep, options, deadline)) > keep:
                 print(f"Seed {seed} has {len(theirs)} features left. Run again.", file=sys.stderr)
                 return
             ours = FeatureSelector(keep=keep).fit(x, y).get_support()
@@ -126,11 +126,11 @@ def progress_file(options, name, columns, seed):
     return options.out / f"{name}-{columns}-{options.folds}-{seed}.json"
 
 
-def peer_rounds(saved, name, x, y, keep, options, deadline, cores):
+def peer_rounds(saved, name, x, y, keep, options, deadline):
     """The columns that the peer has left, going on from those saved, a round at a time."""
     left = np.array(json.loads(saved.read_text()) if saved.exists() else range(x.shape[1]))
     while len(left) > keep and time.monotonic() < deadline:
-        support = peer_support(ESTIMATORS[name], x[:, left], y, len(left) - 1, options.folds, cores)
+        support = peer_support(ESTIMATORS[name], x[:, left], y, len(left) - 1, options.folds)
         write_file(saved, json_text(left := left[support]))
     return left
 

@@ -19,10 +19,11 @@ from eml.predictors.arrays import Floats, Ints
 Splits = list[tuple[Ints, Ints]]  # pairs of training and held-out rows
 
 FEWEST_RUNS = 5
+ENOUGH_HELD_OUT = 800  # configurations
 _MOSTLY_DATED = 0.8  # with this share of submission times, the runs that lack one are skipped
 _FOLDS = 5
 _FEWEST_TO_HOLD_OUT = 8  # configurations
-_RUNS_A_SECOND = 2500  # that one slow core describes and learns from
+_RUNS_A_SECOND = 2000  # that one slow core describes and learns from
 _FEWEST_IN_A_HURRY = 1000  # runs
 
 
@@ -82,7 +83,7 @@ class Dataset:
         stale = None if self.stale is None else self.stale.iloc[rows]
         return replace(self, inputs=self.inputs.iloc[rows], y=self.y[rows], stale=stale)
 
-    def splits(self, enough: int = 800) -> tuple[str, Splits]:
+    def splits(self, enough: float = ENOUGH_HELD_OUT) -> tuple[str, Splits]:
         """What is held out, in words, and the splits.
 
         Without times, one fifth follows another until `enough` configurations are held out.

@@ -10,7 +10,7 @@ from eml.files.tables import Source
 from eml.learn.choosing import Names
 from eml.learn.cluster import fit_cluster
 from eml.learn.contest import fit_table
-from eml.learn.dataset import Dataset, Splits, prepare
+from eml.learn.dataset import ENOUGH_HELD_OUT, Dataset, Splits, prepare
 from eml.learn.durations import QUARTILES, DurationModel
 from eml.learn.forecaster import LEVELS, Trial
 from eml.learn.learners import learners
@@ -18,6 +18,7 @@ from eml.learn.scores import point_scores, quartile_scores
 
 _QUARTILES = np.searchsorted(LEVELS, QUARTILES)
 _EXAMPLES = 4000
+_HELD_OUT_A_SECOND = 150  # configurations, under a time budget
 _CONTEST_SHARE = 0.25  # of a time budget; the winner's other folds and last fit take the rest
 
 
@@ -50,8 +51,8 @@ def fit(
 
 
 def fit_dataset(data: Dataset, kind: str = "auto", *, seconds: float = math.inf) -> DurationModel:
-    """`seconds` cuts the search for a kind short. Give `prepare` the same, to limit the runs."""
-    split, splits = data.splits()
+    """`seconds` limits the folds and the kinds tried. Give `prepare` the same, for the runs."""
+    split, splits = data.splits(min(ENOUGH_HELD_OUT, _HELD_OUT_A_SECOND * max(seconds, 0.5)))
     if data.anchored:
         final, trial = fit_cluster(data, splits, kind)
     else:

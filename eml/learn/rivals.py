@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from quantile_forest import RandomForestQuantileRegressor
@@ -28,6 +28,17 @@ from eml.predictors.arrays import Floats
 
 TRANSFORMS = ("none", "log", "box-cox", "yeo-johnson")
 _RESAMPLES = 20
+
+
+class _BoundedPower(PowerTransformer):
+    """On a column that is nearly constant, the likeliest power is so extreme that it overflows."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.lambdas_: Floats = super().fit(X).lambdas_.clip(-2, 2)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X).transform(X)
 
 
 class Rival(NamedTuple):
@@ -80,7 +91,8 @@ def mean_forecast(rival: Rival, transform: str, examples: Examples, x: Floats) -
     steps = [_scaler(transform, taught, x)] if rival.scaled else []
     model = make_pipeline(*steps, clone(rival.estimator)).fit(taught.x, y)
     # Outside the range that it has seen, a power transform may have no inverse.
-    return target.inverse_transform(model.predict(x).clip(y.min(), y.max())[:, None])[:, 0]
+    forecast = target.inverse_transform(model.predict(x).clip(y.min(), y.max())[:, None])[:, 0]
+    return np.fmin(forecast, taught.y.max())
 
 
 def filled(examples: Examples, x: Floats) -> tuple[Examples, Floats]:
@@ -96,7 +108,7 @@ def _transformer(transform: str, positive: bool) -> Any:
         return FunctionTransformer(
             *((np.log, np.exp) if positive else (np.arcsinh, np.sinh)), check_inverse=False
         )
-    return PowerTransformer(transform if positive else "yeo-johnson", standardize=False)
+    return _BoundedPower(transform if positive else "yeo-johnson", standardize=False)
 
 
 def _scaler(transform: str, taught: Examples, x: Floats) -> Any:

@@ -8,13 +8,15 @@ from eml.learn.durations import DurationModel
 def summary(model: DurationModel) -> str:
     scores = model.scores
     features = [name for name in model.predictor.feature_names if not name.startswith("history.")]
+    left_out = {n: why for n, why in model.left_out.items() if not n.startswith("history.")}
     if model.memory is not None:
-        features.append(f"the finished jobs of each {model.memory.columns['user']}")
+        figures = model.predictor.n_inputs - len(features)
+        features.append(f"{figures} from the finished jobs of each {model.memory.columns['user']}")
     lines = [
         f"Learned {model.target} from {scores['runs']:,} runs ({model.kind}).",
         *skipped_rows(model.skipped, "  "),
         f"Features: {', '.join(features)}",
-        *left_out_columns(model.left_out, "  "),
+        *left_out_columns(left_out, "  "),
         f"Held-out error on {scores['split']}:",
         f"  duration   WMAPE {scores['wmape']:.1%}, MAE {scores['mae']:.4g}, R2 {scores['r2']:.3f}",
         f"  q50        WMAPE {scores['median_wmape']:.1%}",

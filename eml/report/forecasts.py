@@ -22,10 +22,9 @@ _HEADINGS = {
 def leaderboard_page(board: "Leaderboard") -> str:
     page = Page(f"Forecasts of {board.target}", f"Every score is on {board.split}, held out.")
     mean, quantile = board.means.iloc[0], board.quantiles.iloc[0]
+    winner = ", ".join(part for part in mean[["model", "transform"]] if part not in ("", "none"))
     page.figures(
-        Figure(
-            "Least WMAPE of a mean", f"{mean['wmape']:.1%}", f"{mean['model']} {mean['transform']}"
-        ),
+        Figure("Least WMAPE of a mean", f"{mean['wmape']:.1%}", winner),
         Figure("Least WMAPE of a median", f"{quantile['median_wmape']:.1%}", quantile["method"]),
         Figure("Runs inside its quartiles", f"{quantile['coverage']:.0%}", "50% is right"),
     )
@@ -48,7 +47,7 @@ def readable(scores: pd.DataFrame) -> pd.DataFrame:
     """Scores under headings for people, with shares as percentages."""
     table = scores.rename(columns=_HEADINGS)
     percents = {name: (100 * table[name]).round(1) for name in table if name.endswith("%")}
-    return table.assign(**percents).round(3)
+    return table.assign(**percents).round({"R²": 3})
 
 
 def _calibration(page: Page, shares: pd.DataFrame) -> None:
@@ -70,6 +69,7 @@ def _calibration(page: Page, shares: pd.DataFrame) -> None:
 
 def _importance(page: Page, shares: pd.DataFrame) -> None:
     names = list(map(label, shares["feature"]))
+    remembers = bool(shares["feature"].str.startswith("history.").any())
     measures = {"duration": "duration", "iq": "IQ", "relative_iq": "relative IQ"}
     page.chart(
         "What explains the duration, and what the spread",
@@ -77,7 +77,8 @@ def _importance(page: Page, shares: pd.DataFrame) -> None:
             {"type": "bar", "orientation": "h", "y": names, "x": shares[column], "name": name}
             for column, name in measures.items()
         ],
-        "Each feature's share in how far a forecast moves when one feature is shuffled.",
+        "Each feature's share in how far a forecast moves when one feature is shuffled."
+        + " Those named history come from the user's earlier jobs." * remembers,
         height=380,
         half=True,
         xaxis={"tickformat": ".0%"},

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_IN_HEATMAP = 200
 _MOST_NAMED = 30
+_MOST_LISTED = 5
 
 
 def selection_page(selection: "Selection") -> str:
@@ -31,8 +32,10 @@ def selection_page(selection: "Selection") -> str:
     )
     _errors(page, selection)
     page.table("Kept", _kept(selection), half=True)
-    _groups(page, selection)
-    if selection.thresholds is not None:
+    if len(selection.groups) < offered:
+        _groups(page, selection)
+        _members(page, selection)
+    if selection.thresholds is not None and selection.thresholds["groups"].nunique() > 1:
         _thresholds(page, selection.thresholds)
     if lines := [*skipped_rows(selection.skipped), *left_out_columns(selection.left_out)]:
         page.text("Not used", *lines)
@@ -46,6 +49,8 @@ def _errors(page: Page, selection: "Selection") -> None:
         "<br>".join([f"+ {label(name)}" for name in names if name not in earlier][:8])
         for names, earlier in zip(path["features"], before, strict=False)
     ]
+    is_wide = path["size"].max() > _MOST_NAMED
+    scale = {"type": "log", "dtick": "D2"} if is_wide else {"rangemode": "tozero"}
     kept = {"x": [len(selection.features)], "y": [selection.error], "mode": "markers"}
     page.chart(
         "Error against the number of features",
@@ -57,7 +62,7 @@ def _errors(page: Page, selection: "Selection") -> None:
         "Point at a subset to see what it has beyond the next smaller one.",
         half=True,
         height=340,
-        xaxis=axis("features", rangemode="tozero"),
+        xaxis=axis("features", **scale),
         yaxis=axis("held-out error"),
     )
 
@@ -93,11 +98,15 @@ def _groups(page: Page, selection: "Selection") -> None:
         yaxis={"type": "category", "showticklabels": len(order) <= _MOST_NAMED}
         | {"autorange": "reversed", "ticks": "", "showgrid": False},
     )
-    members = [(len(group), ", ".join(group)) for group in selection.groups if len(group) > 1]
+
+
+def _members(page: Page, selection: "Selection") -> None:
+    groups = [group for group in selection.groups if len(group) > 1]
+    lists = [", ".join(g[:_MOST_LISTED]) + ", …" * (len(g) > _MOST_LISTED) for g in groups]
     page.table(
         "Members",
-        pd.DataFrame(members, columns=["size", "features"]),
-        f"{len(selection.groups) - len(members)} feature(s) stand alone.",
+        pd.DataFrame({"size": list(map(len, groups)), "features": lists}),
+        f"{len(selection.groups) - len(groups)} feature(s) stand alone. selection.json lists all.",
         half=True,
     )
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from eml.learn.service import ServiceModel
     from eml.learn.service.scoring import Scores
 
-_BINS = 40
+_MOST_BINS = 40
 _COLOURS = dict(zip(NAMES, PALETTE, strict=False)) | {REAL: "#1d2630"}
 _LOG = {"type": "log", "dtick": 1, "exponentformat": "power"}
 
@@ -21,7 +21,7 @@ _LOG = {"type": "log", "dtick": 1, "exponentformat": "power"}
 def service_page(model: "ServiceModel", scores: "Scores", scored_on: str) -> str:
     page = Page(
         f"Seconds from {model.arrival} to {model.columns.departure}",
-        f"Scored on {scores.rows:,} rows of {scored_on}. {verdict(scores)}",
+        f"Scored on {scores.rows:,} rows from {scored_on}. {verdict(scores)}",
     )
     own, plain = scores.table.loc[model.kind], scores.table.loc["resampling"]
     page.figures(
@@ -32,8 +32,8 @@ def service_page(model: "ServiceModel", scores: "Scores", scored_on: str) -> str
     )
     page.notes(f"Training skipped {n:,} row(s): {cause}." for cause, n in model.skipped.items())
     if (scores.quantiles[REAL] > 0).any():
-        _histogram(page, scores.quantiles)
-        _tail(page, scores.quantiles)
+        _histogram(page, scores.quantiles, scores.rows)
+        _tail(page, scores.quantiles, scores.rows)
     page.table(
         "Scores",
         readable(scores),
@@ -48,13 +48,15 @@ def _trace(name: str, x: Any, y: Any) -> dict[str, Any]:
     return {"x": x, "y": y, "name": NAMES[name], "line": {"color": _COLOURS[name]}} | style
 
 
-def _histogram(page: Page, quantiles: pd.DataFrame) -> None:
+def _histogram(page: Page, quantiles: pd.DataFrame, rows: int) -> None:
+    """Shares too small for the real rows to show would be an artefact of interpolation."""
     positive, levels = quantiles[REAL][quantiles[REAL] > 0], quantiles.index.to_numpy()
-    edges = np.geomspace(0.99 * positive.min(), 1.01 * positive.max(), _BINS + 1)
+    bins, least = int(np.clip(np.sqrt(rows), 5, _MOST_BINS)), max(levels[1] / 5, 0.5 / rows)
+    edges = np.geomspace(0.99 * positive.min(), 1.01 * positive.max(), bins + 1)
     traces = []
     for name in quantiles.columns[::-1]:
         shares = np.diff(np.interp(edges, quantiles[name], levels))
-        shown = np.where(shares >= levels[1] / 5, shares, np.nan)
+        shown = np.where(shares >= least, shares, np.nan)
         traces.append(_trace(name, np.sqrt(edges[1:] * edges[:-1]), shown))
     page.chart(
         "Real and generated times",
@@ -67,9 +69,10 @@ def _histogram(page: Page, quantiles: pd.DataFrame) -> None:
     )
 
 
-def _tail(page: Page, quantiles: pd.DataFrame) -> None:
+def _tail(page: Page, quantiles: pd.DataFrame, rows: int) -> None:
     longer = 1 - quantiles.index.to_numpy()
-    places = np.unique(np.searchsorted(-longer, -np.geomspace(0.9, longer[-2], 60)))
+    shares = np.geomspace(0.9, max(longer[-2], 1 / rows), min(rows, 60))
+    places = np.unique(np.searchsorted(-longer, -shares))
     places = places[places < len(longer) - 1]
     page.chart(
         "The tail",

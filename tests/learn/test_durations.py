@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import warnings
 
 import highspy
 import numpy as np
@@ -17,6 +18,9 @@ from eml.errors import EmlError
 from eml.learn.comparison import importance
 from eml.learn.dataset import prepare
 from eml.learn.fitting import fit_dataset
+from eml.learn.learners import Examples
+from eml.learn.rivals import mean_forecast, rivals
+from eml.predictors import Feature
 from eml.report.forecasts import leaderboard_page
 from tests.learn.generated_logs import experiments, true_median
 
@@ -195,6 +199,15 @@ def test_the_commands(tmp_path):
 def test_a_leaderboard_needs_durations_that_vary():
     with pytest.raises(EmlError, match="does not vary"):
         learn.leaderboard(LOG.assign(runtime=5.0))
+
+
+@pytest.mark.parametrize("transform", ["box-cox", "yeo-johnson"])
+def test_power_transforms_survive_columns_that_are_nearly_constant(transform):
+    x = np.column_stack([np.append(np.full(199, 108_000.0), 90_000), LOG["size"][:200]])
+    taught = Examples((Feature("limit"), Feature("size")), x, 3 * x[:, 1])
+    with warnings.catch_warnings(action="ignore"):
+        forecast = mean_forecast(rivals(200)["elastic net"], transform, taught, x * [30, 1])
+    assert np.median(np.abs(forecast / taught.y - 1)) < 0.05
 
 
 def test_leaderboard():

@@ -36,5 +36,5 @@ def leaderboard(
     write_files(out, {**tables, "report.html": leaderboard_page(board)})
     typer.echo(f"Held out: {board.split}. The best transform of each model:")
     for table in (board.means.drop_duplicates("model"), board.quantiles):
-        typer.echo(readable(table).to_string(index=False) + "\n")
+        typer.echo(readable(table).to_string(index=False, float_format="{:.6g}".format) + "\n")
     typer.echo(f"Wrote {out / 'report.html'}")
