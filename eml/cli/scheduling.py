@@ -7,31 +7,27 @@ from typing import Any
 
 import typer
 
+from eml.cli.options import seconds_left
 from eml.cli.progress import progress
-from eml.errors import EmlError
-from eml.files.outputs import require_folder, write_files
+from eml.files.outputs import require_folder, sparing, write_files
 from eml.report.page import number
-from eml.report.schedule import OBJECTIVES, schedule_files
+from eml.report.schedule import OBJECTIVES, schedule_files, time_scale
 from eml.scheduling import Schedule, schedule
 from eml.scheduling.solving import Progress
-
-_CLOSING_SECONDS = 0.75  # starting Python, writing the page, and exiting
 
 
 def run(out: Path, began: float, time_limit: float, note: str = "", **arguments: Any) -> None:
     """The time limit counts from `began`, and leaves room to write the results."""
-    require_folder(out)
-    read = (path for path in arguments.values() if isinstance(path, str | Path))
-    if any(Path(path).resolve() == (out / "schedule.csv").resolve() for path in read):
-        raise EmlError(f"{out / 'schedule.csv'} is an input. Choose another folder for --out.")
-    left = min(
-        time_limit, max(began + time_limit - time.monotonic() - _CLOSING_SECONDS, time_limit / 4)
-    )
+    # Starting Python, writing the page and exiting take about as long as the imports just did.
+    closing = min(time.monotonic() - began, 0.3 * time_limit)
+    with sparing(Path(path) for path in arguments.values() if isinstance(path, str | Path)):
+        require_folder(out, "schedule.csv")
     with progress("Scheduling", seconds=time_limit) as update:
 
         def show(state: Progress) -> None:
             update(f"best {number(state.objective)}, bound {number(state.bound)}")
 
+        left = seconds_left(time_limit, began, closing)
         result = schedule(time_limit=left, progress=show, **arguments)
     notes = (note, *result.notes) if note else result.notes
     result = replace(result, seconds=time.monotonic() - began, notes=notes)
@@ -51,5 +47,5 @@ def _outcome(result: Schedule) -> list[str]:
     if result.baseline is not None:
         name, objective = result.baseline
         lines.append(f"Gain {result.gain:.1%} over {name} ({number(objective)})")
-    lines.append(f"Times are rounded up to multiples of {result.resolution:g}")
+    lines.append(time_scale(result))
     return [*lines, *(f"Note: {note}" for note in result.notes)]

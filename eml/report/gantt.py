@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from eml.report.page import ALERT, PALETTE, Page, axis, label, number
+from eml.report.page import ALERT, PALETTE, Page, axis, label, number, short_label
 from eml.scheduling import Schedule
 
 _MOST_BARS = 5000
@@ -30,14 +31,17 @@ def add_gantt(page: Page, schedule: Schedule, inputs: pd.DataFrame) -> None:
         rows = shown["machine"].map({name: row for row, name in enumerate(names)})
         bars = pd.DataFrame({"row": shown.index, "y": rows.to_numpy(), "width": 0.8})
         ticks = range(0, len(names), -(-len(names) // 40))
-        yaxis = axis("machine", tickvals=list(ticks), ticktext=[label(names[t]) for t in ticks])
+        yaxis = axis(
+            "machine", tickvals=list(ticks), ticktext=[short_label(names[t]) for t in ticks]
+        )
         yaxis |= {"range": [len(names) - 0.5, -0.5], "showgrid": False}
         height, caption = min(110 + 36 * len(names), 760), "A row is a machine."
     if len(shown) < len(table):
         caption += f" The first {len(shown):,} jobs to start are shown."
     legend, colours = _colours(schedule)
     traces = [
-        _bars(table, bars[bars["row"].isin(rows)], name, colour) for name, colour, rows in colours
+        _bars(schedule, bars[bars["row"].isin(rows)], name, colour)
+        for name, colour, rows in colours
     ]
     page.chart(
         "Gantt chart",
@@ -48,33 +52,60 @@ def add_gantt(page: Page, schedule: Schedule, inputs: pd.DataFrame) -> None:
         showlegend=bool(legend),
         legend={"title": {"text": label(legend)}},
         uniformtext={"minsize": 10, "mode": "hide"},
-        xaxis=axis("time", range=[table["start"].min(), table["end"].max()]),
+        xaxis=time_axis(schedule),
         yaxis=yaxis,
     )
 
 
-def _bars(table: pd.DataFrame, bars: pd.DataFrame, name: str, colour: str) -> dict[str, Any]:
+def on_axis(schedule: Schedule, times: ArrayLike) -> list[Any]:
+    """Times as the charts take them: as dates, if the jobs came with dates."""
+    calendar = schedule.problem.jobs.calendar
+    return np.asarray(times if calendar is None else calendar.dates(times).astype(str)).tolist()
+
+
+def time_axis(schedule: Schedule) -> dict[str, Any]:
+    span = on_axis(schedule, [schedule.table["start"].min(), schedule.table["end"].max()])
+    if schedule.problem.jobs.calendar is None:
+        return axis("time", range=span)
+    return axis("", range=span, type="date")
+
+
+def _bars(schedule: Schedule, bars: pd.DataFrame, name: str, colour: str) -> dict[str, Any]:
+    table, calendar = schedule.table, schedule.problem.jobs.calendar
+    per_unit = 1 if calendar is None else 1000 * calendar.seconds  # dates count milliseconds
     jobs = table.loc[bars["row"]]
-    details = [
-        "<br>".join(f"{label(k)}: {label(v if k == 'job' else number(v))}" for k, v in row.items())
-        for row in jobs.to_dict("records")
-    ]
+    lines = [_detail(str(name), column) for name, column in with_lateness(schedule, jobs).items()]
     return {
         "type": "bar",
         "orientation": "h",
-        "name": label(name),
-        "base": jobs["start"],
-        "x": jobs["end"] - jobs["start"],
+        "name": short_label(name),
+        "base": on_axis(schedule, jobs["start"]),
+        "x": per_unit * (jobs["end"] - jobs["start"]),
         "y": bars["y"],
         "width": bars["width"],
-        "text": jobs["job"].map(label) if len(table) <= _MOST_NAMED else "",
+        "text": jobs["job"].map(short_label) if len(table) <= _MOST_NAMED else "",
         "textposition": "inside",
         "insidetextanchor": "middle",
         "textangle": 0,
-        "hovertext": details,
+        "hovertext": list(map("<br>".join, zip(*lines, strict=True))),
         "hoverinfo": "text",
         "marker": {"color": colour, "line": {"color": "#fff", "width": min(1, 150 / len(table))}},
     }
+
+
+def _detail(name: str, column: pd.Series) -> list[str]:
+    heading = label(name)
+    if column.dtype.kind in "iuf" and name not in ("job", "machine"):
+        return [f"{heading}: {number(value)}" for value in column.tolist()]
+    return [f"{heading}: {short_label(value, 100)}" for value in column.astype(str).tolist()]
+
+
+def with_lateness(schedule: Schedule, jobs: pd.DataFrame) -> pd.DataFrame:
+    """Some rows of the schedule, with how late each job ends if there are due dates."""
+    due = schedule.problem.jobs.due
+    if not np.isfinite(due).any():
+        return jobs
+    return jobs.assign(**{"late by": (jobs["end"] - due[jobs.index]).clip(lower=0)})
 
 
 def _colours(schedule: Schedule) -> tuple[str, list[tuple[str, str, pd.Index]]]:

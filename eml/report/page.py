@@ -22,7 +22,7 @@ _AXIS = {"gridcolor": "#e8ebef", "zeroline": False, "automargin": True, "exponen
 _LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#36414d"},
     "colorway": PALETTE,
-    "margin": {"l": 10, "r": 14, "t": 10, "b": 10},
+    "margin": {"l": 10, "r": 14, "t": 26, "b": 10},  # the buttons stand in the top margin
     "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
     "hovermode": "closest",
     "xaxis": _AXIS,
@@ -41,6 +41,12 @@ class Figure(NamedTuple):
 def label(text: object) -> str:
     """A user's text for use in a chart. Plotly reads tags in its labels, so they are escaped."""
     return html.escape(str(text), quote=False).replace("%{", "%&#123;")
+
+
+def short_label(text: object, most: int = 28) -> str:
+    """A `label` cut in the middle, since long names often differ only at one end."""
+    whole, half = str(text), most // 2
+    return label(whole if len(whole) <= most else f"{whole[: half - 1]}…{whole[-half:]}")
 
 
 def number(value: Any) -> str:
@@ -91,7 +97,7 @@ class Page:
     ) -> None:
         """Plotly traces and layout as plain dicts, which may hold arrays and Series."""
         layout = {"template": {"layout": _LAYOUT}, "height": height, **layout}
-        data = [{k: _plain(v) for k, v in trace.items()} for trace in traces]
+        data = [_plain(trace) for trace in traces]
         figure = json.loads(json_text({"data": data, "layout": layout}))
         block = {"title": title, "caption": caption, "half": half, "height": height}
         self.blocks.append({"kind": "chart", "figure": figure, **block})

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eml.files.outputs import csv_text, json_text
-from eml.report.gantt import add_gantt
+from eml.report.gantt import add_gantt, on_axis, time_axis, with_lateness
 from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label, number
 from eml.scheduling import Schedule
 from eml.scheduling.validate import usage
@@ -30,8 +30,7 @@ def schedule_page(schedule: Schedule) -> Page:
     inputs = schedule.inputs
     page = Page(
         f"Schedule of {len(schedule.table):,} jobs",
-        "Times are in the unit of the durations, which are rounded up to multiples of "
-        f"{schedule.resolution:g}. The schedule has been checked against every constraint.",
+        f"{time_scale(schedule)}. The schedule has been checked against every constraint.",
     )
     page.figures(*_headlines(schedule, inputs))
     page.notes(schedule.notes)
@@ -40,8 +39,13 @@ def schedule_page(schedule: Schedule) -> Page:
     _add_gain(page, schedule)
     _add_accuracy(page, schedule)
     jobs = schedule.table.astype({"job": str, "machine": str}).sort_values("start", kind="stable")
-    page.table("Jobs", jobs, "In order of start.")
+    page.table("Jobs", with_lateness(schedule, jobs), "In order of start; all are in schedule.csv.")
     return page
+
+
+def time_scale(schedule: Schedule) -> str:
+    unit = schedule.problem.jobs.calendar or "the unit of the durations"
+    return f"Times are in {unit}, rounded up to multiples of {schedule.resolution:g}"
 
 
 def _headlines(schedule: Schedule, inputs: pd.DataFrame) -> list[Figure]:
@@ -49,7 +53,7 @@ def _headlines(schedule: Schedule, inputs: pd.DataFrame) -> list[Figure]:
     proof = (
         "no schedule is better"
         if schedule.status == "optimal"
-        else f"none is over {schedule.gap:.2%} better"
+        else f"the best is at most {schedule.gap:.2%} lower"
     )
     ended = "stopped early" if schedule.interrupted else ""
     figures = [
@@ -80,27 +84,27 @@ def _add_resource_use(page: Page, schedule: Schedule, inputs: pd.DataFrame) -> N
         times, used = usage(table["start"].to_numpy(float), table["end"].to_numpy(float), demand)
         mean = used[:-1] @ np.diff(times) / (np.ptp(times) or 1.0)
         changes = np.diff(used, prepend=np.nan) != 0
-        use = {
-            "x": times[changes],
+        use: dict[str, object] = {
+            "x": on_axis(schedule, times[changes]),
             "y": used[changes].round(9),
-            "name": "in use",
-            "fill": "tozeroy",
         }
-        use |= {"mode": "lines", "line": {"shape": "hv", "width": 1}}
-        most = {"x": times[[0, -1]], "y": [limit, limit], "name": "available", "mode": "lines"}
+        use |= {"name": "in use", "mode": "lines", "fill": "tozeroy"}
+        use |= {"line": {"shape": "hv", "width": 1}}
+        most: dict[str, object] = {"x": on_axis(schedule, times[[0, -1]]), "y": [limit, limit]}
+        most |= {"name": "available", "mode": "lines"}
         page.chart(
             f"Resource use: {name}",
             [use, most | {"line": {"color": ALERT, "dash": "dash", "width": 1}}],
             f"{mean / limit:.1%} in use, on average, from the first start to the last end.",
             height=200,
-            xaxis=axis("time"),
+            xaxis=time_axis(schedule),
             yaxis=axis(name, range=[0, 1.08 * limit]),
         )
 
 
 def _add_gain(page: Page, schedule: Schedule) -> None:
     if schedule.baseline is None:
-        page.text("Gain", "No single choice for all jobs keeps within the limits.", half=True)
+        page.text("Gain", "No plainer plan was found within the budgets and the time.", half=True)
         return
     (name, baseline), fixed = schedule.baseline, bool(schedule.problem.choices)
     values = [baseline, schedule.objective, schedule.bound]

@@ -1,5 +1,7 @@
 """The one call: tables and a model in, a checked schedule out."""
 
+import inspect
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +15,7 @@ from numpy.typing import ArrayLike
 from eml.files.columns import column_key, respell
 from eml.files.tables import Source, read_table
 from eml.scheduling.jobs import Jobs
-from eml.scheduling.models import runtime_for
+from eml.scheduling.models import given_jobs, runtime_for
 from eml.scheduling.options import as_choices, choice_from, derived_from, machines_from
 from eml.scheduling.problem import Objective, Problem
 from eml.scheduling.result import Schedule
@@ -24,22 +26,13 @@ from eml.scheduling.uncertain.policies import Execution
 
 Choose = Mapping[str, Any] | Sequence[str] | str | None
 _JOB_COLUMNS = ("job", "release", "due", "weight", "after")
-_LEAST_SEARCH = 0.25  # of the time limit, however long reading and fitting took
+_FITTING = 0.4  # of the time limit
 
 
 def schedule(
     jobs: Source,
     model: Any = None,
     *,
-    history: Source | None = None,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
-    machines: int | Source | None = None,
-    choose: Choose = None,
-    derive: Mapping[str, str] | None = None,
-    capacity: Mapping[str, float] | None = None,
-    budget: Mapping[str, float] | None = None,
-    objective: Objective = "flow",
     policy: str | None = None,
     strength: float | None = None,
     scenarios: int | ArrayLike | Source | None = None,
@@ -53,11 +46,12 @@ def schedule(
     seed: int = 0,
     resolution: float | None = None,
     progress: Callable[[Progress], object] | None = None,
+    **problem: Any,
 ) -> Schedule:
     """Schedule `jobs`, deciding their order, machines and choices together.
 
-    `build_problem` describes the arguments up to `objective`, and `solve` those from
-    `time_limit`, which covers the whole call, reading and fitting included.
+    It takes every keyword of `build_problem` and of `solve`, which describe them. Here
+    `time_limit` covers the whole call, reading and fitting included.
 
     policy: how to plan for uncertain durations: "point" (the default), "robust", "scenarios",
         "cvar", "balance", or "pad-" or "penalty-" with "absolute", "exponential" or "relative".
@@ -72,36 +66,13 @@ def schedule(
     began = time.monotonic()
     check_settings(time_limit, solver, threads, seed)
     hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
-    if model is None and history is None and scenarios is not None:
-        jobs = hedge.with_durations(runtime_for(jobs, (), None, None, target, None)[1])
-    problem = build_problem(
-        jobs,
-        model,
-        history=history,
-        target=target,
-        features=features,
-        machines=machines,
-        choose=choose,
-        derive=derive,
-        capacity=capacity,
-        budget=budget,
-        objective=objective,
+    if model is None and problem.get("history") is None and scenarios is not None:
+        jobs = hedge.with_durations(given_jobs(jobs))
+    built = build_problem(jobs, model, **{"fit_seconds": _FITTING * time_limit, **problem})
+    search = partial(
+        solve, solver=solver, threads=threads, seed=seed, resolution=resolution, progress=progress
     )
-    left = max(time_limit - (time.monotonic() - began), _LEAST_SEARCH * time_limit)
-    until = time.monotonic() + left
-
-    def solved(hedged: Problem, share: float) -> Schedule:
-        return solve(
-            hedged,
-            share * max(until - time.monotonic(), _LEAST_SEARCH * time_limit),
-            solver=solver,
-            threads=threads,
-            seed=seed,
-            resolution=resolution,
-            progress=progress,
-        )
-
-    result = hedge.solve(problem, solved, until, thread_count(threads), seed)
+    result = hedge.solve(built, search, began + time_limit, thread_count(threads), seed)
     return replace(result, seconds=time.monotonic() - began)
 
 
@@ -118,6 +89,8 @@ def build_problem(
     capacity: Mapping[str, float] | None = None,
     budget: Mapping[str, float] | None = None,
     objective: Objective = "flow",
+    unit: str = "s",
+    fit_seconds: float = math.inf,
 ) -> Problem:
     """Read and check a problem. Tables are DataFrames or paths.
 
@@ -134,6 +107,9 @@ def build_problem(
     derive: model inputs that the schedule sets: "start", "position" or "total:COLUMN".
     capacity: for a column, the most that running jobs may hold together.
     budget: for a column, the most that its value × duration may sum to over all jobs.
+    objective: "flow", "makespan" or "tardiness".
+    unit: of the durations, where `release` and `due` are dates: "ms", "s", "min", "h" or "d".
+    fit_seconds: about how long learning from `history` may take. With less, it uses fewer runs.
     """
     choose, derive = as_choices(choose), dict(derive or {})
     if machines is None:
@@ -142,7 +118,7 @@ def build_problem(
         machines = read_table(machines, text=("machine",))
     fleet = machines if isinstance(machines, pd.DataFrame) else pd.DataFrame()
     decided = [*fleet.columns, *choose, *derive]
-    runtime, table = runtime_for(jobs, decided, model, history, target, features)
+    runtime, table = runtime_for(jobs, decided, model, history, target, features, fit_seconds)
 
     inputs = ["duration"] if runtime is None else runtime.columns
     spell = partial(_respelled, known=[*inputs, *table.columns, *fleet.columns])
@@ -152,7 +128,7 @@ def build_problem(
         machines = respell(machines, used)
         machines = machines if runtime is None else runtime.typed(machines)
     return Problem(
-        Jobs.of(respell(table, [*_JOB_COLUMNS, *inputs, *used])),
+        Jobs.of(respell(table, [*_JOB_COLUMNS, *inputs, *used]), unit),
         runtime,
         machines_from(machines, used),
         tuple(choice_from(name, allowed, runtime) for name, allowed in spell(choose).items()),
@@ -167,3 +143,14 @@ def _respelled(given: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]
     """The same entries, each under the first known spelling of its name."""
     spellings = {column_key(name): name for name in reversed(known)}
     return {spellings.get(column_key(name), name): value for name, value in given.items()}
+
+
+def _show_keywords(function: Callable[..., Any], passed_to: Callable[..., Any]) -> None:
+    """Let `help` and completion list the keywords that a function passes on."""
+    signature = inspect.signature(function)
+    own = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
+    merged = {**inspect.signature(passed_to).parameters, **own}
+    vars(function)["__signature__"] = signature.replace(parameters=list(merged.values()))
+
+
+_show_keywords(schedule, passed_to=build_problem)

@@ -8,7 +8,7 @@ import numpy as np
 from eml.scheduling.bounds.work import chain_bound
 from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.local.construct import constructed, dispatched, prices_for
 from eml.scheduling.search import Search
 
@@ -41,6 +41,7 @@ def _best_fixed_choice(instance: Instance, parent: Session, until: float) -> Bas
     best = np.inf
     for fixed in _fixed_instances(instance):
         session = Session(fixed, until, parent.threads, parent.seed, ctrl_c=parent.ctrl_c)
+        session.loads_numba = False
         if searches and (time.monotonic() > until or _estimate(fixed) >= best):
             break
         searches.append(Search(session, "search"))

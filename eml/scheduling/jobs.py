@@ -10,15 +10,20 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
+from eml.files.columns import label_text
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
+from eml.scheduling.dates import Calendar, counted
 
 MOST_JOBS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Jobs:
-    """A row of `table` a job. A job with no due date has an infinite one."""
+    """A row of `table` a job. A job with no due date has an infinite one.
+
+    Times are in the unit of the durations. `calendar` relates them to dates, if dates were given.
+    """
 
     table: pd.DataFrame
     release: Floats
@@ -26,19 +31,21 @@ class Jobs:
     weight: Floats
     after: tuple[tuple[int, ...], ...]  # the rows that must end before each job starts
     topological: Ints  # the rows, each after all that it waits for
+    calendar: Calendar | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> "Jobs":
+    def of(cls, table: pd.DataFrame, unit: str = "s") -> "Jobs":
         table = table.rename(columns=str).reset_index(drop=True)
         _check_names(table)
-        after = _predecessors(table)
+        after, (times, calendar) = _predecessors(table), counted(table, unit)
         return cls(
             table,
-            release=numbers(table, "release", blank=0.0),
-            due=numbers(table, "due", blank=np.inf),
+            release=numbers(times, "release", blank=0.0),
+            due=numbers(times, "due", blank=np.inf),
             weight=numbers(table, "weight", blank=1.0, least=0),
             after=after,
             topological=_sorted(after, table["job"].tolist()),
+            calendar=calendar,
         )
 
     @cached_property
@@ -76,14 +83,12 @@ def numbers(
         raise EmlError(f"{name!r} holds dates. Give numbers, in the unit of the durations.")
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     excused = (column.isna().to_numpy() | (values == blank)) & (blank is not None)
-    for row in np.flatnonzero(~(np.isfinite(values) & (values >= least)) | excused):
-        if not excused[row]:
-            cell = column.iloc[row]
-            wanted = "a number" if least == -np.inf else f"a number of at least {least:g}"
-            raise EmlError(
-                f"Job {table['job'].iloc[row]} has {'a blank' if is_missing(cell) else cell} "
-                f"as {name!r}. Give {wanted}."
-            )
+    for row in np.flatnonzero(~(excused | (np.isfinite(values) & (values >= least)))):
+        cell = "a blank" if is_missing(column.iloc[row]) else column.iloc[row]
+        remedy = "Give a number" if least == -np.inf else f"Give a number of at least {least:g}"
+        if re.fullmatch(r"\d+:\d\d", str(cell)):
+            remedy = "Say whether that is in hours or in minutes: --clock h:m or --clock m:s"
+        raise EmlError(f"Job {table['job'].iloc[row]} has {cell} as {name!r}. {remedy}.")
     return values if blank is None else np.where(excused, blank, values)
 
 
@@ -104,8 +109,7 @@ def _check_names(table: pd.DataFrame) -> None:
 
 
 def _text(name: Any) -> str:
-    # A column of job numbers with blanks in it arrives as floats.
-    return str(int(name)) if isinstance(name, float) and name.is_integer() else str(name).strip()
+    return label_text(name).strip()
 
 
 def _listed(cell: Any, rows: dict[str, int]) -> list[str]:
@@ -140,6 +144,8 @@ def _predecessors(table: pd.DataFrame) -> tuple[tuple[int, ...], ...]:
 
 
 def _sorted(after: tuple[tuple[int, ...], ...], names: list[Any]) -> Ints:
+    if not any(after):
+        return np.arange(len(after))
     try:
         return np.array(list(TopologicalSorter(dict(enumerate(after))).static_order()))
     except CycleError as error:

@@ -1,6 +1,7 @@
 """Get a `Runtime` from what the user has: a log, a fitted duration model, or their own model."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -32,18 +33,25 @@ def runtime_for(
     history: Source | None,
     target: str | None,
     features: Sequence[str] | None,
+    seconds: float,
 ) -> tuple[Runtime | None, pd.DataFrame]:
     """The model, and the jobs with the columns that it needs. `decided` will be set later."""
     if model is None and history is None:
         if target is not None:
             raise EmlError("A target is a column of a log. Give the log too (--history).")
-        return None, _named(_with_log_durations(logs.read_jobs(jobs)))
+        return None, given_jobs(jobs)
     notes: tuple[str, ...] = ()
+    until = time.monotonic() + seconds
     if model is None and history is not None:
         from eml.learn.fitting import fit_dataset
 
-        data, notes = _dataset(history, target, features, logs.read_jobs(jobs), decided)
-        model = fit_dataset(data)
+        data, notes = _dataset(history, target, features, logs.read_jobs(jobs), decided, seconds)
+        model = fit_dataset(data, seconds=max(until - time.monotonic(), seconds / 4))
+        if left_out := model.skipped.get("for lack of time"):
+            notes += (
+                f"To keep to the time limit, the model was learned without {left_out:,} of the "
+                "log's runs. To use them all, raise the limit, or run `eml fit` and give --model.",
+            )
     elif isinstance(model, str | PathLike) and is_model_file(model):
         model = load(model)
     if isinstance(model, DurationModel):
@@ -51,6 +59,11 @@ def runtime_for(
     runtime = _foreign(model, features, history, target)
     text = tuple(feature.name for feature in runtime.predictor.features if feature.by_position)
     return runtime, runtime.typed(_named(logs.read_jobs(jobs, text)))
+
+
+def given_jobs(jobs: Source) -> pd.DataFrame:
+    """The jobs, where there is no model of their durations."""
+    return _named(_with_log_durations(logs.read_jobs(jobs)))
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
@@ -116,10 +129,11 @@ def _dataset(
     features: Sequence[str] | None,
     jobs: pd.DataFrame,
     decided: Sequence[str],
+    seconds: float,
 ) -> tuple[Dataset, tuple[str, ...]]:
     """What `eml fit` would learn from, less the columns that the jobs lack and can do without."""
     log = logs.read_jobs(history)
-    data = prepare(log, target, features)
+    data = prepare(log, target, features, seconds=seconds)
     if features is not None or data.memory is not None:
         return data, ()
     steered = [name for name in (optional_feature(log, name) for name in decided) if name]
@@ -134,7 +148,7 @@ def _dataset(
     wanted = list(dict.fromkeys([*data.inputs.columns.drop(absent), *steered, *stand_ins]))
     if wanted == list(data.inputs.columns):
         return data, ()
-    reduced = prepare(log, target, wanted) if wanted else None
+    reduced = prepare(log, target, wanted, seconds=seconds) if wanted else None
     if reduced is None or (absent and _error(reduced) > 1.5 * _error(data) + 0.02):
         raise EmlError(
             f"The jobs have no column {', '.join(map(repr, absent))}, on which the log's durations "

@@ -17,6 +17,8 @@ from eml.scheduling.validate import model_rows, violations
 class Schedule:
     """`table` has a row a job, in the jobs' order: job, machine, start, end and each choice.
 
+    If the jobs were given with dates, `starts_at` and `ends_at` follow.
+
     Durations are the predictions rounded up to a multiple of `resolution`. `objective`, `bound`
     and `status` ("optimal" or "feasible") speak of the problem with those durations.
     """
@@ -56,6 +58,7 @@ class Schedule:
 
     def summary(self) -> dict[str, Any]:
         name, objective = self.baseline or (None, None)
+        calendar = self.problem.jobs.calendar
         return {
             "status": self.status,
             "objective": self.objective,
@@ -64,6 +67,8 @@ class Schedule:
             "gap": self.gap,
             "minimised": self.problem.objective,
             "jobs": len(self.table),
+            "origin": calendar and calendar.origin.isoformat(),
+            "unit": calendar and calendar.unit,
             "resolution": self.resolution,
             "rounding": f"durations and dates are rounded up to multiples of {self.resolution:g}",
             "choice_steps": {c.name: c.step for c in self.problem.choices if c.step},
@@ -87,7 +92,7 @@ def table_of(instance: Instance, plan: Plan) -> pd.DataFrame:
     else:
         machine = [problem.machines.names[m] for m in np.concatenate(instance.groups)[plan.machine]]
     kind = np.int64 if instance.tick.step % 1 == 0 else float
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "job": problem.jobs.table["job"],
             "machine": machine,
@@ -95,6 +100,11 @@ def table_of(instance: Instance, plan: Plan) -> pd.DataFrame:
             "end": instance.time(plan.end).astype(kind),
             **{c.name: c.values[plan.modes.setting[:, k]] for k, c in enumerate(problem.choices)},
         }
+    )
+    if (calendar := problem.jobs.calendar) is None:
+        return table
+    return table.assign(
+        starts_at=calendar.dates(table["start"]), ends_at=calendar.dates(table["end"])
     )
 
 

@@ -1,31 +1,42 @@
-"""The plan of attack: construct, bound, anneal, and let exact solvers improve and prove."""
+"""Which solver runs when, and for how long. Start here to find your way among them.
+
+1. `local.construct` builds first plans by priority rules, and `bounds.work` gives a first bound.
+2. Flow time and tardiness on identical machines go to `identical.sweeping`. Any other problem gets
+   short turns of `local.anneal`, of `bounds.ascent` for prices, of `local.lookahead` on those
+   prices, and, if it is small, of `exact.branching`.
+3. The time that remains goes to annealing, in turns with the solvers of `exact` if a proof is near.
+
+They share only a `core.session.Session`, which keeps the best plan and the best bound.
+"""
 
 import itertools
 import math
 import time
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Literal
 
 from eml.errors import UnsupportedError
 from eml.scheduling.bounds import work
-from eml.scheduling.bounds.pricing import Tariff, raise_by_prices
-from eml.scheduling.core import kernels
+from eml.scheduling.bounds.ascent import Ascent, raise_by_prices
+from eml.scheduling.bounds.pricing import Tariff
 from eml.scheduling.core.session import Session
-from eml.scheduling.exact.branching import Tree
+from eml.scheduling.exact.branching import Tree, can_branch
 from eml.scheduling.exact.outline import OutOfTime
 from eml.scheduling.identical.beam import can_sweep
 from eml.scheduling.identical.sweeping import sweep
 from eml.scheduling.local.anneal import LocalSearch
 from eml.scheduling.local.compiled import KERNELS
 from eml.scheduling.local.construct import constructed, prices_for
+from eml.scheduling.local.lookahead import can_look_ahead, look_ahead
 
 Solver = Literal["auto", "search", "cpsat", "milp", "time-indexed"]
 _TINY = 10  # jobs; a proof often comes sooner than numba loads
 _SMALL = 40  # jobs; a proof is within reach
 _MODES_A_SECOND = 30  # of the time limit, for CP-SAT to be worth a turn on a larger problem
-_LOADING_SECONDS = 1.0  # a warm cache has loaded by then
+_INTERPRETED = 300  # jobs; with more, annealing gets nowhere until it is compiled
+LOADING_SECONDS = 1.0  # a warm cache has loaded by then
 
 
 class Search:
@@ -35,33 +46,29 @@ class Search:
         self.seeds = itertools.count()
         self.local: LocalSearch | None = None
         self.tree: Tree | None = None
-        self.embeddable = True
+        self.ascent: Ascent | None = None
+        self.embeddable, self.has_waited = True, False
         # An embedded model is sometimes far easier for one solver than for the other.
         turns = ["cpsat"] if self.instance.tabulated else ["cpsat", "milp"]
         self.exact_solvers = itertools.cycle(turns if solver == "auto" else [solver])
 
-    def run(self, after_first_plan: Callable[[], None]) -> None:
-        """Leave the best plan and bound in the session. Ctrl-C ends the search, not the program."""
+    def run(self) -> None:
+        """Go on from `begin`. Ctrl-C ends the search, and leaves the best plan in the session."""
         session = self.session
         try:
-            self.begin()
             self._relax()
-            after_first_plan()
             if self.solver in ("cpsat", "milp"):
-                self._price(0.1 * session.left)
+                self.price(0.1 * session.left)
                 self._exact(session.left)
             elif self.solver == "time-indexed":
                 from eml.scheduling.identical import timeindexed
 
-                timeindexed.solve(session, self._price(0.2 * session.left), session.left)
+                self.price(0.2 * session.left)
+                timeindexed.solve(session, self.ascent, session.left)
             else:
-                if can_sweep(self.instance):
-                    sweep(session, self.prices, 0.93 * session.left)
                 self._open()
                 self._alternate()
         except KeyboardInterrupt:
-            if session.plan is None:
-                raise
             session.ctrl_c.set()
 
     def begin(self) -> None:
@@ -75,21 +82,15 @@ class Search:
         self.prices = prices_for(instance, horizon)
         if instance.tabulated and not instance.makespan:
             self._bound()
-        for plan in constructed(instance, self.prices, horizon):
-            session.offer(plan)
-            session.on_progress(session)
-            if session.proven or session.interrupted or time.monotonic() > until:
-                break
+        session.offer_each(constructed(instance, self.prices, horizon), until)
 
     def polish(self, seconds: float) -> None:
         """A brief effort, for a problem that is only a point of comparison."""
-        if self.instance.n_jobs > _TINY:
-            self.anneal(min(seconds, self.instance.n_jobs / 400))
-        elif self.instance.tabulated:
-            self._plant(seconds / 4)
+        if self.instance.n_jobs <= _TINY and self.instance.tabulated:
+            self.price(seconds / 4)
             self._branch(seconds / 2)
         else:
-            self.anneal(min(seconds, 0.05), wait=False)
+            self.anneal(min(seconds, 0.025 + self.instance.n_jobs / 400))
 
     def _relax(self) -> None:
         if not self.instance.tabulated:
@@ -108,11 +109,16 @@ class Search:
     def _open(self) -> None:
         """Short first turns, so that easy problems end early."""
         session, n_jobs = self.session, self.instance.n_jobs
+        if can_sweep(self.instance):
+            return sweep(session, self.prices)
         if n_jobs <= _TINY and self.solver == "auto":
-            self._plant(0.05 * session.left)
+            self.price(0.05 * session.left)
             self._branch(min(0.3 * session.left, 1.5))
         self.anneal(min(0.05 * session.left, 0.1 + n_jobs / 300))
-        self._plant(0.15 * session.left)
+        if self.tree is None:
+            self.price(0.2 * session.left)
+        if self.ascent is not None and session.left and can_look_ahead(self.instance):
+            look_ahead(session, self.ascent, min(0.6 * session.left, n_jobs / 50))
         self._branch(min(0.1 * session.left, 1.0))
 
     def _alternate(self) -> None:
@@ -120,7 +126,7 @@ class Search:
         session = self.session
         share = 0.6 if self.instance.n_jobs <= 2 * _TINY else 0.2
         length = 3.0 if self.instance.n_jobs <= _SMALL else session.left
-        while session.left > 0.02:
+        while session.left > 0.02 and (session.loads_numba or self._kernel(0.0)):
             span = session.left if session.left < 2 * length else length
             if self._exact_is_worthwhile(span):
                 self.anneal(0.3 * (1 - share) * span)
@@ -140,41 +146,46 @@ class Search:
             _MODES_A_SECOND * seconds, 5000
         )
 
-    def anneal(self, seconds: float, wait: bool = True) -> None:
+    def anneal(self, seconds: float) -> None:
         """One cooling on every thread. Until the kernel is compiled, slow ones on one thread."""
-        session, until = self.session, time.monotonic() + seconds
+        session = self.session
         if not session.left or session.plan is None:
             return
-        compiled = KERNELS.compiled(timeout=0) if wait else None
-        self.local = self.local or LocalSearch(self.instance, self.prices, session.plan)
-        if wait and session.patient and not KERNELS.is_compiling:
-            session.patient = False
-            compiled = KERNELS.compiled(timeout=min(_LOADING_SECONDS, session.left / 2))
-            until = time.monotonic() + seconds
-        while session.left and (left := min(until - time.monotonic(), session.left)) > 0.005:
-            annealer = compiled.anneal if compiled else kernels.anneal
-            run = partial(self.local.run, session, annealer, left if compiled else min(left, 0.5))
-            threads = session.threads if compiled else 1
+        if not (self.has_waited or KERNELS.is_compiling):
+            self.has_waited = True
+            self._kernel(min(LOADING_SECONDS, session.left / 2))
+        until = time.monotonic() + seconds
+        while (left := min(until - time.monotonic(), session.left)) > 0.005:
+            if (kernel := self._kernel(0.0)) is None:
+                if not session.loads_numba:
+                    return
+                session.run([partial(self._kernel, min(left, 0.1))])
+                continue
+            self.local = self.local or LocalSearch(self.instance, self.prices, session.plan)
+            slow = kernel is KERNELS.interpreted
+            run = partial(self.local.run, session, kernel.anneal, min(left, 0.5) if slow else left)
+            threads = 1 if slow else session.threads
             session.run([partial(run, next(self.seeds)) for _ in range(threads)])
-            compiled = KERNELS.compiled(timeout=0) if wait else None
 
-    def _price(self, seconds: float) -> Tariff | None:
-        if self.instance.makespan:
-            return Tariff.flat(self.instance, self.prices)
-        return (
-            raise_by_prices(self.session, self.relaxed, self.prices, seconds) if seconds else None
-        )
+    def _kernel(self, patience: float) -> SimpleNamespace | None:
+        """The compiled kernel if it comes in time, else the interpreted one if that is of use."""
+        if self.session.loads_numba:
+            KERNELS.compiled(timeout=patience)
+        kernel = KERNELS.pick(step=0.0, job=0.0, deadline=math.inf)
+        useless = kernel is KERNELS.interpreted and self.instance.n_jobs > _INTERPRETED
+        return None if useless else kernel
 
-    def _plant(self, seconds: float) -> None:
-        """Find prices, and with them start a tree search if the instance is small enough."""
-        instance = self.instance
-        if self.tree is None and (tariff := self._price(seconds)) and instance.tabulated:
-            most = 14 if instance.makespan else _SMALL
-            small = instance.n_jobs <= most and len(instance.modes.job) <= 600
-            if small and instance.modes.duration.all():
-                self.tree = Tree(self.session, tariff)
+    def price(self, seconds: float) -> None:
+        """A makespan needs no prices over time, since `begin` has found its flat ones."""
+        if not self.instance.makespan:
+            self.ascent = raise_by_prices(self.session, self.relaxed, self.prices, seconds)
 
     def _branch(self, seconds: float) -> None:
+        if self.tree is None and self.session.left and can_branch(self.instance):
+            if self.instance.makespan:
+                self.tree = Tree(self.session, Tariff.flat(self.instance, self.prices))
+            elif self.ascent is not None:
+                self.tree = Tree(self.session, self.ascent.tariff())
         if self.tree is not None:
             self.tree.explore(seconds)
 

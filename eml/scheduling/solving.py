@@ -1,5 +1,6 @@
 """From a `Problem` to a checked `Schedule`."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, get_args
@@ -10,14 +11,17 @@ import pandas as pd
 from eml.embedding.options import cores
 from eml.errors import EmlError
 from eml.scheduling.baseline import Baseline, find_baseline
+from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.core.session import Session
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule, table_of
-from eml.scheduling.search import Search, Solver
+from eml.scheduling.search import LOADING_SECONDS, Search, Solver
 from eml.scheduling.validate import model_rows, violations
 
 DEFAULT_TIME_LIMIT = 10.0
+_UNNOTICED = 0.1  # seconds
+_short_runs = itertools.count()
 
 
 class Progress(NamedTuple):
@@ -47,21 +51,29 @@ def solve(
     check_settings(time_limit, solver, threads, seed)
     full = tabulate(problem, resolution)
     instance = prune(full)
-    # The last steps (timing the best plan, checking it) cost about as much as the first did.
-    deadline = began + time_limit - min(time.monotonic() - began, 0.03 * time_limit)
+    # Checking the best plan will take about as long as tabulating did.
+    deadline = began + time_limit - min(time.monotonic() - began, 0.2 * time_limit)
     session = Session(instance, deadline, thread_count(threads), seed)
+    # Loading would outlast a short run, and hold up a command's exit. A second run suggests more.
+    session.loads_numba = session.left > LOADING_SECONDS or next(_short_runs) > 0
     if progress is not None:
         session.on_progress = lambda s: progress(Progress(full.value(s.cost), full.value(s.bound)))
-    baselines: list[Baseline | None] = []
-
-    def compare() -> None:
-        baselines.append(find_baseline(full, session, min(0.04 * time_limit, 1.0)))
-        if baselines[0] is not None:
-            session.offer(baselines[0].plan)
-
     with session.listening():
-        Search(session, solver).run(after_first_plan=compare)
-        return checked(session, baselines[0] if baselines else None, began)
+        search = Search(session, solver)
+        search.begin()
+        baseline = _compared(full, session, time.monotonic() - began, time_limit)
+        search.run()
+        return checked(session, baseline, began)
+
+
+def _compared(full: Instance, session: Session, spent: float, time_limit: float) -> Baseline | None:
+    """The baseline takes about as long as the first plan did. It is left out if time is short."""
+    if spent > max(session.deadline - time.monotonic(), _UNNOTICED):
+        return None
+    baseline = find_baseline(full, session, min(0.04 * time_limit, 1.0))
+    if baseline is not None:
+        session.offer(baseline.plan)
+    return baseline
 
 
 def check_settings(time_limit: float, solver: str, threads: int | None, seed: int) -> None:
@@ -107,6 +119,12 @@ def checked(session: Session, baseline: Baseline | None, began: float) -> Schedu
 
 def _notes(problem: Problem, table: pd.DataFrame) -> Iterator[str]:
     """Where the schedule rests on predictions that deserve less trust."""
+    calendar, busy = problem.jobs.calendar, (table["end"] - table["start"]).sum()
+    if calendar and calendar.unit == "seconds" and busy < 0.02 * problem.jobs.release.max():
+        yield (
+            "The durations were taken as seconds, and are then very short beside the time between "
+            "releases. If they are minutes or hours, say so (--unit)."
+        )
     if problem.runtime is None:
         return
     yield from problem.runtime.notes

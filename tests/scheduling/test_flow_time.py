@@ -10,10 +10,10 @@ from benchmarks.flow_time import instance, limits_of, machine_indexed
 from benchmarks.peers import highs
 from eml.errors import UnsupportedError
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.bounds.pricing import Ascent
+from eml.scheduling.bounds.ascent import Ascent
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.identical.beam import Beam
 from eml.scheduling.identical.diving import dive, spliced
 from eml.scheduling.identical.sweeping import sweep
@@ -88,7 +88,7 @@ def test_dives_leave_the_bound_valid(monkeypatch):
     monkeypatch.setattr("eml.scheduling.identical.sweeping._PROVABLE", 0)
     monkeypatch.setattr("eml.scheduling.identical.sweeping._NARROW", 5)
     session, prices = begun(jobs, 3)
-    sweep(session, prices, 100)
+    sweep(session, prices)
     assert session.bound == best == session.cost
 
 

@@ -12,7 +12,8 @@ from eml.scheduling import build_problem, schedule
 from eml.scheduling.core import kernels
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import empty_floor, solution_of, timed
+from eml.scheduling.core.shop import empty_floor, solution_of
+from eml.scheduling.core.timing import timed
 from eml.scheduling.local.anneal import LocalSearch
 from eml.scheduling.local.compiled import KERNELS
 from eml.scheduling.search import Search
@@ -72,7 +73,7 @@ def test_bounds_hold_before_any_exact_search(case):
     session = Session(prune(tabulate(build_problem(*tables, **arguments))), math.inf, 1)
     search = Search(session)
     search.begin()
-    search._price(60)
+    search.price(60)
     assert session.instance.value(session.bound) <= optimum + 1e-9
     assert session.instance.value(session.cost) >= optimum - 1e-9
 

@@ -12,7 +12,7 @@ import pytest
 from eml.scheduling import build_problem, schedule
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.local.anneal import LocalSearch, Walk
 from eml.scheduling.local.compiled import KERNELS
 from eml.scheduling.search import Search

@@ -5,12 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
-from eml.errors import EmlError
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 def register(app: typer.Typer) -> None:
@@ -20,19 +16,17 @@ def register(app: typer.Typer) -> None:
 @table_options
 def replay(
     log: Annotated[Path, typer.Argument(help="Past jobs: SWF, sacct, CSV, Parquet or Excel.")],
-    machines: Annotated[int, _option("N", "Identical machines, each running one job at a time.")],
-    out: Annotated[Path, _option("DIR", "The folder for the results.")],
-    target: Annotated[str | None, _option("COL", "The column of durations, in seconds.")] = None,
-    features: Annotated[str | None, _option("A,B", "The columns to learn from.")] = None,
-    window: Annotated[
-        int | None, _option("N", "Jobs planned together: 32, or 4 a machine.")
-    ] = None,
-    windows: Annotated[int | None, _option("N", "The most windows: 3,200 jobs' worth.")] = None,
+    machines: Annotated[int, option("N", "Identical machines, each running one job at a time.")],
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
+    target: Annotated[str | None, option("COL", "The column of durations, in seconds.")] = None,
+    features: Annotated[str | None, option("A,B", "The columns to learn from.")] = None,
+    window: Annotated[int | None, option("N", "Jobs planned together: 32, or 4 a machine.")] = None,
+    windows: Annotated[int | None, option("N", "The most windows: 3,200 jobs' worth.")] = None,
     execution: Annotated[
-        str, _option("NAME", "Where a job runs: first-free (the default), or pinned as planned.")
+        str, option("NAME", "Where a job runs: first-free, or pinned as planned.")
     ] = "first-free",
-    threads: Annotated[int | None, _option("N", "Windows at once: all cores.")] = None,
-    seed: Annotated[int, _option("N", "The seed of the samples and the search.")] = 0,
+    threads: Annotated[int | None, option("N", "Windows at once: all cores.")] = None,
+    seed: Annotated[int, option("N", "The seed of the samples and the search.")] = 0,
 ) -> None:
     """Replay a log under each scheduling policy, and report its regret against an oracle."""
     from eml import scheduling
@@ -40,16 +34,14 @@ def replay(
     from eml.files.outputs import require_folder, write_files
     from eml.report.replay import readable, replay_files
 
-    require_folder(out)
-    if log.resolve() == (out / "windows.csv").resolve():
-        raise EmlError(f"{log} would be overwritten. Choose another folder for --out.")
+    require_folder(out, "windows.csv")
     settings: dict[str, Any] = {"window": window, "windows": windows, "execution": execution}
     with progress("Replay") as update:
         result = scheduling.replay(
             log,
             machines,
             target=target,
-            features=[name.strip() for name in features.split(",")] if features else None,
+            features=features or None,
             threads=threads,
             seed=seed,
             progress=update,

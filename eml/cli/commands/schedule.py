@@ -6,14 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from eml.cli.options import option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
 Pairs = list[str] | None
-
-
-def _option(metavar: str, text: str, panel: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
 def register(app: typer.Typer) -> None:
@@ -31,21 +28,24 @@ def schedule(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
     model: Annotated[
-        Path | None, _option("FILE", "A model of durations, such as `eml fit` writes.", "Durations")
+        Path | None, option("FILE", "A model of durations, such as `eml fit` writes.", "Durations")
     ] = None,
     history: Annotated[
-        Path | None, _option("LOG", "A log of past runs to learn durations from.", "Durations")
+        Path | None, option("LOG", "A log of past runs to learn durations from.", "Durations")
     ] = None,
     target: Annotated[
-        str | None, _option("COL", "The log's column of durations.", "Durations")
+        str | None, option("COL", "The log's column of durations.", "Durations")
     ] = None,
     features: Annotated[
         str | None,
-        _option("A,B", "The columns to learn from, or names for a model's inputs.", "Durations"),
+        option("A,B", "The columns to learn from, or names for a model's inputs.", "Durations"),
     ] = None,
+    unit: Annotated[
+        str, option("NAME", "Of durations, if releases are dates: ms, s, min, h or d.", "Durations")
+    ] = "s",
     derive: Annotated[
         Pairs,
-        _option(
+        option(
             "COL=RULE",
             "An input that the schedule sets: start, position or total:COL.",
             "Durations",
@@ -53,7 +53,7 @@ def schedule(
     ] = None,
     machines: Annotated[
         str | None,
-        _option(
+        option(
             "N|FILE",
             "A count, or a table whose columns feed the model. 1, or no limit with --capacity.",
             "Problem",
@@ -61,24 +61,22 @@ def schedule(
     ] = None,
     choose: Annotated[
         Pairs,
-        _option(
+        option(
             "COL[=V,V]",
             "A column to decide for each job: among the log's values, a list, or LOW..HIGH.",
             "Problem",
         ),
     ] = None,
     capacity: Annotated[
-        Pairs, _option("COL=N", "The most of a column that running jobs hold together.", "Problem")
+        Pairs, option("COL=N", "The most of a column that running jobs hold together.", "Problem")
     ] = None,
     budget: Annotated[
-        Pairs, _option("COL=N", "The most that a column × duration sums to.", "Problem")
+        Pairs, option("COL=N", "The most that a column × duration sums to.", "Problem")
     ] = None,
-    objective: Annotated[
-        str, _option("NAME", "flow (the default), makespan or tardiness.", "Problem")
-    ] = "flow",
+    objective: Annotated[str, option("NAME", "flow, makespan or tardiness.", "Problem")] = "flow",
     policy: Annotated[
         str | None,
-        _option(
+        option(
             "NAME",
             "point (the default), robust, scenarios, cvar, balance, or pad- or penalty- with "
             "absolute, exponential or relative.",
@@ -86,37 +84,38 @@ def schedule(
         ),
     ] = None,
     strength: Annotated[
-        float | None, _option("λ", "Of padding, a penalty or balance.", "Uncertainty")
+        float | None, option("λ", "Of padding, a penalty or balance.", "Uncertainty")
     ] = None,
     scenarios: Annotated[
         str | None,
-        _option("K|FILE", "Samples to draw, or a table of sample_1, sample_2, ...", "Uncertainty"),
+        option("K|FILE", "Samples to draw, or a table of sample_1, sample_2, ...", "Uncertainty"),
     ] = None,
     level: Annotated[
-        float, _option("P", "cvar is the mean beyond this quantile: 0.9.", "Uncertainty")
+        float, option("P", "cvar is the mean beyond this quantile.", "Uncertainty")
     ] = 0.9,
     execution: Annotated[
-        str, _option("NAME", "In a scenario: first-free (the default) or pinned.", "Uncertainty")
+        str, option("NAME", "In a scenario: first-free or pinned.", "Uncertainty")
     ] = "first-free",
     quantile: Annotated[
-        float | None, _option("P", "Plan each job for this quantile.", "Uncertainty")
+        float | None, option("P", "Plan each job for this quantile.", "Uncertainty")
     ] = None,
     probability: Annotated[
-        float | None, _option("P", "That all jobs end by their planned times.", "Uncertainty")
+        float | None, option("P", "That all jobs end by their planned times.", "Uncertainty")
     ] = None,
-    time_limit: Annotated[float, _option("S", "Seconds for the whole run: 10.", "Search")] = 10.0,
+    time_limit: Annotated[float, option("S", "Seconds for the whole run.", "Search")] = 10.0,
     solver: Annotated[
-        str, _option("NAME", "auto (the default), search, cpsat, milp or time-indexed.", "Search")
+        str, option("NAME", "auto, search, cpsat, milp or time-indexed.", "Search")
     ] = "auto",
-    threads: Annotated[int | None, _option("N", "All cores, up to 8.", "Search")] = None,
-    seed: Annotated[int, _option("N", "The seed of the search.", "Search")] = 0,
+    threads: Annotated[int | None, option("N", "All cores, up to 8.", "Search")] = None,
+    seed: Annotated[int, option("N", "The seed of the search.", "Search")] = 0,
     resolution: Annotated[
-        float | None, _option("STEP", "Round times up to multiples of this.", "Search")
+        float | None, option("STEP", "Round times up to multiples of this.", "Search")
     ] = None,
 ) -> None:
     """Schedule jobs with a learned model of their durations inside the optimisation."""
     began = time.monotonic()
     from eml.cli.scheduling import run
+    from eml.learn.choosing import listed
 
     run(
         out,
@@ -126,13 +125,14 @@ def schedule(
         model=model,
         history=history,
         target=target,
-        features=[name.strip() for name in features.split(",")] if features else None,
+        features=listed(features) if features else None,
         derive=_pairs("--derive", derive),
         machines=_count_or_path(machines),
         choose={c: _allowed(c, v) for c, v in _pairs("--choose", choose, bare=True).items()},
         capacity={c: _number(c, v) for c, v in _pairs("--capacity", capacity).items()},
         budget={c: _number(c, v) for c, v in _pairs("--budget", budget).items()},
         objective=objective,
+        unit=unit,
         policy=policy,
         strength=strength,
         scenarios=_count_or_path(scenarios),

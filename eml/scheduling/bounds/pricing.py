@@ -7,23 +7,20 @@ the points of a grid, so a job's cost is piecewise linear in its start and is le
 the bound is exact for any durations, and its cost does not grow with the horizon.
 """
 
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.bounds.work import Prices
+from eml.scheduling.bounds.work import Prices, priced_shares
 from eml.scheduling.core.instance import Instance, Plan, distinct
-from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.local.construct import dispatched
 
 _CORNERS = 600_000  # candidate starts held at once
 _MOST_CELLS = 600
-_FRESHNESS = 0.07  # weight of the newest slope in the average
-_PATIENCE = 15  # steps without gain before the step is halved
+MOST_MODES = _CORNERS // 8
 
 
 class _Moments(NamedTuple):
@@ -73,10 +70,10 @@ class Tariff(NamedTuple):
 class Market:
     """The jobs' costs at every corner, ready to be priced."""
 
-    def __init__(self, instance: Instance, plan: Plan, fineness: int = 1) -> None:
+    def __init__(self, instance: Instance, plan: Plan, fineness: float = 1.0) -> None:
         modes, self.instance = instance.modes, instance
         cells = int(np.clip(_CORNERS / 2 / len(modes.job), 8, _MOST_CELLS))
-        self.grid = _grid(plan, fineness * cells)
+        self.grid = _grid(instance, plan, max(int(fineness * cells), 8))
         self.width = np.diff(self.grid)
         duration, head = modes.duration[:, None], instance.heads[modes.job, None]
         reference = instance.reference[modes.job, None]
@@ -89,7 +86,7 @@ class Market:
         )
         # Each mode sees one price curve: the resources' curves weighted by its shares.
         first, self.profile = distinct(modes.group, *modes.demand.T)
-        self.profiles = instance.shares(modes.take(first))
+        self.profiles = priced_shares(instance, modes.take(first))
         self.starts, self.ends = self._moments(start), self._moments(start + duration)
         self.spend = modes.spend / (instance.budget + 1e-9)
 
@@ -105,7 +102,16 @@ class Market:
         queue = _mass_before(instance.heads, weight, middle) - _mass_before(
             plan.start, weight, middle
         )
-        return np.outer(prices.time, np.maximum(queue, 0.0))
+        rounded = self.profiles.shape[1] - len(prices.time)
+        return np.outer(np.pad(prices.time, (0, rounded)), np.maximum(queue, 0.0))
+
+    def carried_over(self, price: Floats, other: "Market") -> Floats:
+        """Another market's prices on this one's grid."""
+        accrued = [np.interp(self.grid, other.grid, row) for row in other.accrued(price)]
+        return np.diff(accrued) / self.width
+
+    def accrued(self, price: Floats) -> Floats:
+        return np.pad(np.cumsum(price * self.width, axis=1), ((0, 0), (1, 0)))
 
     def costs(self, price: Floats) -> Floats:
         """What each mode costs at each corner, but for tolls."""
@@ -121,7 +127,7 @@ class Market:
         start, cost = (np.take_along_axis(a, by_start, 1) for a in (self.start, self.costs(price)))
         later = np.minimum.accumulate(cost[:, ::-1], axis=1)[:, ::-1]
         least = [c[np.searchsorted(s, self.grid)] for s, c in zip(start, later, strict=True)]
-        accrued = np.pad(np.cumsum(price * self.width, axis=1), ((0, 0), (1, 0)))
+        accrued = self.accrued(price)
         worth = float(accrued[:, -1].sum() + toll.sum())
         tolled = np.array(least) + (self.spend @ toll)[:, None]
         return Tariff(self.grid, accrued, tolled, toll / (self.instance.budget + 1e-9), worth)
@@ -135,93 +141,37 @@ class Market:
             yield timed(instance, modes, dispatched(instance, modes, wish))
             yield timed(instance, modes, instance.in_turn(np.argsort(wish)))
 
-    def evaluate(self, price: Floats, toll: Floats) -> tuple[float, Floats, Floats, Floats]:
-        """The bound, the excess demand in each cell and on each budget, and each job's start."""
+    def evaluate(
+        self, price: Floats, toll: Floats, usable: float = 1.0
+    ) -> tuple[float, Floats, Floats]:
+        """The bound, and the excess demand in each cell and on each budget."""
         cost = self.costs(price)
         corner = cost.argmin(axis=1)
         least = cost[np.arange(len(cost)), corner] + self.spend @ toll
         mode = self.instance.cheapest(least)
-        bound = least[mode].sum() - (price @ self.width).sum() - toll.sum()
+        bound = least[mode].sum() - usable * (price @ self.width).sum() - toll.sum()
         change = np.zeros(len(self.profiles) * len(self.grid) + 1)
         for step, (cell, fraction) in ((1, self.starts), (-1, self.ends)):
             at, part = cell[mode, corner[mode]], fraction[mode, corner[mode]]
             np.add.at(change, at, step * (1 - part))
             np.add.at(change, at + 1, step * part)
         running = np.cumsum(change)[:-1].reshape(-1, len(self.grid))[:, :-1]
-        excess, overspent = self.profiles.T @ running - 1, self.spend[mode].sum(axis=0) - 1
-        return float(bound), excess, overspent, self.start[mode, corner[mode]]
+        excess, overspent = self.profiles.T @ running - usable, self.spend[mode].sum(axis=0) - 1
+        return float(bound), excess, overspent
 
 
-def _grid(plan: Plan, cells: int) -> Floats:
-    """Points that are dense where jobs start and end."""
-    events = np.unique(np.concatenate([[0], plan.start, plan.end, [plan.end.max() + 1]]))
-    places = np.linspace(0, len(events) - 1, min(cells, 3 * len(events)) + 1)
+def _grid(instance: Instance, plan: Plan, cells: int) -> Floats:
+    """Prices jump where jobs arrive, fall due and end. Takes some of those times, or adds more."""
+    due = np.maximum(instance.heads + plan.modes.duration, instance.reference)
+    times = np.concatenate([[0], instance.heads, due, plan.end, [plan.end.max() + 1]])
+    events = np.unique(times[times <= plan.end.max() + 1])
+    gaps = len(events) - 1
+    if cells < gaps:
+        return events[np.linspace(0, gaps, cells + 1).round().astype(int)].astype(float)
+    places = np.linspace(0, gaps, gaps * min(cells // gaps, 3) + 1)
     return np.unique(np.interp(places, np.arange(len(events)), events).round())
 
 
 def _mass_before(times: Ints, mass: Floats, moments: Floats) -> Floats:
     order = np.argsort(times)
     return np.append(0.0, np.cumsum(mass[order]))[np.searchsorted(times[order], moments)]
-
-
-class Ascent:
-    """The volume algorithm: step from the best prices along an average of the slopes."""
-
-    def __init__(self, market: Market, price: Floats, boldness: float = 0.3) -> None:
-        self.market, self.price, self.boldness = market, price, boldness
-        self.toll, self.stalled = np.zeros(len(market.instance.budget)), 0
-        self.bound, self.excess, self.overspent, _ = market.evaluate(price, self.toll)
-
-    @classmethod
-    def opening(cls, session: Session, instance: Instance, prices: Prices) -> "Ascent | None":
-        """An ascent from the session's plan, unless there is none or the modes are too many."""
-        if session.plan is None or len(instance.modes.job) > _CORNERS / 8 or session.cost == np.inf:
-            return None
-        market = Market(instance, session.plan)
-        return cls(market, market.opening_prices(session.plan, prices))
-
-    def step(self, gap: float) -> Floats:
-        """Try a step that would gain part of `gap`. Returns the starts that the jobs picked."""
-        price, toll, horizon = self.price, self.toll, self.market.grid[-1]
-        # A price at zero cannot fall, so its slope should not shorten the step.
-        rise = np.where(price > 0, self.excess, np.maximum(self.excess, 0))
-        toll_rise = np.where(toll > 0, self.overspent, np.maximum(self.overspent, 0)) * horizon
-        steepness = (rise**2 @ self.market.width).sum() + toll_rise @ toll_rise / horizon
-        step = self.boldness * gap / max(steepness, 1e-9)
-        tried = np.maximum(price + step * rise, 0), np.maximum(toll + step * toll_rise, 0)
-        bound, excess, overspent, starts = self.market.evaluate(*tried)
-        self.excess += _FRESHNESS * (excess - self.excess)
-        self.overspent += _FRESHNESS * (overspent - self.overspent)
-        self.stalled += 1
-        if bound > self.bound:
-            self.bound, (self.price, self.toll), self.stalled = bound, tried, 0
-            self.boldness = min(self.boldness * 1.2, 2.0)
-        elif self.stalled % _PATIENCE == 0:
-            self.boldness /= 2
-        return starts
-
-    def climb(self, session: Session, until: float, steps: float = np.inf) -> None:
-        """Raise the session's bound until the steps become too small to matter."""
-        while self.boldness > 1e-4 and steps > 0:
-            session.raise_bound(self.bound * (1 - 1e-10))
-            session.on_progress(session)
-            if not session.left or time.monotonic() > until:
-                break
-            self.step(session.cost - self.bound)
-            steps -= 1
-
-    def tariff(self) -> Tariff:
-        return self.market.tariff(self.price, self.toll)
-
-
-def raise_by_prices(
-    session: Session, instance: Instance, prices: Prices, seconds: float
-) -> Tariff | None:
-    until = time.monotonic() + seconds
-    if (ascent := Ascent.opening(session, instance, prices)) is None:
-        return None
-    ascent.climb(session, until)
-    for plan in ascent.market.plans(ascent.price, ascent.toll) if instance.tabulated else ():
-        if session.left:
-            session.offer(plan)
-    return ascent.tariff()

@@ -102,6 +102,13 @@ def busy_time_bound(instance: Instance, prices: Prices) -> float:
     return float(weight[counted] @ (end * (1 - 1e-12) - instance.reference[counted]))
 
 
+def priced_shares(instance: Instance, modes: Modes) -> Floats:
+    """What each mode holds of each resource, then of each rounded capacity that says more."""
+    rounded = _rounded_shares(instance, modes, _ROUNDINGS)
+    true = np.tile(modes.demand / instance.capacity, _ROUNDINGS)
+    return np.hstack([instance.shares(modes), rounded[:, (rounded > 1.2 * true).any(axis=0)]])
+
+
 def _rounded_shares(instance: Instance, modes: Modes, roundings: int) -> Floats:
     """Shares of the capacities, and roundings under which jobs that fit still sum to 1 or less.
 

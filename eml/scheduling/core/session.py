@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from eml.scheduling.core.instance import Instance, Plan
 T = TypeVar("T")
 TOLERANCE = 1e-4  # the gap allowed to a solver that finished its proof on an approximate encoding
 _POLL_SECONDS = 0.02
+_WIDENING = 5
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Session:
     bound: float = 0.0
     exhausted: bool = False  # an exact solver has finished, and would find no more
     ctrl_c: threading.Event = field(default_factory=threading.Event)
-    patient: bool = True  # the run has not yet waited for numba's cache to load
+    loads_numba: bool = True  # otherwise the compiled kernel is used only if it is at hand
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def offer(self, plan: Plan) -> None:
@@ -39,6 +40,16 @@ class Session:
         with self._lock:
             if self.plan is None or cost < self.cost:
                 self.plan, self.cost = plan, cost
+
+    def offer_each(self, plans: Iterable[Plan], until: float) -> None:
+        """Offer plans that are built on demand: the first, and more while they can end in time."""
+        began = time.monotonic()
+        for count, plan in enumerate(plans, 1):
+            self.offer(plan)
+            self.on_progress(self)
+            now = time.monotonic()
+            if self.proven or self.interrupted or now + (now - began) / count > until:
+                break
 
     def raise_bound(self, bound: float) -> None:
         if self.instance.whole_costs and bound < math.inf:
@@ -86,6 +97,17 @@ class Session:
         if self.proven or self.interrupted or self.bound == math.inf:
             return 0.0
         return max(self.deadline - time.monotonic(), 0.0)
+
+    def widths(self, width: int, most: int, until: float) -> Iterator[int]:
+        """Ever larger widths for a beam, for as long as the next sweep should end in time."""
+        while self.left and (began := time.monotonic()) < until:
+            yield width
+            now = time.monotonic()
+            affordable = 0.8 * width * (until - now) / max(now - began, 1e-6)
+            wider = int(min(_WIDENING * width, affordable, most))
+            if wider < 1.5 * width:
+                return
+            width = wider
 
     def run(
         self,

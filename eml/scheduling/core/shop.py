@@ -1,11 +1,11 @@
-"""Lay an instance out as the kernels' arrays, and time an order of jobs exactly."""
+"""Lay an instance out as the annealing kernel's arrays."""
 
 import numpy as np
 import pandas as pd
 
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.core import kernels
-from eml.scheduling.core.instance import Instance, Modes, Plan, distinct
+from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.kernels import Floor, Shop, Solution, Surface
 from eml.scheduling.jobs import numbers
 
@@ -56,7 +56,7 @@ def solution_of(order: Ints, mode: Ints) -> Solution:
     return Solution(ints(order), ints(mode), *np.zeros((3, len(order)), np.int64))
 
 
-def flat_surface(instance: Instance) -> Surface:
+def _flat_surface(instance: Instance) -> Surface:
     """The axes of the response surface, with nothing sampled on them."""
     derived, table = instance.problem.derived, instance.problem.jobs.table
     attribute = np.zeros((instance.n_jobs, len(derived)))
@@ -69,7 +69,7 @@ def flat_surface(instance: Instance) -> Surface:
 
 def sampled_surface(instance: Instance, plan: Plan) -> Surface:
     """Durations on a grid that reaches half as far again as `plan` does along each axis."""
-    surface, modes = flat_surface(instance), instance.modes
+    surface, modes = _flat_surface(instance), instance.modes
     if not instance.problem.derived:
         return surface
     first, row = distinct(modes.job, instance.kinds[modes.group], *modes.setting.T)
@@ -99,54 +99,10 @@ def _axis(surface: Surface, axis: int, plan: Plan, most: int) -> Floats:
     return np.linspace(0, 1.5 * totals.max() or 1.0, most)
 
 
-def derived_values(instance: Instance, coordinates: Floats) -> Floats:
-    """The model's inputs for the kernels' coordinates, a column an axis."""
-    values = coordinates.copy()
-    for axis, rule in enumerate(instance.problem.derived):
-        if rule.quantity == "start":
-            values[:, axis] = instance.time(coordinates[:, axis])
-        elif rule.quantity == "position":
-            values[:, axis] += 1
-    return values
-
-
 def _durations(instance: Instance, rows: pd.DataFrame, coordinates: Floats) -> Ints:
-    problem, values = instance.problem, derived_values(instance, coordinates)
-    context = {rule.name: values[:, axis] for axis, rule in enumerate(problem.derived)}
+    """The kernel counts starts in ticks and positions from 0; the model does not."""
+    problem, context = instance.problem, {}
+    for rule, values in zip(problem.derived, coordinates.T, strict=True):
+        is_start = rule.quantity == "start"
+        context[rule.name] = instance.time(values) if is_start else values + (not rule.attribute)
     return problem.ticks(problem.predict(rows.assign(**context)), instance.tick)
-
-
-def timed(instance: Instance, modes: Modes, order: Ints, earliest: Ints | None = None) -> Plan:
-    """Schedule the jobs in `order`, each in its row of `modes`, with the model's own durations."""
-    surface, floor = flat_surface(instance), empty_floor(instance)
-    runtime, rules = instance.problem.runtime, instance.problem.derived
-    predict = None
-    if runtime is not None and kernels.START in surface.quantity:
-        predict = runtime.completing(instance.rows(modes), [rule.name for rule in rules])
-    elif rules:  # no input depends on the timing, so one batch gives all durations
-        coordinates = _crowding(surface, modes.group, order)
-        modes = modes._replace(duration=_durations(instance, instance.rows(modes), coordinates))
-    shop, plan = shop_of(instance.with_modes(modes)), solution_of(order, np.arange(len(order)))
-    if earliest is not None:
-        shop = shop._replace(release=np.maximum(shop.release, earliest))
-    kernels.add_totals(shop, surface, floor, plan)
-    clock = busy = 0
-    for job in order.tolist():
-        busy = kernels.find_start(shop, floor, plan, job, clock, busy)
-        if predict is not None:
-            at = [kernels.coordinate(surface, floor, plan, job, a) for a in range(len(rules))]
-            predicted = predict(job, derived_values(instance, np.array([at]))[0])
-            shop.duration[job] = instance.problem.ticks(predicted, instance.tick)
-        plan.end[job] = plan.start[job] + shop.duration[job]
-        clock = plan.start[job] if len(shop.capacity) else 0
-        busy = kernels.occupy(shop, floor, plan, job, clock, busy)
-    return Plan(modes._replace(duration=shop.duration), plan.machine, plan.start)
-
-
-def _crowding(surface: Surface, machine: Ints, order: Ints) -> Floats:
-    """Each job's coordinates on axes of position and total."""
-    ahead = np.zeros(len(order))
-    ahead[order] = pd.Series(order).groupby(machine[order]).cumcount()
-    totals = (np.bincount(machine, amount)[machine] for amount in surface.attribute.T)
-    pairs = zip(surface.quantity, totals, strict=True)
-    return np.column_stack([ahead if axis == kernels.POSITION else total for axis, total in pairs])

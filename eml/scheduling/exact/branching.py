@@ -13,9 +13,10 @@ import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.bounds.pricing import Tariff
-from eml.scheduling.core.instance import NEVER
+from eml.scheduling.bounds.work import priced_shares
+from eml.scheduling.core.instance import NEVER, Instance
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 
 _CHILDREN_AT_ONCE = 60_000
 WAITING = -1
@@ -36,6 +37,12 @@ class Nodes(NamedTuple):
         return Nodes._make(column[rows] for column in self)
 
 
+def can_branch(instance: Instance) -> bool:
+    """Whether the tree is small enough. Flat prices, as a makespan has, prune less of it."""
+    small = instance.n_jobs <= (14 if instance.makespan else 40) and len(instance.modes.job) <= 600
+    return small and instance.tabulated and bool(instance.modes.duration.all())
+
+
 class Tree:
     def __init__(self, session: Session, tariff: Tariff) -> None:
         self.session, self.tariff = session, tariff
@@ -44,7 +51,7 @@ class Tree:
         need, self.size = instance.needs(modes), instance.sizes
         self.needs, self.need_of = np.unique(need, axis=0, return_inverse=True)
         self.need = np.pad(need, ((0, 1), (0, 0)))  # WAITING picks this last row of zeros
-        self.shares = self.need / self.size
+        self.shares = np.pad(priced_shares(instance, modes), ((0, 1), (0, 0)))
         self.tail = instance.tails(instance.least(modes.duration))[modes.job]
         self.spend, self.first = modes.spend, instance.first_mode[:-1]
         none, zero = np.zeros((1, instance.n_jobs), np.int64), np.zeros(1, np.int64)

@@ -17,7 +17,7 @@ import numpy as np
 from eml.predictors.arrays import Ints
 from eml.scheduling.core.instance import NEVER, Modes, Plan, distinct
 from eml.scheduling.core.session import TOLERANCE, Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.units import Unit
 
 

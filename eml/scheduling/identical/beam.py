@@ -17,7 +17,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.bounds.pricing import Tariff
 from eml.scheduling.core.instance import NEVER, Instance
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 
 _MOST_JOBS = 3000
 _MOST_CELLS = 8_000_000  # states × jobs
@@ -35,6 +35,11 @@ def is_plain(instance: Instance) -> bool:
 
 def can_sweep(instance: Instance) -> bool:
     return is_plain(instance) and instance.n_jobs <= _MOST_JOBS
+
+
+def widest(instance: Instance) -> int:
+    """The most states that a level may hold in memory."""
+    return _MOST_CELLS // (instance.n_jobs + 8 * int(instance.sizes[0]))
 
 
 class Anchors(NamedTuple):
@@ -81,7 +86,6 @@ class Beam:
         due = self.reference * (instance.problem.objective == "tardiness")
         twins = pd.Series(range(len(jobs))).groupby([self.duration, self.weight, due])
         self.twin = twins.shift(fill_value=len(jobs)).to_numpy()
-        self.widest = _MOST_CELLS // (len(jobs) + 8 * int(instance.sizes[0]))
 
     def sweep(self, width: int, until: float) -> None:
         """Offer the best schedule that this width finds, and raise the bound by what it lost."""

@@ -8,22 +8,22 @@ time. Each new schedule gives the best one those of its stretches that are bette
 
 import copy
 import dataclasses
-import heapq
 import itertools
 import time
 from functools import partial
 
 import numpy as np
 
-from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.bounds.pricing import Ascent, Market
+from eml.predictors.arrays import Floats
+from eml.scheduling.bounds.ascent import Ascent
+from eml.scheduling.bounds.pricing import Market
 from eml.scheduling.bounds.relaxation import Blend, relax
 from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.identical.beam import Anchors, Beam
 
-_FINENESS = 2  # of the relaxation's grid, beside the ascent's
+_FINE = 4  # times the cells of the ascent's grid, for the best bound
 _ROUNDS = 8  # of adding arcs to the first relaxation, at most
 _SETTLED = 3e-4  # of the relaxation's value: what further arcs could still gain
 _WIDTHS = (30, 300)  # the second only if the first came close
@@ -36,14 +36,22 @@ _BATCHES = (0.004, 0.007, 0.012, 0.02)  # of the jobs, anchored at each step of 
 
 
 def dive(session: Session, ascent: Ascent, until: float) -> None:
-    """Raise the bound to the relaxation's, then dive on every thread while that pays."""
+    """Dive on every thread while that pays. One of them first raises the bound on a finer grid."""
     assert session.plan is not None
-    market = Market(session.instance, session.plan, _FINENESS)
-    accrued = np.interp(market.grid, ascent.market.grid, ascent.tariff().accrued[0])
-    price = np.diff(accrued)[None] / market.width
-    if (root := session.run([partial(_settled, session, market, price, until)])[0]) is not None:
-        divers = [Diver(session, market, root, seed) for seed in range(session.threads)]
-        session.run([partial(diver.run, until) for diver in divers])
+    market = Market(session.instance, session.plan)
+    price = market.carried_over(ascent.price, ascent.market)
+    if (root := session.run([partial(_settled, session, market, price, until)])[0]) is None:
+        return
+
+    def work(seed: int) -> None:
+        if seed == session.threads - 1 and session.plan is not None:
+            fine = Market(session.instance, session.plan, _FINE if seed else _FINE / 2)
+            halfway = (time.monotonic() + until) / 2
+            if len(fine.grid) > len(market.grid):
+                _settled(session, fine, fine.carried_over(root.price, market), halfway)
+        Diver(session, market, root, seed).run(until)
+
+    session.run([partial(work, seed) for seed in range(session.threads)])
 
 
 def _settled(session: Session, market: Market, price: Floats, until: float) -> Blend | None:
@@ -144,21 +152,10 @@ def spliced(instance: Instance, plans: tuple[Plan, Plan], until: float) -> Plan:
     # Cut wherever both orders have started the same jobs.
     reach = np.maximum.accumulate(np.argsort(order)[other])
     cuts = np.append(0, np.flatnonzero(reach == np.arange(len(order))) + 1)
-    least = _cost(instance, order)
+    best = timed(instance, instance.modes, order)
     for low, high in itertools.pairwise(cuts.tolist()):
         if high - low > 1 and time.monotonic() < until:
             tried = np.concatenate([order[:low], other[low:high], order[high:]])
-            if (cost := _cost(instance, tried)) < least:
-                order, least = tried, cost
-    return timed(instance, instance.modes, order)
-
-
-def _cost(instance: Instance, order: Ints) -> float:
-    """But for constant penalties. Far quicker than `timed`, which allows for any shop."""
-    free, ends = [0] * int(instance.sizes[0]), []
-    releases, durations = instance.release[order].tolist(), instance.modes.duration[order].tolist()
-    for release, duration in zip(releases, durations, strict=True):
-        ends.append(max(free[0], release) + duration)
-        heapq.heapreplace(free, ends[-1])
-    late = np.maximum(np.array(ends) - instance.reference[order], 0)
-    return float(instance.problem.jobs.weight[order] @ late)
+            if instance.cost(plan := timed(instance, instance.modes, tried)) < instance.cost(best):
+                order, best = tried, plan
+    return best

@@ -14,24 +14,26 @@ from scipy import sparse
 
 from eml.errors import UnsupportedError
 from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.bounds.ascent import Ascent
 from eml.scheduling.bounds.pricing import Tariff
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import timed
+from eml.scheduling.core.timing import timed
 from eml.scheduling.identical.beam import Beam, can_sweep, is_plain
 
 _MOST_ARCS = 40_000
 _FIRST_WIDTH = 5
 
 
-def solve(session: Session, tariff: Tariff | None, seconds: float) -> None:
+def solve(session: Session, ascent: Ascent | None, seconds: float) -> None:
     instance, until = session.instance, time.monotonic() + seconds
     if not is_plain(instance):
         raise UnsupportedError(
             "The time-indexed model takes flow time or tardiness on identical machines, with no "
             "choices, capacities, budgets or precedences. Use the solver auto."
         )
-    if tariff is None or not session.left:
+    if ascent is None or not session.left:
         return
+    tariff = ascent.tariff()
     if can_sweep(instance):  # the better the first schedule, the fewer arcs remain
         Beam(session, tariff).sweep(_FIRST_WIDTH, until - seconds / 2)
         if not session.left:

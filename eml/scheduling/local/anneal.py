@@ -10,7 +10,8 @@ from eml.scheduling.core import kernels
 from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.core.kernels import Guide, Solution
 from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import empty_floor, sampled_surface, shop_of, solution_of, timed
+from eml.scheduling.core.shop import empty_floor, sampled_surface, shop_of, solution_of
+from eml.scheduling.core.timing import timed
 from eml.scheduling.local.compiled import Annealer
 
 _CALL_SECONDS = 0.01
@@ -37,7 +38,7 @@ class LocalSearch:
         walk = Walk(self, session, annealer, np.random.default_rng([session.seed, seed]))
         long = instance.n_jobs > _LONG and not (instance.makespan or instance.problem.derived)
         windowed = long and annealer is not kernels.anneal
-        walk.cool(seconds * (0.6 if windowed else 1.0))
+        walk.cool(seconds * (0.5 if windowed else 1.0))
         while windowed and walk.record < np.inf and session.left and time.monotonic() < until:
             walk.rework_window()
         if walk.record < session.cost or (walk.record < np.inf and instance.problem.derived):
@@ -99,7 +100,8 @@ class Walk:
         stretch = current._replace(order=order)
         others = (solution._replace(order=order.copy()) for solution in (self.trial, self.spare))
         arrays = search.shop, search.surface, guide, self.floor, stretch, *others
-        for temperature in np.geomspace(search.hot / 2, search.cold, 5).tolist():
+        heat = 4 ** self.rng.uniform(-1.2, 0.7)  # which suits a stretch depends on its queue
+        for temperature in np.geomspace(heat * search.hot / 2, search.cold / 2, 5).tolist():
             draws = self.rng.random((2 * width**2, kernels.DRAWS))
             self.annealer(*arrays, len(kept), len(kept) + width, -np.inf, temperature, draws)
         current.order[low:stop] = order[len(kept) :]

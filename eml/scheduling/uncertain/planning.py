@@ -26,6 +26,10 @@ from eml.scheduling.uncertain.scenarios import (
 _POINT_SHARE = 0.3  # of the time, for the plan that a search over scenarios starts from
 
 
+def _left(until: float) -> float:
+    return max(until - time.monotonic(), 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Hedge:
     """What the user asked for. `schedule` describes the fields."""
@@ -71,7 +75,7 @@ class Hedge:
         threads: int,
         seed: int,
     ) -> Schedule:
-        """`solve` takes a problem and the share of the time left that it may use."""
+        """`solve` takes a problem and the seconds that it may use."""
         policy = self.policy
         if policy.is_tunable and policy.strength is None:
             scale = hedging.typical_durations(problem) if policy.form == "relative" else np.ones(1)
@@ -80,11 +84,12 @@ class Hedge:
             check_is_lineup(problem, policy)
             KERNELS.compiled(timeout=0)  # loads meanwhile
             samples = self._samples(problem, seed)
-            began, point = time.monotonic(), solve(problem, _POINT_SHARE)
+            began, point = time.monotonic(), solve(problem, _POINT_SHARE * _left(until))
             until = max(until - 0.03 * (until - began), began)
             result = improved(point, policy, samples, until, threads, seed)
         else:
-            result = solve(self._hedged(problem, policy), 1.0)
+            hedged = self._hedged(problem, policy)
+            result = solve(hedged, _left(until))
         facts = {"policy": policy.name, "strength": policy.strength, **self._levels(problem)}
         return replace(
             result,
