@@ -9,6 +9,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_QUICK_PRODUCT = 1 << 32  # multiplications that take about as long as importing scipy.sparse
+_SPARSE_SHARE = 0.05
+
 
 def freeze(owner: Any, **dtypes: DTypeLike) -> None:
     """Replace fields of a frozen dataclass by read-only copies of the given types."""
@@ -31,6 +34,18 @@ def weighted_sums(values: Floats, weights: Floats) -> Floats:
     sums[rises], sums[falls] = np.inf, -np.inf
     sums[(rises & falls) | (np.isnan(values) @ (weights != 0).T)] = np.nan
     return sums
+
+
+def matrix_product(a: Floats, b: Floats) -> Floats:
+    """`a @ b`. Skips, pooling and convolutions make large factors that are nearly all zero."""
+    if a.size * b.shape[1] > _QUICK_PRODUCT:
+        from scipy.sparse import csr_array
+
+        if np.count_nonzero(a) < _SPARSE_SHARE * a.size:
+            return csr_array(a) @ b
+        if np.count_nonzero(b) < _SPARSE_SHARE * b.size:
+            return a @ csr_array(b)
+    return a @ b
 
 
 def spans(starts: Ints, counts: Ints) -> Ints:

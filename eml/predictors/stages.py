@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eml.errors import EmlError
-from eml.predictors.arrays import Bools, Floats, Ints, freeze, weighted_sums
+from eml.predictors.arrays import Bools, Floats, Ints, freeze, matrix_product, weighted_sums
 from eml.predictors.curves import SHAPES, Curve
 from eml.predictors.trees import Trees
 
@@ -40,7 +40,8 @@ class Affine:
         return weighted_sums(x, self.weights) + self.bias
 
     def then(self, after: "Affine") -> "Affine":
-        return Affine(after.weights @ self.weights, after.weights @ self.bias + after.bias)
+        weights = matrix_product(after.weights, self.weights)
+        return Affine(weights, after.weights @ self.bias + after.bias)
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,10 +107,11 @@ def _check_nodes(trees: list[Any], width: int, outputs: int) -> None:
     )
     for tree in trees:
         if (length := int(tree["tree_param"]["size_leaf_vector"])) not in (0, 1):
-            _require(length == outputs, len(tree["base_weights"]) % length == 0)
-            if "leaf_weights" in tree:
-                rows = np.asarray(tree["right_children"])[np.equal(tree["left_children"], -1)]
-                _require(_within(rows, 0, len(tree["leaf_weights"]) // length))
+            rows = np.asarray(tree["right_children"])[np.equal(tree["left_children"], -1)]
+            _require(
+                length == outputs and {"base_weights", "loss_changes", "sum_hessian"} <= set(tree),
+                _within(rows, 0, len(tree["leaf_weights"]) // length),
+            )
 
 
 def _check_category_splits(tree: dict[str, Any]) -> None:

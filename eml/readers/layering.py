@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, Trees, fuse
-from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints, matrix_product
 from eml.readers.limits import check_layer
 from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side
 from eml.readers.signals import Node, Signal, dense
@@ -207,7 +207,7 @@ def _narrow_skips(stages: list[Stage]) -> list[Stage]:
         if len(sums) < idle.sum():
             stages[i - 1 : i + 2] = (
                 Affine(
-                    np.vstack([before.weights[~idle], sums @ before.weights[idle]]),
+                    np.vstack([before.weights[~idle], matrix_product(sums, before.weights[idle])]),
                     np.concatenate([before.bias[~idle], sums @ before.bias[idle]]),
                 ),
                 Activation(np.pad(middle.curves[~idle], (0, len(sums)))),

@@ -44,9 +44,8 @@ def absorb_into_leaves(stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """Fold into the leaves each affine map that follows trees and does not widen them."""
     kept: list[Stage] = []
     for stage in stages:
-        trees = kept[-1] if kept else None
-        follows_trees = isinstance(trees, Trees) and stage.n_outputs <= stage.n_inputs
-        if follows_trees and isinstance(trees, Trees) and isinstance(stage, Affine):
+        trees, narrows = kept[-1] if kept else None, stage.n_outputs <= stage.n_inputs
+        if isinstance(trees, Trees) and isinstance(stage, Affine) and narrows:
             kept[-1] = replace(
                 trees,
                 value=trees.value @ stage.weights.T,

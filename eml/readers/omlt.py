@@ -116,10 +116,8 @@ def write_omlt(predictor: Predictor, lower: Any, upper: Any) -> Any:
     if lower is not None or upper is not None:
         box = Box.over(predictor.features, lower, upper)
         bounds = dict(enumerate(zip(box.lower.tolist(), box.upper.tolist(), strict=True)))
-    network, previous = (
-        NetworkDefinition(scaled_input_bounds=bounds),
-        InputLayer([predictor.n_inputs]),
-    )
+    network = NetworkDefinition(scaled_input_bounds=bounds)
+    previous = InputLayer([predictor.n_inputs])
     network.add_layer(previous)
     for affine, curve in _dense_layers(predictor):
         sizes = [affine.n_inputs], [affine.n_outputs]

@@ -28,6 +28,7 @@ from eml.readers.probes import Scales, probe_points, with_gaps
 # For a table: each step's name, a predictor of its outputs, and the source's own outputs there.
 Checkpoints = Callable[[Table], Iterable[tuple[str, Predictor, Any]]]
 _SLACK = 128  # rounding steps that one value may be off by
+_SHAKES = 12
 _DOUBLE_NOISE = 1e-12  # float64 sources may order long sums, or invert, otherwise than eml does
 
 
@@ -77,6 +78,8 @@ def _sample(
             failure = error
     if predictor.prelude is not None:
         return None  # only the user knows what such a step accepts; `check` compares on that
+    if isinstance(failure, EmlError):
+        raise failure
     cause = f"{type(failure).__name__}: {failure}" if failure else "no finite prediction"
     raise EmlError(
         f"{name} could not predict for trial inputs ({cause}). Check that it is trained and works."
@@ -111,19 +114,19 @@ def _agree(stages: Sequence[Stage], x: Floats, ours: Floats, theirs: Floats, noi
     allowed = _SLACK * noise * (np.abs(ours) + np.abs(ours).min(axis=0))
     if (error <= allowed).all():
         return True
-    rng = np.random.default_rng(0)
-    shaken = np.array([_shaken(stages, x, _SLACK * noise, rng) for _ in range(12)])
+    shaken = _shaken(stages, x, _SLACK * noise)
     swing = np.nan_to_num(np.abs(shaken - ours), nan=np.inf).max(axis=0)
     return bool(((error <= allowed + 2 * swing) | np.isinf(swing)).all())
 
 
-def _shaken(stages: Sequence[Stage], x: Floats, noise: float, rng: np.random.Generator) -> Floats:
-    """The stages' value with each result disturbed as rounding could disturb it."""
-    for stage in stages:
-        size = np.nan_to_num(_rounded_size(stage, x))
-        x = stage(x)
-        x = x + noise * size * rng.uniform(-1, 1, x.shape)
-    return x
+def _shaken(stages: Sequence[Stage], x: Floats, noise: float) -> Floats:
+    """The stages' value several times over, each result disturbed as rounding could disturb it."""
+    rng, rows = np.random.default_rng(0), len(x)
+    for stage in stages:  # the first runs once, as its input is the same each time
+        size, y = np.nan_to_num(_rounded_size(stage, x)), stage(x)
+        size, y = (np.broadcast_to(a, y.shape).reshape(-1, rows, y.shape[1]) for a in (size, y))
+        x = (y + noise * size * rng.uniform(-1, 1, (_SHAKES, *y.shape[1:]))).reshape(-1, y.shape[2])
+    return x.reshape(-1, rows, x.shape[1])
 
 
 def _rounded_size(stage: Stage, x: Floats) -> Any:

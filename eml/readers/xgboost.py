@@ -167,8 +167,6 @@ def _forest(trees: list[Any], outputs: Any, dropout: Any, base: Floats) -> Fores
 
 
 def _vector_leaves(tree: dict[str, Any], outputs: int) -> Floats:
-    if "leaf_weights" not in tree:
-        return np.reshape(tree["base_weights"], (-1, outputs)).astype(float)
     is_leaf = tree["left_children"] < 0  # a leaf's `right` is its row among the leaf weights
     value = np.zeros((len(is_leaf), outputs))
     rows = np.reshape(tree["leaf_weights"], (-1, outputs))

@@ -81,6 +81,14 @@ def test_a_wrong_index_never_reaches_the_library(saved, kind, before, after, tmp
         read(saved[kind].replace(before, after), tmp_path)
 
 
+def test_a_tree_with_a_cycle(saved):
+    proto = onnx.load_from_string(saved["trees"])
+    attributes = {a.name: a for node in proto.graph.node for a in node.attribute}
+    attributes["nodes_falsenodeids"].ints[0] = 0
+    with pytest.raises(eml.EmlError, match="do not form trees"):
+        eml.read(proto)
+
+
 @pytest.mark.parametrize(("start", "size"), [(b"tree", 257), (b"{", 257), (b"\x08", 1025)])
 def test_large_files_are_refused_unread(start, size, tmp_path):
     with (tmp_path / "model").open("wb") as file:

@@ -176,6 +176,17 @@ def test_a_branch_on_a_shape_and_an_einsum():
     assert_close(eml.read(proto).predict([[1, 1], [0, 1]]), [2, 0])
 
 
+@pytest.mark.parametrize("opset", [6, onnx.defs.onnx_opset_version()])
+def test_opsets_that_onnxruntime_may_lack(opset):
+    proto = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": {opset}]>
+        g (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {{3, -1}}, float[1] b = {{1}}> {{
+            h = Gemm {"<broadcast = 1>" if opset < 7 else ""} (x, w, b)
+            y = Relu(h)
+        }}""")
+    assert_close(eml.read(proto).predict([[1, 1], [0, 2]]), [3, 0])
+
+
 def test_the_reference_evaluator_stands_in_for_onnxruntime(monkeypatch):
     proto, X = exported(seeded(lambda: chain(nn.ReLU())), 3), numbers()[0][:, :3]
     monkeypatch.setattr("eml.readers.onnx.runtime.find_spec", lambda _: None)

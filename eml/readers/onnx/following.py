@@ -159,9 +159,11 @@ class Follower:
 
         try:
             evaluator = ReferenceEvaluator(node, opsets=self._opsets)
+            return list(evaluator.run(None, dict(zip(node.input, operands, strict=True))))
         except NotImplementedError:
             raise UnsupportedError("onnx does not define that operator") from None
-        return list(evaluator.run(None, dict(zip(node.input, operands, strict=True))))
+        except Exception as error:  # each of its operators fails in a way of its own
+            raise ValueError(error) from error
 
     def _frame(self, name: str) -> Frame:
         """A tensor as columns. Those that rescale one input become warps, by running the graph."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from math import prod
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ class Feed(NamedTuple):
 
 
 class Runtime:
-    """Runs a graph with onnxruntime if that is installed, else with onnx's own evaluator."""
+    """Runs a graph with onnxruntime where possible, else with onnx's own evaluator."""
 
     def __init__(
         self, model: Any, shape: int | Sequence[int] | None, first_axis_is_batch: bool
@@ -50,7 +51,7 @@ class Runtime:
         try:
             return self._run(outputs, rows)
         except Exception as error:  # onnxruntime's errors share no base class
-            raise EmlError(f"The ONNX model does not run: {str(error).rstrip('. ')}.") from error
+            raise EmlError(f"This ONNX model does not run ({error}). Export it again.") from error
 
     def _run(self, outputs: Sequence[str], rows: Floats) -> Floats:
         if tuple(outputs) not in self._sessions:
@@ -120,10 +121,16 @@ def _sizes(value: Any) -> list[int]:
 
 
 def _session(model: Any) -> Any:
-    if find_spec("onnxruntime") is None:
-        from onnx.reference import ReferenceEvaluator
+    if find_spec("onnxruntime") is not None:
+        # It lacks the oldest and the newest opsets, and some operators in double precision.
+        with suppress(Exception):
+            return _onnxruntime_session(model)
+    from onnx.reference import ReferenceEvaluator
 
-        return ReferenceEvaluator(model)
+    return ReferenceEvaluator(model)
+
+
+def _onnxruntime_session(model: Any) -> Any:
     # Its builds report on the models that they load to Microsoft, unless told before they start.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime

@@ -12,6 +12,7 @@ from eml.readers import links
 from eml.readers.boosters import with_categories
 from eml.readers.columns import Frame
 from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import Attributes
 from eml.readers.onnx.operators import post_transformed, two_classes
 from eml.readers.signals import Signal
@@ -84,13 +85,17 @@ def _listed_forest(a: Attributes, prefix: str, outputs: Any, width: int, doubles
         wanted = np.multiply(trees, number.max() + 1) + numbers
         return order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
 
+    check_limit(len(tree) * width, MOST_NUMBERS, "nodes × outputs")
     value = np.zeros((len(tree), width))
     leaves = place(a[f"{prefix}_treeids"], a[f"{prefix}_nodeids"])
     np.add.at(value, (leaves, outputs), a[f"{prefix}_weights"])
     modes = np.array([_MODES[mode] for mode in a["nodes_modes"]])
     branches = np.array([place(tree, a[f"nodes_{side}nodeids"]) for side in ("true", "false")])
     roots = np.setdiff1d(np.arange(len(tree)), branches[:, modes != _NONE])
-    return _forest(a, modes, branches, value, roots, doubles)
+    forest = _forest(a, modes, branches, value, roots, doubles)
+    if len(forest.feature) != len(tree):  # the others lie on a cycle, where an evaluator would hang
+        raise ValueError("its nodes do not form trees")
+    return forest
 
 
 def _regressor(a: Attributes, frame: Frame, doubles: bool) -> Signal:
@@ -120,10 +125,8 @@ def _ensemble(a: Attributes, frame: Frame, doubles: bool) -> Signal:
     branches[to_leaf] = splits + np.arange(len(leaves))
     value = spread_over(a["n_targets"], np.array(a["leaf_targetids"]), a["leaf_weights"])[leaves]
     modes = np.append(a["nodes_modes"], np.full(len(leaves), _NONE))
-    branches, value = (
-        np.pad(branches, ((0, 0), (0, len(leaves)))),
-        np.pad(value, ((splits, 0), (0, 0))),
-    )
+    branches = np.pad(branches, ((0, 0), (0, len(leaves))))
+    value = np.pad(value, ((splits, 0), (0, 0)))
     forest = _forest(a, modes, branches, value, np.array(a["tree_roots"]), doubles)
     return post_transformed(a, _sum(a, forest, frame))
 

@@ -96,15 +96,15 @@ def _imputer(step: Any, frame: Frame) -> Frame | None:
     return frame.beside([filled, watched.mixed(one - zero)])
 
 
-def _monotone(
-    step: Any, frame: Frame, signal: Signal | None = None, least: float = -REACH
-) -> Frame:
-    """Trees see through such a step. Without a signal, other models need its columns constant."""
+def _monotone(step: Any, frame: Frame, signal: Signal, least: float = -REACH) -> Frame:
+    """Trees see through such a step, by running it. Other models take its signal."""
     width = len(frame.columns)
     apply = by_column(lambda table: transform_array(step, table), np.arange(width), width)
-    if signal is None:
-        signal = opaque(step, frame, [column.needs for column in frame.columns])
     return frame.warped(Warp(apply, least=least), signal)
+
+
+def _quantiles(step: Any, frame: Frame) -> Frame:
+    return _monotone(step, frame, opaque(step, frame, [column.needs for column in frame.columns]))
 
 
 def _power(step: Any, frame: Frame) -> Frame:
@@ -127,15 +127,16 @@ def _yeo_johnson(x: Signal, exponent: float) -> Signal:
 
 
 def _bins(step: Any, frame: Frame) -> Frame:
-    edges = [below(edges[1:-1]) for edges in step.bin_edges_]
+    edges = [below(each[1:-1]) for each in step.bin_edges_]  # a value on an edge is past it
     passed, counts = _passed(frame, edges, tie_left=False), [len(each) for each in edges]
-    owner = np.repeat(np.arange(len(counts)), counts)
+    each_column = [
+        passed.take(p) for p in np.split(passed.positions(), np.cumsum(counts[:-1], dtype=int))
+    ]
     if step.encode == "ordinal":
-        return _monotone(step, frame, passed.linear(1.0 * (owner == np.c_[: len(counts)])))
-    # Bin b is entered at edge b - 1 and left at edge b; a column's first bin needs no entry.
-    left_at, bins = np.arange(len(owner)) + owner, np.eye(len(owner) + len(counts))
-    firsts = bins[np.cumsum([0, *counts[:-1]]) + np.arange(len(counts))].sum(axis=0)
-    signal = passed.linear((bins[left_at + 1] - bins[left_at]).T) + firsts
+        return _monotone(step, frame, join([p.linear(np.ones((1, p.size))) for p in each_column]))
+    # A value lies in a bin if it is past the edge before it and not past the edge after it.
+    always, never = Signal.of([1.0]), Signal.of([0.0])
+    signal = join([join([always, past]) - join([past, never]) for past in each_column])
     needs = [c.needs for c, n in zip(frame.columns, counts, strict=True) for _ in range(n + 1)]
     return replace(frame.computed(signal, needs), sparse=step.encode == "onehot")
 
@@ -172,7 +173,7 @@ READERS: dict[str, Callable[[Any, Frame], Frame | None]] = {
     "MaxAbsScaler": _max_abs,
     "SimpleImputer": _imputer,
     "PowerTransformer": _power,
-    "QuantileTransformer": _monotone,
+    "QuantileTransformer": _quantiles,
     "Binarizer": _binarizer,
     "KBinsDiscretizer": _bins,
 }

@@ -8,8 +8,6 @@ from eml.readers import layers, links
 from eml.readers.signals import Signal
 from eml.readers.tabular import Head
 
-_FLOOR = 1e-12  # what temperature scaling adds to a probability before taking its logarithm
-
 
 def probabilities(head: Head) -> Signal:
     if head.classifier is None or head.classifier.probability is None:
@@ -42,13 +40,10 @@ def calibrated(fold: Any, head: Head) -> Signal:
         if logits.size > 1:  # sigmoids scaled to sum to one
             return layers.softmax_of_curves(-layers.softplus(-logits))
         return logits.curved(Curve.SIGMOID).through(links.BOTH_CLASSES)
-    if fold.method != "temperature":
+    if fold.method != "temperature" or method == "predict_proba":
         raise UnsupportedError(
-            f"eml cannot read CalibratedClassifierCV with method={fold.method!r}. "
-            "Calibrate with method='sigmoid'."
+            f"eml cannot read CalibratedClassifierCV with method={fold.method!r} around a "
+            f"{type(fold.estimator).__name__}. Calibrate with method='sigmoid'."
         )
-    if method == "predict_proba":
-        scores = (probabilities(head) + _FLOOR).curved(Curve.LOG)
-    elif scores.size == 1:
-        scores = scores * [-1.0, 1.0]
-    return layers.softmax_of_curves(scores * float(fold.calibrators[0].beta_))
+    logits = scores * [-1.0, 1.0] if scores.size == 1 else scores
+    return layers.softmax_of_curves(logits * float(fold.calibrators[0].beta_))

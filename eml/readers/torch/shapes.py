@@ -32,9 +32,8 @@ def input_shape(module: Any, like: Any, given: int | Sequence[int] | None) -> tu
         shape = next((shape for shape in _candidates(module, given) if fits(shape, batch)), None)
         if shape is not None and given is None and len(shape) > 1:
             larger = ((shape[0], *(side + i for side in shape[1:])) for i in range(_MOST_SIDES))
-            return _likeliest(
-                module, list(takewhile(lambda s: fits(s, 2), larger)) or [shape]
-            ), batch > 1
+            fitting = list(takewhile(lambda size: fits(size, 2), larger))
+            return _likeliest(module, fitting or [shape]), batch > 1
         if shape is not None:
             return shape, batch > 1
         _check_one_input(module)
