@@ -130,7 +130,7 @@ def _gantt_charts(page: Page, summary: Summary) -> None:
     scale = 1000 * DAY if summary.network.dated else 1.0  # Plotly counts dates in milliseconds
     first, last = phases["start"].min(), phases["finish"].max()
     margin, pixels = 0.02 * (last - first) or 1.0, max(22 * len(ticks), 280)
-    xaxis = {"range": [scale * (first - margin), scale * (last + margin)]}
+    xaxis: dict[str, Any] = {"range": [scale * (first - margin), scale * (last + margin)]}
     xaxis |= {"side": "top" if pixels > _SCREEN_PIXELS else "bottom"}
     xaxis |= {"type": "date"} if summary.network.dated else axis("day")
     yaxis = {"tickvals": list(range(len(ticks))), "ticktext": ticks}

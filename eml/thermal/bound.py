@@ -35,10 +35,6 @@ def rough_bound(best: Best) -> None:
 
 def tighten_bound(best: Best, deadline: float) -> None:
     """Bound on coarse cells, then on the finest that the time left allows."""
-    aside(_refine, best, deadline)
-
-
-def _refine(best: Best, deadline: float) -> None:
     problem, fineness = best.problem, 1.0
     finest = min(_FINEST, (_MOST_CELLS / problem.n_cores / _COARSE.prod()) ** (1 / 3))
     while not best.proven and (began := time.monotonic()) < deadline:
@@ -137,7 +133,7 @@ class _Relaxation:
         bound, centre, weight = np.inf, np.zeros(self.n_ties), 0.0
         while (left := deadline - time.monotonic()) > 0:
             self.lp.setOptionValue("time_limit", self.lp.getRunTime() + left)
-            self.lp.run()
+            aside(self.lp.run)
             solution, attained = self.lp.getSolution(), self.lp.getObjectiveValue()
             if not solution.dual_valid or (needed and attained >= needed - _SLACK):
                 break

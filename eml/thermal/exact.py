@@ -116,18 +116,17 @@ def _seconds_to(deadline: float) -> float:
     return left
 
 
-def _chosen(best: Best) -> list[bool]:
-    return (best.mapping[:, None] == np.arange(best.problem.n_cores)).ravel().tolist()
-
-
 def _offer(best: Best, on: Any) -> None:
     best.offer(np.reshape(on, (-1, best.problem.n_cores)).argmax(axis=1))
 
 
+def _error(cores: list[_Core]) -> float:
+    return max(core.embedding.error_bound for core in cores)
+
+
 def _limit(best: Best, bound: float, cores: list[_Core]) -> None:
     """A solver's bound, allowing for the error of the encodings."""
-    error = max(core.embedding.error_bound for core in cores)
-    bound += error if best.problem.objective == "worst" else 0.0
+    bound += _error(cores) if best.problem.objective == "worst" else 0.0
     best.limit(max(bound, best.value))
 
 
@@ -149,16 +148,22 @@ def _milp(best: Best, deadline: float, threads: int) -> None:
             host.addConstr(counted + core.idle <= 1)
         objective = host.qsum(counts)
     host.setObjective(objective, highspy.ObjSense.kMaximize)
-    on = np.array([variable.index for variable in assignment.on], np.int32)
-    host.setSolution(len(on), on, np.array(_chosen(best), float))
+    # No start is given: HiGHS would complete it in a solve that takes the time limit once more.
+    # The floor admits the best mapping so far, so "infeasible" can only be a numerical failure.
+    host.addConstr(objective >= best.value - _error(cores) - GAP * abs(best.value))
     _seconds_to(deadline)
-    none = np.zeros(0)
-    limits = Query(
-        Box(none, none, none > 0), none, none, none, {}, GAP / 5, 1e-9, deadline, threads
-    )
-    if (found := run(host, limits)).x is not None:
-        _offer(best, found.x[on])
+    found = run(host, _limits(deadline, threads))
+    if found.x is not None:
+        _offer(best, found.x[[variable.index for variable in assignment.on]])
+    if found.status != "infeasible":
         _limit(best, found.bound, cores)
+
+
+def _limits(deadline: float, threads: int) -> Query:
+    """A query with no inputs, which only tells HiGHS when to stop."""
+    none = np.zeros(0)
+    box = Box(none, none, none > 0)
+    return Query(box, none, none, none, {}, GAP / 5, 1e-9, deadline, threads)
 
 
 def _cpsat(best: Best, deadline: float, threads: int) -> None:
@@ -187,8 +192,9 @@ def _cpsat(best: Best, deadline: float, threads: int) -> None:
             host.add(below * objective <= above * output).only_enforce_if(counted)
             host.add(counted + core.idle == 1)
     host.maximize(objective)
-    for variable, chosen in zip(assignment.on, _chosen(best), strict=True):
-        host.add_hint(variable, chosen)
+    chosen = best.mapping[:, None] == np.arange(best.problem.n_cores)
+    for variable, value in zip(assignment.on, chosen.ravel().tolist(), strict=True):
+        host.add_hint(variable, value)
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = threads
     solver.parameters.relative_gap_limit = GAP / 10
@@ -207,18 +213,18 @@ def _smt(best: Best, deadline: float, threads: int) -> None:
     for variable, low, high in zip(sums, *assignment.span.flat(), strict=True):
         host.add(variable >= z3.RealVal(Fraction(low)), variable <= z3.RealVal(Fraction(high)))
     cores, goal = list(_cores(host, assignment, best, deadline)), -np.inf
+    counting = best.problem.objective == "count"
     while not best.proven:
-        if best.problem.objective == "count":
-            goal = max(goal, best.value) + 1
+        goal = max(goal, best.value) + (1 if counting else GAP / 4 * abs(best.value) + 1e-9)
+        if counting:
             counted = (z3.And(core.output >= core.bar, core.idle == 0) for core in cores)
             host.add(z3.AtLeast(*counted, int(goal)))
         else:
-            goal = max(goal, best.value) + GAP / 4 * abs(best.value) + 1e-9
             host.add(*(z3.Or(core.output >= goal, core.idle == 1) for core in cores))
         host.set("timeout", int(min(1000 * _seconds_to(deadline), 2**31)) + 1)
         if (answer := host.check()) != z3.sat:
             if answer == z3.unsat:
-                _limit(best, goal - (best.problem.objective == "count"), cores)
+                _limit(best, goal - 1 if counting else goal, cores)
             return
         found = host.model()
         _offer(best, [found.eval(variable, True).as_long() for variable in assignment.on])
