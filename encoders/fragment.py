@@ -170,6 +170,11 @@ class Builder:
         """New columns from 0 to 1."""
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
 
+    def named(self, name: str) -> Ints:
+        """The columns of that name so far, oldest first."""
+        blocks = [columns for own, columns, _ in self._columns if own == name]
+        return np.concatenate([np.zeros(0, np.int64), *blocks])
+
     def rows(
         self,
         name: str,

@@ -59,20 +59,24 @@ def mesh_of(stages: Sequence[Stage], box: Interval, limit: int) -> Mesh | None:
             )
             side = np.append(np.where(positive, 1, -1), 0 * added).astype(np.int8)
             signs = np.column_stack([np.vstack([signs, own]), side])
-            halves = np.column_stack([a, added]), np.column_stack([b, added])
-            edges = np.vstack([edges[~crossed], *halves, added[joined]])
+            edges[crossed, 1] = added
+            edges = np.vstack([edges, np.column_stack([b, added]), added[joined]])
             neurons.append((position, int(j)))
         values = stage(values)
     return Mesh(points, values, signs[:, n_faces:], neurons)
 
 
 def _sharing_a_face(signs: Signs, n_faces: int) -> Ints | None:
-    """Pairs of edges around one face. Leaving one of an edge's walls names a face beside it."""
+    """Pairs of edges around one face, or None if some face is not cut in exactly two places.
+
+    Leaving one of an edge's walls names a face beside it. A name is a 64-bit hash of the signs.
+    """
+    keys: Ints = np.random.default_rng(0).integers(-(2**63), 2**63, (signs.shape[1],))
     edge, wall = np.nonzero(signs == 0)
-    both_sides = wall >= n_faces
-    edge, wall = np.append(edge, edge[both_sides]), np.append(wall, wall[both_sides])
-    faces = signs[edge]
-    faces[np.arange(len(edge)), wall] = np.where(np.arange(len(edge)) < len(both_sides), 1, -1)
-    names = faces.view(f"V{faces.shape[1]}").ravel()
-    _, face, counts = np.unique(names, return_inverse=True, return_counts=True)
-    return edge[np.argsort(face, kind="stable")].reshape(-1, 2) if (counts == 2).all() else None
+    names, both_sides = (signs @ keys)[edge], wall >= n_faces
+    names = np.append(names + keys[wall], (names - keys[wall])[both_sides])
+    order = np.argsort(names)
+    in_twos = len(names) % 2 == 0 and (names[order[::2]] == names[order[1::2]]).all()
+    if not (in_twos and np.diff(names[order[::2]]).all()):
+        return None
+    return np.append(edge, edge[both_sides])[order].reshape(-1, 2)

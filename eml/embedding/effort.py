@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from eml.bounds.chain import lagrangian, propagate
+from eml.bounds.chain import lagrangian, propagate, undecided
+from eml.bounds.hull import Planes
 from eml.bounds.interval import Interval
 from eml.bounds.leaves import reachable
-from eml.bounds.mesh import mesh_of
+from eml.bounds.lifting import exact_spans, planes_around, values_at
+from eml.bounds.mesh import Mesh, mesh_of
+from eml.embedding.choice import Choice
 from eml.embedding.tighten import Bounds, open_neurons, tighteners
 from eml.encoders.planes import Enclosure
 from eml.encoders.vertices import Meshes
@@ -19,13 +23,17 @@ from eml.predictors.arrays import Bools, Ints
 
 _LP_NEURONS = 400  # open neurons past the first layer, over all distinct rows
 _LP_SECONDS = 20.0
-_SEARCH_ROWS, _SEARCH_OUTPUTS, _SEARCH_INPUTS = 16, 4, 32  # at most
-_SEARCH_NEURONS, _SEARCH_LEAVES = 18, 120  # at least, in one row
+_ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
+_ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
 _SEARCH_SECONDS = 1.0
 _PLANES = 12  # for each side of each output; an ensemble's relaxation gains nothing from them
-_MESH_ROWS = 64
-# The most vertices by number of free inputs: where a mesh pays, and where it is asked for.
-_MESH_LIMITS = {False: {1: 2000, 2: 2000, 3: 600}, True: dict.fromkeys(range(1, 9), 50_000)}
+_MESH_ROWS, _MESH_VALUES = 64, 40_000_000  # at most; the values of all neurons at all vertices
+# The most vertices of a mesh, by the number of free inputs, for each of its uses.
+_AS_DEFAULT_ENCODING = {1: 2000, 2: 2000, 3: 600}
+_AS_CHOSEN_ENCODING = dict.fromkeys(range(1, 9), 50_000)
+_FOR_PLANES = dict.fromkeys(range(1, 9), 150_000)
+# With more open neurons than this, a mesh is seldom within that last limit, and is not tried.
+_MESHED_NEURONS = {1: 1000, 2: 300, 3: 110, 4: 56, 5: 36, 6: 26, 7: 20, 8: 14}
 
 
 class RowBounds(NamedTuple):
@@ -34,16 +42,9 @@ class RowBounds(NamedTuple):
 
 
 def bound_rows(
-    stages: tuple[Stage, ...],
-    box: Interval,
-    integer: Bools,
-    how: str | Bounds,
-    vertices: bool | None,
+    stages: tuple[Stage, ...], box: Interval, integer: Bools, how: str | Bounds, choice: Choice
 ) -> RowBounds:
-    """Bounds for each row of a batch. Rows with the same box share the work.
-
-    `vertices` asks for a network's mesh always, never, or (None) where it pays.
-    """
+    """Bounds for each row of a batch. Rows with the same box share the work."""
     keys = np.nan_to_num(np.hstack([*box, integer]), nan=np.pi * 1e300)
     _, first, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     box, integer, core = box.at(first), integer[first], _core(stages)
@@ -51,17 +52,148 @@ def bound_rows(
         chosen = [lagrangian(stages, 0), how.reused(stages, box, integer)]
     else:
         chosen = tighteners("linear" if how == "auto" else how, stages, integer, np.inf)
-    found = RowBounds(propagate(stages, box, chosen))
-    wants_mesh = vertices or (vertices is None and len(position) <= _MESH_ROWS)
-    if wants_mesh and core and not isinstance(stages[core.start], Trees):
-        found = _meshed(stages, core, found.spans, position, bool(vertices))
-    if how == "auto" and found.core is None:
-        if 0 < sum(open_neurons(stages, found.spans)[1:]) <= _LP_NEURONS:
-            deadline = time.monotonic() + _LP_SECONDS
-            found = RowBounds(propagate(stages, box, tighteners("lp", stages, integer, deadline)))
-        if core and _worth_searching(stages[core], found.spans[core.start :]):
-            found = _searched(stages, core, found.spans, integer, position)
-    return RowBounds([span.at(position) for span in found.spans], found.core)
+    rows = _DistinctRows(stages, propagate(stages, box, chosen), integer, position)
+    found: Enclosure | Meshes | None = None
+    if core and not isinstance(stages[core.start], Trees):
+        found = rows.as_meshes(core, choice.vertices)
+    if how == "auto" and found is None:
+        found = rows.tighten(core, in_milp=choice.relu == "bigm" and choice.abilities.tolerance > 0)
+    return RowBounds([span.at(position) for span in rows.spans], found)
+
+
+@dataclass
+class _DistinctRows:
+    """The distinct boxes of a batch, whose bounds the methods narrow."""
+
+    stages: tuple[Stage, ...]
+    spans: list[Interval]
+    integer: Bools
+    position: Ints  # of each row of the batch among them
+
+    def as_meshes(self, core: slice, asked: bool | None) -> Meshes | None:
+        """The meshes for the `vertices` encoding: always, never, or (None) where it pays."""
+        if not (asked or (asked is None and len(self.position) <= _MESH_ROWS)):
+            return None
+        meshes = self._meshes(core, _AS_CHOSEN_ENCODING if asked else _AS_DEFAULT_ENCODING)
+        if meshes:
+            ranges = [Interval(m.outputs.min(axis=0), m.outputs.max(axis=0)) for m in meshes]
+            self._narrow(core.stop, ranges)
+            return Meshes(core.start, core.stop, [meshes[row] for row in self.position])
+        if asked:
+            raise UnsupportedError(
+                'The "vertices" encoding needs a ReLU network on a few bounded inputs, with at '
+                'most 50,000 vertices in general position. Use encoding="auto".'
+            )
+        return None
+
+    def tighten(self, core: slice | None, in_milp: bool) -> Enclosure | None:
+        """Use the vertices where they are few enough, and else LPs and the search.
+
+        `in_milp` says that the ReLUs become big-M rows, whose binaries the planes can use.
+        """
+        if core and self._worth_enclosing(core):
+            inputs, neurons = self._size(core)
+            few = neurons <= _MESHED_NEURONS.get(inputs, 0)
+            if few and (meshes := self._meshes(core, _FOR_PLANES)):
+                return self._enclosure(core, self._from_vertices(core, meshes, in_milp))
+        if 0 < sum(open_neurons(self.stages, self.spans)[1:]) <= _LP_NEURONS:
+            chosen = tighteners("lp", self.stages, self.integer, time.monotonic() + _LP_SECONDS)
+            self.spans = propagate(self.stages, self.spans[0], chosen)
+        if not (core and self._worth_enclosing(core)):
+            return None
+        inputs, neurons = self._size(core)
+        if in_milp and 0 < neurons < inputs**2:
+            # On so wide a network plain planes cap the relaxation for many levels of branching,
+            # during which a solver cannot tell good branches from bad.
+            return None
+        return self._enclosure(core, self._from_search(core))
+
+    def _size(self, core: slice) -> tuple[int, float]:
+        """The most free inputs that a row has, and the mean number of open neurons."""
+        spans = self.spans[core.start :]
+        neurons = sum(open_neurons(self.stages[core], spans)) / len(self.integer)
+        return int((spans[0].lower < spans[0].upper).sum(axis=1).max()), neurons
+
+    def _meshes(self, core: slice, limits: dict[int, int]) -> list[Mesh] | None:
+        """None unless the core is a ReLU network and each row's mesh is within the limits."""
+        layers, box = self.stages[core], self.spans[core.start]
+        plain = all(isinstance(s, Affine | OneHot | Impute) for s in self.stages[: core.start])
+        relus = all(
+            isinstance(stage, Affine)
+            or (isinstance(stage, Activation) and (stage.curves <= Curve.RELU).all())
+            for stage in layers
+        )
+        if not (plain and relus and np.isfinite(box).all()):
+            return None
+        meshes, fitting = [], _MESH_VALUES // sum(stage.n_inputs for stage in layers)
+        for row, n_free in enumerate((box.lower < box.upper).sum(axis=1).tolist()):
+            limit = min(limits.get(n_free, 0), fitting)
+            if not (limit and (mesh := mesh_of(layers, box.at(row), limit))):
+                return None
+            meshes.append(mesh)
+        return meshes
+
+    def _worth_enclosing(self, core: slice) -> bool:
+        first, box, n_rows = self.stages[core.start], self.spans[core.start], len(self.integer)
+        inputs, neurons = self._size(core)
+        small = (
+            n_rows <= _ENCLOSED_ROWS
+            and self.stages[core.stop - 1].n_outputs <= _ENCLOSED_OUTPUTS
+            and inputs <= _ENCLOSED_INPUTS
+        )
+        if not (small and np.isfinite(box).all()):
+            return False
+        if isinstance(first, Trees):
+            leaves = len(reachable(first, *box).leaf_node) - len(first.roots) * n_rows
+            return first.slopes is None and leaves >= _ENCLOSED_LEAVES * n_rows
+        return neurons >= _ENCLOSED_NEURONS
+
+    def _from_vertices(self, core: slice, meshes: list[Mesh], lifted: bool) -> list[Planes]:
+        layers, exact, planes = self.stages[core], [], []
+        for row, mesh in enumerate(meshes):
+            values = values_at(layers, mesh.points)
+            known = [span.at(row) for span in self.spans[core.start : core.stop + 1]]
+            exact.append(exact_spans(layers, values, known))
+            planes.append(planes_around(layers, values, exact[-1], _PLANES, lifted))
+        stacked = [Interval(*np.swapaxes(spans, 0, 1)) for spans in zip(*exact, strict=True)]
+        self.spans[core.start : core.stop] = stacked[:-1]
+        self._narrow(core.stop, [spans[-1] for spans in exact])
+        return planes
+
+    def _from_search(self, core: slice) -> list[Planes]:
+        from eml.embedding.envelope import enclose
+
+        before, found = self.spans[core.start], []
+        count = 0 if isinstance(self.stages[core.start], Trees) else _PLANES
+        for row, integer in enumerate(self.integer):
+            whole = integer if core.start == 0 else np.zeros(before.lower.shape[1], bool)
+            deadline = time.monotonic() + _SEARCH_SECONDS / np.sqrt(len(self.integer))
+            box = Box(before.lower[row], before.upper[row], whole)
+            found.append(enclose(self.stages[core], box, count, deadline))
+        self._narrow(core.stop, [span for span, _ in found])
+        return [planes for _, planes in found]
+
+    def _narrow(self, position: int, ranges: list[Interval]) -> None:
+        """Take in each row's range at one position, and what follows from it."""
+        known = self.spans[position]
+        exact = Interval(*np.swapaxes(ranges, 0, 1)).widened(1e-10 * known.magnitude)
+        rest = propagate(self.stages[position:], known.within(exact))
+        self.spans[position:] = map(Interval.within, self.spans[position:], rest)
+
+    def _enclosure(self, core: slice, planes: list[Planes]) -> Enclosure | None:
+        by_rows = [
+            (np.flatnonzero(self.position == row), own)
+            for row, own in enumerate(planes)
+            if len(own.limits)
+        ]
+        if not by_rows:
+            return None
+        owners = [
+            np.nonzero(undecided(stage, span)[self.position])[0]
+            for stage, span in zip(self.stages[core], self.spans[core], strict=True)
+            if isinstance(stage, Activation)
+        ]
+        return Enclosure(core.start, core.stop, by_rows, np.concatenate(owners))
 
 
 def _core(stages: Sequence[Stage]) -> slice | None:
@@ -87,75 +219,3 @@ def _is_link(pair: Sequence[Stage]) -> bool:
     """Whether these are one smooth curve and the affine map that spreads it over the outputs."""
     curve = pair[0]
     return isinstance(curve, Activation) and curve.n_inputs == 1 and curve.curves[0] > Curve.RELU
-
-
-def _meshed(
-    stages: Sequence[Stage], core: slice, spans: list[Interval], position: Ints, asked: bool
-) -> RowBounds:
-    layers, box = stages[core], spans[core.start]
-    plain = all(isinstance(s, Affine | OneHot | Impute) for s in stages[: core.start]) and all(
-        (stage.curves <= Curve.RELU).all() for stage in layers if isinstance(stage, Activation)
-    )
-    meshes = []
-    if plain and np.isfinite(box).all():
-        for row, n_free in enumerate((box.lower < box.upper).sum(axis=1).tolist()):
-            limit = _MESH_LIMITS[asked].get(n_free)
-            if not (limit and (mesh := mesh_of(layers, box.at(row), limit))):
-                break
-            meshes.append(mesh)
-    if len(meshes) < len(box.lower):
-        if asked:
-            raise UnsupportedError(
-                'The "vertices" encoding needs a ReLU network on a few bounded inputs, with at '
-                'most 50,000 vertices in general position. Use encoding="auto".'
-            )
-        return RowBounds(spans)
-    ranges = [Interval(mesh.outputs.min(axis=0), mesh.outputs.max(axis=0)) for mesh in meshes]
-    spans = _with_ranges(stages, core, spans, ranges)
-    return RowBounds(spans, Meshes(core.start, core.stop, [meshes[row] for row in position]))
-
-
-def _worth_searching(core: Sequence[Stage], spans: Sequence[Interval]) -> bool:
-    box, first = spans[0], core[0]
-    small = (
-        len(box.lower) <= _SEARCH_ROWS
-        and core[-1].n_outputs <= _SEARCH_OUTPUTS
-        and (box.lower < box.upper).sum(axis=1).max() <= _SEARCH_INPUTS
-    )
-    if not (small and np.isfinite(box).all()):
-        return False
-    if isinstance(first, Trees):
-        leaves = len(reachable(first, *box).leaf_node) - len(first.roots) * len(box.lower)
-        return first.slopes is None and leaves >= _SEARCH_LEAVES * len(box.lower)
-    return sum(open_neurons(core, spans)) >= _SEARCH_NEURONS * len(box.lower)
-
-
-def _searched(
-    stages: Sequence[Stage], core: slice, spans: list[Interval], integer: Bools, position: Ints
-) -> RowBounds:
-    from eml.embedding.envelope import enclose
-
-    before, ranges, planes = spans[core.start], [], []
-    count = 0 if isinstance(stages[core.start], Trees) else _PLANES
-    for row in range(len(integer)):
-        whole = integer[row] if core.start == 0 else np.zeros(before.lower.shape[1], bool)
-        deadline = time.monotonic() + _SEARCH_SECONDS / np.sqrt(len(integer))
-        span, found = enclose(
-            stages[core], Box(before.lower[row], before.upper[row], whole), count, deadline
-        )
-        ranges.append(span)
-        if len(found.limits):
-            planes.append((np.flatnonzero(position == row), found))
-    enclosure = Enclosure(core.start, core.stop, planes) if planes else None
-    return RowBounds(_with_ranges(stages, core, spans, ranges), enclosure)
-
-
-def _with_ranges(
-    stages: Sequence[Stage], core: slice, spans: list[Interval], ranges: list[Interval]
-) -> list[Interval]:
-    """The bounds, once each row's range of the core's outputs is known."""
-    known = spans[core.stop]
-    exact = Interval(*np.swapaxes(ranges, 0, 1)).widened(1e-10 * known.magnitude)
-    rest = propagate(stages[core.stop :], known.within(exact))
-    after = [old.within(new) for old, new in zip(spans[core.stop :], rest, strict=True)]
-    return [*spans[: core.stop], *after]

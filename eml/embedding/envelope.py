@@ -13,15 +13,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
+from eml.bounds.hull import Planes, covering_slopes
 from eml.bounds.interval import Interval
-from eml.encoders.planes import Planes
 from eml.predictors import Activation, Affine, Box, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
 from eml.readers.merging import side_by_side
 from eml.search import search
 from eml.search.query import Query
 
-_SAMPLES, _CANDIDATES, _DESCENTS = 800, 64, 25
+_SAMPLES = 800
 _GAP = 2e-3  # of the output's spread
 
 
@@ -39,7 +39,7 @@ def enclose(
     worth = np.abs(sides) @ spread
     slopes = np.array(
         [
-            _hull_slopes(shares, outputs @ side / size, count, rng) * size / width
+            covering_slopes(shares, outputs @ side / size, count, rng) * size / width
             for side, size in zip(sides, worth, strict=True)
         ]
     )
@@ -63,25 +63,6 @@ def _towards_the_faces(box: Box, count: int, rng: np.random.Generator) -> Floats
     shares = np.clip(rng.uniform(-0.15, 1.15, (count, len(box.lower))), 0, 1)
     points = box.lower + shares * (box.upper - box.lower)
     return np.clip(np.where(box.integer, np.round(points), points), box.lower, box.upper)
-
-
-def _hull_slopes(x: Floats, y: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Slopes of the upper hull of samples in the unit cube, most useful first, after zero."""
-    anchors = (
-        0.05 + 0.9 * x[rng.choice(len(x), _CANDIDATES)] * x.any(axis=0) - 0.05 * ~x.any(axis=0)
-    )
-    slopes = np.zeros_like(anchors)
-    # The hull's slope at an anchor minimises the height there of a plane that clears all samples.
-    for step in np.geomspace(0.4, 0.01, _DESCENTS):
-        pull = x[(y - slopes @ x.T).argmax(axis=1)] - anchors
-        slopes += step * pull / (np.linalg.norm(pull, axis=1, keepdims=True) + 1e-12)
-    slopes = np.vstack([0 * slopes[:1], slopes])
-    heights = slopes @ anchors.T + (y - slopes @ x.T).max(axis=1, keepdims=True)
-    chosen, roof = [0], heights[0]
-    for _ in range(count):
-        chosen.append(int(np.minimum(heights, roof).sum(axis=1).argmin()))
-        roof = np.minimum(roof, heights[chosen[-1]])
-    return slopes[chosen]
 
 
 def _tilted(stages: Sequence[Stage], side: Floats, slopes: Floats) -> tuple[Stage, ...]:

@@ -39,6 +39,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 # The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
 RELATIVE_TOLERANCES = 1e-5, 1e-4, 1e-3, 1e-2
 MAX_TUPLES = 2_000_000  # over all rows
+_CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
 
 
@@ -82,9 +83,7 @@ class Formulator:
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
             box, integer = self.domain.box.at(rows), self.domain.integer[rows]
-            self.spans, self.core = bound_rows(
-                self.stages, box, integer, self.how, self.choice.vertices
-            )
+            self.spans, self.core = bound_rows(self.stages, box, integer, self.how, self.choice)
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
@@ -201,7 +200,9 @@ class Formulator:
             measured = measure(builder, signal, span, np.array([allowed]))
             return hold(builder, "output", measured), measured.unit[0], measured.error
         label = bool(self.stages) and isinstance(self.stages[-1], Argmax)
-        reach = span if label else span.widened(signal.error + 1e-12 * span.magnitude)
+        # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
+        clearance = _CLEARANCE * span.width + 1e-12 * span.magnitude
+        reach = span if label else span.widened(signal.error + clearance)
         columns = builder.columns("output", reach, signal.forms.at, integer=label)
         scale = row_scale(np.maximum(span.width, 1e-6 * span.magnitude))
         builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)

@@ -25,7 +25,7 @@ from eml.hosts.host import (
 from eml.predictors.arrays import Floats
 
 # Presolve must keep these columns, and drop the ill-scaled ones that they stand for.
-_KEPT = "scaled_input", "shifted_input", "high_digit", "low_digit"
+_KEPT = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low_digit"
 
 
 class ScipHost(MilpHost):

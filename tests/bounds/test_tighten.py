@@ -110,3 +110,42 @@ def test_neurons_that_repeat_or_meet_in_one_point_still_embed_exactly():
         for sense in ("min", "max"):
             claim = solver.optimise(embedding.outputs[0], sense)
             assert claim == pytest.approx(network.predict([point])[0], abs=1e-6)
+
+
+def with_a_dead_and_a_skipping_neuron(seed, outputs):
+    first, bend, *rest = layers(np.random.default_rng(seed), (5, 12, 9, outputs))
+    bias = np.append(-100.0, first.bias[1:])
+    curves = np.append(bend.curves[:-1], Curve.IDENTITY)
+    return Predictor.of(Affine(first.weights, bias), Activation(curves), *rest)
+
+
+@pytest.mark.parametrize(("seed", "outputs"), [(0, 1), (1, 1), (2, 2)])
+def test_lifted_planes_admit_every_point_of_every_row(seed, outputs):
+    network, solver = with_a_dead_and_a_skipping_neuron(seed, outputs), Highs()
+    lower = np.array([[-2.0] * 5, [-1, -2, 0.5, -2, -1], [-2.0] * 5])
+    upper = np.array([[2.0] * 5, [2, 1, 0.5, 2, 2], [2.0] * 5])
+    x = [solver.variables(*ends) for ends in zip(lower, upper, strict=True)]
+    embedding = eml.embed(solver.model, network, x)
+    fragment = embedding._formulation.fragment
+    assert dict(fragment.row_blocks)["enclosing_plane"] > 24
+    shares = np.random.default_rng(seed).uniform(-0.5, 1.5, (400, *lower.shape)).clip(0, 1)
+    for point in lower + shares * (upper - lower):
+        values = fragment.complete(point.ravel())
+        sums = fragment.matrix @ values
+        assert ((sums >= fragment.row_lower - 1e-8) & (sums <= fragment.row_upper + 1e-8)).all()
+        claims = values[embedding._formulation.outputs]
+        assert claims == pytest.approx(np.ravel(network.predict(point)), abs=1e-8)
+
+
+def test_lifted_planes_give_exact_ranges_and_keep_constrained_optima():
+    network, solver = with_a_dead_and_a_skipping_neuron(3, 1), Highs()
+    x = solver.variables([-2] * 5, [2] * 5)
+    embedding = eml.embed(solver.model, network, x)
+    assert embedding.output_bounds.upper[0] == pytest.approx(
+        eml.optimize(network, -2, 2, gap=1e-7).value, abs=1e-6
+    )
+    solver.model.addConstr(sum(x) == 1)
+    on_plane = LinearConstraint(np.ones(5), 1, 1)
+    for sense in ("max", "min"):
+        best = eml.optimize(network, -2, 2, sense, constraints=on_plane, gap=1e-7).value
+        assert solver.optimise(embedding.outputs[0], sense) == pytest.approx(best, abs=1e-3)
