@@ -270,11 +270,10 @@ def test_wrapped_classifiers(model, count):
     assert_same(eml.read(model), model, numbers(seed=1)[0])
 
 
-@pytest.mark.parametrize("model", [OneVsRestClassifier(FOREST), en.BaggingClassifier(LOGISTIC, 3)])
-def test_labels_of_members_that_give_probabilities(model):
+def test_bagged_linear_classifiers():
     X, y = numbers()
-    model.fit(X, classes(y, 3))
-    assert_close(eml.read(model).predict(X, "label"), model.predict(X))
+    model = en.BaggingClassifier(LOGISTIC, 3, random_state=0).fit(X, classes(y, 3))
+    assert_close(eml.read(model).predict(X, "probability"), model.predict_proba(X))
 
 
 @pytest.mark.parametrize(
@@ -282,10 +281,11 @@ def test_labels_of_members_that_give_probabilities(model):
     [
         (CalibratedClassifierCV(LOGISTIC, method="isotonic", cv=2), "method='sigmoid'"),
         (en.VotingClassifier([("a", LOGISTIC), ("b", FOREST)]), "voting='soft'"),
+        (OneVsRestClassifier(FOREST), "the member itself"),
         (FixedThresholdClassifier(LOGISTIC, threshold=0.3), 'output="probability"'),
     ],
 )
 def test_refused_wrappers_give_the_way_out(model, way_out):
     X, y = numbers()
     with pytest.raises(eml.EmlError, match=f"{name(model)}.*{way_out}"):
-        eml.read(model.fit(X, classes(y, 2)))
+        eml.read(model.fit(X, classes(y, 3 if isinstance(model, OneVsRestClassifier) else 2)))

@@ -189,11 +189,10 @@ def _one_against_rest(model: Any, frame: Frame) -> Head:
         return head
     if len(heads) == 1 and first is not None:
         return head._replace(classifier=replace(first, classes=links.plain_labels(model.classes_)))
-    if head.signal.size > len(heads):  # members give two probabilities; the second competes
-        second = np.arange(1, head.signal.size, 2)
-        both = head.value
-        head = head._replace(
-            signal=head.signal.take(second), value=lambda X: np.hstack(both(X))[:, second]
+    if head.signal.size > len(heads):  # their ties are common, and versions break them differently
+        raise UnsupportedError(
+            f"eml cannot read a {type(model).__name__} whose members give only probabilities. "
+            "Fit the member itself on all the classes."
         )
     if first is not None and first.probability == links.LOGISTIC:
         return head._replace(classifier=links.from_rival_logits(model.classes_, len(heads)))
