@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.scheduling import command, lotaru, spark
+from benchmarks.scheduling import busy, command, lotaru, spark
 from benchmarks.summary import markdown
 
 PARTS = {
@@ -9,6 +9,7 @@ PARTS = {
     "gaps": spark.gaps,
     "omlt": spark.against_omlt,
     "lotaru": lotaru.against_blind,
+    "busy": busy.against_plain,
     "command": command.timings,
 }
 

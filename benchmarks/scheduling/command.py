@@ -14,22 +14,35 @@ from benchmarks.scheduling import spark
 from eml import learn
 
 _POOL = "--choose instance_count --capacity instance_count=24 --objective makespan"
+_SOURCES = {"model": "--model model.eml", "log": "--history log.csv --target gross_runtime"}
+# The jobs, where their durations come from, the time limit, and whether the run is cold.
+_RUNS = (
+    (30, "model", 1, False),
+    (2000, "model", 1, False),
+    (20_000, "model", 1, False),
+    (20_000, "model", 3, False),
+    (30, "log", 1, False),
+    (30, "log", 3, False),
+    (8, "model", 10, True),
+    (30, "model", 10, True),
+    (2000, "model", 10, True),
+)
 
 
 def timings(data: Path, seeds: list[int]) -> pd.DataFrame:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        learn.fit(spark.runs(data), "gross_runtime").save(folder / "model.eml")
+        spark.runs(data).to_csv(folder / "log.csv", index=False)
+        learn.fit(folder / "log.csv", "gross_runtime").save(folder / "model.eml")
         rows = [
             _timed("import eml", "-c __import__('eml')", folder),
             _timed("eml --help", "-m eml --help", folder),
         ]
-        for count, cold in ((8, True), (30, True), (2000, False), (2000, True), (20_000, False)):
+        for count, source, limit, cold in _RUNS:
             spark.batch(data, count, seeds[0]).to_csv(folder / "jobs.csv", index=False)
-            command = (
-                f"-m eml schedule jobs.csv --model model.eml {_POOL} --time-limit 10 --out out"
-            )
-            rows.append(_timed(f"{count:,} jobs", command, folder, cold))
+            command = f"-m eml schedule jobs.csv {_SOURCES[source]} {_POOL} --out out"
+            run = f"{count:,} jobs, {source}, limit {limit} s"
+            rows.append(_timed(run, f"{command} --time-limit {limit}", folder, cold))
         rows.append(_timed("eml demo", "-m eml demo --out out", folder, cold=True))
     return pd.DataFrame(rows).fillna("")
 

@@ -27,6 +27,7 @@ from eml.scheduling.uncertain.policies import Execution
 Choose = Mapping[str, Any] | Sequence[str] | str | None
 _JOB_COLUMNS = ("job", "release", "due", "weight", "after")
 _FITTING = 0.4  # of the time limit
+_LEAST_SEARCH = 0.05  # of the time limit, however long reading and fitting took
 
 
 def schedule(
@@ -72,7 +73,8 @@ def schedule(
     search = partial(
         solve, solver=solver, threads=threads, seed=seed, resolution=resolution, progress=progress
     )
-    result = hedge.solve(built, search, began + time_limit, thread_count(threads), seed)
+    until = max(began + time_limit, time.monotonic() + _LEAST_SEARCH * time_limit)
+    result = hedge.solve(built, search, until, thread_count(threads), seed)
     return replace(result, seconds=time.monotonic() - began)
 
 
