@@ -86,7 +86,7 @@ class Dataset:
     def splits(self, enough: float = ENOUGH_HELD_OUT) -> tuple[str, Splits]:
         """What is held out, in words, and the splits.
 
-        Without times, one fifth follows another until `enough` configurations are held out.
+        Without times, one fifth follows another until about `enough` configurations are held out.
         """
         rows = np.arange(len(self.y))
         if self.by_time:
@@ -95,7 +95,7 @@ class Dataset:
             if 2 * len(fresh) >= len(test):
                 return "the last 20% by time", [(train, fresh)]
         count = self.units.max() + 1
-        fifths = min(_FOLDS, math.ceil(_FOLDS * enough / count))
+        fifths = min(_FOLDS, max(1, round(_FOLDS * enough / count)))
         folds = [self.units % _FOLDS == fold for fold in range(fifths)]
         unit = "configurations" if count == self.configurations.max() + 1 else "runs"
         words = {1: f"20% of the {unit}", _FOLDS: f"each fifth of the {unit} in turn"}.get(

@@ -82,6 +82,7 @@ class History:
             np.minimum(jobs.submit, known_by),
             self.part(np.flatnonzero(self.end < np.inf)),
         )
+        # Without a request, the share is of a usual long run.
         used = done.value / np.nan_to_num(done.requested, nan=usual)
         columns = {"history.time_of_day": jobs.submit % _DAY}
         reference = jobs.requested

@@ -11,10 +11,17 @@ if TYPE_CHECKING:
 
 _SHOWN_FEATURES = 12
 _HEADINGS = {
-    **{name: name.upper() for name in ("mae", "rmse")},
-    **{"mape": "MAPE %", "wmape": "WMAPE %", "r2": "R²", "rows": "runs learned from"},
-    **{f"pinball_{level}": f"pinball q{level}" for level in (25, 50, 75)},
-    **{"median_wmape": "WMAPE of q50 %", "coverage": "inside quartiles %"},
+    "rows": "runs learned from",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "mape": "MAPE %",
+    "wmape": "WMAPE %",
+    "r2": "R²",
+    "pinball_25": "pinball q25",
+    "pinball_50": "pinball q50",
+    "pinball_75": "pinball q75",
+    "median_wmape": "WMAPE of q50 %",
+    "coverage": "inside quartiles %",
     "relative_width": "width over q50 %",
 }
 

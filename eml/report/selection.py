@@ -50,7 +50,7 @@ def _errors(page: Page, selection: "Selection") -> None:
         for names, earlier in zip(path["features"], before, strict=False)
     ]
     is_wide = path["size"].max() > _MOST_NAMED
-    scale = {"type": "log", "dtick": "D2"} if is_wide else {"rangemode": "tozero"}
+    scale = {"type": "log", "dtick": np.log10(2)} if is_wide else {"rangemode": "tozero"}
     kept = {"x": [len(selection.features)], "y": [selection.error], "mode": "markers"}
     page.chart(
         "Error against the number of features",

@@ -50,7 +50,11 @@ def fit(
         raise EmlError(f"The model in {out} would be overwritten. Give --report another name.")
     with progress("Learning service times") as update:
         model = service.fit(
-            *(log, arrival, departure, features, kind),
+            log,
+            arrival,
+            departure,
+            features,
+            kind,
             categories=categories,
             date=date,
             seed=seed,

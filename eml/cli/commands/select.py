@@ -45,7 +45,10 @@ def select(
         require_folder(out)
     with on_spark(spark) if spark else nullcontext(), progress("Selecting features") as update:
         selection = logs.select(
-            *(log, target, keep, method),
+            log,
+            target,
+            keep,
+            method,
             features=features,
             pinned=pin,
             group=group,

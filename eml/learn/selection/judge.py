@@ -1,5 +1,6 @@
 """Held-out errors of subsets, each computed once, on whatever backend joblib has."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -36,7 +37,7 @@ class Judge:
         self.asked.update(subsets)
         if new := [subset for subset in dict.fromkeys(subsets) if subset not in self._known]:
             self._progress(f"{len(new[0])} features, {len(self._known):,} subsets tried")
-            errors = (error if error == error else float("inf") for error in self._compute(new))
+            errors = (math.inf if math.isnan(error) else error for error in self._compute(new))
             self._known.update(zip(new, errors, strict=True))
         return [self._known[subset] for subset in subsets]
 
@@ -75,7 +76,7 @@ def _on_joblib(model: Model, folds: list[Any], n_jobs: int | None) -> Iterator[C
         with Parallel(n_jobs, batch_size=1) as parallel:
 
             def compute(subsets: list[Subset]) -> list[float]:
-                size = -(-len(subsets) // workers)
+                size = math.ceil(len(subsets) / workers)
                 batches = (subsets[first : first + size] for first in range(0, len(subsets), size))
                 done = parallel(delayed(_errors)(model, shared, batch) for batch in batches)
                 return [error for batch in done for error in batch]

@@ -1,5 +1,6 @@
 """The models that judge a subset of features. Each prepares a fold once, and scores it often."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -39,7 +40,7 @@ class Booster:
     """Gradient boosting on bins that all subsets share. Its error is the held-out RMSE."""
 
     def prepare(self, fold: Fold) -> Binned:
-        every = slice(None, None, -(-len(fold.y) // _MOST_ROWS))
+        every = slice(None, None, math.ceil(len(fold.y) / _MOST_ROWS))
         x, y = fold.x[every], fold.y[every]
         bins = np.empty((len(x) + len(fold.held_x), x.shape[1]), np.uint8)
         for feature, (column, held) in enumerate(zip(x.T, fold.held_x.T, strict=True)):

@@ -5,17 +5,17 @@ from typing import Any
 from eml.learn.selection.methods import Selection
 from eml.learn.summary import left_out_columns, skipped_rows
 
-_PLAIN = (
-    *("features", "pinned", "method", "target", "error", "error_of_all", "split", "rows"),
-    *("evaluations", "threshold", "groups", "left_out", "skipped"),
-)
+_TABLES = ("path", "thresholds")
 
 
 def plain(selection: Selection) -> dict[str, Any]:
-    tables = {"path": selection.path, "thresholds": selection.thresholds}
-    return {name: getattr(selection, name) for name in _PLAIN} | {
-        name: table.to_dict("records") for name, table in tables.items() if table is not None
-    }
+    """All but the matrix of correlations, for which its groups stand."""
+    values: dict[str, Any] = vars(selection) | {"groups": selection.groups}
+    del values["correlations"]
+    for name in _TABLES:
+        if (table := values.pop(name)) is not None:
+            values[name] = table.to_dict("records")
+    return values
 
 
 def summary(selection: Selection) -> str:
