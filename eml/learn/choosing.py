@@ -10,6 +10,7 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import column_key, require_column
 from eml.learn.followers import find_followers
+from eml.learn.inputs import find_feature
 from eml.learn.leaks import find_outcomes, names_a_duration, warn_of_twins
 from eml.predictors.arrays import Floats
 
@@ -52,17 +53,6 @@ def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
         return None
     options = ", ".join((likely or list(table.columns))[:30])
     raise EmlError(f"Name the log's column of durations with --target. It may be: {options}.")
-
-
-def find_feature(table: pd.DataFrame, name: str, owner: str) -> str:
-    """A column by its own name, or by another name that logs give it."""
-    try:
-        return require_column(table, name, owner)
-    except EmlError:
-        for role, column in logs.roles(table).items():
-            if column_key(name) in logs.ALIASES[role]:
-                return column
-        raise
 
 
 def choose_columns(

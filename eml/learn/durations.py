@@ -12,9 +12,16 @@ from numpy.typing import ArrayLike
 from eml.errors import EmlError
 from eml.files import logs
 from eml.files.tables import Source
-from eml.learn.choosing import find_feature
 from eml.learn.history import REFERENCE
-from eml.learn.inputs import Memory, Seen, as_labels, checked_column, encoded, optional_feature
+from eml.learn.inputs import (
+    Memory,
+    Seen,
+    as_labels,
+    checked_column,
+    encoded,
+    find_feature,
+    optional_feature,
+)
 from eml.learn.spread import Spread, stratified_levels
 from eml.predictors import Feature, Predictor, evaluate
 from eml.predictors.arrays import Floats

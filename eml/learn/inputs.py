@@ -1,7 +1,6 @@
 """From a table of jobs to the columns that a duration model takes."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from eml.errors import EmlError
 from eml.files import logs
-from eml.files.columns import find_column, label_text, numbers
-from eml.learn.choosing import find_feature
+from eml.files.columns import column_key, find_column, label_text, numbers, require_column
 from eml.learn.history import CIRCLES, History
 from eml.predictors import Feature
 from eml.predictors.arrays import Floats, Ints
@@ -128,9 +126,16 @@ def _with_circles(
 
 
 def optional_feature(table: pd.DataFrame, name: str) -> str | None:
-    with suppress(EmlError):
-        return find_feature(table, name, "")
-    return None
+    """A column by its own name, or by another name that logs give it."""
+    if (found := find_column(table, name)) is not None:
+        return found
+    role = next((role for role, keys in logs.ALIASES.items() if column_key(name) in keys), None)
+    return None if role is None else logs.roles(table).get(role)
+
+
+def find_feature(table: pd.DataFrame, name: str, owner: str) -> str:
+    """As `optional_feature`, but a missing column is an error that names the table's `owner`."""
+    return optional_feature(table, name) or require_column(table, name, owner)
 
 
 def as_labels(column: pd.Series) -> pd.Series:
