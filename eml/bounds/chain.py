@@ -1,6 +1,8 @@
 """Bounds on the input of every stage of a chain, and on its output."""
 
+import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,15 +20,36 @@ def propagate(
 ) -> list[Interval]:
     """One interval more than there are stages: interval arithmetic, improved by each tightener."""
     spans = [box]
-    for position, stage in enumerate(stages):
+    for stage in stages:
         spans.append(image(stage, spans[-1]))
-        following = stages[position + 1] if position + 1 < len(stages) else None
-        if isinstance(stage, Activation) or isinstance(following, Affine):
-            continue
-        for tighten in tighteners:
-            if (wanted := undecided(following, spans[-1])).any():
-                spans[-1] = spans[-1].within(tighten(spans, wanted))
+        _tighten_last(stages, spans, tighteners)
     return spans
+
+
+def improve(
+    stages: Sequence[Stage], known: list[Interval], tighteners: Sequence[Tightener], deadline: float
+) -> list[Interval]:
+    """Another pass, from known bounds. The stages that it has no time for keep those."""
+    spans = known[:1]
+    for stage, (before, old) in zip(stages, pairwise(known), strict=True):
+        # The two sides of an activation must agree on which neurons are constant.
+        if time.monotonic() > deadline and not isinstance(stage, Activation):
+            return spans + known[len(spans) :]
+        unchanged = np.array_equal(spans[-1], before)
+        spans.append(old if unchanged else old.within(image(stage, spans[-1])))
+        _tighten_last(stages, spans, tighteners)
+    return spans
+
+
+def _tighten_last(
+    stages: Sequence[Stage], spans: list[Interval], tighteners: Sequence[Tightener]
+) -> None:
+    stage, following = (*stages, None)[len(spans) - 2 : len(spans)]
+    if isinstance(stage, Activation) or isinstance(following, Affine):
+        return
+    for tighten in tighteners:
+        if (wanted := undecided(following, spans[-1])).any():
+            spans[-1] = spans[-1].within(tighten(spans, wanted))
 
 
 def undecided(stage: Stage | None, span: Interval) -> Bools:

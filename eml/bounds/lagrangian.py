@@ -10,6 +10,7 @@ slopes improve on it.
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from eml.predictors import Activation, Affine, Curve
 from eml.predictors.arrays import Floats, Ints
 
 _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
+_PRODUCTS_AT_ONCE, _FEWEST_TARGETS = 10_000_000, 8  # targets × weights: a few milliseconds
 _FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
 
 
@@ -84,20 +86,27 @@ def lagrangian_bounds(
     steps: int,
     deadline: float = np.inf,
 ) -> Interval:
-    """Bound some outputs of the last layer, given finite bounds on each layer's inputs."""
-    picked = np.zeros((len(targets), layers[-1].n_outputs))
-    picked[np.arange(len(targets)), targets] = 1
-    objectives = np.vstack([-picked, picked])
-    widest = max(layer.n_outputs for layer in layers)
-    at_once = max(1, _CELLS_AT_ONCE // (len(objectives) * widest))
-    chunks = (slice(first, first + at_once) for first in range(0, len(spans[0].lower), at_once))
-    bounds = np.vstack(
-        [
-            _maximum(layers, [span.at(chunk) for span in spans], objectives, steps, deadline)
-            for chunk in chunks
-        ]
-    )
-    return Interval(-bounds[:, : len(targets)], bounds[:, len(targets) :])
+    """Bound some outputs of the last layer, given finite bounds on each layer's inputs.
+
+    The work goes in chunks. After the first, those that the deadline cuts off stay unbounded.
+    """
+    n_boxes, widest = len(spans[0].lower), max(layer.n_outputs for layer in layers)
+    weights = sum(layer.weights.size for layer in layers if isinstance(layer, Affine))
+    some_targets = max(_FEWEST_TARGETS, _PRODUCTS_AT_ONCE // max(weights, 1))
+    some_boxes = max(1, _CELLS_AT_ONCE // (2 * min(some_targets, len(targets)) * widest))
+    bounds = np.full((2, n_boxes, len(targets)), np.inf)
+    for boxes, own in product(_chunks(n_boxes, some_boxes), _chunks(len(targets), some_targets)):
+        picked = 1.0 * (targets[own, None] == np.arange(layers[-1].n_outputs))
+        inner = [span.at(boxes) for span in spans]
+        found = _maximum(layers, inner, np.vstack([-picked, picked]), steps, deadline)
+        bounds[:, boxes, own] = np.hsplit(found, 2)
+        if time.monotonic() > deadline:
+            break
+    return Interval(-bounds[0], bounds[1])
+
+
+def _chunks(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def _maximum(

@@ -14,7 +14,7 @@ from eml.bounds.leaves import reachable
 from eml.bounds.lifting import exact_spans, planes_around, values_at
 from eml.bounds.mesh import Mesh, mesh_of
 from eml.embedding.choice import Choice
-from eml.embedding.tighten import Bounds, open_neurons, tighteners
+from eml.embedding.tighten import Bounds, bounded, open_neurons
 from eml.encoders.planes import Enclosure
 from eml.encoders.vertices import Meshes
 from eml.errors import UnsupportedError
@@ -49,10 +49,10 @@ def bound_rows(
     _, first, position = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     box, integer, core = box.at(first), integer[first], _core(stages)
     if isinstance(how, Bounds):
-        chosen = [lagrangian(stages, 0), how.reused(stages, box, integer)]
+        spans = propagate(stages, box, [lagrangian(stages, 0), how.reused(stages, box, integer)])
     else:
-        chosen = tighteners("linear" if how == "auto" else how, stages, integer, np.inf)
-    rows = _DistinctRows(stages, propagate(stages, box, chosen), integer, position)
+        spans = bounded(stages, box, integer, "linear" if how == "auto" else how)
+    rows = _DistinctRows(stages, spans, integer, position)
     found: Enclosure | Meshes | None = None
     if core and not isinstance(stages[core.start], Trees):
         found = rows.as_meshes(core, choice.vertices)
@@ -97,8 +97,8 @@ class _DistinctRows:
             if few and (meshes := self._meshes(core, _FOR_PLANES)):
                 return self._enclosure(core, self._from_vertices(core, meshes, in_milp))
         if 0 < sum(open_neurons(self.stages, self.spans)[1:]) <= _LP_NEURONS:
-            chosen = tighteners("lp", self.stages, self.integer, time.monotonic() + _LP_SECONDS)
-            self.spans = propagate(self.stages, self.spans[0], chosen)
+            deadline = time.monotonic() + _LP_SECONDS
+            self.spans = bounded(self.stages, self.spans[0], self.integer, "lp", deadline)
         if not (core and self._worth_enclosing(core)):
             return None
         inputs, neurons = self._size(core)

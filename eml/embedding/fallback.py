@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import highspy
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from eml.embedding.embed import embed
 from eml.errors import EmlError
 from eml.predictors import Predictor, Stage, evaluate
+from eml.search.aside import in_time
 from eml.search.linear import host_of, run, snap
 from eml.search.points import interval_bound, sample_best
 from eml.search.query import Query, Result
 
-HURRIED_SECONDS = 2.0  # with less time than this, none goes into tighter bounds
+HURRIED_SECONDS = 60.0  # with less time than this, none goes into LPs for tighter bounds
+SOLVER_SHARE = 0.95  # of the time left, since HiGHS stops a little late
 
 
 def search_milp(stages: Sequence[Stage], query: Query) -> Result:
@@ -24,11 +27,16 @@ def search_milp(stages: Sequence[Stage], query: Query) -> Result:
     tolerance = None
     while not query.is_settled_by(best) and time.monotonic() < query.deadline:
         try:
-            found, error = _solve(stages, query, best, tolerance)
+            host = _host_of(query)
+            solve = partial(_solve, host, stages, query, best, tolerance)
+            answer = in_time(solve, query.deadline, host.cancelSolve)
         except EmlError:
             if tolerance is None:
                 raise
             break  # no approximation is that fine, so the coarser answer stands
+        if answer is None:
+            break
+        found, error = answer
         if found.status == "infeasible" and best.x is None:
             return found
         best = best if found.status == "infeasible" else best.combined(found)
@@ -39,12 +47,23 @@ def search_milp(stages: Sequence[Stage], query: Query) -> Result:
     return query.judged(best)
 
 
-def _solve(
-    stages: Sequence[Stage], query: Query, start: Result, tolerance: float | None
-) -> tuple[Result, float]:
-    """The answer of one embedding, and that embedding's proven error."""
+def _host_of(query: Query) -> highspy.Highs:
     count = len(query.box.lower)
     host = host_of(query, np.zeros(count), np.ones(count))
+    host.setOptionValue("threads", query.threads)
+    host.setOptionValue("mip_feasibility_tolerance", 1e-8)
+    host.HandleUserInterrupt = True
+    return host
+
+
+def _solve(
+    host: highspy.Highs,
+    stages: Sequence[Stage],
+    query: Query,
+    start: Result,
+    tolerance: float | None,
+) -> tuple[Result, float]:
+    """The answer of one embedding, and that embedding's proven error."""
     hurried = query.deadline - time.monotonic() < HURRIED_SECONDS
     inputs = [
         low if low == high else variable
@@ -57,19 +76,21 @@ def _solve(
         Predictor.of(*stages),
         inputs,
         tolerance=tolerance,
-        bounds="interval" if hurried else "auto",
+        bounds="linear" if hurried else "auto",
     )
     worth = float(embedding.output_bounds.magnitude[0]) or 1.0
     host.setObjective(embedding.outputs[0] * (1 / worth), highspy.ObjSense.kMaximize)
-    host.setOptionValue("mip_feasibility_tolerance", 1e-8)
     error = embedding.error_bound
     if query.target is not None:
         host.setOptionValue("objective_target", (query.target + error) / worth)
     if start.x is not None:
         embedding.warm_start(start.x)
-    found = run(host, replace(query, absolute_gap=max(query.absolute_gap, error) / worth))
+    if (now := time.monotonic()) >= query.deadline:
+        return start, error
+    gap, end = max(query.absolute_gap, error) / worth, now + SOLVER_SHARE * (query.deadline - now)
+    found = run(host, replace(query, absolute_gap=gap, deadline=end))
     bound = worth * found.bound + error
     if found.x is None:
         return replace(found, bound=bound), error
-    x = snap(found.x[:count], query)
+    x = snap(found.x[: len(inputs)], query)
     return replace(found, x=x, value=float(evaluate(stages, x[None])[0, 0]), bound=bound), error

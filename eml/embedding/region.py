@@ -64,7 +64,9 @@ class Region:
         if isinstance(integer, str | int):
             integer = [integer]
         box = Box.over(predictor.features, ends[0], ends[1], integer)
-        query = _bounded(Query(box, *_rows(constraints, predictor.n_inputs), allowed), predictor)
+        query = _bounded(
+            Query(box, *constraint_rows(constraints, predictor.n_inputs), allowed), predictor
+        )
         region = cls(predictor, query, fixed)
         return replace(region, query=region._with_prelude(query)) if query else region
 
@@ -181,7 +183,8 @@ def _is_between(label: Any, low: Any, high: Any) -> bool:
     )
 
 
-def _rows(constraints: Any, inputs: int) -> tuple[Floats, Floats, Floats]:
+def constraint_rows(constraints: Any, inputs: int) -> tuple[Floats, Floats, Floats]:
+    """The matrix and the two limits of one `LinearConstraint`, or of a list of them."""
     listed = [] if constraints is None else constraints
     parts = [np.empty((0, inputs + 2))]
     for constraint in listed if isinstance(listed, list | tuple) else [listed]:

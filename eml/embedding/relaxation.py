@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,7 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError
 from eml.predictors import Activation, Affine, Impute, OneHot, Stage
 from eml.predictors.arrays import Bools, Floats
-from eml.search.aside import aside
+from eml.search.aside import in_time
 
 _SAFETY = 1e-6  # of a bound's width: covers the solver's optimality tolerances
 _CURVE_TOLERANCE = 1e-3  # of a bound's width
@@ -66,78 +65,100 @@ class SolverBounds:
         for row in np.flatnonzero(wanted.any(axis=1)).tolist():
             if time.monotonic() < self.deadline:
                 rows = slice(row, row + 1)
-                aside(
-                    self._tighten_row,
-                    [span.at(rows) for span in spans],
-                    row,
-                    wanted[row],
-                    tight.at(rows),
-                )
+                own = [span.at(rows) for span in spans]
+                job = _RowJob(self, own, self.integer[row], wanted[row], tight.at(rows))
+                in_time(job.run, self.deadline, job.cancel)
         return tight
 
-    def _tighten_row(self, spans: list[Interval], row: int, wanted: Bools, tight: Interval) -> None:
-        try:
-            solver, signal = self._model(spans, row)
-        except PrecisionError:
-            return
-        costs = signal.forms.matrix(solver.getNumCol())
-        columns = np.arange(solver.getNumCol(), dtype=np.int32)
-        following = self.stages[len(spans) - 1] if len(spans) <= len(self.stages) else None
-        width = spans[-1].width[0]
-        left = 2 * wanted.sum() * (len(self.stages) + 2 - len(spans) + 1) // 2
-        for sign, end in ((1, tight.lower[0]), (-1, tight.upper[0])):
-            for j in np.flatnonzero(wanted & undecided(following, tight)[0]).tolist():
-                if (seconds := self.deadline - time.monotonic()) <= 0:
-                    return
-                scale = float(row_scale(width[j]))
-                solver.changeColsCost(len(columns), columns, sign * scale * _dense(costs, j))
-                least = self._minimum(solver, seconds / max(left, 1)) / scale
-                least += sign * signal.forms.offset[j] - signal.error[j] - _SAFETY * width[j]
-                end[j], left = sign * max(sign * end[j], least), left - 1
 
-    def _model(self, spans: list[Interval], row: int) -> tuple[Any, Signal]:
+class _RowJob:
+    """The LPs or MILPs of one row, which write their bounds into `tight` as they go."""
+
+    def __init__(
+        self,
+        task: SolverBounds,
+        spans: list[Interval],
+        integer: Bools,
+        wanted: Bools,
+        tight: Interval,
+    ) -> None:
         import highspy
 
+        self.task, self.spans, self.integer = task, spans, integer
+        self.wanted, self.tight = wanted, tight
+        self.cancelled = self.is_milp = False
+        self.solver = highspy.Highs()
+        self.solver.silent()
+        self.solver.setOptionValue("threads", 1)
+        self.solver.HandleUserInterrupt = task.exact  # on an LP, the callback would cost too much
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.solver.cancelSolve()
+
+    def run(self) -> None:
+        try:
+            signal = self._post()
+        except PrecisionError:
+            return
+        costs = signal.forms.matrix(self.solver.getNumCol())
+        columns = np.arange(self.solver.getNumCol(), dtype=np.int32)
+        following, *later = (*self.task.stages, None)[len(self.spans) - 1 :]
+        width, tight = self.spans[-1].width[0], self.tight
+        # Two solves a value, and as many again for each layer (two stages) that is still to come.
+        solves_left = self.wanted.sum() * (len(later) + 2)
+        for sign, end in ((1, tight.lower[0]), (-1, tight.upper[0])):
+            for j in np.flatnonzero(self.wanted & undecided(following, tight)[0]).tolist():
+                if self.cancelled or (seconds := self.task.deadline - time.monotonic()) <= 0:
+                    return
+                scale = float(row_scale(width[j]))
+                self.solver.changeColsCost(len(columns), columns, sign * scale * _dense(costs, j))
+                least = self._minimum(seconds, max(solves_left, 1)) / scale
+                least += sign * signal.forms.offset[j] - signal.error[j] - _SAFETY * width[j]
+                end[j], solves_left = sign * max(sign * end[j], least), solves_left - 1
+
+    def _post(self) -> Signal:
+        """Encode the stages so far. Returns their outputs."""
         from eml.hosts.highs import HighsHost
 
+        task, spans, solver = self.task, self.spans, self.solver
         box = spans[0].flat()
         free = np.flatnonzero(box.lower < box.upper)
         builder = Builder(Abilities(tolerance=1e-6), box.at(slice(0)), np.zeros(0, bool), 0.0)
         inputs = Forms.constant(box.lower)
         for whole in (True, False):
-            own = free[self.integer[row, free] == whole]
+            own = free[self.integer[free] == whole]
             unit = np.ones(len(own)) if whole else box.width[own]
             steps = Interval(0 * unit, box.width[own] / unit)
             columns = builder.columns("input", steps, np.zeros_like, whole)
             inputs += (Forms.of(columns) * unit).summed(own, len(inputs))
-        if self.region:
-            self.region.impose(builder, inputs)
-        stages, formulations = self.stages[: len(spans) - 1], Formulations(relu.big_m, thresholds)
+        if task.region:
+            task.region.impose(builder, inputs)
+        stages, formulations = task.stages[: len(spans) - 1], Formulations(relu.big_m, thresholds)
         accuracy = Accuracy(_CURVE_TOLERANCE * spans[-1].width.max(), _CURVE_TOLERANCE)
         signal = encode(builder, stages, Signal.exact(inputs), spans, formulations, accuracy)
         lower(builder)
-        builder.integer = builder.integer & self.exact
-        solver = highspy.Highs()
-        solver.silent()
-        solver.setOptionValue("threads", 1)
-        if not builder.integer.any():
+        builder.integer = builder.integer & task.exact
+        self.is_milp = bool(builder.integer.any())
+        if not self.is_milp:
             solver.setOptionValue("presolve", "off")
             solver.setOptionValue("simplex_strategy", 4)  # primal: only the objective changes
         HighsHost(solver).post(builder.finish(), [])
-        return solver, signal
+        return signal
 
-    def _minimum(self, solver: Any, seconds: float) -> float:
-        """A proven lower bound on the objective."""
-        if self.exact:
-            solver.setOptionValue("time_limit", min(seconds, 1e9))
+    def _minimum(self, seconds: float, solves: int) -> float:
+        """A proven lower bound on the objective. A MILP gets its share of the time, an LP all."""
+        solver = self.solver
+        # HiGHS counts its earlier runs against the limit of an LP, but not of a MILP.
+        limit = seconds / solves if self.is_milp else solver.getRunTime() + seconds
+        solver.setOptionValue("time_limit", min(limit, 1e9))
         solver.run()
         status = solver.getModelStatus().name
-        if status == "kInfeasible" and self.region:
+        if status == "kInfeasible" and self.task.region:
             raise EmlError("No input within the bounds meets the constraints. Loosen them.")
-        if self.exact and solver.getInfo().mip_node_count >= 0:
-            return (
-                solver.getInfo().mip_dual_bound if status in ("kOptimal", "kTimeLimit") else -np.inf
-            )
+        if self.is_milp and status in ("kOptimal", "kTimeLimit"):
+            info = solver.getInfo()
+            return info.mip_dual_bound if info.mip_node_count >= 0 else -np.inf
         return solver.getObjectiveValue() if status == "kOptimal" else -np.inf
 
 

@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eml.bounds.chain import Tightener, lagrangian, propagate, undecided
+from eml.bounds.chain import Tightener, improve, lagrangian, propagate, undecided
 from eml.bounds.interval import Interval
 from eml.embedding.options import checked_limits
+from eml.embedding.region import constraint_rows
 from eml.embedding.relaxation import Region, SolverBounds
 from eml.encoders.softmax import without_softmax
 from eml.errors import EmlError, UnsupportedError
@@ -20,6 +21,7 @@ from eml.readers import read
 Method = Literal["interval", "linear", "lagrangian", "lp", "milp"]
 
 _LAGRANGIAN_STEPS = 120
+_SPARE = 0.03  # the share of the time limit that is kept for the step in hand
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +91,7 @@ def tighten(
     "lagrangian", "lp" and "milp". `constraints` are `scipy.optimize.LinearConstraint`s on the
     inputs. When `time_limit` runs out, the remaining layers keep the cheap bounds.
     """
-    deadline, _ = checked_limits(time_limit)
+    deadline = checked_limits(time_limit)[0] - _SPARE * (time_limit or 0)
     predictor = read(model)
     if predictor.prelude:
         raise UnsupportedError(
@@ -105,41 +107,35 @@ def tighten(
         shrink = SolverBounds([copy], whole, False, deadline, region)
         inner = span.within(shrink([span, span], span.lower < span.upper))
         inner = Interval(*np.where(whole, [np.ceil(inner.lower), np.floor(inner.upper)], inner))
-    spans = propagate(stages, inner, tighteners(method, stages, whole, deadline, region))
+    spans = bounded(stages, inner, whole, method, deadline, region)
     return Bounds(stages, [span, *spans[1:]], box.integer, region, method)
 
 
 def region_of(constraints: Any, width: int) -> Region | None:
     """One `LinearConstraint`, or a list of them, as plain arrays."""
-    listed = [constraints] if hasattr(constraints, "A") else list(constraints or ())
-    if not listed:
-        return None
-    if not all(hasattr(c, "A") and np.shape(c.A)[-1] == width for c in listed):
-        raise EmlError(
-            f"`constraints` must be scipy.optimize.LinearConstraint objects with {width} columns."
-        )
-    matrix = np.vstack([c.A.toarray() if hasattr(c.A, "toarray") else c.A for c in listed])
-    lower, upper = np.concatenate([c.lb for c in listed]), np.concatenate([c.ub for c in listed])
-    if not np.isfinite(matrix).all() or np.isnan([lower, upper]).any():
-        raise EmlError("`constraints` hold NaN or infinite coefficients. Give finite ones.")
-    return Region(matrix.astype(float), lower.astype(float), upper.astype(float))
+    matrix, lower, upper = constraint_rows(constraints, width)
+    return Region(matrix, lower, upper) if len(matrix) else None
 
 
-def tighteners(
-    method: str,
+def bounded(
     stages: tuple[Stage, ...],
+    box: Interval,
     integer: Bools,
-    deadline: float,
+    method: str,
+    deadline: float = np.inf,
     region: Region | None = None,
-) -> list[Tightener]:
+) -> list[Interval]:
+    """Bounds for a batch of boxes. Each cheaper method covers all layers before the next starts."""
     if method not in get_args(Method):
         raise EmlError(f"There is no bounding method {method!r}. Use one of {get_args(Method)}.")
-    if method == "interval":
-        return []
-    found = [lagrangian(stages, _LAGRANGIAN_STEPS if method == "lagrangian" else 0, deadline)]
+    linear = [] if method == "interval" else [lagrangian(stages, 0, deadline)]
+    spans = propagate(stages, box, linear)
+    if method == "lagrangian":
+        return improve(stages, spans, [lagrangian(stages, _LAGRANGIAN_STEPS, deadline)], deadline)
     for exact in {"lp": [False], "milp": [False, True]}.get(method, []):
-        found.append(SolverBounds(stages, integer, exact, deadline, region))
-    return found
+        solver = SolverBounds(stages, integer, exact, deadline, region)
+        spans = improve(stages, spans, [*linear, solver], deadline)
+    return spans
 
 
 def open_neurons(stages: Sequence[Stage], spans: Sequence[Interval]) -> list[int]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors import Activation, Affine, Argmax, Curve, Softmax, Stage, evaluate
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Bools, Floats
 from eml.search.bisection import last_where
 from eml.search.query import Query, Result
 
@@ -20,6 +20,7 @@ Method = Callable[[Sequence[Stage], Query], Result | None]
 
 CLEAR_MARGIN = 1e-3  # a score this far past a change of label survives the model's own rounding
 _FAR = 1e300
+_PROBES = np.array([0.0, _FAR, -_FAR])  # a link is defined at one of these scores
 
 
 class Link(NamedTuple):
@@ -32,8 +33,14 @@ class Link(NamedTuple):
 
     def last_at_most(self, value: float) -> float:
         """The highest score whose output does not exceed the value."""
+        defined = _PROBES[np.isnan(self._at(_PROBES)).argmin()]
+
+        def at_most(scores: Floats) -> Bools:
+            outputs = self._at(scores)  # a logarithm leaves either end undefined
+            return np.where(np.isnan(outputs), scores < defined, outputs <= value)
+
         far = np.array([_FAR])
-        return float(last_where(lambda z: ~(self._at(z) > value), -far, far)[0])
+        return float(last_where(at_most, -far, far)[0])
 
     def first_reaching(self, value: float) -> float:
         below = self.last_at_most(float(np.nextafter(value, -np.inf)))
@@ -78,8 +85,7 @@ def search_score(inner: Sequence[Stage], link: Link, query: Query, method: Metho
 
 def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
     """Split stages with one output into a score, which ends in an affine map, and its link."""
-    inner, head = list(stages), scaling(1.0)
-    link: tuple[Stage, ...] = ()
+    inner, head, link = _without_branches(stages)
     while inner:
         if isinstance(inner[-1], Affine):
             head = inner[-1].then(head)
@@ -90,6 +96,35 @@ def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
             break
         inner.pop()
     return (*inner, head), Link(link)
+
+
+def _without_branches(stages: Sequence[Stage]) -> tuple[list[Stage], Affine, tuple[Stage, ...]]:
+    """Split where one score forks into two branches that move the output the same way.
+
+    A Yeo-Johnson transform of the target has that shape, with a branch for each sign.
+    """
+    for position, fork in enumerate(stages):
+        if not (isinstance(fork, Affine) and fork.n_outputs == 2 and fork.weights[0].any()):
+            continue
+        score, rest = fork.weights[0], stages[position + 1 :]
+        factors = (fork.weights @ score / (score @ score))[:, None]
+        parallel = np.allclose(factors * score, fork.weights, rtol=1e-14, atol=0)
+        if parallel and (sign := _direction([Affine(factors, fork.bias), *rest])):
+            head = Affine(sign * score[None], np.zeros(1))
+            return list(stages[:position]), head, (Affine(sign * factors, fork.bias), *rest)
+    return list(stages), scaling(1.0), ()
+
+
+def _direction(stages: Sequence[Stage]) -> int:
+    """1 or -1 if the signs of the weights show that the output rises or falls with the input."""
+    rises, falls = np.ones(1, bool), np.zeros(1, bool)
+    for stage in stages:
+        if isinstance(stage, Affine):
+            up, down = stage.weights > 0, stage.weights < 0
+            rises, falls = up @ rises | down @ falls, up @ falls | down @ rises
+        elif not isinstance(stage, Activation):  # whose curves all rise
+            return 0
+    return int(rises[0]) - int(falls[0])
 
 
 def _peel_one(stage: Stage, head: Affine) -> tuple[Floats, tuple[Stage, ...]] | None:

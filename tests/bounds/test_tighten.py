@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint
 
 import eml
+from eml.bounds import lagrangian
 from eml.predictors import Activation, Affine, Curve, Predictor, evaluate
 from tests.embedding.random_models import ENSEMBLES, NETWORKS, OTHERS, layers, model
 from tests.embedding.solvers import SOLVERS, Highs
@@ -50,6 +51,18 @@ def test_no_time_leaves_valid_cheap_bounds():
         eml.tighten(deep(), -2, 2, "linear"),
     )
     assert hurried.upper == pytest.approx(cheap.upper)
+
+
+@pytest.mark.parametrize("seconds", [0, 0.02])
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_bounds_that_were_cut_short_are_valid(monkeypatch, method, seconds):
+    monkeypatch.setattr(lagrangian, "_PRODUCTS_AT_ONCE", 0)
+    bounds = eml.tighten(deep(0, (4, 30, 30, 30, 1)), -2, 2, method, time_limit=seconds)
+    points = np.random.default_rng(0).uniform(-2, 2, (2000, 4))
+    for position, span in enumerate(bounds.spans):
+        values = evaluate(bounds.stages[:position], points)
+        assert ((span.lower <= values) & (values <= span.upper)).all()
+        assert np.isfinite(span).all()
 
 
 @pytest.mark.parametrize("method", ["lagrangian", "lp"])

@@ -1,6 +1,7 @@
 """eml.optimize against enumeration, a MILP, and the source model's own predictions."""
 
 import itertools
+import threading
 
 import highspy
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import LinearConstraint, linprog
 from scipy.sparse import csr_array
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     RandomForestClassifier,
@@ -16,11 +17,12 @@ from sklearn.ensemble import (
 )
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PowerTransformer
 
 import eml
+from eml.embedding import fallback
 from eml.predictors import Activation, Affine, Curve, Predictor, Softmax
-from eml.search import dispatch
+from eml.search import dispatch, ensembles
 from tests.embedding import random_models
 from tests.embedding.random_models import trees
 
@@ -87,6 +89,32 @@ LINKS = {
 def test_links(no_enumeration, link, sense):
     model = Predictor.of(trees(np.random.default_rng(0), 3, 8), *LINKS[link])
     assert_optimal(eml.optimize(model, -2, 2, sense, [0, 1, 2]), model.predict(LATTICE), sense)
+
+
+@pytest.mark.parametrize("skew", [0, 1, 2])
+def test_a_yeo_johnson_target_is_peeled_off(no_enumeration, monkeypatch, skew):
+    monkeypatch.setattr(fallback, "search_milp", None)
+    y = np.sin(LATTICE @ [1, 2, 3]) + LATTICE[:, 0] / 3
+    forest = RandomForestRegressor(3, random_state=0)
+    model = TransformedTargetRegressor(forest, transformer=PowerTransformer())
+    model.fit(LATTICE, np.exp(skew * y) if skew else y)
+    for sense in SIGNS:
+        assert_optimal(eml.optimize(model, -2, 2, sense, [0, 1, 2]), model.predict(LATTICE), sense)
+
+
+@pytest.mark.parametrize(
+    ("kind", "module", "step"), [("trees", ensembles, "build_root"), ("median", fallback, "embed")]
+)
+def test_setting_up_is_left_behind_at_the_time_limit(monkeypatch, kind, module, step):
+    model, returned = random_models.model(kind, 2), threading.Event()
+    best = eml.optimize(model, -2, 2).value
+    monkeypatch.setattr(ensembles, "QUICK_NODES", 0)
+    monkeypatch.setattr(module, step, lambda *_, **__: returned.wait())
+    try:
+        result = eml.optimize(model, -2, 2, time_limit=0.05)
+    finally:
+        returned.set()
+    assert result.value == model.predict(result.x)[0] <= best <= result.bound < np.inf
 
 
 def test_the_gap_holds_on_the_output_where_the_link_magnifies_it(no_enumeration):

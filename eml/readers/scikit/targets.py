@@ -46,5 +46,5 @@ def _box_cox(y: Signal, exponent: float) -> Signal:
 
 
 def _yeo_johnson(y: Signal, exponent: float) -> Signal:
-    above = relu(y)
-    return _box_cox(above, exponent) - _box_cox(above - y, 2 - exponent)
+    # With a ReLU for each branch, the weights' signs show the search that the whole is monotone.
+    return _box_cox(relu(y), exponent) - _box_cox(relu(y * -1.0), 2 - exponent)

@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from eml.predictors import Affine, Box, Impute, OneHot, Softmax, Stage, Trees, fuse
-from eml.predictors.arrays import Bools
-from eml.search.ensembles.node import Node
+from eml.predictors import LEAF, Affine, Box, Impute, OneHot, Softmax, Stage, Trees, fuse
+from eml.predictors.arrays import Floats
+from eml.search.aside import in_time
 from eml.search.ensembles.probability import search_probability
 from eml.search.ensembles.root import TooLarge, build_root
 from eml.search.ensembles.search import Search
 from eml.search.ensembles.splits import restate
+from eml.search.links import scaling
 from eml.search.query import Query, Result
+
+QUICK_NODES = 20_000  # an ensemble this small is laid out within milliseconds
 
 
 def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
@@ -38,16 +42,30 @@ def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
     )
     assert isinstance(head, Affine)
 
-    def root_of(mix: Affine) -> tuple[Node, Bools]:
-        return build_root(trees, head.then(mix), splits, tidy)
+    def search_mix(
+        true: Sequence[Stage], mix: Affine, asked: Query, start: Floats | None = None
+    ) -> Result:
+        score = head.then(mix)
+        build = partial(build_root, trees, score, splits, tidy)
+        root = build() if len(trees.feature) < QUICK_NODES else in_time(build, asked.deadline)
+        if root is None:
+            return Result(None, -np.inf, _best_leaf_everywhere(trees, score), "unknown")
+        return Search(true, asked, *root).run(start)
 
     with suppress(TooLarge):
         match rest:
             case []:
-                return Search(stages, tidy, *build_root(trees, head, splits, tidy)).run()
+                return search_mix(stages, scaling(1.0), tidy)
             case [Softmax(n_inputs=classes), Affine() as weights] if classes > 2:
-                return search_probability((*front, trees, head), weights, tidy, root_of)
+                return search_probability((*front, trees, head), weights, tidy, search_mix)
     return None
+
+
+def _best_leaf_everywhere(trees: Trees, score: Affine) -> float:
+    """A bound that takes no time: as if every tree had the ensemble's best leaf."""
+    values = (trees.value @ score.weights[0])[trees.feature == LEAF]
+    bound = float(score(trees.base[None])[0, 0] + len(trees.roots) * values.max())
+    return bound + 1e-9 * abs(bound)
 
 
 def _within_allowed(query: Query) -> Query | None:

@@ -18,20 +18,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, Softmax, Stage, evaluate
-from eml.predictors.arrays import Bools, Floats
-from eml.search.ensembles.node import Node
-from eml.search.ensembles.search import Search
+from eml.predictors.arrays import Floats
 from eml.search.links import Link, scaling, search_score
 from eml.search.points import interval_bound
 from eml.search.query import Query, Result
 
 TUNING_ROUNDS = 4
 MOST_RIVALS = 10  # the polytope starts as a box, with 2^rivals corners
-RootOf = Callable[[Affine], tuple[Node, Bools]]  # the root for a mix of the scores
+# Maximises some stages, given a mix of the scores that is never below them, and perhaps a start.
+SearchMix = Callable[[Sequence[Stage], Affine, Query, Floats | None], Result]
 
 
 def search_probability(
-    scores: Sequence[Stage], head: Affine, query: Query, root_of: RootOf
+    scores: Sequence[Stage], head: Affine, query: Query, search_mix: SearchMix
 ) -> Result | None:
     """None unless `head` weighs all classes alike but one."""
     weights = head.weights[0]
@@ -42,7 +41,7 @@ def search_probability(
     gain = float(chosen @ weights - common)
     if gain < 0 and len(weights) - 1 > MOST_RIVALS:
         return None
-    sign, problem = scaling(np.sign(gain)), _Problem(scores, chosen, root_of)
+    sign, problem = scaling(np.sign(gain)), _Problem(scores, chosen, search_mix)
     logarithm = Affine(chosen[None], np.zeros(1)), Activation.of(Curve.LOG, 1)
     return search_score(
         (*scores, Softmax(len(weights)), *logarithm, sign),
@@ -56,7 +55,7 @@ def search_probability(
 class _Problem:
     scores: Sequence[Stage]
     chosen: Floats  # 1 at class k
-    root_of: RootOf
+    search_mix: SearchMix
 
     def most(self, stages: Sequence[Stage], query: Query) -> Result:
         best = Result(None, -np.inf, 0.0, "unknown")
@@ -67,10 +66,8 @@ class _Problem:
             if found.status == "infeasible" or query.is_settled_by(best):
                 return query.judged(best)
             seen += [] if found.x is None else [found.x]
-        last = Search(stages, query, *self.root_of(self._above(seen or [query.box.lower])))
-        if best.x is not None:
-            last.offer(best.x)
-        return best.combined(last.run())
+        above = self._above(seen or [query.box.lower])
+        return best.combined(self.search_mix(stages, above, query, best.x))
 
     def least(self, stages: Sequence[Stage], query: Query) -> Result:
         from scipy.spatial import HalfspaceIntersection
@@ -105,7 +102,7 @@ class _Problem:
         """Maximise a mix in a share of the time left. The value is the stages' at that point."""
         now = time.monotonic()
         brief = replace(query, target=None, deadline=now + share * (query.deadline - now))
-        found = Search((*self.scores, mix), brief, *self.root_of(mix)).run()
+        found = self.search_mix((*self.scores, mix), mix, brief, None)
         if found.x is None:
             return found
         return replace(found, value=float(evaluate(stages, found.x[None])[0, 0]))

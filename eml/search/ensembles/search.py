@@ -14,7 +14,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.compiled import LONGEST_STEP
 from eml.search.ensembles.frontier import Frontier, Part
 from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
-from eml.search.ensembles.node import NOTHING, Node
+from eml.search.ensembles.node import NOTHING, Index, Node
 from eml.search.ensembles.relax import EPSILON, Relaxation
 from eml.search.ensembles.rows import Rows
 from eml.search.linear import into_box
@@ -53,8 +53,10 @@ class Search:
         bound = float(root.offset + most.sum() + self.rounding)
         self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)), rough=not self.rows)])
 
-    def run(self) -> Result:
+    def run(self, start: Floats | None = None) -> Result:
         """Search on worker threads, which leaves this one free to take Ctrl-C."""
+        if start is not None:
+            self._offer(start)
         threads = min(self.query.threads, MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             try:
@@ -182,7 +184,7 @@ class Search:
     def _climb(self, kernels: SimpleNamespace, node: Node, preference: Floats) -> None:
         value, cells = kernels.climb(node, preference, CLIMB_ROUNDS)
         if value > max(self.value + self.rounding, NOTHING):
-            self.offer(self._middle(node, cells))
+            self._offer(self._middle(node, cells))
 
     def _repair(self, rows: Rows, node: Node, cells: Ints) -> bool:
         """Try a feasible point near these cells. False if the node proves to have none."""
@@ -190,7 +192,7 @@ class Search:
         if found.x is not None and self._evaluate(found.x) > self.value:
             cells = _cells_of(node, found.x)
             if (x := rows.centre(node.low[cells], node.high[cells]).x) is not None:
-                self.offer(x)
+                self._offer(x)
         return found.status != "infeasible"
 
     def _settle(self, node: Node) -> None:
@@ -198,14 +200,14 @@ class Search:
         value = node.offset
         if value > self.value + self.rounding:
             if self.rows is None:
-                value = self.offer(self._middle(node, node.cell_start[:-1]))
+                value = self._offer(self._middle(node, node.cell_start[:-1]))
             elif (found := self.rows.centre(node.low, node.high)).x is not None:
-                value = self.offer(found.x)
+                value = self._offer(found.x)
             elif found.status == "infeasible":
                 return
         self._drop(value + self.rounding)
 
-    def _middle(self, node: Node, cells: np.ndarray) -> Floats:
+    def _middle(self, node: Node, cells: Ints | Index) -> Floats:
         inputs = cells[: len(self.query.box.lower)]
         box = Box(node.low[inputs], node.high[inputs], self.query.box.integer)
         return into_box(box.lower / 2 + box.upper / 2, box)
@@ -213,7 +215,7 @@ class Search:
     def _evaluate(self, x: Floats) -> float:
         return float(evaluate(self.stages, x[None])[0, 0])
 
-    def offer(self, x: Floats) -> float:
+    def _offer(self, x: Floats) -> float:
         """Keep a feasible point if it is the best so far. Returns its value."""
         value = self._evaluate(x)
         with self.lock:

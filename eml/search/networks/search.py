@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class _Search:
         with ThreadPoolExecutor(self.threads, "eml-search", quiet) as pool:
             try:
                 jobs = [pool.submit(self._open)]
+                if self.query.deadline < np.inf:
+                    _ = self._interval_bound  # now, since at the deadline there is no time for it
                 self._wait(jobs)
                 if jobs[0].done() and not jobs[0].exception() and not self.frontier.finished():
                     divers = [*self.divers, *(self._new_diver() for _ in range(1, self.threads))]
@@ -83,6 +85,10 @@ class _Search:
         for job in jobs:
             job.result()
         return self._result()
+
+    @cached_property
+    def _interval_bound(self) -> float:
+        return interval_bound(self.network.layers, self.query)
 
     def _wait(self, jobs: list[Future[None]]) -> None:
         while (left := self.query.deadline - time.monotonic()) > 0:
@@ -144,7 +150,7 @@ class _Search:
         tallies = [diver.tally for diver in self.divers]
         still_open, pruned = self.frontier.bound(), cutoff(self.shared)
         if still_open > pruned:
-            still_open = min(still_open, interval_bound(self.network.layers, query))
+            still_open = min(still_open, self._interval_bound)
         bound = float(max(value, still_open, pruned, *(tally.ceiling for tally in tallies)))
         # A finished search is exact up to rounding, even where that is more than the gap.
         finished = still_open <= pruned and not any(tally.stuck for tally in tallies)
