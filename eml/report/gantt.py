@@ -83,7 +83,7 @@ def _bars(schedule: Schedule, bars: pd.DataFrame, name: str, colour: str) -> dic
         "x": per_unit * (jobs["end"] - jobs["start"]),
         "y": bars["y"],
         "width": bars["width"],
-        "text": jobs["job"].map(short_label) if len(table) <= _MOST_NAMED else "",
+        "text": jobs["job"].map(label) if len(table) <= _MOST_NAMED else "",
         "textposition": "inside",
         "insidetextanchor": "middle",
         "textangle": 0,

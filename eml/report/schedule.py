@@ -44,8 +44,10 @@ def schedule_page(schedule: Schedule) -> Page:
 
 
 def time_scale(schedule: Schedule) -> str:
-    unit = schedule.problem.jobs.calendar or "the unit of the durations"
-    return f"Times are in {unit}, rounded up to multiples of {schedule.resolution:g}"
+    calendar, step = schedule.problem.jobs.calendar, schedule.resolution
+    if calendar is None:
+        return f"Times are in the unit of the durations, rounded up to multiples of {step:g}"
+    return f"Times are in {calendar}, rounded up to multiples of {step * calendar.seconds:g} s"
 
 
 def _headlines(schedule: Schedule, inputs: pd.DataFrame) -> list[Figure]:

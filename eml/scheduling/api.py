@@ -26,7 +26,8 @@ from eml.scheduling.uncertain.policies import Execution
 
 Choose = Mapping[str, Any] | Sequence[str] | str | None
 _JOB_COLUMNS = ("job", "release", "due", "weight", "after")
-_FITTING = 0.4  # of the time limit
+_FITTING = 0.6  # of the time limit
+_LONG_ENOUGH_TO_COMPILE = 5.0  # seconds
 _LEAST_SEARCH = 0.05  # of the time limit, however long reading and fitting took
 
 
@@ -67,7 +68,10 @@ def schedule(
     began = time.monotonic()
     check_settings(time_limit, solver, threads, seed)
     hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
-    if model is None and problem.get("history") is None and scenarios is not None:
+    if model is None and problem.get("history") is not None:
+        if time_limit >= _LONG_ENOUGH_TO_COMPILE:
+            hedge.start_loading()  # a first run then compiles while the model is fitted
+    elif model is None and scenarios is not None:
         jobs = hedge.with_durations(given_jobs(jobs))
     built = build_problem(jobs, model, **{"fit_seconds": _FITTING * time_limit, **problem})
     search = partial(

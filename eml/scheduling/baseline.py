@@ -9,7 +9,8 @@ from eml.scheduling.bounds.work import chain_bound
 from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.session import Session
 from eml.scheduling.core.timing import timed
-from eml.scheduling.local.construct import constructed, dispatched, prices_for
+from eml.scheduling.local.construct import constructed, prices_for
+from eml.scheduling.local.dispatching import dispatched
 from eml.scheduling.search import Search
 
 _MOST_SETTINGS = 40

@@ -114,7 +114,7 @@ def _spread(name: str, allowed: Range) -> tuple[np.ndarray, float]:
     if low == high:
         return np.array([low]), 1.0
     whole = isinstance(low, Integral) and isinstance(high, Integral)
-    step = allowed.step or power_below((high - low) / 100)
+    step = power_below((high - low) / 100) if allowed.step is None else allowed.step
     if whole and allowed.step is None:
         step = max(power_below((high - low) / 1000), 1.0)
     unit = Unit(step)

@@ -50,6 +50,15 @@ def test_durations_in_hours_need_their_unit():
     assert "--unit" in schedule(jobs).notes[0]
 
 
+@pytest.mark.parametrize(("unit", "hour"), [("ms", 3.6e6), ("min", 60), ("h", 1), ("d", 1 / 24)])
+def test_a_job_that_just_fits_is_on_time_in_any_unit(unit, hour):
+    release = pd.Timestamp("2026-01-30 08:00") + pd.to_timedelta([0, 70, 197], "min")
+    jobs = JOBS.assign(duration=hour, release=release, due=release + pd.Timedelta(hours=1))
+    result = schedule(jobs, objective="tardiness", unit=unit)
+    assert result.objective == 0
+    assert result.table["ends_at"].tolist() == jobs["due"].tolist()
+
+
 def test_clock_times_are_seconds():
     jobs = JOBS.assign(release=["0:00:00", "1-02:03:04", "03:00:00"])
     table = schedule(jobs).table

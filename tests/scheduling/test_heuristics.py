@@ -10,8 +10,8 @@ from eml.scheduling import build_problem, schedule
 from eml.scheduling.bounds.ascent import Ascent
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.core.session import Session
-from eml.scheduling.local.construct import Slack, dispatched
-from eml.scheduling.local.lookahead import Lookahead
+from eml.scheduling.local.dispatching import Slack, dispatched
+from eml.scheduling.local.lookahead import Lookahead, look_ahead
 from eml.scheduling.result import table_of
 from eml.scheduling.search import Search
 from eml.scheduling.validate import violations
@@ -60,15 +60,16 @@ def test_the_beam_comes_near_the_proven_optimum(seed):
     assert violations(best.problem, table_of(alone.instance, alone.plan), best.resolution) == []
 
 
-def test_on_a_busy_pool_the_beam_is_well_ahead_of_the_rules():
+def test_on_a_busy_pool_the_beam_is_well_ahead_of_the_rules(monkeypatch):
+    monkeypatch.setattr("eml.scheduling.local.lookahead._WIDEST", 48)
     rng = np.random.default_rng(0)
     duration, nodes = rng.integers(1, 30, 150) ** 2, rng.choice([1, 4, 8, 12, 24], 150)
     release = rng.integers(0, duration @ nodes // 32, 150)
     jobs = pd.DataFrame({"job": range(150), "duration": duration, "nodes": nodes})
     session, ascent = priced(build_problem(jobs.assign(release=release), capacity={"nodes": 32}))
     by_rules = session.cost
-    cost = Lookahead(session.instance, ascent.tariff()).sweep(session, 30, math.inf)
-    assert session.bound <= cost < 0.9 * by_rules
+    look_ahead(session, ascent, math.inf)
+    assert session.bound <= session.cost < 0.9 * by_rules
 
 
 def test_the_bound_knows_that_jobs_over_half_the_pool_cannot_overlap():

@@ -51,6 +51,7 @@ def by_host(labels=("old", "new")):
             {"model": sharing(), "choose": {"nodes": [1], "colour": [1]}},
             "does not use 'colour'",
         ),
+        ({}, {"model": sharing(), "choose": {"nodes": Range(1, 4, 0)}}, "step of 0"),
         ({}, {"model": sharing(), "derive": {"nodes": "end"}}, "start, position or total"),
         ({"nodes": [1, None, 2]}, {"model": sharing()}, "job b. Fill in its 'nodes'"),
         ({"host": ["old", "odd", "new"]}, {"model": by_host()}, "never seen 'odd'"),

@@ -16,7 +16,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds.work import Prices, priced_shares
 from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.timing import timed
-from eml.scheduling.local.construct import dispatched
+from eml.scheduling.local.dispatching import dispatched
 
 _CORNERS = 600_000  # candidate starts held at once
 _MOST_CELLS = 600

@@ -156,7 +156,11 @@ def _tick(problem: Problem, job: Ints, predicted: Floats, resolution: float | No
     if problem.is_continuous:
         # Durations off the table will not be round, even if these happen to be.
         predicted = np.append(predicted, predicted.mean() * np.pi / 3)
-    return tick_for(predicted, dates, horizon, resolution)
+    if resolution is not None or jobs.calendar is None:
+        return tick_for(predicted, dates, horizon, resolution)
+    seconds = jobs.calendar.seconds  # dates are round in seconds, but seldom in hours or days
+    in_seconds = tick_for(predicted * seconds, dates * seconds, horizon * seconds, None)
+    return Unit(in_seconds.step / seconds)
 
 
 def _penalties(problem: Problem, rows: pd.DataFrame, tick: Unit) -> Ints:

@@ -1,26 +1,19 @@
 """First schedules, built by rules: pick a mode for each job, then dispatch by priority."""
 
-import heapq
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 
-from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds.work import Prices, best_prices, spans
-from eml.scheduling.core.instance import Instance, Modes, Plan, distinct
+from eml.scheduling.core.instance import Instance, Modes, Plan
 from eml.scheduling.core.timing import timed
+from eml.scheduling.local.dispatching import Slack, dispatched
 
 _FORESIGHTS = (0.7, 0.2, 2.0)  # how early a due date starts to count, in mean durations
-
-
-class Slack(NamedTuple):
-    """A job's priority is greater by `rate` for each tick that remains until its time."""
-
-    until: Floats
-    rate: float
+_FAVOURS = (2.5, 0.0, 5.0)  # powers of a job's width that divide its work
 
 
 def prices_for(instance: Instance, horizon: float = np.inf) -> Prices:
@@ -38,7 +31,7 @@ def constructed(instance: Instance, prices: Prices, horizon: float) -> Iterator[
         tried.add(picked.tobytes())
         modes = instance.modes.take(picked)
         work = prices.holding(instance, modes)
-        for order in _orders(instance, modes, work):
+        for order in _ORDERS[instance.problem.objective](instance, modes, work):
             yield timed(instance, modes, order)
 
 
@@ -90,30 +83,50 @@ def _affordable(instance: Instance, cost: Floats) -> Ints:
     return picked
 
 
-def _orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
-    """The orders of starts under a few rules that suit the objective."""
-    jobs, dispatch = instance.problem.jobs, partial(dispatched, instance, modes)
-    if instance.makespan:
-        tails = instance.tails(modes.duration)
-        chain = (modes.duration + tails).astype(float)
-        if len(instance.capacity):  # wide jobs that are left to the end find none to run beside
-            width = (modes.demand / instance.capacity).max(axis=1)
-            urgent = chain > 0.5 * work.sum()
-            yield dispatch(-chain - np.where(urgent, 1.0, width) * 1e3 * chain.max())
-            yield dispatch(-work - tails)
-        yield dispatch(-chain)
-        return
-    ratio = (work + 1e-9 * (modes.duration + 1)) / (jobs.weight + 1e-12)
-    if instance.problem.objective == "tardiness":
-        latest = _inherited(instance, (instance.reference - modes.duration).astype(float))
-        for foresight in _FORESIGHTS:  # the rule of apparent tardiness cost
-            slack = Slack(latest, 1 / (foresight * modes.duration.mean() + 1))
-            yield dispatch(_inherited(instance, np.log(ratio)), slack)
-        yield dispatch(_inherited(instance, instance.reference.astype(float)))
-        return
-    yield dispatch(_inherited(instance, ratio))
-    if len(jobs.precedences):
-        yield dispatch(ratio)
+def _makespan_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
+    """The orders of starts if the widest job goes first, the largest, or the longest chain."""
+    dispatch, tails = partial(dispatched, instance, modes), instance.tails(modes.duration)
+    chain = (modes.duration + tails).astype(float)
+    if len(instance.capacity):
+        width = np.where(chain > work.sum() / 2, 1.0, _widths(instance, modes))
+        yield dispatch(np.argsort(np.lexsort((-chain, -width))).astype(float))
+        yield dispatch(-work - tails)
+    yield dispatch(-chain)
+
+
+def _flow_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
+    """The orders of starts if the job with the least work for its weight goes first."""
+    ratios = _ratios(instance, modes, work)
+    for ratio in ratios:
+        yield dispatched(instance, modes, _inherited(instance, ratio))
+    if len(instance.problem.jobs.precedences):
+        yield dispatched(instance, modes, ratios[0])
+
+
+def _tardiness_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
+    """The orders of starts by apparent tardiness cost, and by due date."""
+    latest = _inherited(instance, (instance.reference - modes.duration).astype(float))
+    for foresight, ratio in product(_FORESIGHTS, _ratios(instance, modes, work)):
+        slack = Slack(latest, 1 / (foresight * modes.duration.mean() + 1))
+        yield dispatched(instance, modes, _inherited(instance, ratio), slack)
+    yield dispatched(instance, modes, _inherited(instance, instance.reference.astype(float)))
+
+
+_ORDERS = {"makespan": _makespan_orders, "flow": _flow_orders, "tardiness": _tardiness_orders}
+
+
+def _ratios(instance: Instance, modes: Modes, work: Floats) -> list[Floats]:
+    """The logarithm of work over weight. Where widths are given, also with wide jobs favoured."""
+    ratio = np.log((work + 1e-9 * (modes.duration + 1)) / (instance.problem.jobs.weight + 1e-12))
+    width = _widths(instance, modes)
+    if len(instance.modes.job) > instance.n_jobs or not np.ptp(width):
+        return [ratio]
+    return [ratio - favour * np.log(width) for favour in _FAVOURS]
+
+
+def _widths(instance: Instance, modes: Modes) -> Floats:
+    """Each job's largest share of a capacity. Wide jobs left to the end find none to run beside."""
+    return (modes.demand / instance.capacity).max(axis=1, initial=1e-9)
 
 
 def _inherited(instance: Instance, priority: Floats) -> Floats:
@@ -123,66 +136,3 @@ def _inherited(instance: Instance, priority: Floats) -> Floats:
         for earlier in jobs.after[job]:
             urgency[earlier] = min(urgency[earlier], urgency[job])
     return np.array(urgency)
-
-
-def dispatched(
-    instance: Instance, modes: Modes, priority: Floats, slack: Slack | None = None
-) -> Ints:
-    """The order of starts if, whenever jobs fit, the one with the least priority starts."""
-    jobs, duration = instance.problem.jobs, modes.duration.tolist()
-    first, shape = distinct(modes.group, *modes.demand.T)
-    needs, free = instance.needs(modes.take(first)), instance.sizes.copy()
-    waiting, blockers = _Queues(shape, priority, slack), [len(waits) + 1 for waits in jobs.after]
-    events = sorted((time, False, job) for job, time in enumerate(instance.release.tolist()))
-    order = []
-    while events:
-        now, ended, job = heapq.heappop(events)
-        if ended:
-            free += needs[shape[job]]
-        for ready in jobs.before[job] if ended else [job]:
-            blockers[ready] -= 1
-            if not blockers[ready]:
-                waiting.add(ready, now)
-        while waiting.count and (not events or events[0][0] > now):
-            if (started := waiting.take((needs <= free).all(axis=1), now)) is None:
-                break
-            free -= needs[shape[started]]
-            order.append(started)
-            heapq.heappush(events, (now + duration[started], True, started))
-    return np.array(order)
-
-
-class _Queues:
-    """Two heaps for each shape of job, so that only their heads are compared.
-
-    Jobs with slack have a heap of their own, since their priorities all fall at one rate.
-    """
-
-    def __init__(self, shape: Ints, priority: Floats, slack: Slack | None) -> None:
-        slack = slack or Slack(np.zeros(len(shape)), 0.0)
-        priority = np.minimum(priority, np.finfo(float).max / 2)
-        self.keys = priority.tolist(), (priority + slack.rate * slack.until).tolist()
-        self.shape, self.until, self.rate = shape.tolist(), slack.until.tolist(), slack.rate
-        self.heaps: dict[tuple[int, int], list[tuple[float, int]]] = defaultdict(list)
-        self.heads, self.count = np.full((2, shape.max() + 1), np.inf), 0
-
-    def add(self, job: int, now: int) -> None:
-        has_slack = int(now < self.until[job])
-        heap = self.heaps[has_slack, self.shape[job]]
-        heapq.heappush(heap, (self.keys[has_slack][job], job))
-        self.heads[has_slack, self.shape[job]] = heap[0][0]
-        self.count += 1
-
-    def take(self, fits: Bools, now: int) -> int | None:
-        """The first job of a shape that fits."""
-        while True:
-            keys = np.where(fits, self.heads, np.inf)
-            keys[1] -= self.rate * now
-            queue = divmod(int(keys.argmin()), len(fits))
-            if keys[queue] == np.inf:
-                return None
-            _, job = heapq.heappop(heap := self.heaps[queue])
-            self.heads[queue], self.count = heap[0][0] if heap else np.inf, self.count - 1
-            if not queue[0] or now < self.until[job]:
-                return job
-            self.add(job, now)  # its slack ran out while it waited

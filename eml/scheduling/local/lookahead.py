@@ -121,7 +121,7 @@ class Lookahead:
         pressure = (cost_later - cost_now) / (instance.least(modes.duration) + 1)
         untouched = drafts.waiting.all(axis=0)
         ranked = np.lexsort((-pressure, np.maximum(instance.release, soon), ~untouched))
-        playing = drafts.waiting.any(axis=0) & ~untouched
+        playing = np.array(drafts.waiting.any(axis=0) & ~untouched)
         playing[ranked[: min(_IN_PLAY, untouched.sum())]] = True
         return np.flatnonzero(playing[modes.job])
 

@@ -11,6 +11,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files.columns import respell
 from eml.predictors.arrays import Floats
+from eml.scheduling.local import compiled
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.uncertain import hedging
@@ -58,6 +59,15 @@ class Hedge:
             raise EmlError(f"The policy {name} takes no scenarios. Use scenarios or cvar.")
         return cls(policy, scenarios, quantile, probability)
 
+    @property
+    def is_searched_apart(self) -> bool:
+        """Whether the point forecast's schedule is only the start of a search over lineups."""
+        return self.policy.name in ("balance", *SAMPLED)
+
+    def start_loading(self) -> None:
+        """Load or compile, in the background, the kernel that the search needs most."""
+        (KERNELS if self.is_searched_apart else compiled.KERNELS).compiled(timeout=0)
+
     def with_durations(self, jobs: pd.DataFrame) -> pd.DataFrame:
         """Jobs with no model and no `duration` last the mean of their given samples."""
         jobs = respell(jobs, ["job", "duration"])
@@ -80,9 +90,9 @@ class Hedge:
         if policy.is_tunable and policy.strength is None:
             scale = hedging.typical_durations(problem) if policy.form == "relative" else np.ones(1)
             policy = replace(policy, strength=policy.strengths(scale)[0])
-        if policy.name in ("balance", *SAMPLED):
+        if self.is_searched_apart:
             check_is_lineup(problem, policy)
-            KERNELS.compiled(timeout=0)  # loads meanwhile
+            self.start_loading()
             samples = self._samples(problem, seed)
             began, point = time.monotonic(), solve(problem, _POINT_SHARE * _left(until))
             until = max(until - 0.03 * (until - began), began)

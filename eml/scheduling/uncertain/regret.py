@@ -9,7 +9,7 @@ from eml.predictors.arrays import Floats
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.jobs import Jobs
-from eml.scheduling.local.construct import dispatched
+from eml.scheduling.local.dispatching import dispatched
 from eml.scheduling.options import machines_from
 from eml.scheduling.problem import Problem
 from eml.scheduling.solving import solve

@@ -18,7 +18,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.core.session import Session
-from eml.scheduling.local.construct import dispatched
+from eml.scheduling.local.dispatching import dispatched
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.solving import checked
