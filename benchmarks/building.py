@@ -1,43 +1,33 @@
 """Seconds to read a model and build its formulation, with no solve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
 import eml
 from benchmarks.datasets import cached, synthetic
-from benchmarks.harness import Family, Instance, Limits, Outcome
+from benchmarks.harness import Family, Instance, Limits, Outcome, Problem
 from benchmarks.peers import highs
 
 INPUTS = 8
 
 
-@dataclass(frozen=True)
-class Batch:
-    """One box of variables for each row that goes through the model."""
-
-    model: Any
-    lower: np.ndarray
-    upper: np.ndarray
-
-
 @cached
-def train(kind: str, size: int, seed: int) -> Batch:
+def train(kind: str, size: int, seed: int) -> Problem:
+    """A problem whose bounds have a row for each row that goes through the model."""
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.neural_network import MLPRegressor
 
     X, y = synthetic("ridges", INPUTS, seed)
     if kind == "trees":
         forest = RandomForestRegressor(size, max_depth=8, random_state=seed, n_jobs=-1).fit(X, y)
-        return Batch(forest, -np.ones((1, INPUTS)), np.ones((1, INPUTS)))
+        return Problem(forest, -np.ones((1, INPUTS)), np.ones((1, INPUTS)))
     network = MLPRegressor(hidden_layer_sizes=(10, 10), max_iter=50, random_state=seed).fit(X, y)
     centres = np.random.default_rng(seed).uniform(-0.3, 0.3, (size, INPUTS))
-    return Batch(network, centres - 0.7, centres + 0.7)
+    return Problem(network, centres - 0.7, centres + 0.7)
 
 
 def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
@@ -49,14 +39,14 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
     ]
 
 
-def into_highs(batch: Batch, limits: Limits) -> Outcome:
+def into_highs(batch: Problem, limits: Limits) -> Outcome:
     host, shape = highs.new_host(), batch.lower.shape
     x = host.addVariables(*shape, lb=batch.lower.ravel().tolist(), ub=batch.upper.ravel().tolist())
     eml.embed(host, batch.model, x)
     return Outcome(True)
 
 
-def into_pyomo(batch: Batch, limits: Limits) -> Outcome:
+def into_pyomo(batch: Problem, limits: Limits) -> Outcome:
     host = pyo.ConcreteModel()
     bounds = {at: (batch.lower[at], batch.upper[at]) for at in np.ndindex(batch.lower.shape)}
     host.x = pyo.Var(*map(range, batch.lower.shape), bounds=bounds)
@@ -64,7 +54,7 @@ def into_pyomo(batch: Batch, limits: Limits) -> Outcome:
     return Outcome(True)
 
 
-def with_omlt(batch: Batch, limits: Limits) -> Outcome:
+def with_omlt(batch: Problem, limits: Limits) -> Outcome:
     from benchmarks.peers import omlt
 
     host = pyo.ConcreteModel()

@@ -19,16 +19,21 @@ SHAPES = [  # data, models, inputs, learner, its size
     ("waves", 5, 2, "network", (12, 12)),
     ("ridges", 2, 3, "network", (16, 16)),
     ("waves", 3, 3, "network", (12, 12)),
-    ("ridges", 3, 3, "network", (32,)),
+    ("ridges", 4, 3, "network", (32,)),
     ("waves", 2, 4, "network", (14, 14)),
+    ("ridges", 3, 4, "network", (12, 12)),
+    ("waves", 2, 4, "network", (10, 10, 10)),
     ("ridges", 2, 5, "network", (12, 12)),
+    ("waves", 3, 5, "network", (12, 12)),
+    ("ridges", 2, 6, "network", (12, 12)),
     ("ridges", 2, 8, "network", (10, 10)),
-    ("waves", 4, 2, "boosting", (30, 3)),
-    ("ridges", 3, 3, "boosting", (30, 3)),
-    ("waves", 3, 4, "boosting", (20, 4)),
-    ("ridges", 2, 6, "boosting", (40, 3)),
-    ("waves", 3, 3, "forest", (8, 5)),
-    ("ridges", 2, 5, "forest", (8, 6)),
+    ("waves", 2, 12, "network", (10, 10)),
+    ("waves", 4, 2, "boosting", (50, 3)),
+    ("ridges", 4, 3, "boosting", (40, 3)),
+    ("waves", 4, 4, "boosting", (30, 4)),
+    ("ridges", 3, 6, "boosting", (60, 3)),
+    ("waves", 4, 3, "forest", (12, 5)),
+    ("ridges", 3, 5, "forest", (12, 6)),
 ]
 LARGE = [  # too hard to prove; compare the values in runs.csv
     ("waves", 12, 4, "network", (16, 16)),
@@ -136,4 +141,4 @@ SOLVERS = {
     "eml_solve": with_solve,
     **{f"eml_{level}": partial(with_embed, bounds=level) for level in ("interval", "linear", "lp")},
 }
-FAMILY = Family(instances, SOLVERS, warm_up=load_kernels)
+FAMILY = Family(instances, SOLVERS, seeds=(101,), warm_up=load_kernels)

@@ -68,7 +68,7 @@ class Family:
 
     instances: Callable[[Sequence[int], Path | None], Sequence[Instance]]
     solvers: Mapping[str, Solver]
-    seeds: tuple[int, ...] = (100,)  # reported on; tuning uses seeds below 100
+    seeds: tuple[int, ...] = (100,)  # reported on; tuning uses lower seeds
     warm_up: Callable[[], object] | None = None  # loads compiled code, off the clock
 
     def select(self, seeds: Sequence[int], data: Path | None, pattern: str) -> list[Instance]:

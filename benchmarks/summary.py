@@ -24,7 +24,7 @@ def ratios(runs: pd.DataFrame) -> pd.DataFrame:
     Instances that neither proves are counted apart.
     """
     rows = []
-    for peer, pairs in _pairs(runs).groupby("solver", sort=False):
+    for peer, pairs in _with_fastest(_pairs(runs)).groupby("solver", sort=False):
         subsets = {"all": pairs, "peer ≥ 1 s": pairs[pairs["seconds"] >= HARD_SECONDS]}
         if pairs["group"].nunique() > 1:
             subsets |= dict(list(pairs.groupby("group", sort=False)))
@@ -66,6 +66,16 @@ def _pairs(runs: pd.DataFrame) -> pd.DataFrame:
     is_own = runs["solver"] == runs["solver"].iloc[0]
     peers = runs[~is_own & ~runs["refused"]]
     return peers.merge(runs[is_own & ~runs["refused"]], on="instance", suffixes=("", "_own"))
+
+
+def _with_fastest(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Where several peers ran, one more that stands for the best of them on each instance."""
+    peers = pairs[~pairs["solver"].str.startswith("eml")]
+    if peers["solver"].nunique() < 2:
+        return pairs
+    in_order = peers.sort_values(["proven", "seconds"], ascending=[False, True])
+    fastest = in_order.drop_duplicates("instance").sort_index()
+    return pd.concat([pairs, fastest.assign(solver="the fastest peer")])
 
 
 def _ratio(pairs: pd.DataFrame) -> dict[str, object]:

@@ -25,7 +25,7 @@ _LP_NEURONS = 400  # open neurons past the first layer, over all distinct rows
 _LP_SECONDS = 20.0
 _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
-_SEARCH_SECONDS = 1.0
+_SEARCH_NEURONS, _SEARCH_SECONDS = 18, 1.0  # the least that repays a search, and its time
 _PLANES = 12  # for each side of each output; an ensemble's relaxation gains nothing from them
 _MESH_ROWS, _MESH_VALUES = 64, 40_000_000  # at most; the values of all neurons at all vertices
 # The most vertices of a mesh, by the number of free inputs, for each of its uses.
@@ -102,9 +102,9 @@ class _DistinctRows:
         if not (core and self._worth_enclosing(core)):
             return None
         inputs, neurons = self._size(core)
-        if in_milp and 0 < neurons < inputs**2:
-            # On so wide a network plain planes cap the relaxation for many levels of branching,
-            # during which a solver cannot tell good branches from bad.
+        # With fewer neurons than inputs squared, plain planes cap a MILP's relaxation for many
+        # levels of branching, during which the solver cannot tell good branches from bad.
+        if 0 < neurons < max(_SEARCH_NEURONS, inputs**2 if in_milp else 0):
             return None
         return self._enclosure(core, self._from_search(core))
 

@@ -19,7 +19,7 @@ from eml.predictors import Activation, Affine, Box, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
 from eml.readers.merging import side_by_side
 from eml.search import search
-from eml.search.query import Query
+from eml.search.query import Query, part_way
 
 _SAMPLES = 800
 _GAP = 2e-3  # of the output's spread
@@ -45,13 +45,13 @@ def enclose(
     )
     limits = np.full(slopes.shape[:2], np.inf)
     for rank, side in np.ndindex(limits.shape[::-1]):
-        if (left := deadline - time.monotonic()) <= 0:
+        if time.monotonic() >= deadline:
             break
         query = Query(
             box, np.zeros((0, len(width))), np.zeros(0), np.zeros(0), {}, 0.0, _GAP * worth[side]
         )
         tilted = _tilted(stages, sides[side], slopes[side, rank])
-        found = search(tilted, replace(query, deadline=deadline - left * 0.75))
+        found = search(tilted, replace(query, deadline=part_way(deadline, 1 / 4)))
         limits[side, rank] = np.inf if found is None else found.bound
     side, rank = np.nonzero(np.isfinite(limits) & slopes.any(axis=2))
     span = Interval(-limits[k:, 0], limits[:k, 0])

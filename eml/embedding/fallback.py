@@ -14,7 +14,7 @@ from eml.predictors import Predictor, Stage, evaluate
 from eml.search.aside import in_time
 from eml.search.linear import host_of, run, snap
 from eml.search.points import interval_bound, sample_best
-from eml.search.query import Query, Result
+from eml.search.query import Query, Result, part_way
 
 HURRIED_SECONDS = 60.0  # with less time than this, none goes into LPs for tighter bounds
 SOLVER_SHARE = 0.95  # of the time left, since HiGHS stops a little late
@@ -85,9 +85,9 @@ def _solve(
         host.setOptionValue("objective_target", (query.target + error) / worth)
     if start.x is not None:
         embedding.warm_start(start.x)
-    if (now := time.monotonic()) >= query.deadline:
+    if time.monotonic() >= query.deadline:
         return start, error
-    gap, end = max(query.absolute_gap, error) / worth, now + SOLVER_SHARE * (query.deadline - now)
+    gap, end = max(query.absolute_gap, error) / worth, part_way(query.deadline, SOLVER_SHARE)
     found = run(host, replace(query, absolute_gap=gap, deadline=end))
     bound = worth * found.bound + error
     if found.x is None:

@@ -15,9 +15,9 @@ from eml.predictors import Affine, Output, Predictor, Stage, evaluate
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search import search
-from eml.search.query import Query, Result, Status
+from eml.search.query import Query, Result, Status, part_way
 
-SPARE = 0.02  # the share of the time limit that is kept for the model's own prediction
+SEARCH_SHARE = 0.98  # of the time left; the rest is kept for the model's own prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def optimize(
         region.query,
         relative_gap=0.9 * gap,  # leaves room for the model's own rounding
         absolute_gap=0.0,
-        deadline=deadline - SPARE * (time_limit or 0),
+        deadline=part_way(deadline, SEARCH_SHARE),
         threads=threads,
         target=None if target is None else sign * target,
     )

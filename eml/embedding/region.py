@@ -33,37 +33,7 @@ class Region:
         integer: Sequence[int | str] | None,
         constraints: Any,
     ) -> "Region":
-        if hasattr(lower, "keys") and hasattr(upper, "keys") and {*lower.keys()} == {*upper.keys()}:
-            # A model without names takes them by position, so the two must agree on the order.
-            order = list(lower.keys())
-            upper = (
-                {key: upper[key] for key in order}
-                if isinstance(upper, Mapping)
-                else upper.loc(axis=upper.ndim - 1)[order]
-            )
-        given = zip(
-            _entries(predictor, lower, "lower"), _entries(predictor, upper, "upper"), strict=True
-        )
-        ends, allowed, fixed = np.zeros((2, predictor.n_inputs)), {}, {}
-        for j, (feature, (low, high)) in enumerate(zip(predictor.features, given, strict=True)):
-            if predictor.prelude and j in predictor.prelude.columns:
-                fixed[j] = _constant(feature, low, high, predictor.prelude.name)
-                ends[:, j] = 0.0 if isinstance(low, str) else low
-            elif feature.labels is None:
-                ends[:, j] = _numbers(feature, low, high)
-            elif feature.by_position and low is not None and low == high:
-                ends[:, j] = code = _code(feature, low)
-                if code < 0:
-                    fixed[j] = low
-            elif (codes := _codes(feature, low, high)) is None:
-                ends[:, j] = _numbers(feature, low, high)
-            else:
-                ends[:, j] = codes[0], codes[-1]
-                if len(codes) <= codes[-1] - codes[0]:
-                    allowed[j] = codes
-        if isinstance(integer, str | int):
-            integer = [integer]
-        box = Box.over(predictor.features, ends[0], ends[1], integer)
+        box, allowed, fixed = given_box(predictor, lower, upper, integer)
         query = _bounded(
             Query(box, *constraint_rows(constraints, predictor.n_inputs), allowed), predictor
         )
@@ -100,6 +70,43 @@ class Region:
             row_lower=query.row_lower - known,
             row_upper=query.row_upper - known,
         )
+
+
+def given_box(
+    predictor: Predictor, lower: Any, upper: Any, integer: Sequence[int | str] | None
+) -> tuple[Box, dict[int, Floats], dict[int, Any]]:
+    """The box in codes, the categories that it has holes for, and the constants of `Region`."""
+    if hasattr(lower, "keys") and hasattr(upper, "keys") and {*lower.keys()} == {*upper.keys()}:
+        # A model without names takes them by position, so the two must agree on the order.
+        order = list(lower.keys())
+        upper = (
+            {key: upper[key] for key in order}
+            if isinstance(upper, Mapping)
+            else upper.loc(axis=upper.ndim - 1)[order]
+        )
+    given = zip(
+        _entries(predictor, lower, "lower"), _entries(predictor, upper, "upper"), strict=True
+    )
+    ends, allowed, fixed = np.zeros((2, predictor.n_inputs)), {}, {}
+    for j, (feature, (low, high)) in enumerate(zip(predictor.features, given, strict=True)):
+        if predictor.prelude and j in predictor.prelude.columns:
+            fixed[j] = _constant(feature, low, high, predictor.prelude.name)
+            ends[:, j] = 0.0 if isinstance(low, str) else low
+        elif feature.labels is None:
+            ends[:, j] = _numbers(feature, low, high)
+        elif feature.by_position and low is not None and low == high:
+            ends[:, j] = code = _code(feature, low)
+            if code < 0:
+                fixed[j] = low
+        elif (codes := _codes(feature, low, high)) is None:
+            ends[:, j] = _numbers(feature, low, high)
+        else:
+            ends[:, j] = codes[0], codes[-1]
+            if len(codes) <= codes[-1] - codes[0]:
+                allowed[j] = codes
+    if isinstance(integer, str | int):
+        integer = [integer]
+    return Box.over(predictor.features, ends[0], ends[1], integer), allowed, fixed
 
 
 def _entries(predictor: Predictor, bounds: Any, side: str) -> list[Any]:

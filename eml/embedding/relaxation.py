@@ -26,7 +26,7 @@ _CURVE_TOLERANCE = 1e-3  # of a bound's width
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class Polytope:
     """Linear constraints on one row of inputs: lower <= matrix @ x <= upper."""
 
     matrix: Floats
@@ -52,7 +52,7 @@ class SolverBounds:
     integer: Bools  # for each row of boxes, its whole-numbered inputs
     exact: bool  # keep the binaries
     deadline: float
-    region: Region | None = None
+    region: Polytope | None = None
 
     def __call__(self, spans: list[Interval], wanted: Bools) -> Interval:
         before = self.stages[: len(spans) - 1]

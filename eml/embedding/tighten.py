@@ -5,23 +5,23 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from eml.bounds.chain import Tightener, improve, lagrangian, propagate, undecided
 from eml.bounds.interval import Interval
 from eml.embedding.options import checked_limits
-from eml.embedding.region import constraint_rows
-from eml.embedding.relaxation import Region, SolverBounds
+from eml.embedding.region import constraint_rows, given_box
+from eml.embedding.relaxation import Polytope, SolverBounds
 from eml.encoders.softmax import without_softmax
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import Activation, Affine, Box, Output, Stage
+from eml.predictors import Activation, Affine, Output, Stage
 from eml.predictors.arrays import Bools, Floats
 from eml.readers import read
+from eml.search.query import part_way
 
 Method = Literal["interval", "linear", "lagrangian", "lp", "milp"]
 
 _LAGRANGIAN_STEPS = 120
-_SPARE = 0.03  # the share of the time limit that is kept for the step in hand
+_WORKING_SHARE = 0.97  # of the time limit; the rest is kept for the step in hand
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,7 @@ class Bounds:
     stages: tuple[Stage, ...]
     spans: list[Interval]
     integer: Bools
-    region: Region | None
+    region: Polytope | None
     method: str
 
     @property
@@ -77,8 +77,8 @@ class Bounds:
 
 def tighten(
     model: Any,
-    lower: ArrayLike,
-    upper: ArrayLike,
+    lower: Any,
+    upper: Any,
     method: Method = "lp",
     integer: Sequence[int | str] | None = None,
     output: Output = "value",
@@ -88,17 +88,17 @@ def tighten(
     """Bound every neuron and output of a model over a box.
 
     Each method builds on the cheaper ones: "interval", "linear" (backward linear bounds),
-    "lagrangian", "lp" and "milp". `constraints` are `scipy.optimize.LinearConstraint`s on the
-    inputs. When `time_limit` runs out, the remaining layers keep the cheap bounds.
+    "lagrangian", "lp" and "milp". The box and the `constraints` are given as to `eml.optimize`.
+    When `time_limit` runs out, the remaining neurons keep the cheaper bounds.
     """
-    deadline = checked_limits(time_limit)[0] - _SPARE * (time_limit or 0)
+    deadline = part_way(checked_limits(time_limit)[0], _WORKING_SHARE)
     predictor = read(model)
     if predictor.prelude:
         raise UnsupportedError(
             f"{predictor.prelude.name} cannot be bounded over a box. Let eml.embed find the bounds."
         )
     stages = without_softmax(predictor.stages_for(output))
-    box = Box.over(predictor.features, lower, upper, integer)
+    box, *_ = given_box(predictor, lower, upper, integer)
     whole, span = box.integer[None], Interval(box.lower[None], box.upper[None])
     region = region_of(constraints, predictor.n_inputs)
     inner = span
@@ -111,10 +111,10 @@ def tighten(
     return Bounds(stages, [span, *spans[1:]], box.integer, region, method)
 
 
-def region_of(constraints: Any, width: int) -> Region | None:
+def region_of(constraints: Any, width: int) -> Polytope | None:
     """One `LinearConstraint`, or a list of them, as plain arrays."""
     matrix, lower, upper = constraint_rows(constraints, width)
-    return Region(matrix, lower, upper) if len(matrix) else None
+    return Polytope(matrix, lower, upper) if len(matrix) else None
 
 
 def bounded(
@@ -123,7 +123,7 @@ def bounded(
     integer: Bools,
     method: str,
     deadline: float = np.inf,
-    region: Region | None = None,
+    region: Polytope | None = None,
 ) -> list[Interval]:
     """Bounds for a batch of boxes. Each cheaper method covers all layers before the next starts."""
     if method not in get_args(Method):

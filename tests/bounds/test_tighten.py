@@ -1,10 +1,12 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint
+from sklearn.linear_model import LinearRegression
 
 import eml
 from eml.bounds import lagrangian
@@ -77,6 +79,18 @@ def test_constraints_tighten_and_are_imposed_on_reuse(method):
     assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(best, abs=1e-3)
     assert embedding.check().ok
     assert embedding.summary().binaries <= sum(bounds.unstable)
+
+
+def test_a_box_is_taken_by_name_in_any_order():
+    X = pd.DataFrame(np.random.default_rng(0).random((9, 2)), columns=["a", "b"])
+    line = LinearRegression().fit(X, X["a"] + 10 * X["b"])
+    for upper in {"b": 1, "a": 2}, pd.Series({"b": 1, "a": 2}):
+        assert eml.tighten(line, 0, upper, integer=1).upper[0] == pytest.approx(12)
+
+
+def test_an_infinite_time_limit_is_no_limit():
+    assert eml.optimize(deep(), -2, 2, time_limit=np.inf).status == "optimal"
+    assert eml.tighten(deep(), -2, 2, time_limit=np.inf).upper == eml.tighten(deep(), -2, 2).upper
 
 
 def test_bounds_are_refused_where_they_do_not_hold():

@@ -21,7 +21,7 @@ from eml.predictors import Activation, Affine, Curve, Softmax, Stage, evaluate
 from eml.predictors.arrays import Floats
 from eml.search.links import Link, scaling, search_score
 from eml.search.points import interval_bound
-from eml.search.query import Query, Result
+from eml.search.query import Query, Result, part_way
 
 TUNING_ROUNDS = 4
 MOST_RIVALS = 10  # the polytope starts as a box, with 2^rivals corners
@@ -100,8 +100,7 @@ class _Problem:
 
     def _along(self, mix: Affine, stages: Sequence[Stage], query: Query, share: float) -> Result:
         """Maximise a mix in a share of the time left. The value is the stages' at that point."""
-        now = time.monotonic()
-        brief = replace(query, target=None, deadline=now + share * (query.deadline - now))
+        brief = replace(query, target=None, deadline=part_way(query.deadline, share))
         found = self.search_mix((*self.scores, mix), mix, brief, None)
         if found.x is None:
             return found

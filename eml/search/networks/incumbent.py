@@ -10,6 +10,7 @@ from eml.predictors.arrays import Floats
 from eml.search.networks.ascent import Ascent
 from eml.search.networks.lanes import Record
 from eml.search.networks.network import Network
+from eml.search.query import part_way
 
 FIRST_CLIMB, LATER_CLIMB = (32, 16), (64, 40)  # starts and steps
 CLIMB_SHARE = 0.04  # of the effort, in a long search
@@ -47,7 +48,7 @@ class Incumbent:
             return
         try:
             size = LATER_CLIMB if self._next_climb else FIRST_CLIMB
-            before, end = self.value, (2 * time.monotonic() + self._deadline) / 3
+            before, end = self.value, part_way(self._deadline, 1 / 3)
             points = self._ascent.climb(
                 *size, self.x, lambda: self._shared.stop or time.monotonic() > end
             )

@@ -12,6 +12,7 @@ import numpy as np
 
 from eml.predictors.arrays import Floats
 from eml.search.networks.frontier import Frontier, bound_of
+from eml.search.query import part_way
 
 PROOF_SHARE = 0.8  # of a time limit, before levels begin
 FIRST_STEP = 0.15  # as a share of the gap
@@ -21,8 +22,7 @@ LEVELS_LEFT = 8  # steps are sized so that about this many more levels would fit
 class Levels:
     def __init__(self, frontier: Frontier, deadline: float) -> None:
         self._frontier, self._deadline = frontier, deadline
-        now = time.monotonic()
-        self._began = now + PROOF_SHARE * (deadline - now)  # of the present level
+        self._began = part_way(deadline, PROOF_SHARE)  # of the present level
         self._level, self._step = np.inf, FIRST_STEP
         self._lock = threading.Lock()
 
