@@ -21,7 +21,7 @@ from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host
 from eml.predictors import evaluate
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.predictor import Table
 
 
@@ -160,6 +160,16 @@ class Embedding:
         ports = self._host.values(self._inputs.ports, None)
         ports = np.where(self._inputs.integer, np.round(ports), ports)
         return self._formulation.fragment.complete(np.clip(ports, *self._inputs.bounds))
+
+    def on_edge(self) -> Bools:
+        """The binary columns that could as well flip at the present inputs, as at a ReLU's kink."""
+        fragment, values = self._formulation.fragment, self.completion()
+        terms = fragment.matrix.tocoo()
+        flipped = (fragment.matrix @ values)[terms.row] + terms.data * (1 - 2 * values[terms.col])
+        miss = np.maximum(
+            fragment.row_lower[terms.row] - flipped, flipped - fragment.row_upper[terms.row]
+        )
+        return fragment.binary & (np.bincount(terms.col, miss > 1e-6, len(values)) == 0)
 
     def summary(self) -> Summary:
         """What was added to the host, and what the bounds removed. It prints as a table."""

@@ -2,14 +2,18 @@
 
 Fixing a row's binaries keeps its inputs in one linear region of its model, but still lets them
 move, so constraints that couple the rows can be rebalanced while a few rows are solved anew.
+With all rows fixed, one LP ends on the edges of their regions. Stepping across those edges and
+solving again climbs to a local optimum at little cost, so that follows every gain.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from eml.bounds.interval import Interval
+from eml.embedding.embedding import Embedding
 from eml.hosts.host import Limits, MilpHost, Outcome
 from eml.predictors import Trees
 from eml.predictors.arrays import Bools, Floats
@@ -17,12 +21,13 @@ from eml.predictors.arrays import Bools, Floats
 _FEWEST_BINARIES = 30  # below this, the solver is done before a start is found
 _STEP_SECONDS = 2.0
 _QUICK_STEP = 0.15  # seconds; a fruitless step this short calls for a larger neighbourhood
+_CROSSING_SHARE, _CROSSING_TRIES = 0.7, 3  # of the edges at once; fruitless tries in a row
 
 
 class Neighbourhoods:
     def __init__(self, host: MilpHost, threads: int, deadline: float) -> None:
         self.host, self.threads, self.deadline = host, threads, deadline
-        self.began = time.monotonic()
+        self.began, self.rng = time.monotonic(), np.random.default_rng(0)
         self.rows = [
             (embedding, row) for embedding in host.embeddings for row in embedding.switches()
         ]
@@ -59,24 +64,41 @@ class Neighbourhoods:
         seconds = np.clip(self.deadline - time.monotonic(), 0.01, _STEP_SECONDS)
         return Limits(float(seconds), 1e-3, self.threads, proving=self.start is not None)
 
+    def _try(self, setting: Floats) -> bool:
+        """Solve with all binaries fixed. Whether that gains notably."""
+        self.host.redefine(self.binaries, Interval(setting, setting), integer=True)
+        return self._keep_if_better(self.host.solve(self._limits()))
+
+    def _gathered(self, by_column: Callable[[Embedding], Floats | Bools]) -> Floats:
+        """One entry for each binary, from one for each column of each embedding."""
+        found = {id(embedding): by_column(embedding) for embedding in self.host.embeddings}
+        return np.concatenate([found[id(e)][row.columns] for e, row in self.rows], dtype=float)
+
     def _from_relaxation(self) -> None:
         """The relaxation's inputs meet the user's constraints on them; take their regions."""
         self.host.redefine(self.binaries, self.free, integer=False)
         # For an LP, HiGHS counts its earlier runs against the limit too.
         limits = replace(self._limits(), seconds=max(self.deadline - self.began, 0.01))
-        if self.host.solve(limits).status in ("optimal", "feasible"):
-            completed = {
-                id(embedding): embedding.completion() for embedding in self.host.embeddings
-            }
-            setting = np.concatenate([completed[id(e)][row.columns] for e, row in self.rows])
-            self.host.redefine(self.binaries, Interval(setting, setting), integer=True)
-            self._keep_if_better(self.host.solve(self._limits()))
+        solved = self.host.solve(limits).status in ("optimal", "feasible")
+        if solved and self._try(self._gathered(Embedding.completion)):
+            self._cross_edges()
+
+    def _cross_edges(self) -> None:
+        """Climb from the host's present solution, which must be the best so far."""
+        on_edge, tries = self._gathered(Embedding.on_edge), 0
+        while on_edge.any() and tries < _CROSSING_TRIES and time.monotonic() < self.deadline:
+            crossed = on_edge * self.rng.random(len(on_edge)) > 1 - _CROSSING_SHARE
+            before = self.score
+            notable = self._try(np.where(crossed, 1 - self.setting, self.setting))
+            tries = 0 if notable else tries + 1
+            if self.score > before:
+                on_edge = self._gathered(Embedding.on_edge)
 
     def _improve(self) -> None:
         """Free rows in turn, until a whole round gains nothing or they are half of the model."""
-        rng, n_rows, size = np.random.default_rng(0), len(self.rows), 1
+        n_rows, size = len(self.rows), 1
         while size <= n_rows / 2:
-            began, gained, order = time.monotonic(), False, rng.permutation(n_rows)
+            began, gained, order = time.monotonic(), False, self.rng.permutation(n_rows)
             steps = np.array_split(order, n_rows // size)
             for rows in steps:
                 if time.monotonic() > self.deadline:
@@ -93,7 +115,9 @@ class Neighbourhoods:
         self.host.redefine(self.binaries, fixed, integer=True)
         if self.start:
             self.host.start(*self.start)
-        return self._keep_if_better(self.host.solve(self._limits()))
+        if gained := self._keep_if_better(self.host.solve(self._limits())):
+            self._cross_edges()
+        return gained
 
     def _keep_if_better(self, outcome: Outcome) -> bool:
         """Whether the host's present solution is notably better."""

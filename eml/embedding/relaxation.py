@@ -22,6 +22,7 @@ from eml.predictors.arrays import Bools, Floats
 from eml.search.aside import in_time
 
 _SAFETY = 1e-6  # of a bound's width: covers the solver's optimality tolerances
+_SOLVER_SHARE = 0.8  # of a MILP's time: HiGHS stops late, and a bound after the deadline is lost
 _CURVE_TOLERANCE = 1e-3  # of a bound's width
 
 
@@ -150,7 +151,7 @@ class _RowJob:
         """A proven lower bound on the objective. A MILP gets its share of the time, an LP all."""
         solver = self.solver
         # HiGHS counts its earlier runs against the limit of an LP, but not of a MILP.
-        limit = seconds / solves if self.is_milp else solver.getRunTime() + seconds
+        limit = _SOLVER_SHARE * seconds / solves if self.is_milp else solver.getRunTime() + seconds
         solver.setOptionValue("time_limit", min(limit, 1e9))
         solver.run()
         status = solver.getModelStatus().name

@@ -128,13 +128,13 @@ def bounded(
     """Bounds for a batch of boxes. Each cheaper method covers all layers before the next starts."""
     if method not in get_args(Method):
         raise EmlError(f"There is no bounding method {method!r}. Use one of {get_args(Method)}.")
-    linear = [] if method == "interval" else [lagrangian(stages, 0, deadline)]
-    spans = propagate(stages, box, linear)
+    chosen = [] if method == "interval" else [lagrangian(stages, 0, deadline)]
+    spans = propagate(stages, box, chosen)
     if method == "lagrangian":
         return improve(stages, spans, [lagrangian(stages, _LAGRANGIAN_STEPS, deadline)], deadline)
     for exact in {"lp": [False], "milp": [False, True]}.get(method, []):
-        solver = SolverBounds(stages, integer, exact, deadline, region)
-        spans = improve(stages, spans, [*linear, solver], deadline)
+        chosen.append(SolverBounds(stages, integer, exact, deadline, region))
+        spans = improve(stages, spans, chosen, deadline)
     return spans
 
 

@@ -6,6 +6,7 @@ import eml
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.hosts import host_for
 from eml.hosts.host import Outcome
+from eml.predictors import Activation, Affine, Curve, Predictor
 from tests.embedding.random_models import model
 from tests.embedding.solvers import SOLVERS, Highs
 
@@ -60,6 +61,16 @@ def test_the_search_finds_a_good_start_and_restores_the_model(host):
     best, worst = reference.optimise(total, "max"), reference.optimise(total, "min")
     assert best - 0.1 * (best - worst) <= search.score <= best + 1e-5
     assert solver.optimise(objective, "min") == pytest.approx(worst, abs=1e-4)
+
+
+def test_only_a_neuron_on_its_kink_is_on_the_edge_of_its_region():
+    hidden = Affine(np.eye(2), [-1, 0]), Activation.of(Curve.RELU, 2)
+    solver, network = Highs(), Predictor.of(*hidden, Affine([[-2, 1]], [0]))
+    x = solver.variables([-2, -2], [2, 2])
+    embedding = eml.embed(solver.model, network, x, encoding="bigm")
+    assert solver.optimise(embedding.outputs[0] + x[0], "max") == pytest.approx(3)  # at (1, 2)
+    switches = np.concatenate([row.columns for row in embedding.switches()])
+    assert embedding.on_edge()[switches].tolist() == [True, False]
 
 
 @pytest.mark.parametrize("host", SOLVERS)
