@@ -7,7 +7,8 @@ Votes of trees really do tie, so there the earlier class wins with no margin, as
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.encoders.cuts import MARGIN, RESOLUTION
+from eml.encoders.cuts import RESOLUTION
+from eml.encoders.edges import MARGIN
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.signal import Signal, Site, hold, measure

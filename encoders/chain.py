@@ -136,6 +136,11 @@ def _activation(
     """Neurons that the bounds decide cost nothing: they pass their input on, or are constant."""
     curves, open_ = np.tile(stage.curves, len(before.lower)), undecided(stage, before).ravel()
     output = _with_constants(signal, np.flatnonzero(site.after.lower == site.after.upper), site)
+    # A curve that hardly moves is a constant too. Rows scaled to its range would be all rounding.
+    flat = np.flatnonzero(open_ & (curves > Curve.RELU) & (site.after.width <= site.allowed))
+    reach, open_[flat] = site.after.at(flat), False
+    middle = Forms.constant(reach.lower + reach.width / 2)
+    output = output.replaced(flat, Signal(middle, reach.width / 2))
     for curve, _ in stage.groups():
         neurons = np.flatnonzero(open_ & (curves == curve))
         if not len(neurons):

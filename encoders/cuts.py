@@ -1,53 +1,33 @@
 """The distinct thresholds on some values, and the cells that they cut each value's range into.
 
-On a grid of whole numbers the cells are exact. For a continuous value in a solver with tolerances,
-the open side of a threshold keeps a margin that no tolerance can bridge. The closed side steps back
-by a hair, less than the tolerance: the threshold itself stays feasible, yet a vertex that the
-solver returns is clear of it. A cell too narrow for its margins shrinks to a point inside it.
-
-Where the cuts crowd into a sliver of the range (loose bounds, a heavy tail), rows and margins are
-sized to the cells instead.
+On a grid of whole numbers the cells are exact. Where the cuts crowd into a sliver of the range
+(loose bounds, a heavy tail), rows and margins are sized to the cells instead of the range.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from eml.bounds.interval import Interval
+from eml.encoders.edges import Edges, Thresholds, edges_of
 from eml.encoders.forms import Forms
-from eml.encoders.fragment import Abilities, Builder
+from eml.encoders.fragment import Builder
 from eml.encoders.inputs import rescaled
-from eml.encoders.signal import Signal, grid_steps, held, in_steps, row_scale
+from eml.encoders.signal import Signal, grid_steps, held, in_steps
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 
-MARGIN = 3  # solver tolerances, relative to the value's range
-HAIR = 4e-8  # of the value's range
 RESOLUTION = 1e-6  # of its range: the error allowed in a computed value that is then compared
-_WIDEST_TOLERANCE = 1e-4  # of a value's range
 _NEGLIGIBLE = 1e-30  # LightGBM puts thresholds of ±1e-35 around zero
 _CROWDED = 1e-5  # of a value's range: a quarter of its cells are narrower than this
 _LEAST_ZOOM = 2.0**-22
 _SLIVER = 2e-9  # of a value's range: no MILP solver tells cuts apart that all lie within this
 
 
-class Edges(NamedTuple):
-    """Where the solver may place a value: up to `left` before a cut, from `right` after it."""
-
-    left: Floats
-    right: Floats
-    ends: Interval  # of each value's first and last cell
-    scale: Floats  # for rows on each value
-    width: Floats  # of each value's range, or a stand-in where it has none
-    give: Floats  # for each value, a distance that the solver cannot miss; 0 if there is no room
-
-
 @dataclass(frozen=True, eq=False)
 class Cuts:
     """Cuts in order of value, then threshold. A value on a grid is counted in steps.
 
-    Cut c has forms[entry[c]] on its left up to below[c], and on its right once past above[c].
     Question i is answered by cut asked[i]; where that is -1, the bounds answer it: settled[i].
     """
 
@@ -55,59 +35,19 @@ class Cuts:
     span: Interval
     gridded: Bools
     zoom: Floats  # the share of each value's range that tolerances are held against
-    entry: Ints
-    below: Floats
-    above: Floats
-    closed_left: Bools
+    thresholds: Thresholds
+    edges: Edges
     asked: Ints
     settled: Bools
 
+    @property
+    def entry(self) -> Ints:
+        """The value that each cut tests."""
+        return self.thresholds.entry
+
     def passed(self, values: Floats) -> Bools:
         """Whether each value is right of its cut, at these values of the columns."""
-        return self.forms.at(values)[self.entry] > self.below
-
-    def edges(self, abilities: Abilities) -> Edges:
-        entry, span, gridded = self.entry, self.span, self.gridded
-        extent = np.ones(len(gridded))
-        np.maximum.at(extent, entry, np.abs(self.below))
-        width = np.where(np.isfinite(span.width), span.width, extent)
-        view = self.zoom * width
-        scale = np.where(gridded, np.minimum(1, row_scale(view)), row_scale(view))
-        as_bound = abilities.bound_tolerance * extent
-        margin = MARGIN * np.clip(as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view)
-        give = np.maximum(margin, 10 * as_bound)
-        give = np.where(~gridded & (self.zoom == 1) & (give <= width / 100), give, 0.0)
-        hair = np.where(give > 0, HAIR, HAIR / 400) / scale
-
-        on_grid, margin = gridded[entry], margin[entry]
-        closed = np.where(on_grid, 0, np.maximum(hair[entry], 16 * np.abs(np.spacing(self.below))))
-        opened = np.where(on_grid, np.floor(margin), np.maximum(margin, closed))
-        past = np.where(on_grid, self.above + 1, np.nextafter(self.above, np.inf))
-        starts, stops = (
-            np.searchsorted(entry, np.arange(len(gridded)), s) for s in ("left", "right")
-        )
-        cells = _inset(
-            Interval(np.insert(past, starts, span.lower), np.insert(self.below, stops, span.upper)),
-            np.insert(np.where(self.closed_left, opened, closed), starts, 0),
-            np.insert(np.where(self.closed_left, closed, opened), stops, 0),
-            np.insert(on_grid, starts, gridded),
-        )
-        before, values = np.arange(len(entry)) + entry, np.arange(len(gridded))
-        ends = Interval(cells.lower[starts + values], cells.upper[stops + values])
-        return Edges(cells.upper[before], cells.lower[before + 1], ends, scale, width, give)
-
-
-def _inset(cells: Interval, from_lower: Floats, from_upper: Floats, on_grid: Bools) -> Interval:
-    lower, upper = cells
-    narrow = (cells.width >= 0) & (cells.width < from_lower + from_upper)
-    with np.errstate(invalid="ignore"):
-        near_lower = lower + np.minimum(from_lower, cells.width / 2)
-        near_upper = upper - np.minimum(from_upper, cells.width / 2)
-    point = np.where(from_lower < from_upper, near_lower, near_upper)
-    point = np.where((lower <= 0) & (upper >= 0), 0.0, np.where(on_grid, np.floor(point), point))
-    return Interval(
-        np.where(narrow, point, lower + from_lower), np.where(narrow, point, upper - from_upper)
-    )
+        return self.forms.at(values)[self.entry] > self.thresholds.below
 
 
 def cut(
@@ -136,8 +76,15 @@ def cut(
     asked[order] = np.cumsum(is_new) - 1
     closed_left = tie & ~((threshold < 0) & (threshold > -_NEGLIGIBLE))
     used, owner = np.unique(entry[first], return_inverse=True)
-    values = in_steps(signal.forms, step)[used], span.at(used), step[used] > 0, zoom[used]
-    return Cuts(*values, owner, below[first], above[first], closed_left[first], asked, settled)
+    forms = in_steps(signal.forms, step)[used]
+    values = span.at(used), step[used] > 0, zoom[used]
+    thresholds = Thresholds(owner, below[first], above[first], closed_left[first])
+    edges = edges_of(thresholds, *values, builder.abilities)
+    if builder.abilities.tolerance:
+        # Presolve works a variable's bounds into its rows, so they must be as round as the edges.
+        exact = np.flatnonzero(edges.has_point)
+        builder.rows("round_bounds", forms[exact], *edges.ends.at(exact))
+    return Cuts(forms, *values, thresholds, edges, asked, settled)
 
 
 def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
@@ -177,8 +124,7 @@ def _comparable(
     # The source model rounds a computed value in its own way.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
-    if builder.abilities.bound_tolerance:
-        signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1))
+    signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1))
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
         allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)

@@ -105,6 +105,7 @@ class Abilities:
     native: frozenset[type] = frozenset()
     tolerance: float = 0.0  # the larger of its feasibility and integrality tolerances
     integer_only: bool = False
+    raw_integers: bool = False  # if it returns them as its simplex left them, not rounded
     bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
 
 

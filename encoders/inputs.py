@@ -84,7 +84,7 @@ def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
 
 
 def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) -> Signal:
-    """Give very wide or narrow inputs a column from 0 to about 1.
+    """Give very wide or narrow inputs a column with a range near 1.
 
     Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero.
     """
@@ -93,17 +93,20 @@ def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) ->
     extreme = np.flatnonzero(wanted & np.isfinite(width) & (width > 0) & ~usual)
     if not (builder.abilities.tolerance and len(extreme)):
         return signal
-    lower, goal = span.lower[extreme], power_below(width[extreme])
+    # Only a range far from zero is shifted. There the subtraction is exact, like the scaling.
+    nearest, goal = np.clip(0.0, *span.at(extreme)), power_below(width[extreme])
+    origin = np.where(np.abs(nearest) >= width[extreme], nearest, 0.0)
     scaled = _in_two_digits(builder, signal.forms[extreme])
     # Presolve would keep an integer and substitute the rest, but cannot where a row has some play.
     whole = scaled.totals(builder.integer[scaled.column]) > 0
     play = np.where(whole, _PLAY * width[extreme], 0.0)
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
-        share, given = Interval(0 * unit, width[extreme] / unit), (scaled - lower) * (1 / unit)
+        share = Interval(*((end - origin) / unit for end in span.at(extreme)))
+        given = (scaled - origin) * (1 / unit)
         columns = builder.columns(name, share, given.at)
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
-        scaled, play = Forms.of(columns) * unit + lower, 0 * play
+        scaled, play = Forms.of(columns) * unit + origin, 0 * play
     return signal.replaced(extreme, Signal(scaled, signal.error[extreme]))
 
 

@@ -11,25 +11,36 @@ from eml.bounds.interval import Interval
 from eml.encoders.cuts import Cuts
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Implies, UnboundedError
-from eml.predictors.arrays import Ints
+from eml.predictors.arrays import Bools, Ints
 
 
 def side_binaries(builder: Builder, cuts: Cuts) -> Ints:
-    binary = builder.shares("above", len(cuts.entry), lambda at: 1.0 * cuts.passed(at))
-    same = np.flatnonzero(cuts.entry[1:] == cuts.entry[:-1])
-    builder.rows("cut_order", Forms.of(binary[same]) - Forms.of(binary[same + 1]), lower=0)
+    binary = ordered_binaries(builder, cuts, np.arange(len(cuts.entry)))
     if not builder.abilities.tolerance:
         _link_exactly(builder, cuts, binary)
     elif np.isfinite(cuts.span).all():
         _link_by_rows(builder, cuts, binary)
     elif Implies in builder.abilities.native:
-        edges = cuts.edges(builder.abilities)
+        edges = cuts.edges
         x, scale = (cuts.forms * edges.scale)[cuts.entry], edges.scale[cuts.entry]
         builder.rows("left_of_cut", x, upper=edges.left * scale, unless=binary)
         builder.rows("right_of_cut", x, lower=edges.right * scale, only_if=binary)
     else:
         raise UnboundedError("split margins need finite bounds")
     return binary
+
+
+def ordered_binaries(builder: Builder, cuts: Cuts, chosen: Ints) -> Ints:
+    """Binaries for some of the cuts, tied to each other but not yet to the values."""
+    binary = builder.shares("above", len(chosen), lambda at: 1.0 * cuts.passed(at)[chosen])
+    same = np.flatnonzero(np.diff(cuts.entry[chosen]) == 0)
+    builder.rows("cut_order", Forms.of(binary[same]) - Forms.of(binary[same + 1]), lower=0)
+    return binary
+
+
+def on_side(binary: Ints, right: Bools) -> Forms:
+    """1 where each binary picks the given side, else 0."""
+    return Forms.of(binary) * (2.0 * right - 1) + (1.0 - right)
 
 
 def answers(cuts: Cuts, binary: Ints) -> Forms:
@@ -39,18 +50,9 @@ def answers(cuts: Cuts, binary: Ints) -> Forms:
 
 
 def _link_by_rows(builder: Builder, cuts: Cuts, binary: Ints) -> None:
-    edges, entry, z = cuts.edges(builder.abilities), cuts.entry, Forms.of(binary)
-    # Presolve would take a hair in the chained rows for a real gap, and refuse the threshold.
-    # So they give way at a closed side, and a row with one big coefficient holds it instead.
-    on_left, give = cuts.closed_left, edges.give[entry]
-    sign = np.where(on_left, 1.0, -1.0)
-    crossed = z * sign + 1.0 * ~on_left
-    excess = (cuts.forms[entry] - np.where(on_left, edges.left, edges.right)) * sign
-    closed = (excess - crossed * edges.width[entry]) * edges.scale[entry]
-    builder.rows("closed_side", closed[np.flatnonzero(give)], upper=0)
-
+    edges, entry, z = cuts.edges, cuts.entry, Forms.of(binary)
     first, last = np.diff(entry, prepend=-1) > 0, np.diff(entry, append=len(cuts.forms)) > 0
-    starts, ends = edges.right - give * ~on_left, edges.left + give * on_left
+    starts, ends = edges.right, edges.left
     rises = starts - np.where(first, edges.ends.lower[entry], np.roll(starts, 1))
     start = (z * rises).summed(entry, len(cuts.forms)) + edges.ends.lower
     builder.rows("cell_start", (cuts.forms - start) * edges.scale, lower=0)
@@ -61,15 +63,16 @@ def _link_by_rows(builder: Builder, cuts: Cuts, binary: Ints) -> None:
 
 def _link_exactly(builder: Builder, cuts: Cuts, binary: Ints) -> None:
     """With exact arithmetic, a real number goes to the side of the float64 nearest to it."""
-    x, gridded = cuts.forms[cuts.entry], cuts.gridded[cuts.entry]
+    entry, below, above, _ = cuts.thresholds
+    x, gridded = cuts.forms[entry], cuts.gridded[entry]
     if gridded.all():
-        builder.rows("left_of_cut", x, upper=cuts.below, unless=binary)
-        builder.rows("right_of_cut", x, lower=cuts.above + 1, only_if=binary)
+        builder.rows("left_of_cut", x, upper=below, unless=binary)
+        builder.rows("right_of_cut", x, lower=above + 1, only_if=binary)
         return
     # Half a float64 step cannot be added to a threshold, so the threshold becomes a coefficient.
     one = builder.columns("one", Interval(np.ones(1), np.ones(1)), lambda _: 1.0)
     ones = Forms.of(np.repeat(one, len(binary)))
-    half = (np.nextafter(cuts.above, np.inf) - cuts.above) / 2
+    half = (np.nextafter(above, np.inf) - above) / 2
     slack, gap = np.where(gridded, 0, half * (1 - 1e-9)), np.where(gridded, 1, half * (1 + 1e-9))
-    builder.rows("left_of_cut", x - ones * cuts.below, upper=slack, unless=binary)
-    builder.rows("right_of_cut", x - ones * cuts.above, lower=gap, only_if=binary)
+    builder.rows("left_of_cut", x - ones * below, upper=slack, unless=binary)
+    builder.rows("right_of_cut", x - ones * above, lower=gap, only_if=binary)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from eml.encoders import delegated, relu
 from eml.encoders.chain import Formulations
-from eml.encoders.fragment import Abilities, Builder, Diagram, IfThenElse, Implies, Layer, Relu
+from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Layer, Relu
 from eml.encoders.piecewise import piecewise
-from eml.encoders.signal import Signal, Site
 from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
@@ -17,27 +17,37 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import Host
 
-# Each formulation, and what a host must take natively to run it; float stands for an LP.
-RELU: dict[str, tuple[Callable[[Builder, Signal, Site], Signal], type | None]] = {
-    "bigm": (relu.big_m, None),
-    "vertices": (relu.big_m, float),  # big-M for any ReLUs outside the network itself
-    "indicator": (relu.indicator, Implies),
-    "max": (relu.native, Relu),
-    "ite": (relu.native, IfThenElse),
-    "omlt-bigm": (delegated.relu("bigm"), Layer),
-    "omlt-partition": (delegated.relu("partition"), Layer),
-    "omlt-complementarity": (delegated.relu("complementarity"), Layer),
+
+class Encoding(NamedTuple):
+    formulation: Callable[..., Any]
+    native: type | None = None  # a structured constraint that the host must take as it is
+    milp_only: bool = False
+
+    def suits(self, abilities: Abilities) -> bool:
+        is_milp = abilities.tolerance > 0
+        return self.native in (None, *abilities.native) and (is_milp or not self.milp_only)
+
+
+RELU = {
+    "bigm": Encoding(relu.big_m),
+    "vertices": Encoding(relu.big_m, milp_only=True),  # big-M for ReLUs outside the network itself
+    "indicator": Encoding(relu.indicator, Implies),
+    "max": Encoding(relu.native, Relu),
+    "ite": Encoding(relu.native, IfThenElse),
+    "omlt-bigm": Encoding(delegated.relu("bigm"), Layer),
+    "omlt-partition": Encoding(delegated.relu("partition"), Layer),
+    "omlt-complementarity": Encoding(delegated.relu("complementarity"), Layer),
 }
 TREES = {
-    "boxes": (boxes, float),
-    "thresholds": (thresholds, None),
-    "paths": (paths, None),
-    "rules": (rules, None),
-    "table": (table, None),
-    "diagram": (diagram, Diagram),
-    "ite": (nested, IfThenElse),
+    "boxes": Encoding(boxes, milp_only=True),
+    "thresholds": Encoding(thresholds),
+    "paths": Encoding(paths),
+    "rules": Encoding(rules),
+    "table": Encoding(table),
+    "diagram": Encoding(diagram, Diagram),
+    "ite": Encoding(nested, IfThenElse),
 }
-CURVES = {"piecewise": (piecewise, None), "omlt-smooth": (delegated.smooth, Layer)}
+CURVES = {"piecewise": Encoding(piecewise), "omlt-smooth": Encoding(delegated.smooth, Layer)}
 DEFAULTS = {
     "SCIP": ("bigm", "thresholds"),
     "CP-SAT": ("indicator", "thresholds"),
@@ -57,7 +67,8 @@ class Choice:
 
     @property
     def formulations(self) -> Formulations:
-        return Formulations(RELU[self.relu][0], TREES[self.trees][0], CURVES[self.curve][0])
+        chosen = RELU[self.relu], TREES[self.trees], CURVES[self.curve]
+        return Formulations(*(encoding.formulation for encoding in chosen))
 
 
 def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
@@ -88,6 +99,5 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
 
 
 def available(host: Host) -> list[str]:
-    needs = {name: needed for name, (_, needed) in (*RELU.items(), *TREES.items(), *CURVES.items())}
-    native = (None, *host.abilities.native, float if host.abilities.tolerance else None)
-    return ["auto", "tabulate", *(name for name, needed in needs.items() if needed in native)]
+    named = RELU | TREES | CURVES
+    return ["auto", "tabulate", *(name for name in named if named[name].suits(host.abilities))]

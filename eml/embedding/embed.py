@@ -52,8 +52,13 @@ def embed(
     except UnboundedError as error:
         raise _naming_unbounded(target, predictor, given, error) from None
     columns = target.post(formulation.fragment, given.ports)
-    embedding = Embedding(target, request, formulation, columns)
-    target.embeddings.append(embedding)
+    embedding, record = Embedding(target, request, formulation, columns), target.embeddings
+    record.append(embedding)
+    if target.abilities.raw_integers:  # for a later model that takes these outputs as inputs
+        keys = (target.key(columns[column]) for column in formulation.outputs)
+        span = formulation.output_bounds
+        ends = span.widened(formulation.error).rounded_outward(span.magnitude)
+        record.ranges.update(zip(keys, zip(*ends, strict=True), strict=True))
     return embedding
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.embedding.containers import arrange
+from eml.embedding.derived import source_output
 from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
 from eml.embedding.summary import Summary
@@ -20,7 +21,6 @@ from eml.embedding.trust import Trusted
 from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host
-from eml.predictors import evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.predictor import Table
 
@@ -98,12 +98,7 @@ class Embedding:
         ports = host.values(inputs.ports, solver)
         ports = np.where(inputs.integer, np.round(ports), ports)
         table = inputs.table(predictor, inputs.forms.at(ports))
-        if predictor.original:
-            predicted = np.ravel(predictor.original(table, self._request.output))
-        else:
-            predicted = evaluate(
-                predictor.stages_for(self._request.output), predictor.encode(table)
-            ).ravel()
+        predicted = np.ravel(source_output(predictor, table, self._request.output))
 
         width = np.nan_to_num(formulation.output_bounds.width, posinf=0.0)
         size = np.abs(predicted)

@@ -201,12 +201,25 @@ class Formulator:
             return hold(builder, "output", measured), measured.unit[0], measured.error
         label = bool(self.stages) and isinstance(self.stages[-1], Argmax)
         # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
-        clearance = _CLEARANCE * span.width + 1e-12 * span.magnitude
-        reach = span if label else span.widened(signal.error + clearance)
+        clearance = _CLEARANCE * span.width
+        reach = span if label else span.widened(signal.error + clearance + 1e-12 * span.magnitude)
+        if builder.abilities.raw_integers and _ends_in_steps(self.stages):
+            # Presolve removes a column whose row implies its bounds. Left in, that dense row would
+            # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
+            implied = builder.range_of(signal.forms)
+            reach = Interval(
+                np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper)
+            )
         columns = builder.columns("output", reach, signal.forms.at, integer=label)
         scale = row_scale(np.maximum(span.width, 1e-6 * span.magnitude))
         builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
         return columns, 1.0, signal.error
+
+
+def _ends_in_steps(stages: tuple[Stage, ...]) -> bool:
+    """Whether the outputs are sums over leaves or categories, which nothing bends afterwards."""
+    last = next((stage for stage in stages[::-1] if not isinstance(stage, Affine)), None)
+    return isinstance(last, Trees | OneHot)
 
 
 def _entries(rows: Ints, width: int) -> Ints:

@@ -57,6 +57,9 @@ class Inputs:
         domains: Floats = np.array(host.domains(handles), float).reshape(-1, 3).T
         domains = np.where(abs(domains) < _INFINITE, domains, np.copysign(np.inf, domains))
         lower, upper, whole = domains
+        if ranges := host.embeddings.ranges:
+            known = np.array([ranges.get(key, (-np.inf, np.inf)) for key in ports]).reshape(-1, 2)
+            lower, upper = Interval(lower, upper).within(Interval(*known.T))
         bounds = Interval(
             np.where(whole, np.ceil(lower - 1e-9), lower),
             np.where(whole, np.floor(upper + 1e-9), upper),

@@ -1,11 +1,14 @@
 """Solve the user's model with good settings and a start, and check every embedding in it."""
 
+import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from eml.bounds.interval import Interval
 from eml.embedding.embedding import Report
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.embedding.options import checked_limits
@@ -69,14 +72,36 @@ def solve(
         if outcome.status in ("feasible", "unknown"):
             outcome = run(np.inf, proving=search.find_start(outcome))
     solution = _checked(target, outcome)
+    if not isinstance(target, MilpHost) or all(solution.reports) or time.monotonic() > deadline:
+        return solution
     # A binary within tolerance of 0 or 1 can carry an input across a split or a kink.
-    if search and not (all(solution.reports) or tiny) and time.monotonic() < deadline:
-        return _checked(target, run(np.inf, strict=True))
-    return solution
+    if _start_from_rounded(target, lambda: run(np.inf)):
+        # Given no time, a solver takes up the start, and cannot trade it for a blurred twin.
+        mended = _checked(target, target.solve(Limits(0.0, gap, threads)))
+        if mended.ok and math.isclose(mended.value, outcome.value, rel_tol=1e-7, abs_tol=1e-12):
+            return replace(mended, status=outcome.status, bound=outcome.bound)
+    return _checked(target, run(np.inf, strict=True))
+
+
+def _start_from_rounded(host: MilpHost, run: Callable[[], Outcome]) -> bool:
+    """Solve with the embeddings' binaries fixed at whole numbers. Whether that gave a start."""
+    rows = (row for embedding in host.embeddings for row in embedding.switches())
+    binaries = [handle for row in rows for handle in row.handles]
+    setting, start = np.round(host.values(binaries, None)), None
+    try:
+        host.redefine(binaries, Interval(setting, setting), integer=True)
+        if run().found:
+            variables = host.all_variables()
+            start = variables, host.values(variables, None)
+    finally:
+        host.redefine(binaries, Interval.up_to(np.ones(len(binaries))), integer=True)
+    if start:
+        host.start(*start)
+    return start is not None
 
 
 def _checked(target: Host, outcome: Outcome) -> Solution:
-    found = outcome.status in ("optimal", "feasible")
+    found = outcome.found
     reports = [embedding.check(outcome.solver) for embedding in target.embeddings if found]
     return Solution(
         outcome.status, outcome.value if found else np.nan, outcome.bound, reports, outcome.solver

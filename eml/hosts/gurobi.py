@@ -121,7 +121,8 @@ class GurobiHost(MilpHost):
         model = self.model
         options = {"TimeLimit": limits.seconds, "MIPGap": limits.gap, "Threads": limits.threads}
         if limits.strict:
-            options |= {f"{name}Tol": STRICT_TOLERANCE for name in ("IntFeas", "Optimality")}
+            tolerances = "IntFeas", "Feasibility", "Optimality"
+            options |= {f"{name}Tol": STRICT_TOLERANCE for name in tolerances}
             model.reset()  # or it returns the last solution unchecked
         saved = {name: model.getParamInfo(name)[2] for name in options}
         try:

@@ -34,7 +34,7 @@ def options_for(limits: Limits) -> dict[str, Any]:
 
 class HighsHost(MilpHost):
     name = "HiGHS"
-    abilities = Abilities(tolerance=1e-6)
+    abilities = Abilities(tolerance=1e-6, raw_integers=True)
 
     def linear(self, expression: Any) -> Linear | None:
         if isinstance(expression, highspy.highs_var):

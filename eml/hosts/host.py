@@ -49,11 +49,23 @@ class Outcome(NamedTuple):
     bound: float = np.nan
     solver: Any = None  # holds the values, where the host model does not
 
+    @property
+    def found(self) -> bool:
+        return self.status in ("optimal", "feasible")
+
 
 def status_of(proven: bool, found: bool, infeasible: bool) -> Status:
     return (
         "optimal" if proven else "feasible" if found else "infeasible" if infeasible else "unknown"
     )
+
+
+class Embedded(list[Any]):
+    """A model's embeddings, and by key the ranges of outputs whose own bounds are wider."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ranges: dict[Hashable, tuple[float, float]] = {}
 
 
 class Host(ABC):
@@ -103,10 +115,10 @@ class Host(ABC):
     def write(self, path: str) -> None: ...
 
     @property
-    def embeddings(self) -> list[Any]:
+    def embeddings(self) -> Embedded:
         """What has been embedded so far. It lives on the model, and so exactly as long."""
         if not hasattr(self.model, "_eml_embeddings"):
-            self.model._eml_embeddings = []
+            self.model._eml_embeddings = Embedded()
         return self.model._eml_embeddings
 
     def unsolved(self) -> EmlError:

@@ -27,6 +27,7 @@ from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
 from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import (
     Domain,
+    Embedded,
     Limits,
     Linear,
     MilpHost,
@@ -40,7 +41,7 @@ from eml.predictors.arrays import Floats
 from eml.search.aside import aside
 
 
-class _NotCopied(list[Any]):
+class _NotCopied(Embedded):
     """Embeddings refer to one model's variables, so a clone or a pickle starts with none."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -50,7 +51,9 @@ class _NotCopied(list[Any]):
 class PyomoHost(MilpHost):
     name = "Pyomo"
     # Any solver may follow, so these are the loosest defaults among the usual ones.
-    abilities = Abilities(frozenset({Implies, Layer}), tolerance=1e-5, bound_tolerance=1e-6)
+    abilities = Abilities(
+        frozenset({Implies, Layer}), tolerance=1e-5, raw_integers=True, bound_tolerance=1e-6
+    )
 
     _solver: Any = None  # kept between solves, so that only changes are passed on
 
@@ -174,7 +177,7 @@ class PyomoHost(MilpHost):
         self.model.model().write(path, io_options={"symbolic_solver_labels": True})
 
     @property
-    def embeddings(self) -> list[Any]:
+    def embeddings(self) -> Embedded:
         return vars(self.model.model()).setdefault("_eml_embeddings", _NotCopied())
 
 

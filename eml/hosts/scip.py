@@ -13,6 +13,7 @@ from eml.errors import EmlError
 from eml.hosts.host import (
     STRICT_TOLERANCE,
     Domain,
+    Embedded,
     Limits,
     Linear,
     MilpHost,
@@ -63,7 +64,7 @@ class ScipHost(MilpHost):
                     self.model.markDoNotAggrVar(columns[-1])
                     self.model.markDoNotMultaggrVar(columns[-1])
         if not self.embeddings:
-            columns[-1].data = _Embeddings()
+            columns[-1].data = Embedded()
         terms = [Term(variable) for variable in columns]
 
         def total(members: list[int], coefficients: list[float]) -> Any:
@@ -140,14 +141,10 @@ class ScipHost(MilpHost):
             raise EmlError(f"SCIP could not write the model ({error}). Use .mps or .lp.") from error
 
     @property
-    def embeddings(self) -> list[Any]:
+    def embeddings(self) -> Embedded:
         # A Model takes no attributes, so the list rides on the first variable that eml adds.
         kept = (variable.data for variable in self.model.getVars())
-        return next((data for data in kept if isinstance(data, _Embeddings)), [])
-
-
-class _Embeddings(list[Any]):
-    pass
+        return next((data for data in kept if isinstance(data, Embedded)), Embedded())
 
 
 def _sides(lower: float, upper: float) -> tuple[float | None, float | None]:

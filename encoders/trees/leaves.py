@@ -1,6 +1,6 @@
 """Reachable leaves as conjunctions of cuts: what every tree formulation starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from eml.bounds.leaves import Forest
 from eml.encoders.cuts import Cuts
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.sides import side_binaries
+from eml.encoders.sides import on_side, side_binaries
 from eml.predictors.arrays import Bools, Floats, Ints
 
 
@@ -33,14 +33,17 @@ class Leaves:
     @classmethod
     def of(cls, builder: Builder, forest: Forest, cuts: Cuts, levels: Floats) -> "Leaves":
         leaf, parent = forest.paths()
-        cut, right, n_cuts = cuts.asked[parent >> 1], (parent & 1) == 1, max(len(cuts.entry), 1)
-        # Sorted so, a leaf's conditions on one side of one value are neighbours, tightest first.
-        key = np.sort((2 * leaf + right) * n_cuts + np.where(right, n_cuts - 1 - cut, cut))
-        side, rank = np.divmod(key, n_cuts)
-        right = (side & 1) == 1
-        cut = np.where(right, n_cuts - 1 - rank, rank)
-        kept = (np.diff(side, prepend=-1) != 0) | (np.diff(cuts.entry[cut], prepend=-1) != 0)
-        return cls(builder, forest, cuts, levels, side[kept] >> 1, cut[kept], right[kept])
+        conditions = _tightest(cuts, leaf, cuts.asked[parent >> 1], (parent & 1) == 1)
+        return cls(builder, forest, cuts, levels, *conditions)
+
+    def coarsened(self, kept: Ints) -> "Leaves":
+        """The same leaves, with each condition loosened to the nearest kept cut, or dropped."""
+        before = np.searchsorted(kept, self.cut, "right") - 1
+        nearest = np.where(self.right, before, np.searchsorted(kept, self.cut))
+        # Past either end of `kept` lies the added -1, which is no value.
+        found = np.append(self.cuts.entry[kept], -1)[nearest] == self.cuts.entry[self.cut]
+        leaf, cut = self.leaf[found], kept[nearest[found]]
+        return replace(self, leaf=leaf, cut=cut, right=self.right[found])
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -66,7 +69,7 @@ class Leaves:
 
     def holds(self, cut: Ints, right: Bools) -> Forms:
         """1 where a value is on the given side of a cut, else 0."""
-        return Forms.of(self.binary[cut]) * (2.0 * right - 1) + (1.0 - right)
+        return on_side(self.binary[cut], right)
 
     def reached(self, values: Floats) -> Floats:
         """1 for the leaves that these values of the columns reach."""
@@ -92,3 +95,15 @@ class Leaves:
             lambda at: np.add.reduceat(self.levels * self.reached(at)[:, None], first)[varies],
         )
         return columns, Forms.of(columns[varies]).summed(np.flatnonzero(varies), varies.size)
+
+
+def _tightest(cuts: Cuts, leaf: Ints, cut: Ints, right: Bools) -> tuple[Ints, Ints, Bools]:
+    """Of each leaf's conditions on one side of one value, the one that implies the others."""
+    n_cuts = max(len(cuts.entry), 1)
+    # Sorted so, such conditions are neighbours, tightest first.
+    key = np.sort((2 * leaf + right) * n_cuts + np.where(right, n_cuts - 1 - cut, cut))
+    side, rank = np.divmod(key, n_cuts)
+    right = (side & 1) == 1
+    cut = np.where(right, n_cuts - 1 - rank, rank)
+    kept = (np.diff(side, prepend=-1) != 0) | (np.diff(cuts.entry[cut], prepend=-1) != 0)
+    return side[kept] >> 1, cut[kept], right[kept]

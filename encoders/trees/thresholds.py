@@ -9,6 +9,7 @@ import numpy as np
 
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
+from eml.encoders.sides import on_side
 from eml.encoders.trees.leaves import Leaves
 from eml.predictors.arrays import Ints, spans
 
@@ -22,6 +23,12 @@ def thresholds(builder: Builder, leaves: Leaves) -> Forms:
 
 def leaf_weights(builder: Builder, leaves: Leaves, binary: bool) -> Ints:
     weight = leaves.weights(builder, binary)
+    behind_cuts(builder, leaves, weight, leaves.binary)
+    return weight
+
+
+def behind_cuts(builder: Builder, leaves: Leaves, weight: Ints, binary: Ints) -> None:
+    """Leaves on one side of a cut get no weight while its binary picks the other side."""
     entry, n_cuts = leaves.cuts.entry, max(len(leaves.cuts.entry), 1)
     block = (2 * leaves.tree[leaves.leaf] + leaves.right) * n_cuts
     keys, own = np.unique(block + leaves.cut, return_inverse=True)
@@ -33,5 +40,4 @@ def leaf_weights(builder: Builder, leaves: Leaves, binary: bool) -> Ints:
     row, column = spans(first, counts), np.repeat(weight[leaves.leaf], counts)
     behind = Forms(row, column, np.ones(len(row)), np.zeros(len(keys)))
     side, cut = np.divmod(keys, n_cuts)
-    builder.rows("leaves_behind_cut", behind - leaves.holds(cut, (side & 1) == 1), upper=0)
-    return weight
+    builder.rows("leaves_behind_cut", behind - on_side(binary[cut], (side & 1) == 1), upper=0)

@@ -23,8 +23,7 @@ def test_the_claim_is_the_prediction_and_beats_sampling(name, host):
     assert embedding.error_bound <= (2e-3 if host in ("z3", "cpsat") else 2e-4) * np.abs(seen).max()
     for sense, sign in (("min", -1), ("max", 1)):
         claim = solver.optimise(embedding.outputs[-1], sense)
-        point = np.where(box.integer, np.round(solver.read(x)), solver.read(x))
-        assert claim == pytest.approx(case.predict(point[None])[0], abs=slack)
+        assert claim == pytest.approx(case.predict(solver.read(x)[None])[0], abs=slack)
         grid = 2e-3 * np.ptp(seen) if host == "cpsat" else 0
         assert sign * claim >= (sign * seen).max() - slack - grid
         assert embedding.check(solver.solver).ok

@@ -1,0 +1,118 @@
+"""Where a solver with tolerances may place a value on either side of a cut.
+
+For a continuous value, the open side keeps a margin that no tolerance can bridge. The closed side
+steps back by a hair, far less than the tolerance: the threshold itself stays feasible, yet a vertex
+that the solver returns is clear of it. A cell too narrow for its margins shrinks to a point.
+
+A point has no room for rounding. So all edges are multiples of one power of two, whose sums are
+exact in float64, and a solver that adds and subtracts them lands on the point itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.encoders.fragment import Abilities
+from eml.encoders.signal import power_below, row_scale
+from eml.predictors.arrays import Bools, Floats, Ints
+
+MARGIN = 3  # solver tolerances, relative to the value's range
+HAIR = 1e-10  # of the value's range; presolve would take much more for a real gap
+_WIDEST_TOLERANCE = 1e-4  # of a value's range
+_ROUNDING = 1e-15  # of sums near 1, which Gurobi passes on to values of any size
+_TAKEN_FOR_ZERO = 1e-9  # SCIP returns anything smaller as 0
+_TICK = 2.0**-50  # of a value's size: four steps of a float64
+_UNFELT = 1e-7  # how far a bound may move, and still hold within a solver's tolerance
+
+
+class Thresholds(NamedTuple):
+    """Cut c has value entry[c] on its left up to below[c], and on its right once past above[c]."""
+
+    entry: Ints
+    below: Floats
+    above: Floats
+    closed_left: Bools
+
+
+class Edges(NamedTuple):
+    # For each cut:
+    left: Floats  # the greatest value on its left
+    right: Floats  # the least value on its right
+    # For each value:
+    has_point: Bools  # whether it is continuous, and one of its cells is a single point
+    ends: Interval  # of its first and last cell
+    scale: Floats  # for rows on it
+
+
+def edges_of(
+    cuts: Thresholds, span: Interval, gridded: Bools, zoom: Floats, abilities: Abilities
+) -> Edges:
+    """`zoom` is the share of each value's range that tolerances are held against."""
+    entry, values = cuts.entry, np.arange(len(gridded))
+    extent = np.ones(len(values))
+    np.maximum.at(extent, entry, np.abs(cuts.below))
+    width = np.where(np.isfinite(span.width), span.width, extent)
+    view = zoom * width
+    scale = np.where(gridded, np.minimum(1, row_scale(view)), row_scale(view))
+    as_bound = abilities.bound_tolerance * extent
+    margin = MARGIN * np.clip(as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view)
+
+    owner = np.sort(np.append(entry, values))  # of each cell
+    tick = _TICK * power_below(np.where(np.isfinite(span.width), span.magnitude, extent))
+    hair = np.maximum(HAIR / scale, np.minimum(_ROUNDING, margin / 100))
+    flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
+    margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)
+    cells = _cells(cuts, span, gridded, margins, hair[entry])
+    cells = _on_ticks(cells, tick[owner], owner)
+    is_point = (cells.width == 0) & ~gridded[owner]
+    before = np.arange(len(entry)) + entry
+    first, last = np.searchsorted(owner, values), np.searchsorted(owner, values, "right") - 1
+    return Edges(
+        cells.upper[before],
+        cells.lower[before + 1],
+        np.bincount(owner, is_point, len(values)) > 0,
+        Interval(cells.lower[first], cells.upper[last]),
+        scale,
+    )
+
+
+def _cells(
+    cuts: Thresholds, span: Interval, gridded: Bools, margin: Floats, hair: Floats
+) -> Interval:
+    """All cells of all values, in order, less the margin or the hair at each cut."""
+    whole, values = gridded[cuts.entry], np.arange(len(gridded))
+    closed = np.where(whole, 0, np.maximum(hair, 16 * np.abs(np.spacing(cuts.below))))
+    opened = np.where(whole, np.floor(margin), np.maximum(margin, closed))
+    past = np.where(whole, cuts.above + 1, np.nextafter(cuts.above, np.inf))
+    starts, stops = (np.searchsorted(cuts.entry, values, side) for side in ("left", "right"))
+    return _inset(
+        Interval(np.insert(past, starts, span.lower), np.insert(cuts.below, stops, span.upper)),
+        np.insert(np.where(cuts.closed_left, opened, closed), starts, 0),
+        np.insert(np.where(cuts.closed_left, closed, opened), stops, 0),
+        np.insert(whole, starts, gridded),
+    )
+
+
+def _inset(cells: Interval, from_lower: Floats, from_upper: Floats, whole: Bools) -> Interval:
+    lower, upper = cells
+    narrow = (cells.width >= 0) & (cells.width < from_lower + from_upper)
+    with np.errstate(invalid="ignore"):
+        near_lower = lower + np.minimum(from_lower, cells.width / 2)
+        near_upper = upper - np.minimum(from_upper, cells.width / 2)
+    point = np.where(from_lower < from_upper, near_lower, near_upper)
+    point = np.where((lower <= 0) & (upper >= 0), 0.0, np.where(whole, np.floor(point), point))
+    return Interval(
+        np.where(narrow, point, lower + from_lower), np.where(narrow, point, upper - from_upper)
+    )
+
+
+def _on_ticks(cells: Interval, tick: Floats, owner: Ints) -> Interval:
+    """Round inward, unless that would empty a cell or move a bound by enough to matter."""
+    inner = Interval(np.ceil(cells.lower / tick) * tick, np.floor(cells.upper / tick) * tick)
+    first, last = np.diff(owner, prepend=-1) > 0, np.diff(owner, append=len(owner)) > 0
+    has_room, felt = inner.lower <= inner.upper, tick > _UNFELT
+    return Interval(
+        np.where(has_room & ~(first & felt), inner.lower, cells.lower),
+        np.where(has_room & ~(last & felt), inner.upper, cells.upper),
+    )
