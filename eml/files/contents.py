@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import logging
 import lzma
 import zlib
@@ -77,7 +78,9 @@ def _unpacked(data: bytes) -> bytes:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    """Text with Unix line ends, in the stated encoding or else as a web browser would read it."""
+    """Text with Unix line ends, in the stated encoding or else in the one that it shows."""
+    if not encoding and (wide := json.detect_encoding(data)).startswith(("utf-16", "utf-32")):
+        encoding = wide  # told by a byte-order mark, or by the zeros in the first character
     try:
         text = data.decode(encoding) if encoding else _as_in_a_browser(data)
     except (UnicodeError, LookupError) as error:

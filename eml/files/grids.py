@@ -42,10 +42,7 @@ def text_grid(text: str) -> Grid:
     """Split delimited or column-aligned text."""
     opening = text[:1000].rstrip("\0")
     if len(_CONTROL.findall(opening)) > 5 + len(opening) // 20:
-        raise EmlError(
-            "It is not a table. Give CSV, Excel or Parquet. For UTF-16 without a byte-order mark, "
-            "give --encoding utf-16-le."
-        )
+        raise EmlError("It is not a table. Give CSV, Excel or Parquet, or name its --encoding.")
     if fenced := _FENCE.match(text):
         text = fenced[1]
     if stated := re.match(r'"?sep=(.)"?\n', text):

@@ -72,6 +72,7 @@ VARIANTS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    **{name: CLEAN.encode(name) for name in ("utf-16-le", "utf-16-be", "utf-32")},
     "joined files with marks": f"{HEADER}\n{ROWS[0]}\n".encode("utf-8-sig")
     + "\n".join([HEADER, *ROWS[1:]]).encode("utf-8-sig"),
     "footnotes": CLEAN + "\n(3 rows)\nSource: our cluster\n",
@@ -143,13 +144,6 @@ def test_a_late_cell_counts(read, usual, last, expected):
 def test_code_pages_are_recognised(read, encoding, names, ascii_rows):
     rows = ["job,size", *["build,1"] * ascii_rows, *(f"{name},2" for name in names)]
     assert read("\r\n".join(rows).encode(encoding))["job"].tolist()[ascii_rows:] == names
-
-
-def test_utf_16_without_a_mark_takes_the_flag(read):
-    content = "job,size\na,1\n".encode("utf-16-le")
-    with pytest.raises(EmlError, match="--encoding utf-16-le"):
-        read(content)
-    assert read(content, encoding="utf-16-le")["size"].tolist() == [1]
 
 
 @pytest.mark.parametrize("serial", ["46027.33333", "46027.3333333333"])
