@@ -2,24 +2,30 @@
 
 import atexit
 import gc
-import pkgutil
 import sys
 from importlib import import_module
 
 import typer
 
-from eml.cli import commands
 from eml.errors import EmlError
 from eml.files.outputs import checked_stdout
+
+# In the order of `eml --help`: the main path first, then what studies it, then other applications.
+COMMANDS = (
+    *("demo", "schedule", "fit", "predict"),
+    *("leaderboard", "select", "replay"),
+    *("dispatch", "summarize", "queue"),
+)
+_ABOUT = """Learn from job logs, and optimise with the learned model inside.
+
+To see it work: eml demo --out demo"""
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help="Learn from job logs, and optimise with the learned model inside.")(
-        lambda: None
-    )
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    app.callback(help=_ABOUT)(lambda: None)
+    for name in COMMANDS:
+        import_module(f"eml.cli.commands.{name}").register(app)
     return app
 
 

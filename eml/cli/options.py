@@ -1,7 +1,8 @@
-"""What several commands share: how an option is declared, and how --time-limit is spent."""
+"""What several commands share: their common options, and how --time-limit is spent."""
 
 import time
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +11,19 @@ _LEAST_SHARE = 0.1  # of the limit, since a late answer is better than none
 
 def option(metavar: str, text: str, panel: str | None = None) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
+
+
+Log = Annotated[Path, typer.Argument(help="Past runs: SWF, sacct, CSV, Excel or Parquet.")]
+Folder = Annotated[Path, option("DIR", "The folder for the results.")]
+ModelFile = Annotated[Path, option("MODEL", "The model file to write.")]
+Target = Annotated[
+    str | None, option("COL", "The log's column of durations. By default, found by its name.")
+]
+Features = Annotated[
+    str | None, option("A,B", "The columns to learn from. By default, all known before a run.")
+]
+TimeLimit = Annotated[float, option("S", "Seconds for the whole run.")]
+Seed = Annotated[int, option("N", "The seed of the random draws.")]
 
 
 def seconds_left(time_limit: float, began: float, closing: float) -> float:

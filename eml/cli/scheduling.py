@@ -1,5 +1,6 @@
 """What `eml schedule` and `eml demo` share: solve, write the files, and say how it went."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +14,15 @@ from eml.files.outputs import require_folder, sparing, write_files
 from eml.report.page import number
 from eml.report.schedule import OBJECTIVES, schedule_files, time_scale
 from eml.scheduling import Schedule, schedule
-from eml.scheduling.solving import Progress
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress
 
 
-def run(out: Path, began: float, time_limit: float, note: str = "", **arguments: Any) -> None:
+def run(
+    out: Path, began: float, time_limit: float | None, note: str = "", **arguments: Any
+) -> None:
     """The time limit counts from `began`, and leaves room to write the results."""
+    if time_limit is None:
+        time_limit, arguments["fit_seconds"] = DEFAULT_TIME_LIMIT, math.inf
     # Starting Python, writing the page and exiting take about as long as the imports just did.
     closing = min(time.monotonic() - began, 0.3 * time_limit)
     with sparing(Path(path) for path in arguments.values() if isinstance(path, str | Path)):

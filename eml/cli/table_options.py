@@ -22,7 +22,8 @@ _FLAGS = {
     "sheet": ("NAME", "The sheet to read from a workbook."),
 }
 _OUTPUTS = ("out", "report")
-_CARRIED_OVER = ("corrections",)  # the new review.csv holds the corrections that were read
+# Inputs that a run brings up to date: review.csv keeps the corrections, and mapping.csv improves.
+_CARRIED_OVER = ("corrections", "start")
 
 
 def table_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -28,12 +28,15 @@ class _Entrant:
     kind: str
     learner: Learner
     predicted: Floats = field(default_factory=lambda: np.empty(0))  # for the folds so far
+    seconds: float = 0.0  # that its last fold took
 
     def predict_fold(self, data: Dataset, train: Ints, test: Ints) -> None:
+        began = time.monotonic()
         few = np.random.default_rng(0).permutation(train)[:_CONTEST_ROWS]
         predictor = _trained(data, few, self.learner)
         fold = evaluate(predictor.stages, data.matrix(predictor.features, test))
         self.predicted = np.append(self.predicted, fold)
+        self.seconds = time.monotonic() - began
 
     def loss(self, actual: Floats) -> float:
         """Relative error, once for each job and once for each unit of time."""
@@ -41,9 +44,11 @@ class _Entrant:
         return per_job + point_scores(actual, self.predicted)["wmape"]
 
 
-def fit_table(data: Dataset, splits: Splits, kind: str, closing: float) -> tuple[Forecaster, Trial]:
-    """At `closing`, on the monotonic clock, the entrant that leads has won."""
-    winner = _contest(data, splits, kind, closing)
+def fit_table(
+    data: Dataset, splits: Splits, kind: str, deadline: float
+) -> tuple[Forecaster, Trial, bool]:
+    """The flag says that the contest was cut short, to end by `deadline` on the monotonic clock."""
+    winner, cut_short = _contest(data, splits, kind, deadline)
     predictor = _trained(data, np.arange(len(data.y)), winner.learner)
     rows, predicted = np.concatenate([test for _, test in splits]), winner.predicted
     x, units = data.matrix(predictor.features, rows), data.units[rows]
@@ -56,24 +61,27 @@ def fit_table(data: Dataset, splits: Splits, kind: str, closing: float) -> tuple
             spread = _error_spread(x[~side], ratios[~side], units[~side])
             quantiles[side] = spread.quantiles(x[side], predicted[side], LEVELS)
     final = Forecaster(winner.kind, predictor, _error_spread(x, ratios, units))
-    return final, Trial(predicted, quantiles)
+    return final, Trial(predicted, quantiles), cut_short
 
 
-def _contest(data: Dataset, splits: Splits, kind: str, closing: float) -> _Entrant:
+def _contest(data: Dataset, splits: Splits, kind: str, deadline: float) -> tuple[_Entrant, bool]:
     """The entrant with the least held-out error. Those that fall far behind skip later folds."""
     entrants, actual = [_Entrant(*setting) for setting in learners(kind)], np.empty(0)
-    for train, test in splits:
+    cut_short = False
+    for fold, (train, test) in enumerate(splits):
         actual = np.append(actual, data.y[test])
         for count, entrant in enumerate(entrants, 1):
             entrant.predict_fold(data, train, test)
-            if time.monotonic() > closing:
-                entrants = entrants[:count]
+            # The winner still has its later folds, its fit to all runs and its spread to do.
+            needed = (len(splits) - fold + 2) * max(rival.seconds for rival in entrants)
+            if count < len(entrants) and time.monotonic() + needed > deadline:
+                entrants, cut_short = entrants[:count], True
                 break
         entrants.sort(key=lambda entrant: entrant.loss(actual))
         margin = _OUTRUN + 10 / len(np.unique(actual))  # few runs are weak evidence
         limit = margin * entrants[0].loss(actual)
         entrants = [entrant for entrant in entrants if entrant.loss(actual) <= limit]
-    return entrants[0]
+    return entrants[0], cut_short
 
 
 def _trained(data: Dataset, rows: Ints, learner: Learner) -> Predictor:

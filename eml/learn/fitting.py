@@ -18,8 +18,7 @@ from eml.learn.scores import point_scores, quartile_scores
 
 _QUARTILES = np.searchsorted(LEVELS, QUARTILES)
 _EXAMPLES = 4000
-_HELD_OUT_A_SECOND = 150  # configurations, under a time budget
-_CONTEST_SHARE = 0.25  # of a time budget; the winner's other folds and last fit take the rest
+_HELD_OUT_A_SECOND = 200  # configurations, under a time budget
 
 
 def fit(
@@ -54,14 +53,16 @@ def fit_dataset(data: Dataset, kind: str = "auto", *, seconds: float = math.inf)
     """`seconds` limits the folds and the kinds tried. Give `prepare` the same, for the runs."""
     split, splits = data.splits(min(ENOUGH_HELD_OUT, _HELD_OUT_A_SECOND * max(seconds, 0.5)))
     if data.anchored:
-        final, trial = fit_cluster(data, splits, kind)
+        (final, trial), cut_short = fit_cluster(data, splits, kind), False
     else:
-        final, trial = fit_table(data, splits, kind, time.monotonic() + _CONTEST_SHARE * seconds)
+        final, trial, cut_short = fit_table(data, splits, kind, time.monotonic() + seconds)
     held_out, baseline = _held_out(data, splits, trial)
     actual = held_out["actual"].to_numpy()
     scores = point_scores(actual, trial.duration) | quartile_scores(
         actual, trial.quantiles[:, _QUARTILES]
     )
+    if cut_short or len(splits) < len(data.splits()[1]):
+        scores["hurried"] = True
     sample = np.random.default_rng(0).permutation(len(data.y))[:_EXAMPLES]
     return DurationModel(
         predictor=final.predictor,

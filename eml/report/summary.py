@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from eml.files.outputs import csv_text, json_text
-from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label, number
+from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, number, short_label
 from eml.summary import Risk, Summary
 from eml.summary.clock import DAY, time_text
 from eml.summary.network import span_rows
 
+TABLES = ("tasks", "phases", "review", "links", "jobs")  # each is written as CSV
 _MOST_LANES = 60  # beyond this, a phase's units share one lane
 _SCREEN_PIXELS = 600  # a taller chart has its dates on top, where they are seen
 _MOST_BARS = 6000
@@ -58,8 +59,7 @@ def summary_files(
         **(risk_figures(summary.risk, date, budget) if summary.risk else {}),
         "notes": summary.notes,
     }
-    tables = ("tasks", "phases", "review", "links", "jobs")
-    return {f"{name}.csv": csv_text(getattr(summary, name)) for name in tables} | {
+    return {f"{name}.csv": csv_text(getattr(summary, name)) for name in TABLES} | {
         "summary.json": json_text(facts),
         "report.html": summary_page(summary, date, budget).html(),
     }
@@ -114,12 +114,6 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**dates).rename(columns=lambda name: name.replace("_", " "))
 
 
-def _short(text: str, width: int) -> str:
-    """Cut in the middle, since names that start alike often differ at the end."""
-    tail = width // 3
-    return label(text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}")
-
-
 def _gantt_charts(page: Page, summary: Summary) -> None:
     """Two charts with the same lanes: one bar for each phase, and one for each of its tasks."""
     phases = summary.network.phases.dropna(subset="start")
@@ -151,9 +145,11 @@ def _lanes(phases: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """The lane of each unit's phase, and each lane's name."""
     if phases["unit"].nunique() > 1 and len(phases) <= _MOST_LANES:
         pairs = zip(phases["unit"], phases["phase"], strict=True)
-        return np.arange(len(phases)), [f"{_short(u, 18)} · {_short(p, 24)}" for u, p in pairs]
+        return np.arange(len(phases)), [
+            f"{short_label(u, 18)} · {short_label(p, 24)}" for u, p in pairs
+        ]
     lane, names = pd.factorize(phases["phase"])
-    return lane, [_short(name, 30) for name in names]
+    return lane, [short_label(name, 30) for name in names]
 
 
 def _bars(
@@ -171,7 +167,7 @@ def _bars(
         "y": (table["lane"] - 0.4 + share * (grouped.cumcount() + 0.5)).round(4),
         "width": share.clip(lower=1.5 / lane_pixels).round(4),
         "marker": {"color": table["phase"].map(colours), "line": {"width": 0}},
-        "hovertext": table["name"].map(lambda name: _short(name, 90)),
+        "hovertext": table["name"].map(lambda name: short_label(name, 90)),
         "hoverinfo": "text",
     }
 

@@ -29,6 +29,7 @@ _JOB_COLUMNS = ("job", "release", "due", "weight", "after")
 _FITTING = 0.6  # of the time limit
 _LONG_ENOUGH_TO_COMPILE = 5.0  # seconds
 _LEAST_SEARCH = 0.05  # of the time limit, however long reading and fitting took
+_SEARCH_AFTER_FULL_FIT = 0.25  # the same, where fitting was free to overrun the limit
 
 
 def schedule(
@@ -42,7 +43,7 @@ def schedule(
     execution: Execution = "first-free",
     quantile: float | None = None,
     probability: float | None = None,
-    time_limit: float = DEFAULT_TIME_LIMIT,
+    time_limit: float | None = None,
     solver: Solver = "auto",
     threads: int | None = None,
     seed: int = 0,
@@ -53,7 +54,9 @@ def schedule(
     """Schedule `jobs`, deciding their order, machines and choices together.
 
     It takes every keyword of `build_problem` and of `solve`, which describe them. Here
-    `time_limit` covers the whole call, reading and fitting included.
+    `time_limit` covers the whole call, reading and fitting included, so a short one hurries the
+    fit to `history`. With none given, the limit is 10 s and the model is that of `eml.learn.fit`,
+    however long that takes.
 
     policy: how to plan for uncertain durations: "point" (the default), "robust", "scenarios",
         "cvar", "balance", or "pad-" or "penalty-" with "absolute", "exponential" or "relative".
@@ -66,18 +69,22 @@ def schedule(
     probability: plan so that all jobs together end in time with this probability.
     """
     began = time.monotonic()
+    if time_limit is None:
+        time_limit, problem = DEFAULT_TIME_LIMIT, {"fit_seconds": math.inf, **problem}
     check_settings(time_limit, solver, threads, seed)
+    fit_seconds = problem.setdefault("fit_seconds", _FITTING * time_limit)
     hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
     if model is None and problem.get("history") is not None:
         if time_limit >= _LONG_ENOUGH_TO_COMPILE:
             hedge.start_loading()  # a first run then compiles while the model is fitted
     elif model is None and scenarios is not None:
         jobs = hedge.with_durations(given_jobs(jobs))
-    built = build_problem(jobs, model, **{"fit_seconds": _FITTING * time_limit, **problem})
+    built = build_problem(jobs, model, **problem)
     search = partial(
         solve, solver=solver, threads=threads, seed=seed, resolution=resolution, progress=progress
     )
-    until = max(began + time_limit, time.monotonic() + _LEAST_SEARCH * time_limit)
+    least = _SEARCH_AFTER_FULL_FIT if fit_seconds == math.inf else _LEAST_SEARCH
+    until = max(began + time_limit, time.monotonic() + least * time_limit)
     result = hedge.solve(built, search, until, thread_count(threads), seed)
     return replace(result, seconds=time.monotonic() - began)
 

@@ -47,11 +47,7 @@ def runtime_for(
 
         data, notes = _dataset(history, target, features, logs.read_jobs(jobs), decided, seconds)
         model = fit_dataset(data, seconds=max(until - time.monotonic(), seconds / 4))
-        if left_out := model.skipped.get("for lack of time"):
-            notes += (
-                f"To keep to the time limit, the model was learned without {left_out:,} of the "
-                "log's runs. To use them all, raise the limit, or run `eml fit` and give --model.",
-            )
+        notes += _haste(model)
     elif isinstance(model, str | PathLike) and is_model_file(model):
         model = load(model)
     if isinstance(model, DurationModel):
@@ -59,6 +55,20 @@ def runtime_for(
     runtime = _foreign(model, features, history, target)
     text = tuple(feature.name for feature in runtime.predictor.features if feature.by_position)
     return runtime, runtime.typed(_named(logs.read_jobs(jobs, text)))
+
+
+def _haste(model: DurationModel) -> tuple[str, ...]:
+    """A note, if the time limit gave another model than `eml fit` would."""
+    if left_out := model.skipped.get("for lack of time"):
+        how = f"learned without {left_out:,} of the log's runs"
+    elif model.scores.get("hurried"):
+        how = "chosen after fewer trials than `eml fit` makes"
+    else:
+        return ()
+    return (
+        f"To keep to the time limit, the model was {how}. For the full model, raise --time-limit "
+        "or leave it out, or run `eml fit` and give --model.",
+    )
 
 
 def given_jobs(jobs: Source) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """`eml schedule` and `eml demo`, through their files."""
 
 import json
+import pkgutil
 import re
 import sys
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 
 from eml import EmlError, learn
-from eml.cli import main
+from eml.cli import COMMANDS, commands, main
 from eml.scheduling import build_problem
 from eml.scheduling.generated import NODES, generated_jobs, generated_log
 
@@ -105,6 +106,27 @@ def test_a_log_column_that_the_jobs_lack_is_dropped_only_if_it_matters_little():
     assert "does without rack" in build_problem(generated_jobs(3), **arguments).runtime.notes[0]
     with pytest.raises(EmlError, match="no column 'input_gb'"):
         build_problem(generated_jobs(3).drop(columns="input_gb"), **arguments)
+
+
+def test_only_a_stated_time_limit_hurries_the_fit(eml, tmp_path, monkeypatch):
+    monkeypatch.setattr("eml.cli.scheduling.DEFAULT_TIME_LIMIT", 0.01)
+    (log := generated_log(60)).to_csv("log.csv", index=False)
+    (jobs := generated_jobs(2).assign(nodes=4)).to_csv("jobs.csv", index=False)
+    command = "schedule jobs.csv --history log.csv --out out"
+    assert "fewer trials" in eml(f"{command} --time-limit 0.01")[1].out
+    assert "time limit" not in eml(command)[1].out
+    table, step = (
+        pd.read_csv("out/schedule.csv"),
+        json.loads((tmp_path / "out/summary.json").read_text())["resolution"],
+    )
+    extra = table["end"] - table["start"] - learn.fit(log).predict(jobs)["duration"]
+    assert extra.between(-1e-9, step + 1e-9).all()
+
+
+def test_help_lists_every_command_with_the_demo_first(eml):
+    assert set(COMMANDS) == {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    printed = eml("--help")[1].out.partition("Commands")[2]
+    assert printed.index("demo") < printed.index("dispatch")
 
 
 def test_the_demo_says_that_its_data_is_generated(eml, tmp_path):

@@ -130,6 +130,13 @@ def test_the_command_on_an_untidy_plan(tmp_path, monkeypatch):
     assert set(pd.read_csv("out/tasks.csv")["phase"]) == {"R"}
 
 
+def test_a_plan_among_the_results_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tasks.csv").write_text("no plan")
+    refused = CliRunner().invoke(build_app(), ["summarize", "tasks.csv", "--out", "."])
+    assert "is an input" in str(refused.exception)
+
+
 def test_the_command_on_a_plan_of_names_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "plan.csv").write_text("name,phase\ndig pit,G\nlay tiles,R\nfix tiles,\n")

@@ -49,6 +49,23 @@ def test_the_command_writes_a_mapping_a_summary_and_a_page(folder, tmp_path):
     assert (tmp_path / "out" / "report.html").read_text().count('"type": "heatmap"') == 2
 
 
+def test_a_mapping_is_improved_in_place_but_jobs_are_not_overwritten(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    jobs = jobs_table(6, 0)
+    jobs.assign(core=[0, 0, 1, 1, 2, 2]).to_csv("mapping.csv", index=False)
+    jobs.to_csv("jobs.csv", index=False)
+    words = ["dispatch", "--platform", ".", "--out", ".", "--time-limit", "300"]
+    with monkeypatch.context() as patch:
+        patch.setattr("eml.thermal.dispatch", None)  # the search must not begin
+        refused = CliRunner().invoke(build_app(), [*words, "mapping.csv"])
+    assert "is an input" in str(refused.exception)
+    ran = CliRunner().invoke(build_app(), [*words, "jobs.csv", "--start", "mapping.csv"])
+    assert ran.exit_code == 0, ran.output
+    summary = json.loads((folder / "summary.json").read_text())
+    value = evaluate(jobs, folder, "mapping.csv")["efficiency"].min()
+    assert summary["before"] < summary["objective"] == pytest.approx(value)
+
+
 @pytest.mark.parametrize("names", [("CPU 1", "CPU 2", "CPU 1 2"), ((0, 0), (0, 1), (1, 1))])
 def test_any_names_of_cores_survive_saving(names, tmp_path):
     neighbours = {names[c]: [names[d] for d in near] for c, near in LINE.items()}

@@ -1,10 +1,11 @@
 """`eml demo`: the whole path, on generated data."""
 
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from eml.cli.options import Folder, TimeLimit
 
 
 def register(app: typer.Typer) -> None:
@@ -12,11 +13,13 @@ def register(app: typer.Typer) -> None:
 
 
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
-    jobs: Annotated[int, typer.Option(min=1, max=100_000, help="How many jobs to generate.")] = 24,
-    time_limit: Annotated[float, typer.Option(metavar="S", help="Seconds for the run.")] = 12.0,
+    out: Folder,
+    jobs: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100_000, help="How many jobs to generate.")
+    ] = 24,
+    time_limit: TimeLimit = 12.0,
 ) -> None:
-    """Learn from a generated log, then choose node counts and start times for generated jobs."""
+    """Try eml on generated data: learn from a log, then schedule jobs."""
     began = time.monotonic()
     from eml.cli.scheduling import run
     from eml.files.outputs import csv_text, write_files

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eml.cli.options import option, seconds_left
+from eml.cli.options import Folder, Seed, TimeLimit, option, seconds_left
 from eml.cli.table_options import table_options
 
 
@@ -20,19 +20,21 @@ def register(app: typer.Typer) -> None:
 def dispatch(
     jobs: Annotated[Path, typer.Argument(help="A table with job and cpi. A low CPI is a hot job.")],
     platform: Annotated[Path, option("DIR", "A folder with cores.csv and a model a core.")],
-    out: Annotated[Path, option("DIR", "The folder for the results.")],
+    out: Folder,
     objective: Annotated[
-        str, option("worst|count", "The worst core's efficiency, or the cores at the threshold.")
+        str, option("NAME", "worst: the worst core's efficiency. count: cores at the threshold.")
     ] = "worst",
     threshold: Annotated[float, option("E", "The efficiency at which a core counts.")] = 0.97,
-    time_limit: Annotated[float, option("S", "Seconds for the whole run.")] = 10.0,
+    time_limit: TimeLimit = 10.0,
     method: Annotated[str, option("NAME", "auto, or an exact model: milp, cpsat or smt.")] = "auto",
     start: Annotated[Path | None, option("FILE", "A mapping (job, core) to improve on.")] = None,
     train: Annotated[
-        Path | None, option("TABLE", "Observed efficiencies to train the models from.")
+        Path | None, option("FILE", "Observed efficiencies to train the models from.")
     ] = None,
-    threads: Annotated[int | None, option("N", "All cores, up to 8, by default.")] = None,
-    seed: Annotated[int, option("N", "The seed of the search.")] = 0,
+    threads: Annotated[
+        int | None, option("N", "The cores to use. By default all, up to 8.")
+    ] = None,
+    seed: Seed = 0,
 ) -> None:
     """Put jobs on a chip's cores so that heat costs the least efficiency."""
     began = time.monotonic()
@@ -43,7 +45,7 @@ def dispatch(
 
     # Starting Python, writing the page and exiting take a little less than those imports did.
     closing = 0.8 * (time.monotonic() - began)
-    require_folder(out)
+    require_folder(out, "mapping.csv")
     chip = thermal.train_platform(train, platform) if train else platform
     options: dict[str, Any] = {"objective": objective, "threshold": threshold, "method": method}
     with progress("Dispatching", seconds=time_limit) as update:

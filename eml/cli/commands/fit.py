@@ -1,16 +1,11 @@
 """`eml fit`: learn a duration model from a log."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from eml.cli.options import option
+from eml.cli.options import Features, Log, ModelFile, Target, option
 from eml.cli.table_options import table_options
-
-Log = Annotated[Path, typer.Argument(help="Past runs: SWF, sacct, CSV, Excel or Parquet.")]
-Target = Annotated[str | None, option("COL", "The durations. By default, found by name.")]
-Features = Annotated[str | None, option("A,B", "By default, all that is known before a run.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -20,10 +15,12 @@ def register(app: typer.Typer) -> None:
 @table_options
 def fit(
     log: Log,
-    out: Annotated[Path, option("MODEL", "The model file to write.")],
+    out: ModelFile,
     target: Target = None,
     features: Features = None,
-    kind: Annotated[str, option("auto|forest|boosting|network", "auto takes the best.")] = "auto",
+    kind: Annotated[
+        str, option("NAME", "forest, boosting, network, or auto for the best.")
+    ] = "auto",
     quantile: Annotated[
         float | None,
         option("P", "Plan with the duration that holds with probability P."),

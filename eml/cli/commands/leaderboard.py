@@ -1,12 +1,8 @@
 """`eml leaderboard`: compare forecasting methods on a log."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
-from eml.cli.commands.fit import Features, Log, Target
-from eml.cli.options import option
+from eml.cli.options import Features, Folder, Log, Target
 from eml.cli.table_options import table_options
 
 _TABLES = ("means", "quantiles", "calibration", "iq", "importance")
@@ -19,7 +15,7 @@ def register(app: typer.Typer) -> None:
 @table_options
 def leaderboard(
     log: Log,
-    out: Annotated[Path, option("DIR", "Where to write the tables and page.")],
+    out: Folder,
     target: Target = None,
     features: Features = None,
 ) -> None:

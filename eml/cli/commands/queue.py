@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eml.cli.options import option
+from eml.cli.options import ModelFile, Seed, option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
@@ -14,11 +14,10 @@ if TYPE_CHECKING:
     from eml.learn.service import ServiceModel
     from eml.learn.service.scoring import Scores
 
-Log = Annotated[Path, typer.Argument(help="A row a visit: CSV, Excel or Parquet.")]
-Model = Annotated[Path, typer.Argument(help="A file that `eml queue fit` wrote.")]
-Seed = Annotated[int, option("N", "The same seed gives the same result.")]
+Visits = Annotated[Path, typer.Argument(help="A row a visit: CSV, Excel or Parquet.")]
+Model = Annotated[Path, typer.Argument(help="A model from `eml queue fit`.")]
 Report = Annotated[Path | None, option("FILE", "A page of real against generated times.")]
-_KINDS = "gan|forest|lognormal|resampling"
+_KINDS = "gan, forest, lognormal, resampling"
 
 
 def register(app: typer.Typer) -> None:
@@ -30,14 +29,14 @@ def register(app: typer.Typer) -> None:
 
 @table_options
 def fit(
-    log: Log,
+    log: Visits,
     arrival: Annotated[str, option("COL", "When each row arrived.")],
     departure: Annotated[str, option("COL", "When it left.")],
-    out: Annotated[Path, option("MODEL", "The model file to write.")],
+    out: ModelFile,
     features: Annotated[str, option("A,B", "Columns that are known on arrival.")] = "",
     categories: Annotated[str, option("A,B", "Features whose numbers only name things.")] = "",
     date: Annotated[str | None, option("COL", "The day, if the times are times of day.")] = None,
-    kind: Annotated[str, option(f"auto|{_KINDS}", "auto takes what validates best.")] = "auto",
+    kind: Annotated[str, option("NAME", f"{_KINDS}, or auto for the best.")] = "auto",
     seed: Seed = 0,
     report: Report = None,
 ) -> None:
@@ -69,8 +68,10 @@ def fit(
 def sample(
     model: Model,
     arrivals: Annotated[Path, typer.Argument(help="The arrival column, and the features.")],
-    samples: Annotated[int, option("K", "For each arrival.")] = 1,
-    kind: Annotated[str | None, option(_KINDS, "By default, the model's own choice.")] = None,
+    samples: Annotated[int, option("K", "How many to draw for each arrival.")] = 1,
+    kind: Annotated[
+        str | None, option("NAME", f"{_KINDS}. By default, the model's own choice.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Print service times in seconds as CSV, a row an arrival."""
@@ -87,7 +88,7 @@ def sample(
 
 
 @table_options
-def score(model: Model, log: Log, report: Report = None) -> None:
+def score(model: Model, log: Visits, report: Report = None) -> None:
     """Compare each kind of model with the real times of another log."""
     from eml.learn import service
     from eml.learn.service.summary import comparison
@@ -100,7 +101,7 @@ def score(model: Model, log: Log, report: Report = None) -> None:
 
 def arrivals(
     model: Model,
-    count: Annotated[int, option("N", "How many.")] = 1000,
+    count: Annotated[int, option("N", "How many arrivals to generate.")] = 1000,
     seed: Seed = 0,
 ) -> None:
     """Print generated arrivals that go on from the end of the log."""

@@ -1,11 +1,10 @@
 """`eml replay`: each policy's regret against the oracle, on a log."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from eml.cli.options import option
+from eml.cli.options import Features, Folder, Log, Seed, Target, option
 from eml.cli.table_options import table_options
 
 
@@ -15,20 +14,27 @@ def register(app: typer.Typer) -> None:
 
 @table_options
 def replay(
-    log: Annotated[Path, typer.Argument(help="Past jobs: SWF, sacct, CSV, Parquet or Excel.")],
+    log: Log,
     machines: Annotated[int, option("N", "Identical machines, each running one job at a time.")],
-    out: Annotated[Path, option("DIR", "The folder for the results.")],
-    target: Annotated[str | None, option("COL", "The column of durations, in seconds.")] = None,
-    features: Annotated[str | None, option("A,B", "The columns to learn from.")] = None,
-    window: Annotated[int | None, option("N", "Jobs planned together: 32, or 4 a machine.")] = None,
-    windows: Annotated[int | None, option("N", "The most windows: 3,200 jobs' worth.")] = None,
+    out: Folder,
+    target: Target = None,
+    features: Features = None,
+    window: Annotated[
+        int | None, option("N", "Jobs planned together. By default 32, or 4 a machine.")
+    ] = None,
+    windows: Annotated[
+        int | None, option("N", "The most windows. By default, 3,200 jobs' worth.")
+    ] = None,
     execution: Annotated[
         str, option("NAME", "Where a job runs: first-free, or pinned as planned.")
     ] = "first-free",
-    threads: Annotated[int | None, option("N", "Windows at once: all cores.")] = None,
-    seed: Annotated[int, option("N", "The seed of the samples and the search.")] = 0,
+    threads: Annotated[int | None, option("N", "The cores to use. By default, all.")] = None,
+    seed: Seed = 0,
 ) -> None:
-    """Replay a log under each scheduling policy, and report its regret against an oracle."""
+    """Replay a log under each scheduling policy, and report its regret against an oracle.
+
+    The durations must be in the unit of the submission times: seconds, for dates.
+    """
     from eml import scheduling
     from eml.cli.progress import progress
     from eml.files.outputs import require_folder, write_files

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eml.cli.options import option
+from eml.cli.options import Folder, option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
@@ -26,22 +26,26 @@ def schedule(
             "It may have release, due, weight and after."
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
+    out: Folder,
     model: Annotated[
-        Path | None, option("FILE", "A model of durations, such as `eml fit` writes.", "Durations")
+        Path | None, option("MODEL", "A model of durations, such as `eml fit` writes.", "Durations")
     ] = None,
     history: Annotated[
         Path | None, option("LOG", "A log of past runs to learn durations from.", "Durations")
     ] = None,
     target: Annotated[
-        str | None, option("COL", "The log's column of durations.", "Durations")
+        str | None,
+        option("COL", "The log's column of durations. By default, found by its name.", "Durations"),
     ] = None,
     features: Annotated[
         str | None,
         option("A,B", "The columns to learn from, or names for a model's inputs.", "Durations"),
     ] = None,
     unit: Annotated[
-        str, option("NAME", "Of durations, if releases are dates: ms, s, min, h or d.", "Durations")
+        str,
+        option(
+            "NAME", "What durations count, if releases are dates: ms, s, min, h or d.", "Durations"
+        ),
     ] = "s",
     derive: Annotated[
         Pairs,
@@ -55,7 +59,8 @@ def schedule(
         str | None,
         option(
             "N|FILE",
-            "A count, or a table whose columns feed the model. 1, or no limit with --capacity.",
+            "A count, or a table whose columns feed the model. "
+            "By default 1, or no limit with --capacity.",
             "Problem",
         ),
     ] = None,
@@ -84,7 +89,7 @@ def schedule(
         ),
     ] = None,
     strength: Annotated[
-        float | None, option("λ", "Of padding, a penalty or balance.", "Uncertainty")
+        float | None, option("X", "The strength of padding, a penalty or balance.", "Uncertainty")
     ] = None,
     scenarios: Annotated[
         str | None,
@@ -94,20 +99,33 @@ def schedule(
         float, option("P", "cvar is the mean beyond this quantile.", "Uncertainty")
     ] = 0.9,
     execution: Annotated[
-        str, option("NAME", "In a scenario: first-free or pinned.", "Uncertainty")
+        str,
+        option(
+            "NAME",
+            "Where a job runs in a scenario: first-free, or pinned as planned.",
+            "Uncertainty",
+        ),
     ] = "first-free",
     quantile: Annotated[
         float | None, option("P", "Plan each job for this quantile.", "Uncertainty")
     ] = None,
     probability: Annotated[
-        float | None, option("P", "That all jobs end by their planned times.", "Uncertainty")
+        float | None,
+        option("P", "Plan so that all jobs end in time with this probability.", "Uncertainty"),
     ] = None,
-    time_limit: Annotated[float, option("S", "Seconds for the whole run.", "Search")] = 10.0,
+    time_limit: Annotated[
+        float | None,
+        option(
+            "S", "Seconds for the whole run. By default 10, or more if learning needs it.", "Search"
+        ),
+    ] = None,
     solver: Annotated[
         str, option("NAME", "auto, search, cpsat, milp or time-indexed.", "Search")
     ] = "auto",
-    threads: Annotated[int | None, option("N", "All cores, up to 8.", "Search")] = None,
-    seed: Annotated[int, option("N", "The seed of the search.", "Search")] = 0,
+    threads: Annotated[
+        int | None, option("N", "The cores to use. By default all, up to 8.", "Search")
+    ] = None,
+    seed: Annotated[int, option("N", "The seed of the random draws.", "Search")] = 0,
     resolution: Annotated[
         float | None, option("STEP", "Round times up to multiples of this.", "Search")
     ] = None,

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from eml.cli.commands.fit import Features, Log, Target
-from eml.cli.options import option
+from eml.cli.options import Features, Log, Target, option
 from eml.cli.table_options import table_options
 
 _METHODS = "fast, backward, forward, exhaustive, grouped, rfe, univariate or importance."
@@ -21,18 +20,34 @@ def register(app: typer.Typer) -> None:
 def select(
     log: Log,
     target: Target = None,
-    method: Annotated[str, option("M", _METHODS)] = "fast",
-    keep: Annotated[int | None, option("K", "By default, the fewest that do as well.")] = None,
+    method: Annotated[str, option("NAME", _METHODS)] = "fast",
+    keep: Annotated[
+        int | None, option("K", "How many to keep. By default, the fewest that do as well.")
+    ] = None,
     features: Features = None,
     pin: Annotated[str, option("A,B", "Always keep these, such as a scheduler's choices.")] = "",
     group: Annotated[str | None, option("COL", "Rows that share it stay in one split.")] = None,
-    time: Annotated[str | None, option("COL", "Test on later rows. By default, the log's.")] = None,
-    scale: Annotated[str, option("auto|log|linear", "Of the target's error.")] = "auto",
+    time: Annotated[
+        str | None,
+        option("COL", "Hold out the rows that are latest by it. By default, the submission time."),
+    ] = None,
+    scale: Annotated[str, option("NAME", "The scale of the errors: auto, log or linear.")] = "auto",
     threshold: Annotated[float, option("R", "A correlation above this joins a group.")] = 0.8,
-    cores: Annotated[int, option("N", "-1 is all of them.")] = -1,
+    threads: Annotated[
+        int,
+        typer.Option(
+            "--threads",
+            "--cores",
+            metavar="N",
+            help="The cores to use. By default, all.",
+            show_default=False,
+        ),
+    ] = -1,
     spark: Annotated[str | None, option("MASTER", "Run on this Spark cluster.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
-    out: Annotated[Path | None, option("DIR", "Write selection.json and report.html.")] = None,
+    out: Annotated[
+        Path | None, option("DIR", "A folder for selection.json and report.html.")
+    ] = None,
 ) -> None:
     """Choose the features that a model of a log needs."""
     from eml.cli.progress import progress
@@ -56,7 +71,7 @@ def select(
             scale=scale,
             threshold=threshold,
             explore=out is not None,
-            n_jobs=cores,
+            n_jobs=threads,
             progress=update,
         )
     record = json_text(plain(selection))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eml.cli.options import option
+from eml.cli.options import Folder, option
 from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
 @table_options
 def summarize(
     plan: Annotated[Path, typer.Argument(help="CSV, Excel, MS Project XML or Primavera XER.")],
-    out: Annotated[Path, option("DIR", "The folder for the results.")],
+    out: Folder,
     train: Annotated[
         Path | None, option("FILE", "A labelled plan. Without it, PLAN's own labels are extended.")
     ] = None,
@@ -56,20 +56,26 @@ def summarize(
     ] = None,
     cost_spread: Annotated[str | None, option("A,B,C", "As --spread, for costs.", _RISK)] = None,
     time_share: Annotated[float, option("S", "The part of cost that follows time.", _RISK)] = 0.5,
-    correlation: Annotated[float, option("R", "Between any two phases.", _RISK)] = 0.3,
+    correlation: Annotated[
+        float, option("R", "The correlation between any two phases.", _RISK)
+    ] = 0.3,
     date: Annotated[str | None, option("DAY", "The date to meet.", _RISK)] = None,
     budget: Annotated[float | None, option("N", "The budget to meet.", _RISK)] = None,
     status_date: Annotated[str | None, option("DAY", "Work before it is done.", _RISK)] = None,
-    runs: Annotated[int | None, option("N", "Up to 10,000 by default.", _RISK)] = None,
-    seed: Annotated[int, option("N", "The seed of the runs.", _RISK)] = 0,
+    runs: Annotated[
+        int | None, option("N", "Runs to simulate. By default, up to 10,000.", _RISK)
+    ] = None,
+    seed: Annotated[int, option("N", "The seed of the random draws.", _RISK)] = 0,
 ) -> None:
     """Reduce a project plan to phases, and estimate its finish."""
     from eml import summary
     from eml.cli.progress import progress
     from eml.files.outputs import require_folder, write_files
-    from eml.report.summary import confidence_text, risk_figures, summary_files
+    from eml.report.summary import TABLES, confidence_text, risk_figures, summary_files
 
-    require_folder(out)
+    require_folder(out, *(f"{name}.csv" for name in TABLES))
+    if corrections is None:
+        _spare_corrections(out / "review.csv")
     uncertainty = summary.Uncertainty(
         estimates=estimates,
         model=duration_model,
@@ -93,9 +99,6 @@ def summarize(
             uncertainty=uncertainty,
         )
         files = summary_files(result, date, budget)
-    _spare_inputs([out / name for name in files], plan, train, milestones, estimates)
-    if corrections is None:
-        _spare_corrections(out / "review.csv")
     write_files(out, files)
     for note in result.notes:
         typer.echo(note, err=True)
@@ -117,12 +120,6 @@ def _role(text: str) -> tuple[str, str]:
     if not header:
         raise EmlError(f"--column is {text!r}. Give a role and a header, such as name=Werk.")
     return role, header
-
-
-def _spare_inputs(outputs: list[Path], *inputs: Path | None) -> None:
-    for given in filter(None, inputs):
-        if any(output.exists() and output.samefile(given) for output in outputs):
-            raise EmlError(f"The results would replace {given}. Choose another folder for --out.")
 
 
 def _spare_corrections(review: Path) -> None:
