@@ -67,7 +67,7 @@ def instants(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats
     column = table[require_column(table, name)]
     if pd.api.types.is_numeric_dtype(column):
         values = numbers(table, name, missing=missing)
-        _refuse_serial_dates(values[~np.isnan(values)], column.name)
+        refuse_serial_dates(values, column.name)
         return values
     written = column
     if isinstance(column.dtype, pd.StringDtype):
@@ -81,9 +81,9 @@ def instants(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats
     return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, copy=True)
 
 
-def _refuse_serial_dates(values: Floats, name: object) -> None:
+def refuse_serial_dates(values: Floats, name: object) -> None:
     """A spreadsheet counts days, so its fractions are whole seconds, or cut to five decimals."""
-    first, last = _SERIAL_DAYS
+    (first, last), values = _SERIAL_DAYS, values[~np.isnan(values)]
     if not len(values) or values.min() < first or values.max() > last:
         return
     if conventions.current().dates == "seconds" or _are_multiples(values, 1e-3):

@@ -18,9 +18,8 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 def workbook_grid(data: bytes, sheet: str | None) -> Grid:
     """The named sheet, or else the first visible one that holds a table."""
-    merged = (
-        b"opendocument" not in data[:100]
-    )  # calamine finds merged cells only in Excel's formats
+    # calamine finds merged cells only in Excel's formats.
+    merged = b"opendocument" not in data[:100]
     try:
         if data.startswith(b"PK"):
             _check_size(data)

@@ -161,7 +161,7 @@ def checked_column(jobs: pd.DataFrame, name: str, feature: Feature, seen: Seen) 
         raise EmlError(f"Row {blank.argmax() + 1} of column {name!r} is empty. Fill it in.")
     # To trees, a new label's code would mean the fastest; an empty cell means the commonest.
     if (new := feature.encode(column.to_numpy()) == UNKNOWN).any():
-        log.warning("The %s of %d job(s) is new to the model, and is ignored.", name, new.sum())
+        log.warning("%d job(s) have a new %r, so they are forecast without it.", new.sum(), name)
     return column.mask(new)
 
 

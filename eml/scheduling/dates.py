@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from eml.errors import EmlError
-from eml.files.columns import instants
+from eml.files.columns import instants, refuse_serial_dates
 
 UNITS = {"ms": "milliseconds", "s": "seconds", "min": "minutes", "h": "hours", "d": "days"}
 _DATE = r"\d+[-/.]\d+[-/.]\d+|.*\d{4}\b.*:"
@@ -41,6 +41,10 @@ def counted(table: pd.DataFrame, unit: str) -> tuple[pd.DataFrame, Calendar | No
     given = [name for name in ("release", "due") if name in table and table[name].notna().any()]
     dated = [name for name in given if _holds_dates(table[name])]
     if not dated:
+        for name in given:
+            # Beside durations in days, a spreadsheet's day numbers are right as they stand.
+            if unit != "d" and table[name].dtype.kind == "f":
+                refuse_serial_dates(table[name].to_numpy(float, na_value=np.nan), name)
         return table, None
     if "release" not in dated:
         raise EmlError(

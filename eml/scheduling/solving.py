@@ -78,7 +78,9 @@ def _compared(full: Instance, session: Session, spent: float, time_limit: float)
 
 def check_settings(time_limit: float, solver: str, threads: int | None, seed: int) -> None:
     if not 0 <= time_limit < np.inf:
-        raise EmlError(f"The time limit is {time_limit:g}. Give a finite number of seconds.")
+        raise EmlError(
+            f"The time limit is {time_limit:g}. Give a finite number of seconds, 0 or more."
+        )
     if solver not in get_args(Solver):
         raise EmlError(f"{solver!r} is not a solver. Use one of {', '.join(get_args(Solver))}.")
     if threads is not None and not 1 <= threads <= 256:

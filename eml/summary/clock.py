@@ -29,8 +29,10 @@ class _Unit(NamedTuple):
 
 _UNITS = (
     _Unit(r"m|min\w*", 1 / 480, 1 / 1440),
-    _Unit(r"h|hrs?|hours?|heures?|horas?|ore?|u|uur|uren|std|stunden?", 1 / 8, 1 / 24),
-    _Unit(r"|d|dys?|days?|dag|dagen|t|tage?|j|jrs?|jours?|d[ií]as?|g|giorn[oi]", 1, 1),
+    _Unit(r"hr?s?|hours?|heures?|horas?|ore?|u|uu?r\w*|st|std\w*|stunden?|timm?\w*", 1 / 8, 1 / 24),
+    _Unit(
+        r"|d\w*|t|tg|tag\w*|j|jrs?|jours?|gg?|giorn[oi]|wds?|w(ork\w*)?days?|werk[dt]ag\w*", 1, 1
+    ),
     _Unit(r"w\w*|sem\w*|sett\w*", 5, 7),
     _Unit(r"mo\w*|mths?|m[eê]s\w*|maand\w*|mnd", 20, 28),
 )

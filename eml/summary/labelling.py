@@ -15,10 +15,8 @@ from eml.summary.tasks import UNLABELLED, Order, Tasks
 MOST_PHASES = 250
 _EXAMPLES = 10_000  # names that the final model learns from
 _CORRECTION_WEIGHT = 5.0
-_PROBED, _STANDARD_ERRORS = (
-    2000,
-    4,
-)  # tasks on which dates are tested, and by how much they must fail
+_PROBED = 2000  # tasks on which the dates are tested
+_STANDARD_ERRORS = 4  # by which they must fail
 _UNITS_FOR_ERA = 3  # with fewer, a place in one plan says nothing of a place in the other
 
 

@@ -59,10 +59,8 @@ def laid_out(rows: pd.DataFrame, links: list[Link]) -> pd.DataFrame:
         return rows
     free = (undated & (undated.all() | rows["duration"].notna())).tolist()
     lengths = _lengths(rows).clip(lower=0)
-    length, start = (
-        lengths.tolist(),
-        rows["start"].fillna(0.0 if undated.all() else -np.inf).tolist(),
-    )
+    length = lengths.tolist()
+    start = rows["start"].fillna(0.0 if undated.all() else -np.inf).tolist()
     for before, after, kind, lag in links:
         if free[after]:
             ready = start[before] + length[before] * (kind[0] == "F") + lag

@@ -107,7 +107,7 @@ def test_a_new_partition_is_not_taken_for_the_fastest(caplog):
     log["runtime"] = log["requested_time"] * np.where(log["partition"] == "debug", 0.01, 0.5)
     forecast = learn.fit(log).predict(LATER[:20].assign(partition="new"))
     assert (forecast["q50"] / LATER["requested_time"][:20]).median() == pytest.approx(0.5)
-    assert "partition of 20 job(s) is new" in caplog.text
+    assert "20 job(s) have a new 'partition'" in caplog.text
 
 
 def test_runtimes_do_not_grow_with_requests_that_never_mattered():

@@ -266,12 +266,15 @@ def test_the_commands(desk_model, tmp_path, monkeypatch, caplog):
     assert arrivals.min() >= desk()["arrival"].max()
 
 
-def test_milliseconds_since_1970_give_seconds(tmp_path):
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_finer_units_since_1970_give_seconds(tmp_path, unit):
     log = desk(200)
-    ticks = log.assign(**{n: log[n].dt.as_unit("ms").astype("int64") for n in TIMES})
-    service.fit(ticks, *TIMES, "agents", "forest").save(tmp_path / "model")
+    ticks = log.assign(**{n: log[n].dt.as_unit(unit).astype("int64") for n in TIMES})
+    ticks.to_csv(tmp_path / "log.csv", index=False)
+    service.fit(tmp_path / "log.csv", *TIMES, "agents", "forest").save(tmp_path / "model")
     expected = service.fit(log, *TIMES, "agents", "forest").sample(log, 3)
-    np.testing.assert_allclose(service.load(tmp_path / "model").sample(ticks, 3), expected)
+    for arrivals in (ticks, tmp_path / "log.csv"):
+        np.testing.assert_allclose(service.load(tmp_path / "model").sample(arrivals, 3), expected)
 
 
 def test_a_feature_too_large_for_trees_is_refused():

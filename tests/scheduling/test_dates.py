@@ -59,6 +59,11 @@ def test_a_job_that_just_fits_is_on_time_in_any_unit(unit, hour):
     assert result.table["ends_at"].tolist() == jobs["due"].tolist()
 
 
+def test_day_numbers_serve_beside_durations_in_days():
+    jobs = JOBS[:1].assign(duration=2, release=46035.33333)
+    assert schedule(jobs, unit="d").table["end"][0] == pytest.approx(46037.33333, abs=1e-3)
+
+
 def test_clock_times_are_seconds():
     jobs = JOBS.assign(release=["0:00:00", "1-02:03:04", "03:00:00"])
     table = schedule(jobs).table
@@ -74,6 +79,7 @@ def test_clock_times_are_seconds():
         ({"due": [1, 2, 3], "release": RELEASE}, "dates in both"),
         ({"release": ["2026-01-30", "soon", None]}, "Row 2 of column 'release' is 'soon'"),
         ({"release": ["08:30", "09:00", "10:00"]}, "--clock h:m"),
+        ({"release": [46035.33333, 46035.34375, None]}, "number for 2026-01-13 08:00"),
     ],
 )
 def test_what_cannot_be_counted_is_named(columns, message):

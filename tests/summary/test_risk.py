@@ -90,7 +90,19 @@ def test_undated_tasks_follow_their_dated_predecessors():
 
 @pytest.mark.parametrize(
     ("text", "days"),
-    [("2 meses", 40), ("3 días", 3), ("1,5 Wochen", 7.5), ("240 mins", 0.5), ("36 eh", 1.5)],
+    [
+        ("2 meses", 40),
+        ("3 días", 3),
+        ("1,5 Wochen", 7.5),
+        ("240 mins", 0.5),
+        ("36 eh", 1.5),
+        ("3 workdays", 3),
+        ("3wd", 3),
+        ("3 Tg.", 3),
+        ("3 dgn", 3),
+        ("4 St.", 0.5),
+        ("2 wks", 10),
+    ],
 )
 def test_durations_and_lags_in_words(text, days):
     plan = DIAMOND.assign(

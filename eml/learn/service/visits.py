@@ -41,7 +41,7 @@ class Columns(NamedTuple):
         elif _times_of_day(table[arrival]) is not None:
             dates = [name for name in table.columns if _is_date(table[name])]
             date = dates[0] if len(dates) == 1 else find_column(table, "date")
-        return cls(arrival, departure, date, _ticks_per_second(table[arrival]))
+        return cls(arrival, departure, date, _ticks_per_second(_with_long_numbers(table[arrival])))
 
     def arrivals(self, table: pd.DataFrame, missing: bool = False) -> Floats:
         """Seconds since 1970, or on the table's own clock."""
@@ -64,10 +64,11 @@ class Columns(NamedTuple):
         return stays.round(6) if np.nanmax(arrived, initial=0) > 1e8 else stays
 
     def _seconds(self, table: pd.DataFrame, name: str, missing: bool) -> Floats:
-        if table[name].dtype.kind == "O" and (times := _times_of_day(table[name])) is not None:
-            table = pd.DataFrame({name: times})
-        ticks = 1 if _is_date(table[name]) else self.per_second
-        return instants(table, name, missing=missing) / ticks
+        column = _with_long_numbers(table[name])
+        if column.dtype.kind == "O" and (times := _times_of_day(column)) is not None:
+            column = pd.Series(times)
+        ticks = 1 if _is_date(column) else self.per_second
+        return instants(column.to_frame(name), name, missing=missing) / ticks
 
 
 def warn_of_unusable(arrivals: Floats, stays: Floats) -> dict[str, int]:
@@ -85,6 +86,16 @@ def warn_of_unusable(arrivals: Floats, stays: Floats) -> dict[str, int]:
 
 def _is_date(column: pd.Series) -> bool:
     return bool(column.dtype.kind == "M")
+
+
+def _with_long_numbers(column: pd.Series) -> pd.Series:
+    """Nanoseconds since 1970 have so many digits that the reader keeps them as identifiers."""
+    is_text = isinstance(column.dtype, pd.StringDtype)
+    return (
+        column.astype(float)
+        if is_text and column.dropna().str.fullmatch(r"\d{19}").all()
+        else column
+    )
 
 
 def _ticks_per_second(column: pd.Series) -> int:
