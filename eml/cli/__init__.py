@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from importlib import import_module
 
@@ -33,6 +34,10 @@ def main() -> None:
     # Imports make many objects and little garbage, and a collection at exit is wasted.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows gives a file or pipe its code page, which lacks λ and many a job's name.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         with checked_stdout():
             build_app()(prog_name="eml")

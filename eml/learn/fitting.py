@@ -19,6 +19,7 @@ from eml.learn.scores import point_scores, quartile_scores
 _QUARTILES = np.searchsorted(LEVELS, QUARTILES)
 _EXAMPLES = 4000
 _HELD_OUT_A_SECOND = 200  # configurations, under a time budget
+_FEWEST_HELD_OUT = 75
 
 
 def fit(
@@ -51,7 +52,8 @@ def fit(
 
 def fit_dataset(data: Dataset, kind: str = "auto", *, seconds: float = math.inf) -> DurationModel:
     """`seconds` limits the folds and the kinds tried. Give `prepare` the same, for the runs."""
-    split, splits = data.splits(min(ENOUGH_HELD_OUT, _HELD_OUT_A_SECOND * max(seconds, 0.5)))
+    affordable = max(_HELD_OUT_A_SECOND * seconds, _FEWEST_HELD_OUT)
+    split, splits = data.splits(min(ENOUGH_HELD_OUT, affordable))
     if data.anchored:
         (final, trial), cut_short = fit_cluster(data, splits, kind), False
     else:

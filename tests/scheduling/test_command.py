@@ -1,5 +1,6 @@
 """`eml schedule` and `eml demo`, through their files."""
 
+import io
 import json
 import pkgutil
 import re
@@ -121,6 +122,13 @@ def test_only_a_stated_time_limit_hurries_the_fit(eml, tmp_path, monkeypatch):
     )
     extra = table["end"] - table["start"] - learn.fit(log).predict(jobs)["duration"]
     assert extra.between(-1e-9, step + 1e-9).all()
+
+
+def test_a_pipe_gets_utf_8_whatever_the_code_page(eml, monkeypatch):
+    pd.DataFrame({"job": ["a"], "duration": 2, "iq": 1}).to_csv("jobs.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert eml("schedule jobs.csv --policy pad-absolute --out out")[0] == 0
+    assert "λ = 0.1" in pipe.buffer.getvalue().decode()
 
 
 def test_help_lists_every_command_with_the_demo_first(eml):
