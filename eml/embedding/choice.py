@@ -50,7 +50,7 @@ TREES = {
 CURVES = {"piecewise": Encoding(piecewise), "omlt-smooth": Encoding(delegated.smooth, Layer)}
 DEFAULTS = {
     "SCIP": ("bigm", "thresholds"),
-    "CP-SAT": ("indicator", "thresholds"),
+    "CP-SAT": ("bigm", "thresholds"),
     "z3": ("indicator", "paths"),
 }
 MILP_DEFAULTS = "bigm", "boxes"

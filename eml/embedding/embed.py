@@ -54,7 +54,7 @@ def embed(
     columns = target.post(formulation.fragment, given.ports)
     embedding, record = Embedding(target, request, formulation, columns), target.embeddings
     record.append(embedding)
-    if target.abilities.raw_integers:  # for a later model that takes these outputs as inputs
+    if formulation.wide_outputs:  # for a later model that takes these outputs as inputs
         keys = (target.key(columns[column]) for column in formulation.outputs)
         span = formulation.output_bounds
         ends = span.widened(formulation.error).rounded_outward(span.magnitude)

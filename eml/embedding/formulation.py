@@ -37,7 +37,7 @@ from eml.predictors import (
 from eml.predictors.arrays import Bools, Floats, Ints
 
 # The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
-RELATIVE_TOLERANCES = 1e-5, 1e-4, 1e-3, 1e-2
+RELATIVE_TOLERANCES = 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2
 MAX_TUPLES = 2_000_000  # over all rows
 _CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
@@ -56,6 +56,7 @@ class Formulation:
     stages: tuple[Stage, ...]
     spans: list[Interval]  # of the rows that are not tabulated
     meshed: bool
+    wide_outputs: bool  # whether their columns' bounds are much wider than `output_bounds`
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,21 +91,21 @@ class Formulator:
         integer_only = self.choice.abilities.integer_only
         exact = not (integer_only or any(approximates(stage, False) for stage in self.stages))
         spread = 1.0 if exact or tolerance else self._spread()
-        for share in RELATIVE_TOLERANCES[self._first_tolerance() : -1]:
+        *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= self._finest())
+        for share in finer:
             try:
                 return self._within(Accuracy(tolerance or share * spread, share))
             except PrecisionError:
                 self.builder, self.domain = self._begin()
-        coarsest = RELATIVE_TOLERANCES[-1]
         return self._within(Accuracy(tolerance or coarsest * spread, coarsest))
 
-    def _first_tolerance(self) -> int:
+    def _finest(self) -> float:
         """An SMT solver optimises over many segments very slowly, so it starts coarser."""
         abilities = self.choice.abilities
         if abilities.tolerance or abilities.integer_only:
-            return 0
+            return 0.0
         curves = [stage.curves for stage in self.stages if isinstance(stage, Activation)]
-        return 1 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 2
+        return 1e-4 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 1e-3
 
     def _begin(self) -> tuple[Builder, Domain]:
         inputs, abilities = self.inputs, self.choice.abilities
@@ -190,7 +191,13 @@ class Formulator:
         columns, unit, error = self._outputs(signal, Interval(*span), accuracy.tolerance - inner)
         lower(builder)
         parts = columns, unit, error, Interval(*span), self.tabulated, self.stages, self.spans
-        return Formulation(builder.finish(), *parts, isinstance(self.core, Meshes))
+        return Formulation(
+            builder.finish(), *parts, isinstance(self.core, Meshes), self._wide_outputs
+        )
+
+    @property
+    def _wide_outputs(self) -> bool:
+        return self.choice.abilities.raw_integers and _ends_in_steps(self.stages)
 
     def _outputs(
         self, signal: Signal, span: Interval, allowed: float
@@ -203,7 +210,7 @@ class Formulator:
         # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
         clearance = _CLEARANCE * span.width
         reach = span if label else span.widened(signal.error + clearance + 1e-12 * span.magnitude)
-        if builder.abilities.raw_integers and _ends_in_steps(self.stages):
+        if self._wide_outputs:
             # Presolve removes a column whose row implies its bounds. Left in, that dense row would
             # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
             implied = builder.range_of(signal.forms)

@@ -26,6 +26,27 @@ def boosted(X, y, **options):
     return model.set_params(n_jobs=1, verbose=-1, min_data_per_group=5).fit(X, y, **options)
 
 
+def zero_heavy(rng, signed):
+    X, y = generated(rng, signed)
+    zeros = rng.random(X.shape) < 0.3
+    X[zeros] = 0
+    return boosted(X, y + zeros @ rng.normal(size=4)), X
+
+
+def categorical(rng):
+    X, y = generated(rng)
+    X[:, 0] = category = rng.integers(0, 8, len(X))
+    return boosted(X, y + rng.normal(size=8)[category], categorical_feature=[0]), X
+
+
+def on_thresholds(model, X, rng):
+    """A row of the data, with each input that the model splits moved onto one of its thresholds."""
+    point = X[0].copy()
+    for name, nodes in model.booster_.trees_to_dataframe().groupby("split_feature"):
+        point[model.feature_name_.index(name)] = rng.choice(nodes["threshold"])
+    return point
+
+
 def assert_raw_optima(host, model, X, integer=()):
     solver = SOLVERS[host]()
     x = solver.variables(X.min(axis=0), X.max(axis=0), integer)
@@ -35,13 +56,6 @@ def assert_raw_optima(host, model, X, integer=()):
         slack = 1e-5 + embedding.error_bound
         assert claim == pytest.approx(model.predict(solver.read(x)[None])[0], abs=slack)
         assert sign * claim >= (sign * model.predict(X)).max() - slack
-
-
-def zero_heavy(rng, signed):
-    X, y = generated(rng, signed)
-    zeros = rng.random(X.shape) < 0.3
-    X[zeros] = 0
-    return boosted(X, y + zeros @ rng.normal(size=4)), X
 
 
 @pytest.mark.parametrize("host", MILP)
@@ -64,10 +78,7 @@ def test_solve_mends_a_zero_that_the_solver_returned_a_rounding_step_off(host):
 @pytest.mark.parametrize("host", ["highs", "scip", "gurobi"])
 def test_a_category_comes_back_as_a_whole_number(host):
     for rng in map(np.random.default_rng, SEEDS):
-        X, y = generated(rng)
-        X[:, 0] = category = rng.integers(0, 8, len(X))
-        model = boosted(X, y + rng.normal(size=8)[category], categorical_feature=[0])
-        assert_raw_optima(host, model, X, integer=[0])
+        assert_raw_optima(host, *categorical(rng), integer=[0])
 
 
 @pytest.mark.parametrize("host", MILP)
@@ -76,9 +87,7 @@ def test_constraints_can_hold_every_input_on_a_threshold(host):
         X, y = generated(rng, smallest=-2)  # a constraint holds a smaller one only loosely
         model, solver = boosted(X, y), SOLVERS[host]()
         x = solver.variables(X.min(axis=0), X.max(axis=0))
-        output, point = eml.embed(solver.model, model, x).outputs[0], X[0].copy()
-        for name, nodes in model.booster_.trees_to_dataframe().groupby("split_feature"):
-            point[model.feature_name_.index(name)] = rng.choice(nodes["threshold"])
+        output, point = eml.embed(solver.model, model, x).outputs[0], on_thresholds(model, X, rng)
         for variable, value in zip(x, point, strict=True):
             solver.pin(variable, value)
         for sense in ("min", "max"):

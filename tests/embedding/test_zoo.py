@@ -13,14 +13,14 @@ from tests.zoo import CASES
 @pytest.mark.parametrize("name", CASES)
 def test_the_claim_is_the_prediction_and_beats_sampling(name, host):
     case, solver = CASES[name](), SOLVERS[host]()
-    if host == "cpsat":  # a lone worker creeps towards a network's optimum step by step
+    if (host, name) == ("cpsat", "torch_tanh"):  # a lone worker creeps along the many chords
         solver.solver.parameters.num_workers = 8
     x = solver.variables(case.lower, case.upper, case.integer)
     embedding = eml.embed(solver.model, case.model, x, output=case.output)
     box = Box.over(embedding.predictor.features, case.lower, case.upper, case.integer)
     seen = case.predict(box.sample(300, np.random.default_rng(0)))
     slack = embedding.error_bound + 2e-5 * np.abs(seen).max()
-    assert embedding.error_bound <= (2e-3 if host in ("z3", "cpsat") else 2e-4) * np.abs(seen).max()
+    assert embedding.error_bound <= (2e-3 if host == "z3" else 2e-4) * np.abs(seen).max()
     for sense, sign in (("min", -1), ("max", 1)):
         claim = solver.optimise(embedding.outputs[-1], sense)
         assert claim == pytest.approx(case.predict(solver.read(x)[None])[0], abs=slack)
