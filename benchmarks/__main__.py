@@ -14,7 +14,10 @@ from benchmarks.export import export
 from eml import EmlError
 from eml.files.outputs import csv_text, write_file, write_files
 
-SUPPORT = {"__main__", "datasets", "export", "harness", "peers", "summary", "width_inputs"}
+SUPPORT = {
+    *("__main__", "datasets", "export", "harness", "peers", "processes", "summary"),
+    *("width_inputs", "width_jobs"),
+}
 
 
 def main() -> None:

@@ -4,11 +4,7 @@ python -m benchmarks forecast --data FOLDER [--only clusters|tables|scale]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +14,7 @@ from quantile_forest import RandomForestQuantileRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import GroupShuffleSplit
 
+from benchmarks.processes import run_eml
 from eml import learn
 from eml.files.logs import read_log
 from eml.files.tables import read_table
@@ -94,24 +91,17 @@ def scale(data: Path) -> Rows:
         with tempfile.TemporaryDirectory() as folder:
             log, model = str(data / name), str(Path(folder, "model"))
             for command in (["fit", log, "--out", model], ["predict", model, log]):
-                began = time.perf_counter()
-                run = subprocess.Popen(
-                    [sys.executable, "-m", "eml", *command], stdout=subprocess.DEVNULL
-                )
-                _, status, usage = os.wait4(run.pid, 0)
-                if status:
-                    raise SystemExit(f"eml {command[0]} failed on {name}")
+                run = run_eml(*command)
                 yield {
                     "log": name,
                     "command": command[0],
-                    "seconds": time.perf_counter() - began,
-                    "peak MB": usage.ru_maxrss >> 10,
+                    "seconds": run.seconds,
+                    "peak MB": run.megabytes,
                     "model MB": Path(model).stat().st_size / 2**20,
                 }
 
 
 def main() -> None:
-    # A child's peak memory counts its parent's, so `scale` runs while the parent is small.
     parts = {part.__name__: part for part in (scale, clusters, tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data")

@@ -1,11 +1,7 @@
 """Plan summaries: accuracy on real and generated plans, and time and memory at size."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.processes import run_eml
 from benchmarks.summary import markdown
 from eml.summary import Uncertainty, summarize
 from eml.summary.generated import generated_programme, with_typos
@@ -83,19 +80,17 @@ def scale(_: Path) -> Iterator[Row]:
                 plan = plan.assign(name=with_typos(plan["name"], 0.1), predecessors=links + "SS")
                 plan.to_csv(Path(folder, f"{name}.csv"), index=False)
             words = ["summarize", "plan.csv", "--train", "train.csv", "--unit", "vehicle"]
-            command = [Path(sys.executable).with_name("eml"), *words, "--out", "out"]
-            began = time.perf_counter()
-            run = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(run.pid, 0)
-            seconds = round(time.perf_counter() - began, 1)
-            if status:
-                raise SystemExit("eml summarize failed")
+            run = run_eml(*words, "--out", "out", folder=Path(folder))
             tasks = len(pd.read_csv(Path(folder, "out", "tasks.csv")))
-            yield {"tasks": tasks, "units": vehicles, "s": seconds, "MB": usage.ru_maxrss >> 10}
+            yield {
+                "tasks": tasks,
+                "units": vehicles,
+                "s": round(run.seconds, 1),
+                "MB": run.megabytes,
+            }
 
 
 def main() -> None:
-    # A child's peak memory counts its parent's, so `scale` runs while the parent is small.
     parts = {part.__name__: part for part in (scale, real, generated)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public data, for the real plans")

@@ -8,8 +8,6 @@ runtime. The peer's progress is saved after each round, and `accuracy` resumes f
 
 import argparse
 import json
-import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,6 +21,7 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import KFold, train_test_split
 
+from benchmarks.processes import run_eml
 from benchmarks.summary import markdown
 from eml.files.outputs import json_text, write_file
 from eml.files.tables import read_table
@@ -68,14 +67,11 @@ def timed(work, *arguments, **settings):
 
 
 def command(x, y, keep):
-    """Seconds and output of `eml select` in a new process."""
+    """`eml select` in a new process."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log.csv")
         pd.DataFrame(x).add_prefix("f").assign(y=y).to_csv(log, index=False, float_format="%.6g")
-        line = [sys.executable, "-m", "eml", "select", log, "--target", "y", "--json"]
-        began = time.perf_counter()
-        done = subprocess.run([*line, "--keep", str(keep)], capture_output=True, check=True)
-        return time.perf_counter() - began, json.loads(done.stdout)
+        return run_eml("select", log, "--target", "y", "--json", "--keep", keep)
 
 
 def speed(options):
@@ -85,7 +81,7 @@ def speed(options):
         x, _, y, _ = split(options.data, columns, options.seeds[0])
         FeatureSelector(keep=1).fit(x[:, :2], y)
         ours = timed(FeatureSelector(keep=keep, cv=options.folds).fit, x, y)
-        cold, _ = command(x, y, keep)
+        cold = command(x, y, keep).seconds
         for name in options.estimators:
             peer_support(ESTIMATORS[name], x[:, :2], y, 1, options.folds)  # starts its workers
             began, saved = time.monotonic(), progress_file(options, name, columns, options.seeds[0])
@@ -155,12 +151,13 @@ def scale(options):
         x = rng.normal(size=(rows, 50))
         x[:, 10:20] += 2 * x[:, :10]
         y = np.sin(2 * x[:, :4]).sum(1) + np.abs(x[:, 4:8]).sum(1) + np.maximum(x[:, 8], x[:, 9])
-        seconds, result = command(x, y + rng.normal(0, 0.5, rows), 10)
+        run = command(x, y + rng.normal(0, 0.5, rows), 10)
+        found = json.loads(run.output)["features"]
         yield {
             "rows": rows,
-            "command s": seconds,
-            "peak MB": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024,
-            "true features found": len({f"f{j}" for j in range(10)} & set(result["features"])),
+            "command s": run.seconds,
+            "peak MB": run.megabytes,
+            "true features found": len({f"f{j}" for j in range(10)} & set(found)),
         }
 
 

@@ -6,16 +6,13 @@ The taxi trips are the NYC Taxi and Limousine Commission's. The other logs are g
 """
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.processes import run_eml
 from benchmarks.summary import markdown
 from eml.files.tables import read_table
 from eml.learn import service
@@ -98,12 +95,8 @@ def scale(options):
             "10 samples a row": ["sample", model, path, "--samples", "10"],
         }
         for name, words in commands.items():
-            began = time.perf_counter()
-            line = [sys.executable, "-m", "eml", "queue", *words]
-            subprocess.run(line, capture_output=True, check=True)
-            peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-            seconds = time.perf_counter() - began
-            print(f"{len(log):,} rows, {name}: {seconds:.1f} s, peak so far {peak:.0f} MB")
+            run = run_eml("queue", *words)
+            print(f"{len(log):,} rows, {name}: {run.seconds:.1f} s, peak {run.megabytes} MB")
 
 
 def main():

@@ -5,20 +5,15 @@ python -m benchmarks thermal command|peers|loop [--data FOLDER] [--out FOLDER]
 
 import argparse
 import json
-import os
-import signal
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from benchmarks.processes import fill_cache, run_eml
 from benchmarks.summary import markdown
 from eml.files.outputs import csv_text, write_files
 from eml.files.tables import read_table
@@ -56,16 +51,15 @@ def command(options: argparse.Namespace) -> pd.DataFrame:
     """`eml dispatch` from start to exit, with its peak memory."""
     data = options.data / "thermal"
     public = data / "jobs.csv", "--platform", data / "platform"
-    annealing.KERNELS.compiled()
+    fill_cache()
     with TemporaryDirectory() as name:
         folder = Path(name)
         chips = {48: public, 480: _tenfold(data, folder)}
         rows = []
         for cores, objective, limit, cache in COMMANDS:
             words = *chips[cores], "--objective", objective, "--time-limit", limit
-            empty = {"NUMBA_CACHE_DIR": mkdtemp(dir=folder)} if cache == "empty" else {}
             case = {"cores": cores, "maximises": objective, "limit": limit, "cache": cache}
-            rows.append(case | _time(words, empty, folder / "out"))
+            rows.append(case | _time(words, cache == "empty", folder / "out"))
         return pd.DataFrame(rows)
 
 
@@ -84,17 +78,9 @@ def _tenfold(data: Path, folder: Path) -> tuple:
     return folder / "jobs.csv", "--platform", folder / "large"
 
 
-def _time(words: tuple, environment: dict[str, str], out: Path) -> dict:
-    line = [sys.executable, "-m", "eml", "dispatch", *map(str, words), "--out", str(out)]
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        line, env=os.environ | environment, stdout=subprocess.DEVNULL, start_new_session=True
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, line
-    measured = {"seconds": time.perf_counter() - began, "MB": usage.ru_maxrss // 1024}
-    with suppress(ProcessLookupError):  # a child that still compiles would slow the next case
-        os.killpg(process.pid, signal.SIGKILL)
+def _time(words: tuple, empty_cache: bool, out: Path) -> dict:
+    run = run_eml("dispatch", *words, "--out", out, empty_cache=empty_cache)
+    measured = {"seconds": run.seconds, "MB": run.megabytes}
     summary = json.loads((out / "summary.json").read_text())
     return {key: summary[key] for key in ("before", "objective", "bound")} | measured
 

@@ -1,26 +1,32 @@
 """Generated inputs for the benchmark of every feature."""
 
+import json
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
 
 import eml
 from benchmarks.datasets import synthetic
+from benchmarks.width_jobs import INPUTS
 from eml import learn, thermal
 from eml.files.model import SavedModel, save_model
 from eml.learn import service
 from eml.scheduling.generated import generated_jobs, generated_log
 from eml.summary.generated import generated_programme
-from eml.thermal.models import INPUTS
+from eml.thermal.models import INPUTS as CORE_INPUTS
 from tests.learn.generated_logs import cluster
 
 
 def write_models(folder: Path, seed: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     learn.fit(generated_log(2000, seed), "runtime").save(folder / "runs.eml")
-    desk = service.fit(_calls(2000, seed), "called", "ended", ["items"], "forest")
+    desk = service.fit(_calls(2000, seed), "called", "ended", ["items"])
     desk.save(folder / "calls.eml")
     _chip(4, seed).save(folder / "chip")
 
@@ -29,6 +35,7 @@ def write_inputs(folder: Path, sizes: dict[str, int], seed: int) -> None:
     folder.mkdir()
     tables = {
         "runs": generated_log(sizes["fit"], seed),
+        "few_runs": generated_log(sizes["leaderboard"], seed),
         "many_jobs": generated_jobs(sizes["predict"], seed).assign(nodes=4),
         "jobs": generated_jobs(sizes["schedule"], seed),
         "cluster": cluster(sizes["replay"], seed),
@@ -40,9 +47,18 @@ def write_inputs(folder: Path, sizes: dict[str, int], seed: int) -> None:
     }
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
-    trees = GradientBoostingRegressor(n_estimators=sizes["embed"], max_depth=4, random_state=seed)
-    trees.fit(*synthetic("waves", 6, seed, rows=1000))
-    save_model(folder / "trees.eml", SavedModel("predictor", {"trees": eml.read(trees)}))
+    (folder / "sizes.json").write_text(json.dumps(sizes))
+    trees = GradientBoostingRegressor(n_estimators=sizes["embed trees"], max_depth=4)
+    network = MLPRegressor(hidden_layer_sizes=[sizes["embed network"] // 2] * 2)
+    _train(trees, INPUTS, seed, folder / "trees.eml")
+    _train(network, INPUTS, seed, folder / "network.eml")
+    _train(network, 4 * INPUTS, seed, folder / "wide_network.eml")
+
+
+def _train(model: Any, inputs: int, seed: int, path: Path) -> None:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.set_params(random_state=seed).fit(*synthetic("waves", inputs, seed, rows=1000))
+    save_model(path, SavedModel("predictor", {"model": eml.read(model)}))
 
 
 def _calls(count: int, seed: int) -> pd.DataFrame:
@@ -59,7 +75,7 @@ def _wide(count: int, seed: int) -> pd.DataFrame:
 
 def _chip(side: int, seed: int) -> thermal.Platform:
     rng, cores = np.random.default_rng(seed), side * side
-    seen = pd.DataFrame(rng.uniform(0.5, 20, (100 * cores, 4)), columns=list(INPUTS))
+    seen = pd.DataFrame(rng.uniform(0.5, 20, (100 * cores, 4)), columns=list(CORE_INPUTS))
     seen["core"] = seen.index % cores
     cooling = seen["mean_cpi"] / (6 + seen["core"] % 5) + seen["neighbour_cpi"] / 20
     seen["efficiency"] = np.tanh(0.5 + cooling + seen["min_cpi"] / 8)

@@ -1,15 +1,12 @@
 """Whole commands, from the start of Python to its exit. A cold run has an empty numba cache."""
 
 import json
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from benchmarks.processes import fill_cache, run_python
 from benchmarks.scheduling import spark
 from eml import learn
 
@@ -30,6 +27,7 @@ _RUNS = (
 
 
 def timings(data: Path, seeds: list[int]) -> pd.DataFrame:
+    fill_cache()
     with TemporaryDirectory() as name:
         folder = Path(name)
         spark.runs(data).to_csv(folder / "log.csv", index=False)
@@ -48,21 +46,10 @@ def timings(data: Path, seeds: list[int]) -> pd.DataFrame:
 
 
 def _timed(name: str, arguments: str, folder: Path, cold: bool = False) -> dict[str, object]:
-    cache = {"NUMBA_CACHE_DIR": str(folder / name)} if cold else {}
-    began = time.monotonic()
-    child = subprocess.Popen(
-        [sys.executable, *arguments.split()],
-        cwd=folder,
-        env=os.environ | cache,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    row = {"run": name + ", cold" * cold, "seconds": time.monotonic() - began}
-    if status:
-        raise RuntimeError(f"python {arguments} failed")
+    run = run_python(*arguments.split(), folder=folder, empty_cache=cold)
+    row = {"run": name + ", cold" * cold, "seconds": run.seconds}
     if "--out" not in arguments:
         return row
     summary = json.loads((folder / "out" / "summary.json").read_text())
     outcome = {"status": summary["status"], "gap": f"{summary['gap']:.3%}"}
-    return row | {"peak MB": usage.ru_maxrss // 1024} | outcome
+    return row | {"peak MB": run.megabytes} | outcome
