@@ -118,7 +118,7 @@ class Z3Host(Host):
     def write(self, path: str) -> None:
         if not path.endswith(".smt2"):
             raise EmlError("z3 writes only SMT-LIB. Name the file .smt2.")
-        Path(path).write_text(self.model.sexpr())
+        Path(path).write_text(self.model.sexpr(), encoding="utf-8")
 
 
 class _Writer:

@@ -96,4 +96,4 @@ def test_the_cell_between_two_thresholds_around_zero_is_reachable(host):
     x = solver.variables([-1], [3])
     embedding = eml.embed(solver.model, predictor, x)
     assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(2)
-    assert solver.read(x) == 0
+    assert predictor.predict(solver.read(x)[None]) == 2
