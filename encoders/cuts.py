@@ -12,7 +12,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.edges import Edges, Thresholds, edges_of
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.inputs import rescaled
+from eml.encoders.inputs import PLAY, rescaled
 from eml.encoders.signal import Signal, grid_steps, held, in_steps
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
@@ -121,10 +121,12 @@ def _comparable(
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
     computed = (step == 0) & (signal.forms.term_counts() > 1)
-    # The source model rounds a computed value in its own way.
+    # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
+    if builder.abilities.tolerance:
+        noise += 2 * PLAY * np.nan_to_num(span.width, posinf=0.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
-    signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1))
+    signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1), exactly=True)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
         allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)

@@ -106,6 +106,7 @@ class Abilities:
     tolerance: float = 0.0  # the larger of its feasibility and integrality tolerances
     integer_only: bool = False
     raw_integers: bool = False  # if it returns them as its simplex left them, not rounded
+    keeps_copies: bool = False  # if its presolve can be told to keep an input's scaled copy
     bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
 
 

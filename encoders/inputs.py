@@ -9,7 +9,8 @@ from eml.encoders.signal import Signal, grid_steps, in_steps, power_below, row_s
 from eml.predictors.arrays import Bools, Floats
 
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
-_PLAY = 2e-8  # of an input's range
+PLAY = 2e-8  # of an input's range
+_USUAL_WIDTHS = 2.0**-6, 2.0**14
 _MOST_DIGIT = 2.0**20
 
 
@@ -83,13 +84,16 @@ def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
         builder.structured.append(Table(form.column, steps[:, None]))
 
 
-def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) -> Signal:
+def rescaled(
+    builder: Builder, signal: Signal, span: Interval, wanted: Bools, exactly: bool = False
+) -> Signal:
     """Give very wide or narrow inputs a column with a range near 1.
 
     Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero.
+    A value that will be compared with thresholds must be copied `exactly`.
     """
     width = span.width
-    usual = (width >= 2**-6) & (width <= 2**14)
+    usual = (width >= _USUAL_WIDTHS[0]) & (width <= _USUAL_WIDTHS[1])
     extreme = np.flatnonzero(wanted & np.isfinite(width) & (width > 0) & ~usual)
     if not (builder.abilities.tolerance and len(extreme)):
         return signal
@@ -97,9 +101,11 @@ def rescaled(builder: Builder, signal: Signal, span: Interval, wanted: Bools) ->
     nearest, goal = np.clip(0.0, *span.at(extreme)), power_below(width[extreme])
     origin = np.where(np.abs(nearest) >= width[extreme], nearest, 0.0)
     scaled = _in_two_digits(builder, signal.forms[extreme])
-    # Presolve would keep an integer and substitute the rest, but cannot where a row has some play.
+    # Presolve may keep an integer or a wide input, and substitute its copy away. It cannot where
+    # the row between them has some play.
     whole = scaled.totals(builder.integer[scaled.column]) > 0
-    play = np.where(whole, _PLAY * width[extreme], 0.0)
+    wide = (width[extreme] > _USUAL_WIDTHS[1]) & (not (exactly or builder.abilities.keeps_copies))
+    play = np.where(whole | wide, PLAY * width[extreme], 0.0)
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
         share = Interval(*((end - origin) / unit for end in span.at(extreme)))

@@ -9,8 +9,10 @@ import highspy
 import numpy as np
 
 from eml.embedding.embed import embed
+from eml.encoders.signal import power_below
 from eml.errors import EmlError
-from eml.predictors import Predictor, Stage, evaluate
+from eml.predictors import Box, Predictor, Stage, evaluate
+from eml.predictors.arrays import Floats
 from eml.search.aside import in_time
 from eml.search.linear import host_of, run, snap
 from eml.search.points import interval_bound, sample_best
@@ -47,9 +49,14 @@ def search_milp(stages: Sequence[Stage], query: Query) -> Result:
     return query.judged(best)
 
 
+def _units(box: Box) -> Floats:
+    """Counted in these, no input is lost in a constraint beside a far narrower one."""
+    return np.where(box.integer, 1.0, power_below(box.upper - box.lower))
+
+
 def _host_of(query: Query) -> highspy.Highs:
-    count = len(query.box.lower)
-    host = host_of(query, np.zeros(count), np.ones(count))
+    unit = _units(query.box)
+    host = host_of(query, np.zeros(len(unit)), unit)
     host.setOptionValue("threads", query.threads)
     host.setOptionValue("mip_feasibility_tolerance", 1e-8)
     host.HandleUserInterrupt = True
@@ -65,11 +72,10 @@ def _solve(
 ) -> tuple[Result, float]:
     """The answer of one embedding, and that embedding's proven error."""
     hurried = query.deadline - time.monotonic() < HURRIED_SECONDS
+    box, unit = query.box, _units(query.box)
     inputs = [
-        low if low == high else variable
-        for variable, low, high in zip(
-            host.getVariables(), query.box.lower, query.box.upper, strict=False
-        )
+        box.lower[j] if box.lower[j] == box.upper[j] else float(unit[j]) * variable
+        for j, variable in enumerate(host.getVariables()[: len(unit)])
     ]
     embedding = embed(
         host,
@@ -92,5 +98,5 @@ def _solve(
     bound = worth * found.bound + error
     if found.x is None:
         return replace(found, bound=bound), error
-    x = snap(found.x[: len(inputs)], query)
+    x = snap(unit * found.x[: len(unit)], query)
     return replace(found, x=x, value=float(evaluate(stages, x[None])[0, 0]), bound=bound), error

@@ -31,7 +31,9 @@ _KEPT = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low
 
 class ScipHost(MilpHost):
     name = "SCIP"
-    abilities = Abilities(frozenset({Implies}), tolerance=1e-6, bound_tolerance=1e-6)
+    abilities = Abilities(
+        frozenset({Implies}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
+    )
 
     def linear(self, expression: Any) -> Linear | None:
         if not isinstance(expression, Expr) or expression.degree() > 1:

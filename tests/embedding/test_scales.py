@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import LinearConstraint
+from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
@@ -69,6 +71,19 @@ def test_a_network_on_huge_integers(host, width, offset, encoding):
     assert_both_optima(host, network(X), X, (X.min(axis=0), X.max(axis=0)), range(3), encoding)
 
 
+@pytest.mark.parametrize("width", [[1e-2, 1e8, 1e5], [1e9, 1, 1]])
+@pytest.mark.parametrize("host", MILP)
+def test_continuous_inputs_as_wide_as_a_billion(host, width):
+    idle = np.random.default_rng(0).random((len(SHARES), 2)) * [1e9, 1e8]
+    X = np.hstack([SHARES * width, idle])
+    layers = MLPRegressor(
+        hidden_layer_sizes=(12, 12), max_iter=20, learning_rate_init=0.02, random_state=0
+    )
+    for steps in ([layers], [PCA(2), boosted(X)]):
+        model = make_pipeline(StandardScaler(), *steps).fit(X, Y)
+        assert_both_optima(host, model, X, (X.min(axis=0), X.max(axis=0)))
+
+
 @pytest.mark.parametrize("host", MILP)
 def test_solve_finds_the_optimum_of_a_tiny_output(host):
     model, solver = boosted(SHARES, Y * 1e-6), SOLVERS[host]()
@@ -101,3 +116,15 @@ def test_an_unbounded_input_that_a_linear_model_ignores(host):
     found = eml.solve(solver.model, time_limit=60)
     assert found.ok
     assert found.value == pytest.approx(model.intercept_ + model.coef_.clip(0).sum())
+
+
+def test_optimize_keeps_a_constraint_over_inputs_of_very_unlike_sizes():
+    width = np.array([1e6, 1e-6, 1e7])
+    X, shares = SHARES * width, LinearConstraint(1 / width, ub=0.5)
+    model = make_pipeline(StandardScaler(), PCA(2), boosted(X)).fit(X, Y)  # no search takes it
+    allowed = X[SHARES.sum(axis=1) <= 0.5]
+    for sense, sign in (("min", -1), ("max", 1)):
+        found = eml.optimize(model, 0 * width, width, sense=sense, constraints=[shares])
+        assert found.status == "optimal"
+        assert found.x @ (1 / width) <= 0.5 + 1e-6
+        assert sign * found.value >= (sign * model.predict(allowed)).max()
