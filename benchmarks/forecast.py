@@ -18,7 +18,7 @@ from benchmarks.processes import run_eml
 from eml import learn
 from eml.files.logs import read_log
 from eml.files.tables import read_table
-from eml.learn.scores import point_scores, quartile_scores
+from eml.learn.forecasting.scores import point_scores, quartile_scores
 
 CLUSTERS = (
     "KTH-SP2-1996.swf",

@@ -7,7 +7,7 @@ import pandas as pd
 from eml.report.page import MUTED, Figure, Page, axis, label
 
 if TYPE_CHECKING:
-    from eml.learn.comparison import Leaderboard
+    from eml.learn.forecasting.comparison import Leaderboard
 
 _SHOWN_FEATURES = 12
 _HEADINGS = {

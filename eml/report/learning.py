@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from eml.learn.active import Decision
+from eml.learn.active.loop import Decision
 from eml.report.page import MUTED, PALETTE, Figure, Page, axis
 
 

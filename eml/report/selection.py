@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from eml.learn.summary import left_out_columns, skipped_rows
+from eml.learn.forecasting.summary import left_out_columns, skipped_rows
 from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label
 
 if TYPE_CHECKING:

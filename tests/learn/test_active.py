@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from eml import EmlError
 from eml.learn import Experiment, accuracy_study, active_learning
-from eml.learn.surrogates import fit_surrogate
+from eml.learn.active.surrogates import fit_surrogate
 from eml.predictors import Curve
 from eml.report.learning import study_page
 

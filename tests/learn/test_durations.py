@@ -15,11 +15,11 @@ import eml
 from eml import learn
 from eml.cli import build_app
 from eml.errors import EmlError
-from eml.learn.comparison import importance
-from eml.learn.dataset import prepare
-from eml.learn.fitting import fit_dataset
-from eml.learn.learners import Examples
-from eml.learn.rivals import mean_forecast, rivals
+from eml.learn.forecasting.comparison import importance
+from eml.learn.forecasting.dataset import prepare
+from eml.learn.forecasting.fitting import fit_dataset
+from eml.learn.forecasting.learners import Examples
+from eml.learn.forecasting.rivals import mean_forecast, rivals
 from eml.predictors import Feature
 from eml.report.forecasts import leaderboard_page
 from tests.learn.generated_logs import experiments, true_median

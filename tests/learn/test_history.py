@@ -6,7 +6,7 @@ import pytest
 
 from eml import learn
 from eml.files.logs import read_log
-from eml.learn.dataset import prepare
+from eml.learn.forecasting.dataset import prepare
 from tests.learn.generated_logs import cluster
 
 LOG = cluster(2000)

@@ -31,7 +31,7 @@ def fit(
     """Learn how long jobs take from a log."""
     from eml import learn
     from eml.cli.progress import progress
-    from eml.learn.summary import summary
+    from eml.learn.forecasting.summary import summary
 
     with progress("Learning from the log"):
         model = learn.fit(log, target, features, kind, select=select, pinned=pin)

@@ -25,7 +25,7 @@ def predict(
     from eml import learn
     from eml.files.logs import job_names
     from eml.files.outputs import csv_text
-    from eml.learn.durations import QUARTILES
+    from eml.learn.forecasting.durations import QUARTILES
 
     trained = learn.load(model)
     table = trained.read_jobs(jobs)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from eml.errors import EmlError
-from eml.learn.dataset import Splits
+from eml.learn.forecasting.dataset import Splits
 from eml.predictors.arrays import Bools, Floats, Ints
 
 FEWEST_ROWS = 5

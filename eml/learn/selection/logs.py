@@ -10,10 +10,10 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import instants
 from eml.files.tables import Source
-from eml.learn.choosing import Names, choose_target, listed
-from eml.learn.dataset import Dataset, Splits, prepare
-from eml.learn.history import REFERENCE
-from eml.learn.inputs import find_feature, learnable_numbers
+from eml.learn.forecasting.choosing import Names, choose_target, listed
+from eml.learn.forecasting.dataset import Dataset, Splits, prepare
+from eml.learn.forecasting.history import REFERENCE
+from eml.learn.forecasting.inputs import find_feature, learnable_numbers
 from eml.learn.selection.folds import ENOUGH_ROWS, Examples, make_splits
 from eml.learn.selection.judge import Progress
 from eml.learn.selection.methods import Selection, Settings, run

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from eml.learn.forecasting.summary import left_out_columns, skipped_rows
 from eml.learn.selection.methods import Selection
-from eml.learn.summary import left_out_columns, skipped_rows
 
 _TABLES = ("path", "thresholds")
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from eml.files.columns import numbers, require_column
-from eml.learn.choosing import is_mistyped
-from eml.learn.inputs import as_labels, learnable_numbers
+from eml.learn.forecasting.choosing import is_mistyped
+from eml.learn.forecasting.inputs import as_labels, learnable_numbers
 from eml.predictors.arrays import Floats, Ints
 
 _PRIOR_ROWS = 3  # how strongly a rare label's effect is drawn to zero

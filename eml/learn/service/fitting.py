@@ -13,7 +13,7 @@ import pandas as pd
 from eml.errors import EmlError, import_extra
 from eml.files.columns import require_column
 from eml.files.tables import Source, read_table
-from eml.learn.choosing import Names, listed
+from eml.learn.forecasting.choosing import Names, listed
 from eml.learn.service import forest
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from eml.learn.forecasting.spread import Spread, stratified_levels
 from eml.learn.service.context import STATE
 from eml.learn.service.samplers import Forest
 from eml.learn.service.scales import normal_scores
 from eml.learn.service.scoring import crps
-from eml.learn.spread import Spread, stratified_levels
 from eml.predictors.arrays import Floats
 
 _TREES, _TRIAL_TREES = 48, 12

@@ -15,11 +15,11 @@ import pandas as pd
 import torch
 from torch import nn
 
+from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.service.descent import AdamW
 from eml.learn.service.samplers import NOISE, Generator, scaled
 from eml.learn.service.scales import Scale
 from eml.learn.service.scoring import crps
-from eml.learn.spread import stratified_levels
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor, Stage
 from eml.predictors.arrays import Floats
 

@@ -12,11 +12,11 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files.columns import find_column
 from eml.files.tables import Source, read_table
+from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.service.context import Context
 from eml.learn.service.samplers import NOISE, Generator, Sampler
 from eml.learn.service.scoring import Scores, compare
 from eml.learn.service.visits import Columns, warn_of_unusable
-from eml.learn.spread import stratified_levels
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 

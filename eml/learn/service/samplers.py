@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from eml.learn.forecasting.spread import Spread
 from eml.learn.service.scales import Scale, hinge_weights
-from eml.learn.spread import Spread
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
 

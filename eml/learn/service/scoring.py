@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.service.samplers import Sampler
-from eml.learn.spread import stratified_levels
 from eml.predictors.arrays import Floats
 
 TAILS = (0.5, 0.9, 0.99, 0.999)

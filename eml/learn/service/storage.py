@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eml.files.model import DAMAGE, SavedModel, damaged, load_model, save_model
+from eml.learn.forecasting.spread import Spread
 from eml.learn.service.arrivals import ArrivalProcess, Gaps, Weights
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates
@@ -17,7 +18,6 @@ from eml.learn.service.samplers import Forest, Generator, LogNormal, Resampling,
 from eml.learn.service.scales import Scale
 from eml.learn.service.scoring import Scores
 from eml.learn.service.visits import Columns
-from eml.learn.spread import Spread
 from eml.predictors import Predictor, Trees
 
 KIND = "service"

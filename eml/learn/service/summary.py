@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from eml.learn.forecasting.summary import left_out_columns, skipped_rows
 from eml.learn.service.model import ServiceModel
 from eml.learn.service.scoring import REAL, Scores
-from eml.learn.summary import left_out_columns, skipped_rows
 
 NAMES = {
     "gan": "GAN",

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from eml.learn.active import System, check_system, succeeded
-from eml.learn.designs import whole_number
-from eml.learn.experiment import Experiment
-from eml.learn.runs import ERROR, Store, simulate
+from eml.learn.active.designs import whole_number
+from eml.learn.active.experiment import Experiment
+from eml.learn.active.loop import System, check_system, succeeded
+from eml.learn.active.runs import ERROR, Store, simulate
 
 
 def accuracy_study(

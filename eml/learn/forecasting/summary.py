@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from eml.learn.durations import DurationModel
+from eml.learn.forecasting.durations import DurationModel
 
 
 def summary(model: DurationModel) -> str:

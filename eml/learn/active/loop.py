@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.learn.designs import whole_number
-from eml.learn.runs import ERROR, Simulator, Store, simulate
+from eml.learn.active.designs import whole_number
+from eml.learn.active.runs import ERROR, Simulator, Store, simulate
 from eml.predictors.arrays import Floats
 
 _FIRST_RADIUS, _LEAST_RADIUS = 0.5, 1e-3

@@ -23,7 +23,7 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from eml.errors import import_extra
-from eml.learn.learners import Examples
+from eml.learn.forecasting.learners import Examples
 from eml.predictors.arrays import Floats
 
 TRANSFORMS = ("none", "log", "box-cox", "yeo-johnson")

@@ -13,13 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from eml.errors import EmlError
 from eml.files.tables import Source
-from eml.learn import rivals
-from eml.learn.choosing import Names
-from eml.learn.dataset import prepare
-from eml.learn.durations import QUARTILES, DurationModel
-from eml.learn.fitting import fit_dataset
-from eml.learn.learners import Examples
-from eml.learn.scores import point_scores, quartile_scores
+from eml.learn.forecasting import rivals
+from eml.learn.forecasting.choosing import Names
+from eml.learn.forecasting.dataset import prepare
+from eml.learn.forecasting.durations import QUARTILES, DurationModel
+from eml.learn.forecasting.fitting import fit_dataset
+from eml.learn.forecasting.learners import Examples
+from eml.learn.forecasting.scores import point_scores, quartile_scores
 from eml.predictors import evaluate
 from eml.predictors.arrays import Floats
 

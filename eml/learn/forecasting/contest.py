@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
-from eml.learn.dataset import Dataset, Splits
-from eml.learn.forecaster import LEVELS, Forecaster, Trial, exponential
-from eml.learn.learners import Examples, Learner, learners
-from eml.learn.scores import point_scores
-from eml.learn.spread import Spread
+from eml.learn.forecasting.dataset import Dataset, Splits
+from eml.learn.forecasting.forecaster import LEVELS, Forecaster, Trial, exponential
+from eml.learn.forecasting.learners import Examples, Learner, learners
+from eml.learn.forecasting.scores import point_scores
+from eml.learn.forecasting.spread import Spread
 from eml.predictors import Predictor, evaluate
 from eml.predictors.arrays import Floats, Ints
 

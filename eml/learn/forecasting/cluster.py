@@ -7,11 +7,11 @@ An embeddable model is then taught their mean.
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from eml.learn.dataset import Dataset, Splits
-from eml.learn.forecaster import LEVELS, Forecaster, Trial, exponential
-from eml.learn.history import REFERENCE
-from eml.learn.learners import Examples, student
-from eml.learn.spread import Spread
+from eml.learn.forecasting.dataset import Dataset, Splits
+from eml.learn.forecasting.forecaster import LEVELS, Forecaster, Trial, exponential
+from eml.learn.forecasting.history import REFERENCE
+from eml.learn.forecasting.learners import Examples, student
+from eml.learn.forecasting.spread import Spread
 from eml.predictors import evaluate
 from eml.predictors.arrays import Floats, Ints
 

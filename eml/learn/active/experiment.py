@@ -13,10 +13,10 @@ import pandas as pd
 from eml.embedding.embed import embed
 from eml.embedding.tighten import region_of
 from eml.errors import EmlError
-from eml.learn.active import Region
-from eml.learn.designs import Space, box_of, latin_hypercube, table_of
-from eml.learn.runs import ERROR, Simulator
-from eml.learn.surrogates import fit_surrogate, through
+from eml.learn.active.designs import Space, box_of, latin_hypercube, table_of
+from eml.learn.active.loop import Region
+from eml.learn.active.runs import ERROR, Simulator
+from eml.learn.active.surrogates import fit_surrogate, through
 from eml.predictors import Box, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import read

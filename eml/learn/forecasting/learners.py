@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from eml.errors import EmlError
-from eml.learn.sums import trees_of
+from eml.learn.forecasting.sums import trees_of
 from eml.predictors import Activation, Affine, Curve, Feature, Impute, OneHot, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
 from eml.readers import read

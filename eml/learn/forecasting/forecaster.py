@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eml.learn.spread import Spread
+from eml.learn.forecasting.spread import Spread
 from eml.predictors import Activation, Curve, Feature, Predictor, Stage
 from eml.predictors.arrays import Floats
 

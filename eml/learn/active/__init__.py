@@ -1,0 +1,5 @@
+"""Learn from a simulator, with runs chosen where the optimiser needs them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Forecast how long jobs take, from a log of earlier runs."""
