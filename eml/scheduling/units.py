@@ -9,6 +9,9 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
 
 LONGEST_HORIZON = 1e11  # ticks; a demand times a duration then stays far inside 64 bits
+FIT_TOLERANCE = 1e-9  # of a limit, by which fractions may exceed it: three thirds fit in one
+_STEPS_IN_A_LIMIT = 2.0**44  # where amounts have no common unit; each is then off by 6e-14 at most
+_EXACT = 2.0**53  # whole numbers up to this are exact as floats
 _NOISE = 1e-13  # relative error that decimal fractions pick up as floats
 
 
@@ -66,5 +69,28 @@ def tick_for(durations: Floats, dates: Floats, horizon: float, resolution: float
 
 
 def amount_unit(amounts: Floats) -> Unit:
-    """The unit of a resource: exact for amounts of up to seven digits."""
+    """A unit that is exact for amounts of up to seven digits."""
     return coarsest(amounts, power_below(max(amounts.max(), 1e-9) / 1e6))
+
+
+def allowance(limit: float, amounts: ArrayLike) -> float:
+    """The most that `amounts` may sum to under `limit`. Whole numbers get no tolerance."""
+    return limit * (1 + FIT_TOLERANCE) if (np.asarray(amounts, float) % 1).any() else limit
+
+
+def steps_within(amounts: Floats, limit: float) -> tuple[Ints, int]:
+    """Amounts and their limit as whole numbers, such that the same sets of amounts fit."""
+    # A limit above all the amounts together is none, and would only risk an overflow.
+    limit = min(limit, 2 * float(amounts.sum()) + 1)
+    most, unit = allowance(limit, amounts), amount_unit(amounts)
+    if not (amounts % 1).any() and limit < _EXACT:
+        steps, size = np.minimum(amounts, limit).astype(np.int64), int(limit)
+    elif unit.divides(amounts) and limit < unit.step / FIT_TOLERANCE:
+        steps, size = unit.up(np.minimum(amounts, most)), int(most / unit.step)
+    else:
+        steps = np.ceil(np.minimum(amounts / limit, 1.0) * _STEPS_IN_A_LIMIT).astype(np.int64)
+        # A tenth of the tolerance is left for the rounding of whoever adds the amounts up.
+        size = int(_STEPS_IN_A_LIMIT * (1 + 0.9 * FIT_TOLERANCE))
+    common = int(np.gcd.reduce(steps)) or 1
+    size = max(size // common, 1)
+    return np.minimum(steps // common, size), size
