@@ -9,10 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files import conventions
 from eml.predictors.arrays import Floats
-
-_SERIAL_DAYS = (36526, 54789)  # the years 2000 to 2049, as a spreadsheet counts
 
 
 def column_key(name: object) -> str:
@@ -58,46 +55,20 @@ def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats:
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
     wrong = ~np.isfinite(values) & ~(missing & column.isna().to_numpy())
     if wrong.any():
-        raise _bad_cell(column, int(wrong.argmax()), "a number")
+        raise bad_cell(column, int(wrong.argmax()), "a number")
     return values
 
 
 def instants(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats:
-    """A column of times as seconds since 1970. Numbers are taken as they are."""
-    column = table[require_column(table, name)]
-    if pd.api.types.is_numeric_dtype(column):
-        values = numbers(table, name, missing=missing)
-        refuse_serial_dates(values, column.name)
-        return values
-    written = column
-    if isinstance(column.dtype, pd.StringDtype):
-        # 31.01.26 was left as text, since it could have been a version.
-        written = column.str.replace(r"^(\d\d)\.(\d\d)\.(\d\d)\b", r"20\3-\2-\1", regex=True)
-    times = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
-    # Placeholders such as 9999-12-31 are no times, and nanoseconds cannot hold them.
-    wrong = (~times.dt.year.between(1678, 2261) & ~(missing & column.isna())).to_numpy()
-    if wrong.any():
-        raise _bad_cell(column, int(wrong.argmax()), "a time such as 2026-01-31 08:00:00")
-    return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, copy=True)
+    from eml.files import times
+
+    return times.instants(table, name, missing=missing)
 
 
 def refuse_serial_dates(values: Floats, name: object) -> None:
-    """A spreadsheet counts days, so its fractions are whole seconds, or cut to five decimals."""
-    (first, last), values = _SERIAL_DAYS, values[~np.isnan(values)]
-    if not len(values) or values.min() < first or values.max() > last:
-        return
-    if conventions.current().dates == "seconds" or _are_multiples(values, 1e-3):
-        return
-    if _are_multiples(values, 1e-5) or _are_multiples(values, 1 / 86400):
-        meant = pd.to_datetime(values[0], unit="D", origin="1899-12-30").round("s")
-        raise EmlError(
-            f"{values[0]} in column {name!r} looks like a spreadsheet's number for {meant}. "
-            "Format the column as dates and save it again. If it holds seconds: --dates seconds"
-        )
+    from eml.files import times
 
-
-def _are_multiples(values: Floats, step: float) -> bool:
-    return np.allclose(values, np.round(values / step) * step, rtol=0, atol=1e-9)
+    times.refuse_serial_dates(values, name)
 
 
 def label_text(value: Any) -> str:
@@ -105,7 +76,7 @@ def label_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _bad_cell(column: pd.Series, row: int, needed: str) -> EmlError:
+def bad_cell(column: pd.Series, row: int, needed: str) -> EmlError:
     cell = column.iloc[row]
     place = f"Row {row + 1} of column {column.name!r}"
     if pd.isna(cell):

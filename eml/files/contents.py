@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import json
 import logging
 import lzma
 import zlib
@@ -29,7 +28,7 @@ _PACKINGS: dict[bytes, Callable[[BytesIO], Any]] = {
 }
 _SAMPLED_BYTES = 1 << 16
 
-_path: ContextVar[str] = ContextVar("path")
+_path: ContextVar[str] = ContextVar("path", default="")
 
 
 @contextmanager
@@ -45,8 +44,8 @@ def opened(path: str | PathLike[str]) -> Iterator[bytes]:
 
 
 def notify(message: str) -> None:
-    """Tell the user of a choice that was made in reading the open file."""
-    logging.getLogger("eml").warning("%s: %s", _path.get(), message)
+    """Tell the user of a choice that was made in reading a table, under the open file's name."""
+    logging.getLogger("eml").warning("%s", ": ".join(filter(None, (_path.get(), message))))
 
 
 def check_size(size: int) -> None:
@@ -78,9 +77,7 @@ def _unpacked(data: bytes) -> bytes:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    """Text with Unix line ends, in the stated encoding or else in the one that it shows."""
-    if not encoding and (wide := json.detect_encoding(data)).startswith(("utf-16", "utf-32")):
-        encoding = wide  # told by a byte-order mark, or by the zeros in the first character
+    """Text with Unix line ends, in the stated encoding or else as a web browser would read it."""
     try:
         text = data.decode(encoding) if encoding else _as_in_a_browser(data)
     except (UnicodeError, LookupError) as error:
@@ -91,15 +88,13 @@ def decode(data: bytes, encoding: str | None = None) -> str:
 
 
 def _as_in_a_browser(data: bytes) -> str:
-    label = chardetng_py.detect(_sample(data), allow_utf8=True).replace("cp874", "windows-874")
+    # The detector spends a second on 12 MB, so it is shown the lines where the accents begin.
+    first = int(np.argmax(np.frombuffer(data or b" ", np.uint8) > 127))
+    lines = data[
+        data.rfind(b"\n", 0, first) + 1 : data.find(b"\n", first + _SAMPLED_BYTES) + 1 or None
+    ]
+    label = chardetng_py.detect(lines, allow_utf8=True).replace("cp874", "windows-874")
     text, encoding = webencodings.decode(data, label, "strict")
     if not encoding.name.startswith("utf"):
         notify(f"Read as {encoding.name}. If names look wrong, give its --encoding.")
     return text
-
-
-def _sample(data: bytes) -> bytes:
-    """Whole lines from the first that is not ASCII. Judging a large file whole takes seconds."""
-    first = int(np.argmax(np.frombuffer(data or b" ", np.uint8) > 127))
-    start, stop = data.rfind(b"\n", 0, first) + 1, data.find(b"\n", first + _SAMPLED_BYTES) + 1
-    return data[start : stop or None]

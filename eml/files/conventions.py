@@ -21,6 +21,10 @@ class Conventions:
     encoding: str | None = None
     sheet: str | None = None
 
+    @property
+    def date_order(self) -> str | None:
+        return None if self.dates == "seconds" else self.dates
+
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):

@@ -7,8 +7,9 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import swf
-from eml.files.columns import column_key, find_column, instants, label_text, numbers, require_column
+from eml.files.columns import column_key, find_column, label_text, numbers, require_column
 from eml.files.tables import Source, read_table
+from eml.files.times import instants
 from eml.predictors.arrays import Floats
 
 # Each standard column and what logs call it, the most fitting name first.

@@ -12,6 +12,7 @@ from eml.errors import EmlError
 from eml.files import contents, conventions, grids, layout, swf
 from eml.files.columns import column_key
 from eml.files.conventions import Conventions
+from eml.files.times import mark_seconds
 from eml.files.values import typed_columns
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -50,7 +51,8 @@ def parse_table(data: bytes, text: Collection[str], given: Conventions) -> pd.Da
         grid = grids.text_grid(content)
     columns = layout.named_columns(grid.columns, workbook=grid.separator is None)
     kept = _among(columns, text)
-    return pd.DataFrame(typed_columns(columns, kept, grid.separator, given), copy=False)
+    typed = typed_columns(columns, kept, grid.separator, given)
+    return mark_seconds(pd.DataFrame(typed.columns, copy=False), typed.durations)
 
 
 def _among(columns: Iterable[str], names: Collection[str]) -> set[str]:
@@ -86,9 +88,12 @@ def _retyped(table: pd.DataFrame, text: Collection[str], given: Conventions) -> 
         for name, column in columns.items()
         if name not in kept and pd.api.types.infer_dtype(column) == "string"
     }
-    typed = pd.DataFrame(columns | typed_columns(texts, (), None, given), index=table.index)
-    typed.attrs = table.attrs
-    return typed
+    typed = typed_columns(texts, (), None, given)
+    spans = [name for name, column in columns.items() if column.dtype.kind == "m"]
+    seconds = {name: columns[name].dt.total_seconds() for name in spans}
+    retyped = pd.DataFrame(columns | seconds | typed.columns, index=table.index)
+    retyped.attrs = table.attrs
+    return mark_seconds(retyped, [*spans, *typed.durations])
 
 
 def _arrow_text(column: pd.Series) -> pa.Array:
@@ -97,7 +102,7 @@ def _arrow_text(column: pd.Series) -> pa.Array:
 
 
 def _plain(column: pd.Series) -> pd.Series:
-    """A column without categories, Python objects, durations or time zones."""
+    """A column without categories, Python objects or time zones."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if (kind := pd.api.types.infer_dtype(column)) == "decimal":
@@ -105,6 +110,4 @@ def _plain(column: pd.Series) -> pd.Series:
     if kind == "date":
         return pd.to_datetime(column)
     column = column.infer_objects()
-    if pd.api.types.is_timedelta64_dtype(column):
-        return column.dt.total_seconds()
     return column.dt.tz_convert(None) if isinstance(column.dtype, pd.DatetimeTZDtype) else column

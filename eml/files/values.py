@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from eml.errors import EmlError
 from eml.files.cells import all_match, cast, characters, first_match, matching, nulled
 from eml.files.conventions import Conventions
+from eml.files.dates import date_columns
+from eml.predictors.arrays import Floats
 
 # These stand for a missing value among numbers and times. Among names they are names.
 _BLANKS = pa.array(
@@ -32,28 +34,37 @@ _CLOCK = (
     r"(?:(?P<days>\d+)(?:-| days?,? ))?"
     r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)|0"
 )
-_SPELLED = r"(\d+(\.\d+)? ?(d|days?|h|hours?|m|min|minutes?|s|sec|seconds?|ms) ?)+|PT[\dHMS.]+"
-_TIME = r"(,?[ T]\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?" + _TIME
-_YEAR_LAST = r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)" + _TIME
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_MONTH_NAMED = rf"(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d{{4}}|\d\d)" + _TIME
-_DATE = f"{_YEAR_FIRST}|{_MONTH_NAMED}"
-_ISO = pa.timestamp("us")
+_SPELLED = r"(\d+(\.\d+)? ?(d|days?|h|hr|hours?|m|min|minutes?|s|sec|seconds?|ms) ?)+|PT[\dHMS.]+|0"
+
+
+class Typed(NamedTuple):
+    columns: dict[str, Any]
+    durations: list[str]  # the columns that were written as durations, and now hold seconds
 
 
 def typed_columns(
     columns: dict[str, pa.Array], text: Collection[str], separator: str | None, given: Conventions
-) -> dict[str, Any]:
+) -> Typed:
     """Convert what can be converted. One column may settle how another is to be read."""
     cells = {name: nulled(column, _BLANKS) for name, column in columns.items() if name not in text}
     typed = _numbers(cells, separator, given.decimal)
     rest = {name: column for name, column in cells.items() if name not in typed}
-    typed |= _times(rest, None if given.dates == "seconds" else given.dates)
-    for name in rest.keys() - typed.keys():
-        if (seconds := _seconds(rest[name], given.clock)) is not None:
-            typed[name] = seconds
-    return {name: typed[name] if name in typed else _text(columns[name]) for name in columns}
+    typed |= date_columns(rest, given.date_order)
+    seconds = {name: _seconds(rest[name], given.clock) for name in rest if name not in typed}
+    durations = {name: values for name, values in seconds.items() if values is not None}
+    typed |= durations
+    return Typed(
+        columns={name: typed[name] if name in typed else _text(columns[name]) for name in columns},
+        durations=list(durations),
+    )
+
+
+def readings(cells: pa.Array) -> list[Floats]:
+    """Each way to read the cells as numbers or durations, where no convention has been settled."""
+    cells = nulled(cells, _BLANKS)
+    found = [_local_numbers(cells, mark) for mark in _NUMBER if all_match(cells, _NUMBER[mark])]
+    found = found or [_seconds(cells, clock) for clock in ("h:m", "m:s")]
+    return [np.asarray(values, float) for values in found if values is not None]
 
 
 def _text(cells: pa.Array) -> Any:
@@ -144,7 +155,8 @@ def _seconds(cells: pa.Array, clock: str | None) -> Any:
 
 def _clock_seconds(cells: pa.Array, clock: str | None) -> Any:
     """None where nothing tells whether 1:30 is in hours or in minutes."""
-    parts = pc.extract_regex(pc.replace_substring(cells, ",", "."), f"^(?:{_CLOCK})$").flatten()
+    parts = pc.extract_regex(cells, f"^(?:{_CLOCK})$").flatten()
+    parts[-1] = pc.replace_substring(parts[-1], ",", ".")
     numbers = np.array([cast(nulled(part, _BLANKS[:1]), pa.float64()) for part in parts])
     _, has_hours, has_minutes, _ = ~np.isnan(numbers)
     days, hours, minutes, seconds = np.nan_to_num(numbers)
@@ -155,57 +167,3 @@ def _clock_seconds(cells: pa.Array, clock: str | None) -> Any:
     unit = np.where(short & ((clock == "h:m") | (days > 0)), 60.0, 1.0)
     total = 86400.0 * days + 3600.0 * hours + unit * (60.0 * minutes + seconds)
     return np.where(cells.is_null().to_numpy(zero_copy_only=False), np.nan, total)
-
-
-def _times(columns: dict[str, pa.Array], order: str | None) -> dict[str, Any]:
-    local = {name: cells for name, cells in columns.items() if all_match(cells, _YEAR_LAST)}
-    shown = {name: _date_order(cells) for name, cells in local.items()}
-    orders = set(shown.values()) - {None}
-    common = orders.pop() if len(orders) == 1 else None
-    typed = {}
-    for name, cells in columns.items():
-        if name in local:
-            cells = _year_first(name, cells, order or shown[name] or common)
-        if (times := _datetimes(cells)) is not None:
-            typed[name] = times
-    return typed
-
-
-def _datetimes(cells: pa.Array) -> Any:
-    """Dates with the year first or the month named, or None. The quickest parser is tried first."""
-    if not first_match(cells, _DATE):
-        return None
-    if cast(cells[:100], _ISO) is not None and (times := cast(cells, _ISO)) is not None:
-        return times
-    for layout in ("ISO8601", "mixed") if all_match(cells, _DATE) else ():
-        times = pd.to_datetime(cells.to_pandas(), format=layout, utc=True, errors="coerce")
-        if times.isna().sum() == cells.null_count:
-            return times.dt.tz_localize(None).dt.as_unit("us").to_numpy()
-    return None
-
-
-def _date_order(cells: pa.Array) -> str | None:
-    """The order that some cell proves. Dates with dots are day first everywhere."""
-    if pc.match_substring_regex(cells, r"^(1[3-9]|[23]\d|\d+\.)").true_count:
-        return "dmy"
-    return "mdy" if pc.match_substring_regex(cells, r"^\d+\D(1[3-9]|[23]\d)\D").true_count else None
-
-
-def _year_first(name: str, cells: pa.Array, order: str | None) -> pa.Array:
-    if order is None:
-        raise EmlError(
-            f"{cells.drop_null()[0].as_py()!r} in column {name!r} may have the day or the month "
-            "first. Say which: --dates dmy or --dates mdy"
-        )
-    if b"/" in characters(cells):
-        for years, century in ((r"[7-9]\d", "19"), (r"\d\d", "20")):
-            cells = pc.replace_substring_regex(cells, rf"^(\d+/\d+/)({years})\b", rf"\1{century}\2")
-    day, month = (r"\1", r"\2") if order == "dmy" else (r"\2", r"\1")
-    dates = pc.replace_substring_regex(cells, r"^(\d+)\D(\d+)\D(\d+),?", rf"\3-{month}-{day}")
-    impossible = pc.match_substring_regex(dates, r"^\d+-(1[3-9]|[2-9]\d)-")
-    if impossible.true_count:
-        raise EmlError(
-            f"{cells.filter(impossible)[0].as_py()!r} in column {name!r} is no date in the "
-            f"order {order}. Write all dates one way, and check --dates."
-        )
-    return dates

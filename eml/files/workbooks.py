@@ -80,6 +80,8 @@ def _rows(sheet: CalamineSheet, merged: bool) -> list[list[Any]]:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, date) and cell.year == 1900 and cell.month < 3:
         return f"{cell:%j-%H:%M:%S}"  # over 24 hours, in the format of a time of day
+    if isinstance(cell, timedelta) and cell.days >= 0:
+        return str(cell)  # such as "1 day, 12:00:00"
     text = label_text(cell.total_seconds() if isinstance(cell, timedelta) else cell)
     # The number 1.234 must not pass for text with a thousands point.
     return text + "0" if not isinstance(cell, str) and _LIKE_THOUSANDS.fullmatch(text) else text

@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files.columns import instants, numbers
+from eml.files.columns import numbers
 from eml.files.tables import read_table
+from eml.files.times import DAY, SERIAL_1970, as_datetimes, holds_dates, instants
 from eml.predictors.arrays import Floats
 from eml.summary.roles import texts
 
-DAY = 86400.0
 WORK_TO_CALENDAR = 7 / 5
 
-_EXCEL_1970, _EXCEL_DATES = 25569, (25569, 73050)  # a workbook's day numbers up to 2100
-# MS Project puts a weekday before a date. P6 marks actual and constrained dates after it.
-_DECORATION = r"^[^\W\d]{2,3}\.? (?=\d+[-/.])|\s*(\bA|\*)$"
+_SERIAL_DATES = (SERIAL_1970, 73050)  # a workbook's day numbers up to 2100
+_MARK = r"\s*(\bA|\*)$"  # Primavera puts it after actual and constrained dates
 _LENGTH = re.compile(r"([-+]?\d*[.,]?\d+) ?(e?)([^\W\d]*)\.?\??", re.IGNORECASE)
 
 
@@ -43,18 +42,16 @@ def read_times(table: pd.DataFrame, headers: list[str]) -> tuple[dict[str, Float
     table = table[list(dict.fromkeys(headers))].copy()
     for header, column in table.items():
         if column.dtype.kind == "O":
-            bare = texts(column).str.replace(_DECORATION, "", regex=True)
-            table[header] = bare.where(bare.str.contains(r"\d"))
-        elif column.dtype.kind in "if" and column.dropna().between(1900e4, 2100e4).all():
-            table[header] = texts(column).str.replace(r"(....)(..)(..)", r"\1-\2-\3", regex=True)
+            cells = texts(column).str.replace(_MARK, "", regex=True)
+            table[header] = cells.where(cells.str.contains(r"\d"))
     typed = read_table(table, text=())
     days, dated = {}, set()
     for header, column in typed.dropna(axis=1, how="all").items():
-        if column.dtype.kind not in "iuf":
+        if column.dtype.kind not in "iuf" or holds_dates(column):
             days[header], is_date = instants(typed, header, missing=True) / DAY, True
         else:
-            is_date = bool(column.dropna().between(*_EXCEL_DATES).all())
-            days[header] = numbers(typed, header, missing=True) - _EXCEL_1970 * is_date
+            is_date = bool(column.dropna().between(*_SERIAL_DATES).all())
+            days[header] = numbers(typed, header, missing=True) - SERIAL_1970 * is_date
         dated.add(is_date)
     if len(dated) > 1:
         raise EmlError(f"Of {', '.join(days)}, some hold dates and some numbers. Use one kind.")
@@ -87,7 +84,7 @@ def as_times(days: Any, dated: bool) -> Any:
     """Days as the plan gives them: dates to the second, or numbers."""
     if not dated:
         return np.round(days, 6)
-    return pd.to_datetime(np.round(np.asarray(days, float) * DAY), unit="s")
+    return as_datetimes(np.asarray(days, float) * DAY)
 
 
 def time_text(time: Any) -> str:

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 
 from eml.errors import EmlError
 from eml.files import contents, grids
-from eml.files.columns import find_column, instants, numbers, require_column
+from eml.files.columns import find_column, numbers, require_column
 from eml.files.conventions import reading
 from eml.files.tables import read_table
+from eml.files.times import instants
 
 CLEAN = """job,user,nodes,size,submit,runtime
 007,Zoë Größe,2,1234.5,2023-01-14 08:00:00,120
@@ -72,7 +73,7 @@ VARIANTS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    **{name: CLEAN.encode(name) for name in ("utf-16-le", "utf-16-be", "utf-32")},
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "joined files with marks": f"{HEADER}\n{ROWS[0]}\n".encode("utf-8-sig")
     + "\n".join([HEADER, *ROWS[1:]]).encode("utf-8-sig"),
     "footnotes": CLEAN + "\n(3 rows)\nSource: our cluster\n",
@@ -294,6 +295,13 @@ def test_columns_that_invite_a_misreading(read, content, expected):
 def test_what_cannot_be_read_is_refused(read, content, message):
     with pytest.raises(EmlError, match=f"Cannot read .*table: .*{message}"):
         read(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_an_encoding_that_no_browser_detects_must_be_named(read, encoding):
+    with pytest.raises(EmlError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert read(CLEAN.encode(encoding), encoding=encoding).to_dict("list") == EXPECTED
 
 
 def test_limits(read, monkeypatch, tmp_path):
