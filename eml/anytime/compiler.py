@@ -1,0 +1,132 @@
+"""Hand kernels to numba, with a cache that is rebuilt when it is stale or damaged."""
+
+import json
+import os
+import sys
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Number
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+_registered: set[Callable[..., Any]] = set()
+_loading = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a fork during loading would inherit numba's lock, held
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
+
+
+class CacheMiss(Exception):
+    """The cache does not hold the kernels, or cannot be read."""
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSource:
+    """`helpers` are the functions that `entries` call.
+
+    `rehearse` calls each entry once with the types that it will meet. `options` go to numba for
+    every function, and `helper_options` add to them for the helpers. A helper that several sets
+    of kernels share has its own, in an attribute `numba_options`. `lazy_modules` hold code for
+    the kernels that imports numba, and so is imported only now.
+    """
+
+    entries: Sequence[Callable[..., Any]]
+    helpers: Sequence[Callable[..., Any]]
+    rehearse: Callable[[SimpleNamespace], None]
+    options: Mapping[str, Any]
+    helper_options: Mapping[str, Any]
+    lazy_modules: Sequence[str]
+
+    def __post_init__(self) -> None:
+        _ = self.digest  # now, while the files are as they were imported
+
+    def load(self) -> SimpleNamespace:
+        """The kernels from the cache, without compiling."""
+        with _loading:
+            kernels = self._dispatchers()
+            try:
+                with _refusing_to_compile(kernels):
+                    self.rehearse(kernels)
+            except Exception as error:  # a damaged file can raise anything
+                raise CacheMiss from error
+            return kernels
+
+    def compile(self) -> SimpleNamespace:
+        """The kernels, from the cache as far as it is sound."""
+        with _loading:
+            from numba.core.errors import NumbaError
+
+            try:
+                self.rehearse(kernels := self._dispatchers())
+            except NumbaError:
+                raise
+            except Exception:
+                for dispatcher in vars(kernels := self._dispatchers()).values():
+                    dispatcher.recompile()  # which empties its cache
+                self.rehearse(kernels)
+            return kernels
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of all that is compiled in. numba itself checks only an entry's own file."""
+        names = {function.__module__ for function in (*self.entries, *self.helpers)}
+        files = [sys.modules[name].__file__ for name in sorted(names)]
+        files += [spec.origin for spec in map(find_spec, self.lazy_modules) if spec]
+        imported = [_constants(name) for name in sorted({*names, self.rehearse.__module__})]
+        settings = json.dumps([self.options, self.helper_options, imported], default=sorted)
+        sources = b"".join(Path(str(file)).read_bytes() for file in files)
+        return f"{zlib.crc32(sources + settings.encode()):08x}"
+
+    def _dispatchers(self) -> SimpleNamespace:
+        from numba import njit
+        from numba.extending import register_jitable
+
+        for name in self.lazy_modules:
+            import_module(name)
+        for helper in set(self.helpers) - _registered:
+            options = getattr(helper, "numba_options", {**self.options, **self.helper_options})
+            register_jitable(no_cfunc_wrapper=True, **options)(helper)
+            _registered.add(helper)
+        jit, dispatchers = njit(nogil=True, no_cfunc_wrapper=True, **self.options), {}
+        for entry in self.entries:
+            entry.__qualname__ = f"{entry.__name__}_{self.digest}"  # which names its cache files
+            dispatchers[entry.__name__] = jit(entry)
+            with suppress(RuntimeError):  # neither the install nor the home can be written to
+                dispatchers[entry.__name__].enable_caching()
+        return SimpleNamespace(**dispatchers)
+
+
+def _constants(module: str) -> dict[str, str]:
+    """A module's numbers and record layouts, which it may have imported from anywhere."""
+    named = vars(sys.modules[module]).items()
+    return {
+        name: repr(getattr(value, "_fields", value))
+        for name, value in named
+        if isinstance(value, Number | np.dtype) or hasattr(value, "_field_defaults")
+    }
+
+
+@contextmanager
+def _refusing_to_compile(kernels: SimpleNamespace) -> Iterator[None]:
+    from numba.core import event
+
+    class Refusal(event.Listener):
+        def on_start(self, started: Any) -> None:
+            if any(started.data["dispatcher"] is entry for entry in vars(kernels).values()):
+                raise CacheMiss
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Refusal()):
+        yield
