@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eml.bounds.chain import undecided
-from eml.bounds.interval import Interval
+from eml.bounds.interval import Interval, refuse_stage
 from eml.bounds.lines import steepest
 from eml.encoders.argmax import argmax
 from eml.encoders.forms import Forms
@@ -27,6 +27,7 @@ from eml.predictors import (
     Curve,
     Impute,
     OneHot,
+    Softmax,
     Stage,
     Trees,
     WeightedMedian,
@@ -99,6 +100,10 @@ def encode(
                 signal = weighted_median(builder, stage, signal, site)
             case Argmax():
                 signal = argmax(builder, stage, signal, site, votes=stepwise)
+            case Softmax():
+                raise AssertionError("without_softmax rewrites this stage as layers")
+            case _:
+                refuse_stage(stage)
         if isinstance(core, Enclosure) and core.last == position + 1:
             ends = spans[core.first], spans[core.last]
             enclosed(builder, core, entering[core.first], signal, *ends)

@@ -56,7 +56,7 @@ def cut(
     """Ask whether signal[entry] > threshold; `tie` tells if the left side is the closed one."""
     entries, entry = np.unique(entry, return_inverse=True)
     zoom = _zoom(span.at(entries), entry, threshold)
-    if builder.abilities.tolerance:
+    if builder.abilities.is_milp:
         _refuse_slivers(span.at(entries), entry, threshold, zoom < 1)
     signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom)
     offset, blur = signal.forms.offset, signal.error[entry]
@@ -80,7 +80,7 @@ def cut(
     values = span.at(used), step[used] > 0, zoom[used]
     thresholds = Thresholds(owner, below[first], above[first], closed_left[first])
     edges = edges_of(thresholds, *values, builder.abilities)
-    if builder.abilities.tolerance:
+    if builder.abilities.is_milp:
         # Presolve works a variable's bounds into its rows, so they must be as round as the edges.
         exact = np.flatnonzero(edges.has_point)
         builder.rows("round_bounds", forms[exact], *edges.ends.at(exact))
@@ -123,7 +123,7 @@ def _comparable(
     computed = (step == 0) & (signal.forms.term_counts() > 1)
     # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
-    if builder.abilities.tolerance:
+    if builder.abilities.is_milp:
         noise += 2 * PLAY * np.nan_to_num(span.width, posinf=0.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
     signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1), exactly=True)

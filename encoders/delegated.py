@@ -8,8 +8,8 @@ from scipy import sparse
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Layer, UnboundedError
-from eml.encoders.piecewise import piecewise
 from eml.encoders.signal import Signal, Site
+from eml.errors import UnsupportedError
 from eml.predictors import Curve
 from eml.predictors.curves import SHAPES
 
@@ -46,7 +46,11 @@ def _relu(method: str, builder: Builder, signal: Signal, site: Site) -> Signal:
 
 
 def smooth(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
-    """The curve itself, for a nonlinear solver, where the library has it."""
-    if curve in _SMOOTH:
-        return layer("smooth", builder, curve, signal, site)
-    return piecewise(builder, curve, signal, site)
+    """The curve itself, for a nonlinear solver."""
+    if curve not in _SMOOTH:
+        raise UnsupportedError(
+            f'The "omlt-smooth" encoding has tanh, sigmoid and softplus, but this model needs '
+            f"{curve.name.lower().replace('_', ' ')}, as an ELU or a log link does. "
+            'Use encoding="auto" with a MILP solver.'
+        )
+    return layer("smooth", builder, curve, signal, site)

@@ -109,6 +109,19 @@ class Abilities:
     keeps_copies: bool = False  # if its presolve can be told to keep an input's scaled copy
     bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
 
+    @property
+    def is_milp(self) -> bool:
+        """Whether it computes in floating point, as opposed to whole or rational numbers."""
+        return self.tolerance > 0
+
+
+class Needs(NamedTuple):
+    """What a fragment asks of a MILP solver's options. The defaults ask nothing."""
+
+    feasibility: float = np.inf  # the most that its feasibility and integrality tolerances may be
+    optimality: float = np.inf  # the same for reduced costs
+    objective_scale: float = 1.0  # a power of two that brings the outputs' range near 1
+
 
 @dataclass(frozen=True, eq=False)
 class Fragment:
@@ -124,6 +137,7 @@ class Fragment:
     structured: list[Structured]
     column_blocks: list[tuple[str, Ints, Recipe]]
     row_blocks: list[tuple[str, int]]
+    needs: Needs
 
     @property
     def binary(self) -> Bools:
@@ -151,6 +165,7 @@ class Builder:
         self.n_ports = len(integer)
         self.lower, self.upper, self.integer = ports.lower, ports.upper, integer
         self.structured: list[Structured] = []
+        self.needs = Needs()
         self._columns: list[tuple[str, Ints, Recipe]] = []
         self._rows: list[Rows] = []
 
@@ -171,6 +186,16 @@ class Builder:
     def shares(self, name: str, count: int, start: Recipe, binary: bool = True) -> Ints:
         """New columns from 0 to 1."""
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
+
+    def need(
+        self, feasibility: float = np.inf, optimality: float = np.inf, objective_scale: float = 1.0
+    ) -> None:
+        """Ask for finer tolerances than those asked for so far."""
+        self.needs = Needs(
+            feasibility=min(self.needs.feasibility, feasibility),
+            optimality=min(self.needs.optimality, optimality),
+            objective_scale=max(self.needs.objective_scale, objective_scale),
+        )
 
     def named(self, name: str) -> Ints:
         """The columns of that name so far, oldest first."""
@@ -220,16 +245,17 @@ class Builder:
             np.zeros(firsts[-1]),
         )
         return Fragment(
-            self.n_ports,
-            self.lower,
-            self.upper,
-            self.integer,
-            forms.matrix(self.n_columns),
-            np.concatenate([rows.lower for rows in blocks]),
-            np.concatenate([rows.upper for rows in blocks]),
-            self.structured,
-            self._columns,
-            [(rows.name, len(rows.forms)) for rows in self._rows],
+            n_ports=self.n_ports,
+            lower=self.lower,
+            upper=self.upper,
+            integer=self.integer,
+            matrix=forms.matrix(self.n_columns),
+            row_lower=np.concatenate([rows.lower for rows in blocks]),
+            row_upper=np.concatenate([rows.upper for rows in blocks]),
+            structured=self.structured,
+            column_blocks=self._columns,
+            row_blocks=[(rows.name, len(rows.forms)) for rows in self._rows],
+            needs=self.needs,
         )
 
     def _check_overflow(self) -> None:

@@ -28,7 +28,7 @@ def single_columns(builder: Builder, forms: Forms) -> Forms:
     step = grid_steps(builder, forms[sums])
     if builder.abilities.integer_only:
         sums, step = sums[step > 0], step[step > 0]
-    elif builder.abilities.tolerance:
+    elif builder.abilities.is_milp:
         step[builder.range_of(forms[sums]).width > _MOST_STEPS * step] = 0
     for whole in (True, False):
         index, steps = sums[(step > 0) == whole], step[(step > 0) == whole]
@@ -95,7 +95,7 @@ def rescaled(
     width = span.width
     usual = (width >= _USUAL_WIDTHS[0]) & (width <= _USUAL_WIDTHS[1])
     extreme = np.flatnonzero(wanted & np.isfinite(width) & (width > 0) & ~usual)
-    if not (builder.abilities.tolerance and len(extreme)):
+    if not (builder.abilities.is_milp and len(extreme)):
         return signal
     # Only a range far from zero is shifted. There the subtraction is exact, like the scaling.
     nearest, goal = np.clip(0.0, *span.at(extreme)), power_below(width[extreme])

@@ -45,7 +45,7 @@ def piecewise(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Sig
             f"The model's {curve.name.lower()} is undefined or overflows within these bounds. "
             "Narrow the bounds of the inputs."
         )
-    return (_logarithmic if builder.abilities.tolerance else _incremental)(
+    return (_logarithmic if builder.abilities.is_milp else _incremental)(
         builder, curve, signal, site
     )
 

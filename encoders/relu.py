@@ -24,7 +24,7 @@ def big_m(builder: Builder, signal: Signal, site: Site) -> Signal:
     if np.isinf(measured.span).any():
         raise UnboundedError("big-M needs finite bounds")
     argument = measured.forms
-    if not builder.abilities.tolerance:  # in exact arithmetic, two rows must not round it apart
+    if not builder.abilities.is_milp:  # in exact arithmetic, two rows must not round it apart
         argument = Forms.of(hold(builder, "relu_argument", measured))
     output, active = _output_and_switch(builder, measured)
     y, t, (lower, upper) = Forms.of(output), Forms.of(active), measured.span

@@ -16,7 +16,7 @@ from eml.predictors.arrays import Bools, Ints
 
 def side_binaries(builder: Builder, cuts: Cuts) -> Ints:
     binary = ordered_binaries(builder, cuts, np.arange(len(cuts.entry)))
-    if not builder.abilities.tolerance:
+    if not builder.abilities.is_milp:
         _link_exactly(builder, cuts, binary)
     elif np.isfinite(cuts.span).all():
         _link_by_rows(builder, cuts, binary)

@@ -1,12 +1,23 @@
 """Interval arithmetic through one stage, for a batch of boxes, rounded outward."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Never, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eml.bounds.leaves import leaf_ranges, reachable
-from eml.predictors import Activation, Affine, Argmax, Impute, OneHot, Softmax, Stage, Trees
+from eml.errors import UnsupportedError
+from eml.predictors import (
+    Activation,
+    Affine,
+    Argmax,
+    Impute,
+    OneHot,
+    Softmax,
+    Stage,
+    Trees,
+    WeightedMedian,
+)
 from eml.predictors.arrays import Bools, Floats, Ints, weighted_sums
 
 ROUNDING = 1e-11  # relative; covers the float64 error of sums of up to 45,000 terms
@@ -73,8 +84,18 @@ def image(stage: Stage, box: Interval) -> Interval:
                 np.where(possible, stage.labels, np.inf).min(axis=1, keepdims=True),
                 np.where(possible, stage.labels, -np.inf).max(axis=1, keepdims=True),
             )
-        case Impute() | _:  # the rest are non-decreasing in every input
+        case Impute() | WeightedMedian():  # non-decreasing in every input
             return Interval(stage(box.lower), stage(box.upper))
+        case _:
+            refuse_stage(stage)
+
+
+def refuse_stage(stage: Never) -> NoReturn:
+    """Ends a dispatch on stages. The type checker reports any known stage that gets here."""
+    raise UnsupportedError(
+        f"eml cannot bound or encode a {type(stage).__name__} stage. "
+        "Build the predictor from the stages in eml.predictors."
+    )
 
 
 def _finite(values: Floats) -> Floats:

@@ -24,8 +24,8 @@ class Encoding(NamedTuple):
     milp_only: bool = False
 
     def suits(self, abilities: Abilities) -> bool:
-        is_milp = abilities.tolerance > 0
-        return self.native in (None, *abilities.native) and (is_milp or not self.milp_only)
+        has_native = self.native in (None, *abilities.native)
+        return has_native and (abilities.is_milp or not self.milp_only)
 
 
 RELU = {
@@ -87,13 +87,13 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
     for_trees = next((name for name in names if name in TREES), defaults[1])
     for_curves = next((name for name in names if name in CURVES), "piecewise")
     abilities = host.abilities
-    if abilities.tolerance and "indicator" not in names:
+    if abilities.is_milp and "indicator" not in names:
         # With bounds in hand, a MILP solver does better on big-M rows than on indicators.
         abilities = replace(abilities, native=abilities.native - {Implies})
     elif for_trees == "boxes" and "boxes" not in names:
         for_trees = "thresholds"  # with indicators, it needs no bounds
     tabulate = True if "tabulate" in names else None if "auto" in names else False
-    open_to_mesh = "auto" in names and abilities.tolerance and not RELU.keys() & names
+    open_to_mesh = "auto" in names and abilities.is_milp and not RELU.keys() & names
     vertices = None if open_to_mesh else for_relu == "vertices"
     return Choice(for_relu, for_trees, for_curves, abilities, tabulate, vertices)
 

@@ -53,6 +53,9 @@ def _shapes_of_a_row(shape: list[int]) -> list[list[int] | int | None]:
 def arrange(host: Host, predictor: Predictor, given: Any) -> tuple[Table, bool]:
     """The entries as a 2-D array in the model's order, and whether they were one row."""
     width = predictor.n_inputs
+    is_column = width == 1 and type(given).__name__ == "Series" and len(given) > 1
+    if is_column and predictor.feature_names[0] not in given.index:
+        given = [[entry] for entry in given.tolist()]
     shape, flat = [], [_nested(host, predictor, given)]
     while flat and all(isinstance(item, list) for item in flat):
         if len({len(item) for item in flat}) > 1:

@@ -57,7 +57,7 @@ def bound_rows(
     if core and not isinstance(stages[core.start], Trees):
         found = rows.as_meshes(core, choice.vertices)
     if how == "auto" and found is None:
-        found = rows.tighten(core, in_milp=choice.relu == "bigm" and choice.abilities.tolerance > 0)
+        found = rows.tighten(core, in_milp=choice.relu == "bigm" and choice.abilities.is_milp)
     return RowBounds([span.at(position) for span in rows.spans], found)
 
 

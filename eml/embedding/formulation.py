@@ -102,7 +102,7 @@ class Formulator:
     def _finest(self) -> float:
         """An SMT solver optimises over many segments very slowly, so it starts coarser."""
         abilities = self.choice.abilities
-        if abilities.tolerance or abilities.integer_only:
+        if abilities.is_milp or abilities.integer_only:
             return 0.0
         curves = [stage.curves for stage in self.stages if isinstance(stage, Activation)]
         return 1e-4 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 1e-3
@@ -110,7 +110,7 @@ class Formulator:
     def _begin(self) -> tuple[Builder, Domain]:
         inputs, abilities = self.inputs, self.choice.abilities
         builder = Builder(abilities, inputs.bounds, inputs.integer, self.predictor.precision)
-        if abilities.tolerance:
+        if abilities.is_milp:
             # The encoding holds only within today's bounds, which the user could widen later.
             bounded = np.flatnonzero(np.isfinite(inputs.bounds).any(axis=0))
             builder.rows("input_bounds", Forms.of(bounded), *inputs.bounds.at(bounded))
