@@ -44,7 +44,7 @@ class LinearProgram:
 
         self.highs: Any = highspy.Highs()
         self.highs.silent()
-        self.set_options(**options)
+        self.set_options(threads=1, **options)
         if maximise:
             self.highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
 
@@ -131,6 +131,13 @@ class LinearProgram:
 
     def solve(self, budget: Budget | None = None, poll: Hook | None = None) -> LinearSolution:
         run_highs(self.highs, budget or Budget(), poll)
+        return highs_solution(self.highs)
+
+    def solve_here(self, budget: Budget) -> LinearSolution:
+        """For many small LPs, from a thread of `run_all`. Only the deadline ends one early."""
+        spent = self.highs.getRunTime()
+        self.highs.setOptionValue("time_limit", spent + budget.left)
+        self.highs.run()
         return highs_solution(self.highs)
 
 

@@ -2,6 +2,7 @@
 
 Build a `Program` with `program_of`, and list `HELPERS` among the helpers of the calling kernels.
 Nothing is allocated: each thread works in an array of its own, from `Program.workspace`.
+Indices are cast to unsigned in the inner loops, which spares numba's test for negative ones.
 """
 
 from collections.abc import Sequence
@@ -67,7 +68,7 @@ def _packed(stage: Stage) -> tuple[int, Floats, Ints]:
     none = np.zeros(0, np.int64)
     match stage:
         case Affine():
-            return AFFINE, np.column_stack([stage.weights, stage.bias]).ravel(), none
+            return AFFINE, np.append(stage.weights.T, stage.bias), none
         case Activation():
             return ACTIVATION, np.zeros(0), stage.curves
         case Trees():
@@ -158,22 +159,20 @@ def apply_curve(curve: int, x: float) -> float:
 
 
 def _affine(reals: Floats, x: Floats, inputs: int, y: Floats, outputs: int) -> None:
+    """Reals: each input's weights, then the bias. A zero weight ignores a missing value."""
     for i in range(outputs):
-        weights = reals[np.uint64(i * (inputs + 1)) :]
-        y[i] = _dot(weights, x, inputs) + weights[np.uint64(inputs)]
-
-
-def _dot(weights: Floats, x: Floats, count: int) -> float:
-    """A zero weight ignores an infinite or missing value."""
-    total = 0.0
-    for j in range(count):
-        total += weights[j] * x[j]
-    if np.isnan(total):
-        total = 0.0
-        for j in range(count):
-            if weights[j] != 0:
-                total += weights[j] * x[j]
-    return total
+        y[i] = 0.0
+    for j in range(inputs):
+        value, first = x[j], np.uint64(j * outputs)
+        if np.isfinite(value):
+            for i in range(outputs):
+                y[i] += reals[first + np.uint64(i)] * value
+        else:
+            for i in range(outputs):
+                if reals[first + np.uint64(i)] != 0:
+                    y[i] += reals[first + np.uint64(i)] * value
+    for i in range(outputs):
+        y[i] += reals[np.uint64(inputs * outputs + i)]
 
 
 def _trees(reals: Floats, wholes: Ints, x: Floats, slopes: int, y: Floats, outputs: int) -> None:
@@ -183,15 +182,16 @@ def _trees(reals: Floats, wholes: Ints, x: Floats, slopes: int, y: Floats, outpu
         y[i] = reals[i]
     for tree in range(wholes[0]):
         node = wholes[1 + tree]
-        while (feature := links[np.uint64(_LINKS * node)]) != LEAF:
-            tested = x[np.uint64(feature)]
+        while links[np.uint64(_LINKS * node)] != LEAF:
+            tested = x[np.uint64(links[np.uint64(_LINKS * node)])]
             side = 1 + (tested > nodes[np.uint64(stride * node)]) + 2 * np.isnan(tested)
             node = links[np.uint64(_LINKS * node + side)]
         leaf = stride * node + 1
         for i in range(outputs):
             y[i] += nodes[leaf + i]
-            if slopes:
-                y[i] += _dot(nodes[leaf + outputs + i * slopes :], x, slopes)
+            for j in range(slopes):
+                if nodes[leaf + outputs + i * slopes + j] != 0:
+                    y[i] += nodes[leaf + outputs + i * slopes + j] * x[j]
 
 
 def _median(weights: Floats, x: Floats, count: int, order: Floats) -> float:
@@ -232,7 +232,7 @@ def _largest(x: Floats, count: int) -> int:
     return best
 
 
-HELPERS = run_model, apply_curve, _affine, _dot, _trees, _median, _softmax, _largest
+HELPERS = run_model, apply_curve, _affine, _trees, _median, _softmax, _largest
 for _helper in HELPERS:  # whatever the calling kernel's options, missing values must stay missing
     vars(_helper)["numba_options"] = {
         "error_model": "numpy",
