@@ -12,12 +12,13 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from eml.errors import EmlError
 from eml.files.columns import column_key, respell
 from eml.files.tables import Source, read_table
 from eml.scheduling.jobs import Jobs
 from eml.scheduling.models import given_jobs, runtime_for
 from eml.scheduling.options import as_choices, choice_from, derived_from, machines_from
-from eml.scheduling.problem import Objective, Problem
+from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.search import Solver
 from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, solve, thread_count
@@ -101,7 +102,7 @@ def build_problem(
     derive: Mapping[str, str] | None = None,
     capacity: Mapping[str, float] | None = None,
     budget: Mapping[str, float] | None = None,
-    objective: Objective = "flow",
+    objective: str = "flow",
     unit: str = "s",
     fit_seconds: float = math.inf,
 ) -> Problem:
@@ -140,7 +141,7 @@ def build_problem(
     if isinstance(machines, pd.DataFrame):
         machines = respell(machines, used)
         machines = machines if runtime is None else runtime.typed(machines)
-    return Problem(
+    problem = Problem(
         Jobs.of(respell(table, [*_JOB_COLUMNS, *inputs, *used]), unit),
         runtime,
         machines_from(machines, used),
@@ -150,6 +151,11 @@ def build_problem(
         budget,
         objective,
     )
+    if objective not in ("flow", "makespan", "tardiness"):
+        raise EmlError(f"No algorithm supports the objective {objective} yet.")
+    if new := problem.rules & {"lags", "deadline", "running", "since", "ways"}:
+        raise EmlError(f"No algorithm supports {', '.join(sorted(new))} yet.")
+    return problem
 
 
 def _respelled(given: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:

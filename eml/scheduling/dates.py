@@ -1,16 +1,27 @@
-"""Release and due dates as numbers: the time since the first release, in the durations' unit."""
+"""Dates and written spans as numbers in the unit of the durations."""
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from eml.errors import EmlError
-from eml.files.columns import instants, refuse_serial_dates
+from eml.files import times
+from eml.predictors.arrays import Floats
 
-UNITS = {"ms": "milliseconds", "s": "seconds", "min": "minutes", "h": "hours", "d": "days"}
-_DATE = r"\d+[-/.]\d+[-/.]\d+|.*\d{4}\b.*:"
+MOMENTS = ("release", "due", "deadline", "started")
+_WORDS = {"hour": "1h", "hourly": "1h", "day": "1D", "daily": "1D", "week": "7D", "weekly": "7D"}
+_UNIT_NAMES = {
+    "ms": "ms|msec|millis|milliseconds?",
+    "s": "s|secs?|seconds?",
+    "min": "mins|minutes?|(?<=.)min",
+    "h": "h|hrs?|hours?",
+    "d": "days?",
+}
+_PER = re.compile(r"(?<![a-z])per(?![a-z])|/")
 
 
 @dataclass(frozen=True)
@@ -28,40 +39,67 @@ class Calendar:
         """In one unit."""
         return pd.Timedelta(1, self.unit).total_seconds()
 
-    def dates(self, times: ArrayLike) -> pd.DatetimeIndex:
+    def dates(self, moments: ArrayLike) -> pd.DatetimeIndex:
         """To the nearest second."""
-        since_1970 = self.origin.timestamp() + np.asarray(times, float) * self.seconds
+        since_1970 = self.origin.timestamp() + np.asarray(moments, float) * self.seconds
         return pd.DatetimeIndex(np.rint(since_1970).astype(np.int64).astype("datetime64[s]"))
 
+    def count(self, since_1970: ArrayLike) -> Floats:
+        """Seconds since 1970 as times of the schedule."""
+        return (np.asarray(since_1970, float) - self.origin.timestamp()).round(6) / self.seconds
 
-def counted(table: pd.DataFrame, unit: str) -> tuple[pd.DataFrame, Calendar | None]:
-    """The jobs with numbers in `release` and `due`, and a calendar if those held dates."""
-    if unit not in UNITS:
-        raise EmlError(f"{unit!r} is not a unit of time. Use one of {', '.join(UNITS)}.")
-    given = [name for name in ("release", "due") if name in table and table[name].notna().any()]
-    dated = [name for name in given if _holds_dates(table[name])]
+
+def counted(
+    table: pd.DataFrame, unit: str, now: Any = None
+) -> tuple[pd.DataFrame, float | None, Calendar | None]:
+    """The jobs and `now` with numbers for moments, and a calendar if those were dates."""
+    times.seconds_in(unit)
+    columns = {n: table[[n]] for n in MOMENTS if n in table and table[n].notna().any()}
+    if now is not None:
+        columns["--now"] = pd.DataFrame({"--now": [now]})
+    dated = [name for name, column in columns.items() if times.holds_dates(column[name])]
     if not dated:
-        for name in given:
+        for name, column in columns.items():
             # Beside durations in days, a spreadsheet's day numbers are right as they stand.
-            if unit != "d" and table[name].dtype.kind == "f":
-                refuse_serial_dates(table[name].to_numpy(float, na_value=np.nan), name)
-        return table, None
-    if "release" not in dated:
+            if unit != "d" and column[name].dtype.kind == "f":
+                times.refuse_serial_dates(column[name].to_numpy(float, na_value=np.nan), name)
+        return table, None if now is None else span(now, unit, "--now"), None
+    if not (beginnings := [name for name in dated if name not in ("due", "deadline")]):
         raise EmlError(
-            "`due` holds dates, so the schedule needs a date to start from. Give at least one job "
-            "a date in `release`; jobs with none there are released with the first."
+            f"`{dated[0]}` holds dates, so the schedule needs a date to start from. Give --now, "
+            "or a date in `release`; jobs with none there are released with the first."
         )
-    if dated != given:
-        raise EmlError("`release` holds dates, but `due` does not. Give dates in both.")
-    moments = {name: instants(table, name, missing=True) for name in dated}
-    first = np.nanmin(moments["release"])
-    calendar = Calendar(pd.Timestamp(first, unit="s").round("us"), UNITS[unit])
-    times = {name: (moment - first).round(6) / calendar.seconds for name, moment in moments.items()}
-    return table.assign(**times), calendar
+    if plain := [name for name in columns if name not in dated]:
+        raise EmlError(f"`{dated[0]}` holds dates, but `{plain[0]}` does not. Give dates in both.")
+    moments = {n: times.instants(table, n, missing=True) for n in dated if n != "--now"}
+    if now is not None:
+        moments["--now"] = np.array([times.instant(now, "--now")])
+    first = min(np.nanmin(moments[name]) for name in beginnings)
+    calendar = Calendar(pd.Timestamp(first, unit="s").round("us"), times.UNITS[unit])
+    numbered = {name: calendar.count(moment) for name, moment in moments.items()}
+    present = float(numbered.pop("--now")[0]) if now is not None else None
+    return table.assign(**numbered), present, calendar
 
 
-def _holds_dates(column: pd.Series) -> bool:
-    """One stray cell leaves a column of dates as text."""
-    if column.dtype.kind != "O":
-        return column.dtype.kind == "M"
-    return bool(column.dropna().astype(str).str.match(_DATE).any())
+def span(value: Any, unit: str, owner: str) -> float:
+    """A number as it is, or the likes of 90min, 2:00:00 and "daily" counted in `unit`."""
+    try:
+        length = float(value)
+    except (TypeError, ValueError):
+        text = str(value).strip().lower()
+        text = re.sub(r"(?<=[\d ])(w|weeks?)\b", "W", re.sub(r"(?<=[\d ])d\b", "D", text))
+        written = pd.to_timedelta(_WORDS.get(text, text), errors="coerce")
+        length = np.nan if pd.isna(written) else written.total_seconds() / times.seconds_in(unit)
+    if not np.isfinite(length):
+        raise EmlError(f"{owner} is {str(value)!r}. Give a number, or a time such as 90min or 1d.")
+    return length
+
+
+def unit_in_name(name: str) -> str | None:
+    """The unit that a column's name states, as `minutes`, `runtime_ms` and `Duration (h)` do."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    if _PER.search(text):
+        return None
+    text = " ".join(re.findall(r"[a-z0-9]+", text))
+    ending = (u for u, names in _UNIT_NAMES.items() if re.search(rf"(^| )({names})$", text))
+    return next(ending, None)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files.columns import find_column, label_text
-from eml.scheduling.problem import Choice, Derived, Machines
+from eml.scheduling.machines import Machines
+from eml.scheduling.problem import Choice, Derived
 from eml.scheduling.runtime import Runtime
 from eml.scheduling.units import Unit, power_below
 

@@ -1,36 +1,42 @@
 """A scheduling problem as plain data, in the user's own units. It knows no solver."""
 
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from eml.errors import EmlError
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
+from eml.scheduling.checks import check_problem
 from eml.scheduling.jobs import Jobs, numbers
+from eml.scheduling.machines import AT_ONCE, Machines
+from eml.scheduling.rules import Changeovers, Closed, Hint, ModeTable
 from eml.scheduling.runtime import Runtime
 from eml.scheduling.units import Unit
 
-Objective = Literal["flow", "makespan", "tardiness"]
+TERMS = ("flow", "makespan", "tardiness", "late", "earliness", "setup", "cost")
 RESERVED = ("job", "machine", "start", "end")
+OWN = object()  # as `Derived.empty`: the first job of a machine follows one like itself
+_FACTOR = r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+_TERM = re.compile(rf"(?:(?P<before>{_FACTOR})\*)?(?P<name>[a-z]+)(?:\*(?P<behind>{_FACTOR}))?")
 
 
-@dataclass(frozen=True, eq=False)
-class Machines:
-    """Machines that each run one job at a time. Those of a kind look alike to the model."""
+class NoSchedule(EmlError):
+    """No valid schedule was found. If `proven`, there is none."""
 
-    names: tuple[Any, ...]
-    kind: Ints  # (machines,), a row of `attributes`
-    attributes: pd.DataFrame
+    def __init__(self, message: str, proven: bool = False) -> None:
+        super().__init__(message)
+        self.proven = proven
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """A column whose value the scheduler picks for every job.
+    """A column whose value the scheduler picks for every job that has none of its own.
 
     A choice with a `step` is an evenly spaced range, which a solver holds as one integer.
     """
@@ -38,6 +44,8 @@ class Choice:
     name: str
     values: NDArray[Any]
     step: float | None = None
+    pinned: Ints | None = None  # by job: the position of its own value, or -1
+    offered: Bools | None = None  # by value: False if only a job's own value put it there
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,32 @@ class Derived:
     """A model input that the schedule itself sets.
 
     `start` is the job's start time, `position` its place on its machine counted from 1, and
-    `total` the sum of `attribute` over every job on its machine, itself included.
+    `total` the sum of `attribute` over every job on its machine, itself included. `previous` is the
+    `attribute` of the job before it on the machine. `beside` is the sum, or the label, of
+    `attribute` over the other jobs that run on the machine at the same moment.
     """
 
     name: str
-    quantity: Literal["start", "position", "total"]
+    quantity: Literal["start", "position", "total", "previous", "beside"]
     attribute: str | None = None
+    empty: Any = 0.0  # the value where there is no job before it, or none beside it
+    is_label: bool = False
+
+
+def terms_of(objective: str) -> dict[str, float]:
+    """The weight of each term in a sum such as "makespan+0.1*cost"."""
+    terms: dict[str, float] = {}
+    for part in re.split(r"(?<![\d.]e)\+", "".join(str(objective).lower().split())):
+        if (term := _TERM.fullmatch(part)) is None or term["name"] not in TERMS:
+            raise EmlError(
+                f"{part or objective!r} is not an objective. Use one of {', '.join(TERMS)}, or a "
+                "sum with positive weights, such as makespan+0.1*cost."
+            )
+        weight = float(term["before"] or 1) * float(term["behind"] or 1)
+        if not 0 < weight < np.inf:
+            raise EmlError(f"The weight in {part!r} is {weight:g}. Give a positive one.")
+        terms[term["name"]] = terms.get(term["name"], 0.0) + weight
+    return terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,21 +86,112 @@ class Problem:
     """Jobs, what they run on, what may be chosen for them, and what to minimise."""
 
     jobs: Jobs
-    runtime: Runtime | None = None  # without one, the jobs have a `duration` column
+    runtime: Runtime | None = None  # without one, the jobs or their modes have a `duration`
     machines: Machines | None = None  # None: as many as the capacities allow
     choices: tuple[Choice, ...] = ()
     derived: tuple[Derived, ...] = ()
     capacity: Mapping[str, float] = field(default_factory=dict)
     budget: Mapping[str, float] = field(default_factory=dict)
-    objective: Objective = "flow"
+    objective: str = "flow"
     penalty: Callable[[pd.DataFrame], Floats] | None = None  # what each of `rows` adds to it
     planned: Callable[[pd.DataFrame], Floats] | None = None  # durations in place of the model's
+    modes: ModeTable | None = None
+    allowed: tuple[tuple[int, ...] | None, ...] | None = None  # each mode's machines; None for any
+    closed: Closed | None = None
+    resumable: bool = False
+    setup: Changeovers | None = None
+    total: Mapping[str, float] = field(default_factory=dict)
+    exclusive: tuple[str, ...] = ()
+    predicted: Mapping[str, Runtime] = field(default_factory=dict)  # further learned columns
+    price: tuple[str | float, ...] = ()  # columns and numbers: their product is a cost rate
+    limits: Mapping[str, float] = field(default_factory=dict)  # the most that a term may be
+    remaining: Floats | None = None  # by job: how long a running one still lasts, else NaN
+    hint: Hint | None = None
+    constrain: Callable[[Any], object] | None = None  # adds the user's constraints to CP-SAT
+    notes: tuple[str, ...] = ()  # how the input was taken
+    unused: tuple[str, ...] = ()  # the jobs' columns that play no part
 
     def __post_init__(self) -> None:
-        self._check_objective()
-        self._check_decisions()
-        self._check_inputs()
-        self._check_limits()
+        self._split_kinds()
+        object.__setattr__(self, "objective", _objective_text(terms_of(self.objective)))
+        check_problem(self)
+
+    def _split_kinds(self) -> None:
+        """Machines stay of one kind only if no rule tells them apart."""
+        if (machines := self.machines) is None:
+            return
+        if self.allowed is not None:
+            members: dict[int, list[int]] = {}
+            for number, allowed in enumerate(set(self.allowed) - {None}):
+                for machine in allowed or ():
+                    members.setdefault(machine, []).append(number)
+            label = np.zeros(len(machines.names), np.int64)
+            label[list(members)] = pd.Series(map(tuple, members.values())).factorize()[0] + 1
+            machines = machines.split(label)
+        if self.closed is not None:
+            machines = machines.split(self.closed.calendars(len(machines.names)))
+        if self.setup is not None:
+            machines = machines.split(self.setup.table_of)
+        object.__setattr__(self, "machines", machines)
+        for name in ("closed", "setup"):
+            if (rule := getattr(self, name)) is not None:
+                object.__setattr__(self, name, replace(rule, first=machines.first))
+
+    @cached_property
+    def terms(self) -> dict[str, float]:
+        return terms_of(self.objective)
+
+    @cached_property
+    def rules(self) -> frozenset[str]:
+        """What is in use. An algorithm takes only problems whose rules it has declared."""
+        jobs, machines = self.jobs, self.machines
+        counts_flow = "flow" in {*self.terms, *self.limits}
+        in_use = {
+            "after": len(jobs.precedences) > 0,
+            "lags": jobs.lag.any(),
+            "since": counts_flow and ((jobs.since != jobs.release) & (jobs.weight > 0)).any(),
+            "deadline": np.isfinite(jobs.deadline).any(),
+            "order_ends": jobs.has_open_orders and {*self.terms, *self.limits} & _ON_ENDS,
+            "running": jobs.running.any(),
+            "ways": self._is_restricted,
+            "capacity": self.capacity,
+            "budget": self.budget,
+            "total": self.total,
+            "shared": machines is not None and machines.capacity,
+            "exclusive": self.exclusive,
+            "closed": self.closed is not None,
+            "resumable": self.resumable,
+            "setup": self.setup is not None,
+            "range": any(choice.step for choice in self.choices),
+            "opaque": self.derived and self.runtime is not None and self.runtime.opaque,
+            "limits": self.limits,
+            "penalty": self.penalty is not None,
+            "custom": self.constrain is not None,
+        }
+        derived = {"machine_total" if d.quantity == "total" else d.quantity for d in self.derived}
+        return frozenset({name for name, used in in_use.items() if used} | derived)
+
+    @property
+    def _is_restricted(self) -> bool:
+        machines = self.machines
+        return bool(
+            self.modes is not None
+            or self.allowed is not None
+            or any(choice.pinned is not None for choice in self.choices)
+            or (machines is not None and (machines.capacity or machines.room or machines.labels))
+            or any(name in self.table for name in self.followers)
+        )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """What the user gave of each mode. With no table of modes, each job has one."""
+        return self.jobs.table if self.modes is None else self.modes.table
+
+    @cached_property
+    def first_mode(self) -> Ints:
+        """Each job's first row of `table`, and then the number of rows."""
+        jobs = np.arange(len(self.jobs) + 1)
+        return jobs if self.modes is None else np.searchsorted(self.modes.job, jobs)
 
     @property
     def decided(self) -> list[str]:
@@ -90,119 +209,132 @@ class Problem:
         """The columns that move with the decided ones, as they did in the log."""
         if self.runtime is None:
             return []
-        moving = self.runtime.followers(self.decided, list(self.jobs.table.columns))
-        needed = set(self.columns)
+        varying = [*self.decided, *(() if self.modes is None else self.modes.columns)]
+        moving = self.runtime.followers(varying, list(self.table.columns))
+        moving = [name for name in moving if name not in self.predicted]
+        moving = [name for name in moving if all(name != rule.name for rule in self.derived)]
+        # A job's own value in such a column rules out the decisions that the log ties to others.
+        needed = {*self.columns, *self.table.columns}
         for name in reversed(moving):
             if name in needed:
                 needed |= set(self.runtime.follows[name].columns)
         return [name for name in moving if name in needed]
 
     @property
+    def amounts(self) -> list[str]:
+        """The columns that are added up or multiplied, and so must hold numbers."""
+        own = () if self.machines is None else self.machines.capacity
+        factors = [factor for factor in self.price if isinstance(factor, str)]
+        return list(dict.fromkeys([*self.capacity, *self.budget, *own, *self.total, *factors]))
+
+    @property
     def columns(self) -> list[str]:
-        """The columns of `rows`."""
-        needed = ["duration"] if self.runtime is None else self.runtime.features
+        """The columns of `rows` that the problem uses."""
+        named = [
+            *(["duration"] if self.runtime is None else self.runtime.features),
+            *self.amounts,
+            *(choice.name for choice in self.choices),
+            *self.exclusive,
+            *(name for model in self.predicted.values() for name in model.features),
+            *self.predicted,
+            *(d.attribute for d in self.derived if d.attribute and d.quantity != "total"),
+            *(["job"] if self.remaining is not None else []),
+        ]
         later = {derived.name for derived in self.derived}
-        named = [*needed, *self.capacity, *self.budget, *(c.name for c in self.choices)]
         return [name for name in dict.fromkeys(named) if name not in later]
 
-    def rows(self, job: Ints, kind: Ints, chosen: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
-        """What is known of each job once its kind of machine and its choices are set."""
-        rows = self.jobs.table.iloc[job].reset_index(drop=True).assign(**chosen)
+    def rows(
+        self, job: Ints, kind: Ints, chosen: Mapping[str, NDArray[Any]], mode: Ints | None = None
+    ) -> pd.DataFrame:
+        """What is known of each job once its mode, kind of machine and choices are set."""
+        return self.with_predictions(self.given_rows(job, kind, chosen, mode))
+
+    def given_rows(
+        self, job: Ints, kind: Ints, chosen: Mapping[str, NDArray[Any]], mode: Ints | None = None
+    ) -> pd.DataFrame:
+        """`rows` before any model is asked. A job's own value always stands."""
+        rows = self.table.iloc[self.first_mode[job] if mode is None else mode]
+        rows = rows.reset_index(drop=True).assign(**chosen)
         if self.machines is not None:
             for name, column in self.machines.attributes.items():
-                rows[name] = column.to_numpy()[kind]
-        return rows if self.runtime is None else self.runtime.follow(rows, self.followers)
+                values = pd.Series(column.to_numpy()[kind])
+                rows[name] = values if name == "machine" else _own_or(rows, str(name), values)
+            if AT_ONCE in self.machines.capacity:
+                rows[AT_ONCE] = 1
+        if self.runtime is not None:
+            for name in self.followers:
+                rows[name] = _own_or(rows, name, self.runtime.following(name, rows))
+        return rows
+
+    def with_predictions(self, rows: pd.DataFrame) -> pd.DataFrame:
+        for name, model in self.predicted.items():
+            values = pd.Series(np.maximum(model.predict(rows), 0.0), rows.index)
+            rows = rows.assign(**{name: _own_or(rows, name, values)})
+        return rows
+
+    def typical(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows with a plausible value of each input that the schedule will set."""
+        jobs = self.jobs
+        count = 1 if self.machines is None else min(len(self.machines.names), len(jobs))
+        context: dict[str, Any] = {}
+        for rule in self.derived:
+            if rule.quantity == "start":
+                context[rule.name] = jobs.release[jobs.index.get_indexer(rows["job"])]
+            elif rule.quantity == "position":
+                context[rule.name] = float((len(jobs) // count + 1) // 2)
+            elif rule.quantity == "total":
+                context[rule.name] = numbers(jobs.table, str(rule.attribute)).sum() / count
+            elif rule.quantity == "previous":
+                context[rule.name] = rows[rule.attribute]
+            else:
+                context[rule.name] = rule.empty
+        return rows.assign(**context)
 
     def predict(self, rows: pd.DataFrame) -> Floats:
-        """The duration of each row, before rounding."""
+        """The duration of each row, before rounding. For a running job, what remains of it."""
         if self.planned is not None:
-            return self.planned(rows)
-        if self.runtime is None:
-            return rows["duration"].to_numpy(float)
-        return self.runtime.predict(rows)
+            duration = self.planned(rows)
+        elif self.runtime is None:
+            duration = rows["duration"].to_numpy(float)
+        else:
+            duration = self.runtime.predict(rows)
+        if self.remaining is None:
+            return duration
+        remaining = self.remaining[self.jobs.index.get_indexer(rows["job"])]
+        return np.where(np.isnan(remaining), duration, remaining)
+
+    @property
+    def has_no_milestones(self) -> bool:
+        """Whether every job lasts a tick at least, so that jobs on a machine have one order."""
+        return self.runtime is not None or self.setup is not None
 
     def ticks(self, predicted: Floats | float, tick: Unit) -> Ints:
-        """Durations rounded up. A predicted one lasts a tick at least, whatever the model says."""
-        return np.maximum(tick.up(predicted), 0 if self.runtime is None else 1)
+        """Durations rounded up."""
+        return np.maximum(tick.up(predicted), int(self.has_no_milestones))
+
+    def cost_rate(self, rows: pd.DataFrame) -> Floats:
+        """What each row costs for a unit of time worked."""
+        rate = np.full(len(rows), float(bool(self.price)))
+        for factor in self.price:
+            rate *= numbers(rows, factor, least=0) if isinstance(factor, str) else factor
+        return rate
 
     def cost(self, end: Floats) -> float:
         """The objective for the given end times."""
         if self.objective == "makespan":
             return float(end.max())
-        since = self.jobs.release if self.objective == "flow" else self.jobs.due
+        since = self.jobs.since if self.objective == "flow" else self.jobs.due
         return float(self.jobs.weight @ np.maximum(end - since, 0.0))
 
-    def _check_objective(self) -> None:
-        if self.objective not in get_args(Objective):
-            known = ", ".join(get_args(Objective))
-            raise EmlError(f"{self.objective!r} is not an objective. Use one of {known}.")
-        if self.objective == "tardiness" and not np.isfinite(self.jobs.due).any():
-            raise EmlError("Tardiness needs due dates. Add a `due` column to the jobs.")
 
-    def _check_decisions(self) -> None:
-        names = self.decided + [derived.name for derived in self.derived]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise EmlError(
-                f"{twice[0]!r} is set twice. Let only one of a choice, the machines table and "
-                "the schedule set it."
-            )
-        for choice in self.choices:
-            if choice.name in RESERVED:
-                raise EmlError(
-                    f"{choice.name!r} is a column of the schedule and cannot be chosen. To pick a "
-                    "machine, list the machines in a table."
-                )
-        self._check_choices_matter()
-        for derived in self.derived:
-            if self.runtime is None or derived.name not in self.runtime.features:
-                raise EmlError(f"{derived.name!r} is not an input of the model, so drop its rule.")
-            if derived.quantity != "start" and self.machines is None:
-                raise EmlError(f"{derived.name!r} is counted on a machine. Give the machines.")
-            if derived.attribute is not None:
-                numbers(self.jobs.table, derived.attribute, least=0)
+_ON_ENDS = {"flow", "tardiness", "late", "earliness"}
 
-    def _check_choices_matter(self) -> None:
-        inputs, follows = (
-            (self.runtime.features, self.runtime.follows) if self.runtime else ([], {})
-        )
-        used = {
-            *self.capacity,
-            *self.budget,
-            *(k for name in self.followers for k in follows[name]),
-        }
-        for choice in self.choices:
-            if choice.name not in {*used, *inputs}:
-                raise EmlError(
-                    f"The model does not use {choice.name!r}, so choosing it would change nothing. "
-                    f"Its inputs are: {', '.join(inputs[:30])}."
-                )
 
-    def _check_inputs(self) -> None:
-        if self.runtime is None:
-            if "duration" not in self.jobs.table:
-                raise EmlError(
-                    "The jobs have no `duration` column. Add one, or give a model (--model) or a "
-                    "log to learn one from (--history)."
-                )
-            numbers(self.jobs.table, "duration", least=0)
-        known = {*self.jobs.table.columns, *self.decided, *self.followers}
-        if missing := [name for name in self.columns if name not in known]:
-            if missing[0] == "x0":
-                raise EmlError("The model's inputs have no names. List its columns (--features).")
-            raise EmlError(
-                f"Column {missing[0]!r} is missing. Add it to the jobs or to the machines table, "
-                f"or let the scheduler pick it (--choose {missing[0]})."
-            )
-        if self.runtime is not None:
-            given = [c for c in self.jobs.table if c not in {*self.decided, *self.followers}]
-            self.runtime.check(self.jobs.table[[c for c in given if c in self.columns]])
+def _objective_text(terms: Mapping[str, float]) -> str:
+    return "+".join(name if w == 1 else f"{w:.15g}*{name}" for name, w in terms.items())
 
-    def _check_limits(self) -> None:
-        if self.machines is None and not self.capacity:
-            raise EmlError("Nothing limits the jobs. Give machines or a capacity.")
-        for what, limits in (("capacity", self.capacity), ("budget", self.budget)):
-            for name, limit in limits.items():
-                if not 0 < limit < np.inf:
-                    raise EmlError(f"The {what} of {name!r} is {limit:g}. Give a positive number.")
-                if name not in self.columns:
-                    raise EmlError(f"{name!r} is set by the schedule and cannot have a {what}.")
+
+def _own_or(rows: pd.DataFrame, name: str, values: pd.Series) -> pd.Series:
+    if name not in rows or rows[name].isna().all():
+        return values
+    return rows[name].astype(object).where(rows[name].notna(), values).infer_objects()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eml.predictors.arrays import Ints
+from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.problem import Problem
+from eml.scheduling.units import Unit
 from eml.scheduling.validate import model_rows, violations
 
 
@@ -87,35 +88,57 @@ class Schedule:
 
 def table_of(instance: Instance, plan: Plan) -> pd.DataFrame:
     problem = instance.problem
-    if problem.machines is None:
-        machine: Any = _lanes(plan)
+    return schedule_table(
+        problem,
+        instance.tick,
+        machine=np.concatenate(instance.groups)[plan.machine] if instance.groups else None,
+        mode=np.arange(len(problem.jobs)),
+        setting=plan.modes.setting,
+        start=instance.time(plan.start),
+        end=instance.time(plan.end),
+    )
+
+
+def schedule_table(
+    problem: Problem,
+    tick: Unit,
+    *,
+    machine: Ints | None,
+    mode: Ints,
+    setting: Ints,
+    start: Floats,
+    end: Floats,
+) -> pd.DataFrame:
+    """A plan in the user's names. `mode` holds rows of `Problem.table`."""
+    jobs = problem.jobs
+    if problem.machines is None or machine is None:
+        names: Any = lanes(start, end)
     else:
-        machine = [problem.machines.names[m] for m in np.concatenate(instance.groups)[plan.machine]]
-    kind = np.int64 if instance.tick.step % 1 == 0 else float
-    table = pd.DataFrame(
-        {
-            "job": problem.jobs.table["job"],
-            "machine": machine,
-            "start": instance.time(plan.start).astype(kind),
-            "end": instance.time(plan.end).astype(kind),
-            **{c.name: c.values[plan.modes.setting[:, k]] for k, c in enumerate(problem.choices)},
-        }
-    )
-    if (calendar := problem.jobs.calendar) is None:
-        return table
-    return table.assign(
-        starts_at=calendar.dates(table["start"]), ends_at=calendar.dates(table["end"])
-    )
+        names = [problem.machines.names[position] for position in machine.tolist()]
+    start = np.where(jobs.running, jobs.started, start)
+    kind = np.int64 if tick.step % 1 == 0 and not (start % 1).any() else float
+    columns = {
+        "job": jobs.table["job"],
+        "machine": names,
+        "start": start.astype(kind),
+        "end": np.asarray(end).astype(kind),
+        **{c.name: c.values[setting[:, k]] for k, c in enumerate(problem.choices)},
+    }
+    if problem.modes is not None:
+        columns["mode"] = problem.modes.number[mode]
+    if jobs.calendar is not None:
+        columns |= {"starts_at": jobs.calendar.dates(start), "ends_at": jobs.calendar.dates(end)}
+    return pd.DataFrame(columns)
 
 
-def _lanes(plan: Plan) -> Ints:
-    """With no limit on machines, number as few as are needed, from 1."""
-    lane, end = np.zeros(len(plan.start), np.int64), plan.end
-    busy: list[tuple[int, int]] = []
+def lanes(start: Floats, end: Floats) -> Ints:
+    """As few lanes as are needed for no two jobs of one to overlap, numbered from 1."""
+    lane, starts, ends = [0] * len(start), start.tolist(), end.tolist()
+    busy: list[tuple[float, int]] = []
     idle: list[int] = []
-    for job in np.lexsort((end, plan.start)).tolist():
-        while busy and busy[0][0] <= plan.start[job]:
+    for job in np.lexsort((end, start)).tolist():
+        while busy and busy[0][0] <= starts[job]:
             heapq.heappush(idle, heapq.heappop(busy)[1])
         lane[job] = heapq.heappop(idle) if idle else len(busy) + 1
-        heapq.heappush(busy, (end[job], lane[job]))
-    return lane
+        heapq.heappush(busy, (ends[job], lane[job]))
+    return np.array(lane)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from eml.errors import EmlError
-from eml.learn.durations import DurationModel
-from eml.learn.inputs import Seen, as_labels
+from eml.errors import EmlError, UnsupportedError
+from eml.learn.forecasting.durations import DurationModel
+from eml.learn.forecasting.inputs import Seen, as_labels
 from eml.predictors import Predictor, evaluate
 from eml.predictors.arrays import Floats
+
+_SMALL_ERROR, _LARGE_ERROR = 0.1, 0.5  # shares of the runs' time
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,7 @@ class Runtime:
     """A predictor of durations, and what its log says of the inputs, if that is known.
 
     `follows` holds, for a column that others settled in the log, a table of those and itself.
+    Of a model that eml cannot read, `predictor` holds only the inputs, and `opaque` predicts.
     """
 
     predictor: Predictor
@@ -26,9 +29,12 @@ class Runtime:
     held_out: pd.DataFrame | None = None  # `actual` and predicted `duration`, on unseen runs
     notes: tuple[str, ...] = ()
     source: DurationModel | None = None  # if it came from `eml fit`, and so knows its spread
+    opaque: Callable[[pd.DataFrame], Floats] | None = None
+    unit: str | None = None  # of what it predicts, if its log tells
 
     def __post_init__(self) -> None:
-        if self.predictor.classifier is not None or self.predictor.n_outputs != 1:
+        outputs = 1 if self.opaque else self.predictor.n_outputs
+        if self.predictor.classifier is not None or outputs != 1:
             raise EmlError("The model does not predict one number. Give a regressor of durations.")
 
     @property
@@ -52,11 +58,9 @@ class Runtime:
                     moving.append(name)
         return moving
 
-    def follow(self, rows: pd.DataFrame, followers: Sequence[str]) -> pd.DataFrame:
-        """The rows with these columns filled in; blank where the log cannot tell."""
-        for name in followers:
-            rows = rows.assign(**{name: _following(self.typed(self.follows[name]), name, rows)})
-        return rows
+    def following(self, name: str, rows: pd.DataFrame) -> pd.Series:
+        """What the log says that a column is in each row; blank where it cannot tell."""
+        return _following(self.typed(self.follows[name]), name, self.typed(rows[self._keys(name)]))
 
     def typed(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with text where the model has text labels: to it, a number is a position."""
@@ -72,7 +76,9 @@ class Runtime:
 
     def check(self, columns: pd.DataFrame) -> None:
         """Refuse text where a number belongs, and categories that the model has never seen."""
-        prelude = self.predictor.prelude
+        if self.opaque:
+            return
+        prelude, columns = self.predictor.prelude, self.typed(columns)
         for position, feature in enumerate(self.predictor.features):
             if feature.name in columns and not (prelude and position in prelude.columns):
                 feature.encode(columns[feature.name].to_numpy())
@@ -82,21 +88,44 @@ class Runtime:
         inputs = rows[self.features]
         code = inputs.groupby(self.features, dropna=False, sort=False).ngroup().to_numpy()
         _, first, same = np.unique(code, return_index=True, return_inverse=True)
-        table, original = self.predictor.table(inputs.iloc[first]), self.predictor.original
-        encoded = self.predictor.encode(table)
-        if original is None or np.isnan(encoded).any():
-            predicted = evaluate(self.predictor.stages, encoded).ravel()
-        else:
-            predicted = np.ravel(original(table, "value")).astype(float)
+        predicted = self._predict(self.typed(inputs.iloc[first]).reset_index(drop=True))
         for bad in first[~np.isfinite(predicted)]:
             blank = inputs.columns[inputs.iloc[bad].isna()]
             remedy = f"Fill in its {blank[0]!r}." if len(blank) else "Check its inputs."
-            raise EmlError(f"The model gives no duration for job {rows['job'].iloc[bad]}. {remedy}")
+            raise EmlError(f"The model gives no number for job {rows['job'].iloc[bad]}. {remedy}")
         return predicted[same]
+
+    def _predict(self, inputs: pd.DataFrame) -> Floats:
+        if self.opaque:
+            return self.opaque(inputs)
+        table, original = self.predictor.table(inputs), self.predictor.original
+        encoded = self.predictor.encode(table)
+        if original is None or np.isnan(encoded).any():
+            return evaluate(self.predictor.stages, encoded).ravel()
+        return np.ravel(original(table, "value")).astype(float)
+
+    @property
+    def error(self) -> float | None:
+        """The errors on `held_out`, as a share of its time."""
+        if (runs := self.held_out) is None or not runs["actual"].sum() > 0:
+            return None
+        return float((runs["duration"] - runs["actual"]).abs().sum() / runs["actual"].sum())
+
+    @property
+    def is_poor(self) -> bool:
+        """Whether its errors are large, or hardly less than those of one guess for all runs."""
+        if (error := self.error) is None or self.held_out is None:
+            return False
+        actual = self.held_out["actual"]
+        plain = (actual - actual.median()).abs().sum() / actual.sum()
+        return bool(error > _LARGE_ERROR or error > max(_SMALL_ERROR, 0.9 * plain))
 
     def encoded(self, rows: pd.DataFrame, open_inputs: Sequence[str]) -> tuple[Floats, list[int]]:
         """The rows as the stages take them, and where the inputs that are still open stand."""
-        table = self.predictor.table(rows.assign(**dict.fromkeys(open_inputs, 0.0))[self.features])
+        if self.opaque:
+            raise UnsupportedError("This needs a model that `eml.read` takes, not only `predict`.")
+        rows = self.typed(rows).assign(**dict.fromkeys(open_inputs, 0.0))
+        table = self.predictor.table(rows[self.features])
         places = [self.features.index(name) for name in open_inputs]
         prelude = self.predictor.prelude
         for place in places:

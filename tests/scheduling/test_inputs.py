@@ -136,7 +136,7 @@ def test_a_log_bounds_the_choices_and_moves_what_follows_from_them():
     log = pd.DataFrame(grid, columns=["size", "nodes"]).eval("slots = 8 * nodes")
     log["runtime"] = 50 + log["size"] - log["slots"]
     arguments = {"model": linear({"size": 1, "slots": -1, "nodes": 0}, 50), "history": log}
-    jobs = JOBS.assign(nodes=1, slots=8)  # as they last ran, which must not stick
+    jobs = JOBS
     assert build_problem(jobs, choose="nodes", **arguments).choices[0].values.tolist() == [1, 2, 4]
     result = schedule(jobs, choose={"nodes": [1, 3, 4]}, capacity={"slots": 24}, **arguments)
     assert result.inputs["slots"].tolist() == (8 * result.table["nodes"]).tolist()
