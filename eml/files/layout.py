@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from eml.errors import EmlError
 from eml.files.cells import characters
 from eml.files.contents import notify
+from eml.files.totals import summary_rows
 from eml.predictors.arrays import Bools
 
 _TITLE_ROWS = 30  # the most that may stand above the header
 _FIGURE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eET]*")
-_PHRASE = re.compile(r" [^\W\d]{2}|[^\W\d]{2}:? ")
-_TOTAL = re.compile(r"(grand )?(totals?|totaal|totale|sum|summe|somme|gesamt):?", re.IGNORECASE)
+_REMARK = re.compile(r" [^\W\d]{2}|[^\W\d]{2}:? |^\W{3,}$")
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b")
 _PADDING = " \t\n\0\x1a"  # the last ends files from old Windows programs
 
@@ -95,7 +95,7 @@ def _check_margin(unnamed: list[pa.Array], workbook: bool) -> None:
 
 
 def _without_remarks(body: list[pa.Array], header: tuple[str, ...]) -> list[pa.Array]:
-    """Drop a row of units, repeats of the header, footnotes, and a last row of totals."""
+    """Drop a row of units, repeats of the header, footnotes, and rows of totals."""
     repeats = np.ones(len(body[0]), bool)
     for name, column in zip(header, body, strict=True):
         if repeats.any():
@@ -109,9 +109,9 @@ def _without_remarks(body: list[pa.Array], header: tuple[str, ...]) -> list[pa.A
     if count := _count_footnotes(body):
         notify(f"Skipped {count} footnote(s) below the table.")
         body = [column[:-count] for column in body]
-    if len(body[0]) > 2 and _ends_with_totals(body):
-        notify("Skipped a last row of totals.")
-        body = [column[:-1] for column in body]
+    if (summaries := summary_rows(body)).any():
+        notify(f"Skipped {summaries.sum()} row(s) of totals or averages.")
+        body = _keep(body, ~summaries)
     return body
 
 
@@ -126,28 +126,16 @@ def _starts_with_units(body: list[pa.Array]) -> bool:
 
 
 def _count_footnotes(body: list[pa.Array]) -> int:
-    """Last rows that hold a phrase and nothing else, under a first column of figures."""
+    """Last rows that hold only a rule, or a phrase under a first column of figures or a total."""
     cells, count = body[0][-_TITLE_ROWS:].to_pylist(), 0
-    while len(cells) > count and _PHRASE.search(cells[-1 - count]):
+    while len(body) > 1 and count < len(cells) - 1 and _REMARK.search(cells[-1 - count]):
+        if any(column[-1 - count].as_py() for column in body[1:]):
+            break
         count += 1
-    if len(body) == 1 or not 0 < count < len(cells):
-        return 0
-    alone = not any(characters(column[-count:]) for column in body[1:])
-    above = [cell for cell in cells[:-count] if not _TOTAL.fullmatch(cell)]
-    return count if alone and all(map(_FIGURE.fullmatch, above)) else 0
-
-
-def _ends_with_totals(body: list[pa.Array]) -> bool:
-    label = next(filter(None, (column[-1].as_py() for column in body)), "")
-    return bool(_TOTAL.fullmatch(label)) and any(map(_adds_up, body))
-
-
-def _adds_up(column: pa.Array) -> bool:
-    try:
-        *parts, total = (float(cell.replace(",", ".") or 0) for cell in column.to_pylist())
-    except ValueError:
-        return False
-    return total != 0 and bool(np.isclose(sum(parts), total, rtol=1e-3))
+    if not count or not any(map(str.isalnum, "".join(cells[-count:]))):
+        return count
+    under_total = summary_rows([column[:-count] for column in body])[-1]
+    return count if under_total or all(map(_FIGURE.fullmatch, cells[:-count])) else 0
 
 
 def _name(header: tuple[str, ...], body: list[pa.Array]) -> dict[str, pa.Array]:

@@ -1,15 +1,18 @@
 """Job logs: SWF, sacct exports and tables of past runs, brought to one set of column names."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files import swf
-from eml.files.columns import column_key, find_column, label_text, numbers, require_column
+from eml.files import sacct, swf
+from eml.files.columns import column_key, label_text, numbers, require_column
+from eml.files.sacct import is_sacct
 from eml.files.tables import Source, read_table
-from eml.files.times import instants
+from eml.files.times import in_seconds, instants, mark_seconds
 from eml.predictors.arrays import Floats
 
 # Each standard column and what logs call it, the most fitting name first.
@@ -38,10 +41,6 @@ ALIASES = {role: list(map(column_key, names.split())) for role, names in _ALIASE
 LABELS = ("user", "group", "name", "partition", "queue")
 REQUESTS = ("requested_time", "requested_processors", "requested_nodes", "requested_memory")
 
-_SACCT_FIELDS = {
-    *("elapsed", "elapsedraw", "timelimit", "timelimitraw", "exitcode", "state", "jobname", "qos"),
-    *("reqcpus", "ncpus", "alloccpus", "nnodes", "reqnodes", "reqmem", "partition", "account"),
-}
 _SWF_STATES = {0: "failed", 5: "cancelled"}
 _SWF_PARTS = (2, 3, 4)  # pieces of a checkpointed job, which also has a line of its own
 # How the words for each state begin. The short ones are Slurm's codes.
@@ -53,11 +52,8 @@ _STATES = {
     "timeout": r"time.?d?.?out|to$",
     "failed": r"fail|error|out_of_m|oom|f$",
 }
+_WAITING = r"pending|queued|pd$"
 RAN_TO_END = ("completed", "failed", "timeout")
-_STEPS = (".batch", ".extern")
-_MEGABYTES = {"K": 2.0**-10, "M": 1.0, "": 1.0, "G": 2.0**10, "T": 2.0**20}
-_COUNTS = {"": 1.0, "K": 1024.0}
-_UNITS = {"ReqMem": _MEGABYTES, "NNodes": _COUNTS, "ReqNodes": _COUNTS}
 
 
 def read_log(source: Source, target: str | None = None) -> pd.DataFrame:
@@ -74,47 +70,24 @@ def read_log(source: Source, target: str | None = None) -> pd.DataFrame:
             log[role] = table[names[role]]
     if not is_native(table):
         log = log.join(table.drop(columns=[*names.values(), *log.columns], errors="ignore"))
+    elif "gpus" in table:
+        log["gpus"] = table["gpus"]
     log.attrs = table.attrs
-    return log
+    known = [role for role in names if role in log and in_seconds(table, names[role])]
+    return mark_seconds(log, known)
 
 
 def read_jobs(source: Source, text: tuple[str, ...] = ()) -> pd.DataFrame:
-    """A table under its own column names, less job steps, with sacct's units converted."""
+    """A table under its own column names, with a row a job and sacct's amounts as numbers."""
     kept = (*ALIASES["job"], "after", *text)
     table = read_table(source, text=kept)
     if is_swf(table):
         return table[~table["status"].isin(_SWF_PARTS)]
-    if not is_sacct(table):
-        return table
-    table = read_table(table[~_are_steps(table[roles(table)["job"]])], text=kept, clock="m:s")
-    for field, units in _UNITS.items():
-        if (name := find_column(table, field)) and not pd.api.types.is_numeric_dtype(table[name]):
-            table[name] = _amounts(table[name], units)
-    if find_column(table, "TimelimitRaw") and not find_column(table, "Timelimit"):
-        table["Timelimit"] = 60 * numbers(table, "TimelimitRaw", missing=True)
-    return table
-
-
-def _are_steps(ids: pd.Series) -> pd.Series:
-    """12.batch is a step, and so is 12.0 if there is a job 12. Other systems name a job 12.host."""
-    ids = ids.astype(str)
-    dotted = ids[ids.str.contains(".", regex=False)]
-    parents = dotted.str.replace(r"\..*", "", regex=True)
-    return ids.isin(dotted[dotted.str.endswith(_STEPS) | parents.isin(ids)])
+    return sacct.jobs_of(table, kept) if is_sacct(table) else table
 
 
 def is_swf(table: pd.DataFrame) -> bool:
     return set(swf.FIELDS) <= set(table.columns)
-
-
-def is_sacct(table: pd.DataFrame) -> bool:
-    """Whether a table has a JobID, and either job steps or several more of sacct's fields."""
-    if (job := find_column(table, "JobID", "JobIDRaw")) is None:
-        return False
-    names = {str(name).lower() for name in table.columns}
-    # Other exports have a job_id, a state and an account too, but do not spell JobID so.
-    several = job.lower().startswith("jobid") and len(names & _SACCT_FIELDS) >= 3
-    return several or bool(table[job].astype(str).str.endswith(_STEPS).any())
 
 
 def is_native(table: pd.DataFrame) -> bool:
@@ -169,6 +142,58 @@ def outcomes(table: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame({"job": job_names(table), **columns}, index=table.index)
 
 
+class LiveQueue(NamedTuple):
+    """Times are seconds, on the clock of `outcomes`."""
+
+    now: float  # the latest time that the file shows
+    started: Floats  # NaN unless the job is running
+    elapsed: Floats  # likewise
+
+
+def live_queue(table: pd.DataFrame) -> LiveQueue | None:
+    """What was under way when the log was taken, or None if every job had ended."""
+    names = roles(table)
+    log = outcomes(table, names)
+    if not (unfinished := log["state"] == "unfinished").any():
+        return None
+    if "state" in names:
+        waiting = table[names["state"]].astype(str).str.match(_WAITING, case=False)
+    else:
+        waiting = log["start"].isna()
+    running = unfinished & ~waiting
+    # Some exports show when a waiting job should start, and when a running one must end.
+    started = log["start"].where(running & ("start" in names))
+    elapsed = log["runtime"].where(running & ("runtime" in names))
+    past = [log["submit"], log["end"][~unfinished], started + elapsed.fillna(0)]
+    now = pd.concat([*past, (log["submit"] + elapsed)[started.isna()]]).max()
+    now = 0.0 if np.isnan(now) else float(now)
+    started = started.fillna(now - elapsed.fillna(0)).where(running)
+    return LiveQueue(
+        now=now, started=started.to_numpy(), elapsed=elapsed.fillna(now - started).to_numpy()
+    )
+
+
+def predecessors(table: pd.DataFrame) -> pd.DataFrame:
+    """For each job, the one among these rows that it waits for (`after`), and the `lag` in seconds.
+
+    They come from SWF's preceding job and think time, or from the limit on one of Slurm's arrays.
+    """
+    after = pd.Series(None, table.index, object)
+    if "preceding_job" in table and is_native(table):
+        names = job_names(table)
+        after = table["preceding_job"].map(label_text, na_action="ignore").astype(object)
+        after = after.where(after.isin(names) & (after != names.astype(object)))
+    lag = table["think_time"].fillna(0.0) if is_swf(table) else 0.0
+    return pd.DataFrame({"after": after, "lag": after.notna() * lag})
+
+
+def check_schedulable(table: pd.DataFrame, demands: Iterable[str] = ()) -> None:
+    """Refuse a log in which sacct cut or rounded away its jobs' names, or one of these columns."""
+    for name in ("job", *demands):
+        if doubt := table.attrs.get("doubts", {}).get(column_key(name)):
+            raise EmlError(doubt)
+
+
 def _states(table: pd.DataFrame, name: str | None) -> np.ndarray:
     if name is None:
         return np.full(len(table), "completed", object)
@@ -182,12 +207,3 @@ def _states(table: pd.DataFrame, name: str | None) -> np.ndarray:
 
 def _state(word: str) -> str:
     return next((state for state, names in _STATES.items() if re.match(names, word)), "completed")
-
-
-def _amounts(column: pd.Series, units: dict[str, float]) -> Floats:
-    """Memory in megabytes from 4G or 500Mn, and counts from 2K."""
-    parts = column.str.extract(r"^(?P<size>\d+\.?\d*)(?P<unit>[KMGT]?)(?:[nc?]|-\d+)?$")
-    amounts = parts["size"].astype(float) * parts["unit"].map(units).astype(float)
-    if len(wrong := column[column.notna() & amounts.isna()]):
-        raise EmlError(f"{wrong.iloc[0]!r} in column {column.name!r} is no amount. Correct it.")
-    return amounts.to_numpy()

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from eml.errors import EmlError
-from eml.files import contents, conventions
+from eml.files import contents, conventions, foreign
 from eml.files.msproject import parse_msproject
 from eml.files.tables import Source, parse_table, read_table
 from eml.files.xer import parse_xer
@@ -20,8 +19,7 @@ def read_plan_table(source: Source, text: Collection[str] = ()) -> pd.DataFrame:
         return read_table(source, text=text)
     given = conventions.current()
     with contents.opened(source) as data:
-        if Path(source).suffix.lower() == ".mpp":
-            raise EmlError("MPP is a closed format. In MS Project, save the plan as XML.")
+        foreign.refuse_plan(Path(source).suffix, data)
         opening = data[:200].translate(None, _PADDING)
         if opening.startswith(b"ERMHDR"):
             return parse_xer(contents.decode(data, given.encoding))

@@ -14,6 +14,7 @@ FIELDS = (
     *("requested_processors", "requested_time", "requested_memory", "status", "user", "group"),
     *("executable", "queue", "partition", "preceding_job", "think_time"),
 )
+SECONDS = ("submit", "wait", "runtime", "cpu_time", "requested_time", "think_time")
 _FIRST_JOB = re.compile(
     r"\A(?:[ \t]*(?:;.*)?\n)*+[ \t]*(?:-?[\d.]+[ \t]+){17}-?[\d.]+[ \t]*$", re.M
 )

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from eml.errors import EmlError
-from eml.files import contents, conventions, grids, layout, swf
+from eml.files import contents, conventions, foreign, grids, layout, parsable, swf
 from eml.files.columns import column_key
 from eml.files.conventions import Conventions
 from eml.files.times import mark_seconds
@@ -39,6 +39,7 @@ def read_table(
 
 def parse_table(data: bytes, text: Collection[str], given: Conventions) -> pd.DataFrame:
     """The table in a file that `contents.opened` holds open."""
+    foreign.refuse_binary(data)
     if data.startswith(b"PAR1"):
         return _retyped(_parquet(data), text, given)
     if data.startswith(_WORKBOOKS):
@@ -46,8 +47,11 @@ def parse_table(data: bytes, text: Collection[str], given: Conventions) -> pd.Da
 
         grid = workbook_grid(data, given.sheet)
     elif swf.is_swf(content := contents.decode(data, given.encoding)):
-        return swf.parse_swf(content)
+        return mark_seconds(swf.parse_swf(content), swf.SECONDS)
+    elif parsable.is_parsable(content):
+        grid = parsable.parsable_grid(content)
     else:
+        foreign.refuse_text(content)
         grid = grids.text_grid(content)
     columns = layout.named_columns(grid.columns, workbook=grid.separator is None)
     kept = _among(columns, text)

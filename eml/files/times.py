@@ -14,6 +14,7 @@ from eml.files import conventions
 from eml.files.columns import bad_cell, column_key, find_column, label_text, numbers, require_column
 from eml.files.contents import notify
 from eml.files.dates import count_dates, date_columns
+from eml.files.values import written_seconds
 from eml.predictors.arrays import Floats
 
 DAY = 86400.0
@@ -112,6 +113,16 @@ def seconds_in(unit: str) -> float:
     if unit not in UNITS:
         raise EmlError(f"{unit!r} is not a unit of time. Use one of {', '.join(UNITS)}.")
     return _SECONDS[unit]
+
+
+def span(text: str) -> float | None:
+    """One written duration, such as 1d, 90 min, 2 weeks or 2:00:00, as seconds. Else None."""
+    if found := re.fullmatch(
+        r"(\d*\.?\d+) ?(w|wks?|weeks?|d|days?|m)", text := text.strip().lower()
+    ):
+        return float(found[1]) * {"w": 7 * DAY, "d": DAY, "m": 60.0}[found[2][0]]
+    seconds = written_seconds(pa.array([text]), conventions.current().clock)
+    return None if seconds is None or text == "0" else float(seconds[0])
 
 
 def mark_seconds(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -50,7 +50,7 @@ def typed_columns(
     typed = _numbers(cells, separator, given.decimal)
     rest = {name: column for name, column in cells.items() if name not in typed}
     typed |= date_columns(rest, given.date_order)
-    seconds = {name: _seconds(rest[name], given.clock) for name in rest if name not in typed}
+    seconds = {name: written_seconds(rest[name], given.clock) for name in rest if name not in typed}
     durations = {name: values for name, values in seconds.items() if values is not None}
     typed |= durations
     return Typed(
@@ -63,7 +63,7 @@ def readings(cells: pa.Array) -> list[Floats]:
     """Each way to read the cells as numbers or durations, where no convention has been settled."""
     cells = nulled(cells, _BLANKS)
     found = [_local_numbers(cells, mark) for mark in _NUMBER if all_match(cells, _NUMBER[mark])]
-    found = found or [_seconds(cells, clock) for clock in ("h:m", "m:s")]
+    found = found or [written_seconds(cells, clock) for clock in ("h:m", "m:s")]
     return [np.asarray(values, float) for values in found if values is not None]
 
 
@@ -141,12 +141,12 @@ def _settle_mark(name: str, cells: pa.Array, separator: str | None, shown: set[s
     )
 
 
-def _seconds(cells: pa.Array, clock: str | None) -> Any:
+def written_seconds(cells: pa.Array, clock: str | None) -> Any:
     """Durations such as 1-02:03:04, 02:03:04 and 1h 30m, or None."""
     if all_match(cells, _CLOCK):
         return _clock_seconds(cells, clock)
     # 4m and 3d alone are as likely to be a size or a name.
-    if all_match(cells, _SPELLED) and re.search(b"h|s|min|PT", characters(cells)):
+    if all_match(cells, _SPELLED) and re.search(b"h|s|min|day|PT", characters(cells)):
         spelled = pc.replace_substring_regex(cells, r"d\b", "D").to_pandas()
         seconds = pd.to_timedelta(spelled, errors="coerce").dt.total_seconds()
         return seconds.to_numpy() if seconds.isna().sum() == cells.null_count else None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eml.errors import EmlError
-from eml.files.logs import read_log
+from eml.files.logs import predecessors, read_jobs, read_log
 
 SWF = """; Version: 2.2
 ; UnixStartTime: 1000
@@ -80,3 +80,34 @@ def test_a_table_keeps_its_other_columns(tmp_path):
     (tmp_path / "log").write_text("Job ID,Submit Time,Start Time,End Time,size\n07,0,5,25,1.5\n")
     row = read_log(tmp_path / "log").iloc[0]
     assert row[["job", "submit", "runtime", "size"]].tolist() == ["07", 0, 20, 1.5]
+
+
+def test_swf_jobs_follow_their_preceding_job_after_its_think_time(tmp_path):
+    rows = [(1, -1, -1), (2, 1, 50), (3, 2, -1), (4, 99, 7)]
+    lines = [f"{job} 0 0 9 1 -1 -1 1 9 -1 1 1 1 1 1 1 {after} {lag}\n" for job, after, lag in rows]
+    (tmp_path / "log").write_text("".join(lines))
+    found = predecessors(read_jobs(tmp_path / "log")).fillna("")
+    assert found.to_numpy().tolist() == [["", 0], ["1", 50], ["2", 0], ["", 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{\n "meta": {"plugin": {}},\n "jobs": []}', "Slurm's JSON.*sacct --parsable2"),
+        ('[{"job": 1}]', "JSON.*CSV"),
+        (SACCT.split("\n", 1)[1], "--noheader"),
+        ("12    sim   cpu  4  COMPLETED  0:0\n", "--noheader"),
+        ("01/05/2026 08:00:00;E;12.host;user=ann start=1\n", "PBS.*CSV"),
+        (
+            "# Version: 8\nall.q:n1:g:ann:sim:12:sge:0" + ":1767600000" * 3 + ":0" * 34,
+            "Grid Engine",
+        ),
+        ('"JOB_FINISH" "10.1" 1767600000 12\n', "LSF.*bjobs"),
+        (b"\xd0\xcf\x11\xe0\0\0MSProject.MPP14", "MPP.*XML"),
+        (b"%PDF-1.7\n", "PDF"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, content, message):
+    (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(EmlError, match=message):
+        read_log(tmp_path / "log")

@@ -225,6 +225,28 @@ def test_parquet_and_dataframes_give_the_clean_table(tmp_path):
     assert read_table(table.iloc[::-1]).sort_index().to_dict("list") == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("rows", "jobs"),
+    [
+        ("a;1:00:00 b;0:45:00 Total;1:45:00", "ab"),
+        ("a;1.200,5 b;800 Summe;2.000,5", "ab"),
+        ("a;1,200.5 b;800 TOTAL:;2,000.5", "ab"),
+        ("a;2h b;30min Total_(2_jobs);2.5h", "ab"),
+        ("a;1 b;2 ;3", "ab"),
+        ("Total;3 a;1 b;2", "ab"),
+        ("a;1 b;2 c;2 Total;5 Average;1.67 Max;2", "abc"),
+        ("a;1 b;2 East_Total;3 c;4 West_Total;4 Grand_Total;7", "abc"),
+        ("a;1 b;2 Total;3 Source:_our_shop;", "ab"),
+        ("a;1 b;2 ```", "ab"),
+        ("a;1 b;2 max;2", ["a", "b", "max"]),
+        ("a;1 b;2 sum;3;a", ["a", "b", "sum"]),
+    ],
+)
+def test_rows_of_totals_are_no_jobs(read, rows, jobs):
+    table = read("job;duration;after\n" + rows.replace(" ", "\n").replace("_", " "))
+    assert table["job"].tolist() == list(jobs)
+
+
 @pytest.mark.parametrize("name", ["title", "units", "totals", "joined files", "footnotes"])
 def test_no_row_is_dropped_unreported(read, caplog, name):
     read(VARIANTS[name])

@@ -115,3 +115,9 @@ def test_only_written_durations_are_converted_to_a_unit(read, tmp_path):
     ):
         hours = times.in_unit(table, "h", ["x", "absent"])
         assert hours["x"].tolist() == times.in_unit(hours, "h", ["x"])["x"].tolist() == [2, 36]
+
+
+def test_one_written_span():
+    written = ["1d", "7 days", "2 weeks", "90 min", "5m", "1h 30m", "2:00:00", "1:30", "3", "soon"]
+    expected = [86400, 604800, 1209600, 5400, 300, 5400, 7200, None, None, None]
+    assert list(map(times.span, written)) == expected
