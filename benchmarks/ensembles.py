@@ -96,7 +96,7 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
 
 
 def load_kernels() -> None:
-    KERNELS.compiled()
+    KERNELS.wait()
 
 
 PEERS = "veritas", "omlt", "highs_ml", "scip_ml", "gurobi_ml"

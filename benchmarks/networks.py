@@ -7,13 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-import eml
 from benchmarks.datasets import TABLES, cached, synthetic, table
-from benchmarks.harness import GAP, Family, Instance, Limits, Outcome, Problem, solve_with_eml
+from benchmarks.harness import Family, Instance, Problem, solve_with_eml
 from benchmarks.peers import peer
-from eml.predictors import Box
-from eml.search.networks import search_network
-from eml.search.query import Query
 
 SHAPES = [  # data, inputs, hidden layers, width
     ("waves", 2, 5, 30),
@@ -76,15 +72,5 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
     ]
 
 
-def solve_with_intervals(problem: Problem, limits: Limits) -> Outcome:
-    """eml's search with interval arithmetic in the place of the Lagrangian bound."""
-    box = Box(problem.lower, problem.upper, np.zeros(len(problem.lower), bool))
-    no_rows = np.empty((0, len(problem.lower))), np.empty(0), np.empty(0)
-    query = Query(box, *no_rows, {}, GAP, deadline=limits.deadline, threads=limits.threads)
-    result = search_network(eml.read(problem.model).stages, query, lagrangian=False)
-    assert result is not None
-    return Outcome(result.status == "optimal", result.value, result.bound, result.nodes)
-
-
 PEERS = {name: peer(name) for name in ("gurobi_ml", "omlt", "scip_ml", "highs_ml")}
-FAMILY = Family(instances, {"eml": solve_with_eml, **PEERS, "intervals": solve_with_intervals})
+FAMILY = Family(instances, {"eml": solve_with_eml, **PEERS})

@@ -6,7 +6,7 @@ from eml.anytime.frontier import Frontier
 from eml.anytime.incumbent import Incumbent, Status
 from eml.anytime.kernels import Kernels
 from eml.anytime.linear import LinearProgram, LinearSolution, highs_solution, run_highs
-from eml.anytime.threads import aside, in_time, run_all
+from eml.anytime.threads import aside, in_time, one_blas_thread, run_all
 
 __all__ = [
     "Budget",
@@ -23,6 +23,7 @@ __all__ = [
     "cores",
     "highs_solution",
     "in_time",
+    "one_blas_thread",
     "run_all",
     "run_highs",
 ]

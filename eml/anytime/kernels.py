@@ -65,6 +65,10 @@ class Kernels:
         self._first_run: float | None = None
 
     @property
+    def is_loaded(self) -> bool:
+        return self._compiled.done()
+
+    @property
     def is_compiling(self) -> bool:
         """Whether the cache was cold, so that the compiled form is still seconds away."""
         return self._missed and os.getpid() in self._loaders and not self._compiled.done()

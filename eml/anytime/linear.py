@@ -44,7 +44,7 @@ class LinearProgram:
 
         self.highs: Any = highspy.Highs()
         self.highs.silent()
-        self.set_options(threads=1, **options)
+        self.set_options(**options)
         if maximise:
             self.highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
 
@@ -137,6 +137,7 @@ class LinearProgram:
         """For many small LPs, from a thread of `run_all`. Only the deadline ends one early."""
         spent = self.highs.getRunTime()
         self.highs.setOptionValue("time_limit", spent + budget.left)
+        self.highs.setOptionValue("threads", 1)
         self.highs.run()
         return highs_solution(self.highs)
 

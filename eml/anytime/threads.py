@@ -3,9 +3,10 @@
 Every wait has a timeout, since on Windows Ctrl-C cannot end one that has none.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from eml.anytime.budget import Budget
@@ -71,3 +72,35 @@ def in_time(work: Callable[[], Value], budget: Budget, cancel: Hook | None = Non
     finally:
         if cancel and not job.done():
             cancel()
+
+
+class _OneBlasThread:
+    """A context that holds NumPy's products to the calling thread. Searches may overlap in it.
+
+    A search's products are small, and between them BLAS's own threads spin on every core.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+one_blas_thread = _OneBlasThread()

@@ -145,8 +145,15 @@ def run_model(program: Program, model: int, values: Floats) -> float:
 def apply_curve(curve: int, x: float) -> float:
     if curve == RELU:
         return 0.0 if x < 0 else x
-    if curve == TANH:  # the formula takes a third of the time, but loses digits near 0
-        return 1 - 2 / (np.exp(2 * x) + 1) if 0.01 < abs(x) < 300 else np.tanh(x)
+    if curve == TANH:  # a third of the time of np.tanh, and as exact to a few last digits
+        if abs(x) < 0.4:  # Lambert's continued fraction, where the exponential would lose digits
+            s = x * x
+            return (
+                x
+                * (135135 + s * (17325 + s * (378 + s)))
+                / (135135 + s * (62370 + s * (3150 + s * 28)))
+            )
+        return 1 - 2 / (np.exp(2 * x) + 1)
     if curve == SIGMOID:
         return 1 / (1 + np.exp(-x))
     if curve == SOFTPLUS:

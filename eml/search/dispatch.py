@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from eml.anytime import one_blas_thread
 from eml.predictors import Stage, Trees, fuse
 from eml.search.linear import search_linear
 from eml.search.links import Method, through_links
@@ -15,10 +16,11 @@ QUICK_ENUMERATION, LONG_ENUMERATION = 3e6, 1e9
 
 def search(stages: Sequence[Stage], query: Query, fallback: Method | None = None) -> Result | None:
     """Maximise the one output of the stages. None if neither a search nor `fallback` takes them."""
-    result = enumerate_points(stages, query, QUICK_ENUMERATION) or through_links(
-        fuse(stages), query, partial(_search_inner, fallback=fallback)
-    )
-    return None if result is None else with_a_point(result, stages, query)
+    with one_blas_thread:
+        result = enumerate_points(stages, query, QUICK_ENUMERATION) or through_links(
+            fuse(stages), query, partial(_search_inner, fallback=fallback)
+        )
+        return None if result is None else with_a_point(result, stages, query)
 
 
 def _search_inner(stages: Sequence[Stage], query: Query, fallback: Method | None) -> Result | None:

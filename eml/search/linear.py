@@ -1,19 +1,18 @@
 """Small linear and mixed-integer programs over the inputs, solved by HiGHS."""
 
-import threading
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from eml.anytime import Budget, LinearProgram, highs_solution, run_highs
 from eml.predictors import Affine, Box, Impute, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
-from eml.search.aside import aside
 from eml.search.query import Query, Result
 
 TOLERANCE = 1e-9  # on rows that are scaled to a largest coefficient of about 1
+LEAST_SECONDS = 0.01  # of a solve, even past the deadline
 
 
 def search_linear(stages: Sequence[Stage], query: Query) -> Result | None:
@@ -38,14 +37,16 @@ def maximise_linear(gains: Floats, query: Query, bias: float = 0.0) -> Result:
     """Maximise `gains @ x + bias` on the query's domain. Unbounded is "unknown"."""
     origin, unit = _frame(query.box)
     worth = np.abs(gains * unit).max() or 1.0
-    host = host_of(query, origin, unit)
-    host.changeColsCost(len(gains), np.arange(len(gains), dtype=np.int32), gains * unit / worth)
-    host.changeObjectiveOffset((gains @ origin + bias) / worth)
-    # Feasibility jump costs milliseconds on the smallest model.
-    host.setOptionValue("mip_heuristic_run_feasibility_jump", False)
-    for kind in "primal", "dual", "mip":
-        host.setOptionValue(f"{kind}_feasibility_tolerance", TOLERANCE)
-    found = run(host, replace(query, absolute_gap=query.absolute_gap / worth))
+    program = program_over(query, origin, unit)
+    program.set_costs(gains * unit / worth, np.arange(len(gains)))
+    program.set_offset((gains @ origin + bias) / worth)
+    program.set_options(
+        mip_heuristic_run_feasibility_jump=False,  # it costs milliseconds on the smallest model
+        primal_feasibility_tolerance=TOLERANCE,
+        dual_feasibility_tolerance=TOLERANCE,
+        mip_feasibility_tolerance=TOLERANCE,
+    )
+    found = run(program.highs, replace(query, absolute_gap=query.absolute_gap / worth))
     if found.x is None:
         return replace(found, bound=worth * found.bound)
     x = snap(origin + unit * found.x[: len(gains)], query)
@@ -53,69 +54,44 @@ def maximise_linear(gains: Floats, query: Query, bias: float = 0.0) -> Result:
     return Result(x, value, max(worth * found.bound, value), found.status)
 
 
-def host_of(query: Query, origin: Floats, unit: Floats) -> Any:
-    """A HiGHS model of the query's domain, whose first columns are (x - origin) / unit."""
-    import highspy
-
-    box, host = query.box, highspy.Highs()
-    host.silent()
-    host.setOptionValue("small_matrix_value", 1e-12)
-    host.changeObjectiveSense(highspy.ObjSense.kMaximize)
-    host.addVars(len(unit), (box.lower - origin) / unit, (box.upper - origin) / unit)
-    whole = np.flatnonzero(box.integer).astype(np.int32)
-    host.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
+def program_over(query: Query, origin: Floats, unit: Floats) -> LinearProgram:
+    """A program that maximises on the query's domain. Its first columns are (x - origin) / unit."""
+    box, program = query.box, LinearProgram(maximise=True, small_matrix_value=1e-12)
+    lower, upper = (box.lower - origin) / unit, (box.upper - origin) / unit
+    program.add_columns(lower=lower, upper=upper, integer=box.integer)
     rows, at_origin = query.rows * unit, query.rows @ origin
     # A row over a tiny box is never held to less than the rounding of its own sum.
     size = np.maximum(np.abs(rows).max(axis=1), 1e-5 * np.abs(query.rows) @ np.abs(origin))
     size[size == 0] = 1.0
-    row, column = np.nonzero(rows)
-    host.addRows(
-        len(rows),
-        (query.row_lower - at_origin) / size,
-        (query.row_upper - at_origin) / size,
-        len(row),
-        np.searchsorted(row, np.arange(len(rows))).astype(np.int32),
-        column.astype(np.int32),
-        rows[row, column] / size[row],
-    )
-    for j, values in query.allowed.items():
-        picks = np.array([host.addBinary().index for _ in values], np.int32)
-        host.addRow(1, 1, len(picks), picks, np.ones(len(picks)))
-        terms = np.append((values - origin[j]) / unit[j], -1)
-        host.addRow(0, 0, len(terms), np.append(picks, np.int32(j)), terms)
-    return host
+    lower, upper = (query.row_lower - at_origin) / size, (query.row_upper - at_origin) / size
+    program.add_rows(lower, upper, matrix=rows / size[:, None])
+    for j, values in query.allowed.items():  # one binary a value, of which one is set
+        picks = program.add_columns(upper=np.ones(len(values)), integer=True)
+        choice = np.zeros((2, program.n_columns))
+        choice[0, picks], choice[1, picks], choice[1, j] = 1, (values - origin[j]) / unit[j], -1
+        program.add_rows([1, 0], [1, 0], matrix=choice)
+    return program
+
+
+def host_of(query: Query, origin: Floats, unit: Floats) -> Any:
+    """The same as a highspy model, to embed in."""
+    return program_over(query, origin, unit).highs
 
 
 def run(host: Any, query: Query) -> Result:
     """Solve to the query's gaps and deadline. The point has a value for every column."""
-    import highspy
-
     host.setOptionValue("mip_rel_gap", query.relative_gap / 2)
     host.setOptionValue("mip_abs_gap", query.absolute_gap / 2)
-    host.setOptionValue("time_limit", max(query.deadline - time.monotonic(), 0.01))
-    if threading.current_thread() is threading.main_thread():
-        run_aside(host, query.threads)
-    else:
-        host.run()
-    status, info, statuses = host.getModelStatus(), host.getInfo(), highspy.HighsModelStatus
-    if status == statuses.kInfeasible:
-        return Result(None, -np.inf, -np.inf, "infeasible")
-    if status not in (statuses.kOptimal, statuses.kTimeLimit, statuses.kObjectiveTarget):
+    budget = query.budget
+    run_highs(host, budget if budget.left > LEAST_SECONDS else Budget.of(LEAST_SECONDS, 1))
+    found = highs_solution(host)
+    if found.status == "unbounded":
         return Result(None, -np.inf, np.inf, "unknown")
-    solved, value = status == statuses.kOptimal, info.objective_function_value
-    is_mip = info.mip_node_count >= 0
-    bound = info.mip_dual_bound if is_mip else value if solved else np.inf
-    if info.primal_solution_status != highspy.kSolutionStatusFeasible:
-        return Result(None, -np.inf, bound, "unknown")
-    x = np.array(host.getSolution().col_value)
-    return Result(x, value, bound, "optimal" if solved else "feasible", max(info.mip_node_count, 0))
+    return Result(found.x, found.value, found.bound, found.status, found.nodes)
 
 
 def run_aside(host: Any, threads: int) -> None:
-    """On a new thread, so that Ctrl-C works and the caller's own HiGHS keeps its thread count."""
-    host.setOptionValue("threads", threads)
-    host.HandleUserInterrupt = True
-    aside(host.run, cancel=host.cancelSolve)
+    run_highs(host, Budget.of(host.getOptionValue("time_limit")[1], threads))
 
 
 def snap(x: Floats, query: Query) -> Floats:

@@ -4,7 +4,6 @@ The best point is the same with or without them. The gap and the target are not,
 translated, and the result is judged on the true output.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,7 +22,7 @@ _FAR = 1e300
 _PROBES = np.array([0.0, _FAR, -_FAR])  # a link is defined at one of these scores
 
 
-class Link(NamedTuple):
+class OutputLink(NamedTuple):
     """Stages from one number to one number, together non-decreasing."""
 
     stages: tuple[Stage, ...]
@@ -56,7 +55,9 @@ def through_links(stages: Sequence[Stage], query: Query, method: Method) -> Resu
     return search_score(inner, link, query, method) if link.stages else method(inner, query)
 
 
-def search_score(inner: Sequence[Stage], link: Link, query: Query, method: Method) -> Result | None:
+def search_score(
+    inner: Sequence[Stage], link: OutputLink, query: Query, method: Method
+) -> Result | None:
     """Answer a query about the link's output, by a method that maximises the score inside."""
     # Every curve changes by at most its own size over one unit, save near a zero or a pole.
     asked = replace(query, relative_gap=0.0, absolute_gap=query.relative_gap / 2)
@@ -73,7 +74,7 @@ def search_score(inner: Sequence[Stage], link: Link, query: Query, method: Metho
         decided = goal is not None and not result.value < goal <= result.bound
         if decided or result.status in ("optimal", "infeasible"):
             break
-        if time.monotonic() >= query.deadline or not (is_label or found.status == "optimal"):
+        if not query.budget.left or not (is_label or found.status == "optimal"):
             break
         enough = result.value + query.tolerance(result.value)
         needed = 0.0 if is_label else max(link.last_at_most(enough) - best.value, 0.0) / 2
@@ -83,7 +84,7 @@ def search_score(inner: Sequence[Stage], link: Link, query: Query, method: Metho
     return None if best is None else _judged(best, link, query)
 
 
-def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
+def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], OutputLink]:
     """Split stages with one output into a score, which ends in an affine map, and its link."""
     inner, head, link = _without_branches(stages)
     while inner:
@@ -95,7 +96,7 @@ def peel(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], Link]:
         else:
             break
         inner.pop()
-    return (*inner, head), Link(link)
+    return (*inner, head), OutputLink(link)
 
 
 def _without_branches(stages: Sequence[Stage]) -> tuple[list[Stage], Affine, tuple[Stage, ...]]:
@@ -149,7 +150,7 @@ def scaling(weight: float, bias: float = 0.0) -> Affine:
     return Affine(np.array([[weight]]), np.array([bias]))
 
 
-def _judged(result: Result, link: Link, query: Query) -> Result:
+def _judged(result: Result, link: OutputLink, query: Query) -> Result:
     if result.status == "infeasible":
         return result
     bound = link(float(np.clip(result.bound, -_FAR, _FAR)))

@@ -1,12 +1,12 @@
 """Answers from evaluating points: all of a small discrete domain, or a sample of any."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval, image
 from eml.predictors import Affine, Stage, Trees, evaluate
 from eml.predictors.arrays import Bools, Floats
@@ -15,6 +15,7 @@ from eml.search.query import Query, Result
 
 WORK_AT_ONCE = 3e6  # multiplications between looks at the clock
 SAMPLES = 256
+LAST_TRY = 0.02  # seconds for any feasible point, even past the deadline
 
 
 def enumerate_points(stages: Sequence[Stage], query: Query, most_work: float) -> Result | None:
@@ -29,7 +30,7 @@ def enumerate_points(stages: Sequence[Stage], query: Query, most_work: float) ->
     best = Result(None, -np.inf, -np.inf, "infeasible")
     step = int(WORK_AT_ONCE // work) + 1
     for first in range(0, int(count), step):
-        if first and (time.monotonic() > query.deadline or query.is_reached_by(best.value)):
+        if first and (not query.budget.left or query.is_reached_by(best.value)):
             return query.judged(replace(best, bound=interval_bound(stages, query)))
         numbers = np.arange(first, min(first + step, int(count)))
         points = np.tile(box.lower, (len(numbers), 1))
@@ -59,7 +60,7 @@ def sample_best(stages: Sequence[Stage], query: Query) -> tuple[Floats | None, f
         points[:, j] = rng.choice(values, count)
     points = points[_are_feasible(points, query)]
     if not len(points):
-        brief = replace(query, deadline=max(query.deadline, time.monotonic() + 0.02))
+        brief = replace(query, deadline=np.inf, within=Budget.of(max(query.budget.left, LAST_TRY)))
         x = maximise_linear(np.zeros(points.shape[1]), brief).x
         points = points if x is None else x[None]
     return _best_of(stages, points)

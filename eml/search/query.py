@@ -1,11 +1,12 @@
 """What a search is asked, and what it answers."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.predictors import Box
 from eml.predictors.arrays import Floats
 
@@ -34,6 +35,12 @@ class Query:
     deadline: float = np.inf  # on the clock of time.monotonic
     threads: int = 1
     target: float | None = None  # stop once a point reaches it, or the bound falls below it
+    within: Budget = field(default_factory=Budget)  # stopping this ends the search early
+
+    @property
+    def budget(self) -> Budget:
+        """A new part of `within`, with the query's deadline and threads."""
+        return self.within.until(self.deadline).with_threads(self.threads)
 
     def tolerance(self, value: float) -> float:
         """How far the bound may be above a value that counts as optimal."""

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from eml.anytime import (
     Budget,
@@ -15,6 +16,7 @@ from eml.anytime import (
     cooling,
     frontier,
     in_time,
+    one_blas_thread,
     run_all,
 )
 from eml.errors import EmlError
@@ -160,3 +162,15 @@ def test_highs_stops_with_its_budget_and_can_run_again(integer):
     assert program.solve(budget, poll=budget.stop).status in ("unknown", "feasible")
     program.delete_rows(np.arange(1, program.n_rows))
     assert program.solve(Budget.of(60)).status == "optimal"
+
+
+def test_blas_is_held_to_one_thread_until_the_last_search_ends():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        with one_blas_thread:
+            with one_blas_thread:
+                pass
+            assert 1 in threads()
+        assert threads() == {2}

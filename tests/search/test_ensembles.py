@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, milp
 
+from eml.anytime import frontier
 from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
 from eml.search.bisection import last_where
-from eml.search.ensembles import frontier, search_ensemble
+from eml.search.ensembles import search_ensemble
 from eml.search.ensembles.kernels import KERNELS
-from eml.search.ensembles.search import Search
 from eml.search.query import Query
 from tests.embedding.random_models import dense, trees
 
@@ -24,13 +24,13 @@ THRESHOLDS = np.arange(-6, 7) / 4
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def form(request, monkeypatch):
-    kernels = KERNELS.interpreted if request.param == "interpreted" else KERNELS.compiled()
-    monkeypatch.setattr(Search, "_kernels", lambda *_: kernels)
+    kernels = KERNELS.interpreted if request.param == "interpreted" else KERNELS.wait()
+    monkeypatch.setattr(KERNELS, "pick", lambda *_: kernels)
 
 
 @pytest.fixture
 def compiled():
-    KERNELS.compiled()
+    KERNELS.wait()
 
 
 def run_python(script):
@@ -184,8 +184,8 @@ def hard():
 @pytest.mark.parametrize("steps", [0, 1, 2, 5])
 def test_the_bound_holds_at_any_stop(hard, monkeypatch, steps):
     stages, query, truth = hard
-    answers = iter([KERNELS.compiled()] * steps)
-    monkeypatch.setattr(Search, "_kernels", lambda *_: next(answers, None))
+    answers = iter([KERNELS.wait()] * steps)
+    monkeypatch.setattr(KERNELS, "pick", lambda *_: next(answers, None))
     result = search_ensemble(stages, query)
     assert result.status == ("feasible" if steps else "unknown")
     assert result.value <= truth <= result.bound < np.inf
@@ -224,7 +224,7 @@ from eml.predictors import Predictor
 from eml.search.ensembles.kernels import KERNELS
 from tests.embedding.random_models import trees
 signal.signal(signal.SIGINT, signal.default_int_handler)
-kernels, calls = KERNELS.compiled(), itertools.count()
+kernels, calls = KERNELS.wait(), itertools.count()
 def pick(*_):
     if next(calls) == 3:
         os.kill(os.getpid(), signal.SIGINT)

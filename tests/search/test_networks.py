@@ -12,8 +12,9 @@ from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
 from benchmarks import acasxu
 from benchmarks.harness import Limits
+from eml.anytime import Budget, frontier
 from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
-from eml.search.networks import diver, frontier, incumbent, levels, search, search_network, styles
+from eml.search.networks import climber, diver, levels, search, search_network, styles
 from eml.search.query import Query
 
 SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP
@@ -21,14 +22,14 @@ SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled():
-    diver.KERNELS.compiled()
+    diver.KERNELS.wait()
 
 
 @pytest.fixture(params=["ascent", "no ascent"])
 def _both_ways(request, monkeypatch):
     """Ascent often finds the optimum by itself, which would hide a bound that is too low."""
     if request.param == "no ascent":
-        monkeypatch.setattr(incumbent.Incumbent, "climb_if_due", lambda *_: None)
+        monkeypatch.setattr(climber.Climber, "climb_if_due", lambda *_: None)
 
 
 def network(rng, inputs, widths, curves=(Curve.RELU,)):
@@ -238,7 +239,7 @@ def test_the_bound_holds_at_any_deadline(seconds):
 @pytest.mark.usefixtures("_both_ways")
 def test_little_memory_changes_nothing(monkeypatch):
     monkeypatch.setattr(search, "DEEPEST", 2)
-    monkeypatch.setattr(frontier, "CAPACITY", 4000)
+    monkeypatch.setattr(frontier, "MEMORY", 4000)
     stages = network(np.random.default_rng(5), 10, [16, 16])
     asked = query([0] * 10, [1] * 10, integer=True, threads=2)
     check(stages, asked, by_enumeration(stages, asked))
@@ -250,16 +251,6 @@ def test_interpreted_kernels_agree_with_compiled_ones(case, monkeypatch):
     maximum = search_network(stages, replace(asked, relative_gap=0)).value
     monkeypatch.setattr(diver.KERNELS, "pick", lambda *_: diver.KERNELS.interpreted)
     assert check(stages, asked, maximum, slack=1e-8).nodes > 0
-
-
-def test_interval_propagation_proves_the_same_in_more_nodes():
-    stages = network(np.random.default_rng(6), 2, [12, 12])
-    strong = search_network(stages, cube(2, relative_gap=1e-2))
-    weak = search_network(stages, cube(2, relative_gap=1e-2), lagrangian=False)
-    assert weak.status == "optimal"
-    assert weak.value <= strong.bound
-    assert strong.value <= weak.bound
-    assert weak.nodes > strong.nodes
 
 
 @pytest.mark.usefixtures("_both_ways")
@@ -296,7 +287,7 @@ def test_an_interrupt_ends_every_thread():
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         search_network(stages, cube(40, threads=2))
-    assert not any(thread.name.startswith("eml-search") for thread in threading.enumerate())
+    assert not any(thread.name.startswith("eml") for thread in threading.enumerate())
 
 
 @pytest.mark.parametrize("name", ["1_1-prop_2", "1_7-prop_3", "2_1-prop_2", "3_3-prop_4"])
@@ -311,3 +302,11 @@ def test_declines_what_it_cannot_take():
     assert search_network([Activation.of(Curve.LOG, 2), *stages], cube(2)) is None
     assert search_network([OneHot(2, [0, 1], [0, 1]), *stages], cube(2)) is None
     assert search_network(stages, query([0, 0], [1, np.inf])) is None
+
+
+def test_stopping_the_callers_budget_ends_the_search_with_its_best():
+    stages, budget = network(np.random.default_rng(11), 40, [80, 80, 80]), Budget()
+    threading.Timer(0.1, budget.stop).start()
+    result = search_network(stages, cube(40, threads=2, within=budget))
+    assert result.status != "optimal"
+    assert result.value < result.bound < np.inf

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from eml.anytime import in_time
 from eml.predictors import LEAF, Affine, Box, Impute, OneHot, Softmax, Stage, Trees, fuse
 from eml.predictors.arrays import Floats
-from eml.search.aside import in_time
 from eml.search.ensembles.probability import search_probability
 from eml.search.ensembles.root import TooLarge, build_root
-from eml.search.ensembles.search import Search
+from eml.search.ensembles.search import EnsembleSearch
 from eml.search.ensembles.splits import restate
 from eml.search.links import scaling
 from eml.search.query import Query, Result
@@ -47,10 +47,10 @@ def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
     ) -> Result:
         score = head.then(mix)
         build = partial(build_root, trees, score, splits, tidy)
-        root = build() if len(trees.feature) < QUICK_NODES else in_time(build, asked.deadline)
+        root = build() if len(trees.feature) < QUICK_NODES else in_time(build, asked.budget)
         if root is None:
             return Result(None, -np.inf, _best_leaf_everywhere(trees, score), "unknown")
-        return Search(true, asked, *root).run(start)
+        return EnsembleSearch(true, asked, *root).run(start)
 
     with suppress(TooLarge):
         match rest:

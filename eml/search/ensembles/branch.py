@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from eml.predictors.arrays import Floats
-from eml.search.ensembles.node import NOTHING, Node
+from eml.search.ensembles.node import NOTHING, CellNode
 
 FAVOURED = 0.05  # a leaf's weight falls by e for each such share of the gap in its regret
 
 
-def choose_cut(node: Node, cell_bound: Floats, regret: Floats, cutoff: float) -> tuple[int, int]:
+def choose_cut(
+    node: CellNode, cell_bound: Floats, regret: Floats, cutoff: float
+) -> tuple[int, int]:
     """A variable and the first cell of its upper side, or (-1, -1) if each has one open cell."""
     gap = NOTHING
     for bound in cell_bound:
@@ -38,7 +40,7 @@ def choose_cut(node: Node, cell_bound: Floats, regret: Floats, cutoff: float) ->
     return choice
 
 
-def _leaf_weights(node: Node, regret: Floats, temperature: float) -> Floats:
+def _leaf_weights(node: CellNode, regret: Floats, temperature: float) -> Floats:
     """A soft choice of leaf in each tree, scaled by how far that choice moves the tree's value."""
     weights = np.empty(len(regret))
     for tree in range(len(node.leaf_start) - 1):
@@ -55,7 +57,7 @@ def _leaf_weights(node: Node, regret: Floats, temperature: float) -> Floats:
     return weights
 
 
-def _leaves_at_cuts(node: Node, weights: Floats) -> tuple[Floats, Floats]:
+def _leaves_at_cuts(node: CellNode, weights: Floats) -> tuple[Floats, Floats]:
     """The weight of the leaves that begin at each cell, and of those that end just before it."""
     beginning, ending = np.zeros(len(node.low) + 1), np.zeros(len(node.low) + 1)
     for tree in range(len(node.leaf_start) - 1):

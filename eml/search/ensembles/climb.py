@@ -7,10 +7,10 @@ that miss in no other give the ensemble's exact profile along it.
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.search.ensembles.node import NOTHING, Index, Node
+from eml.search.ensembles.node import NOTHING, CellNode, Index
 
 
-def climb(node: Node, preference: Floats, rounds: int) -> tuple[float, Ints]:
+def climb(node: CellNode, preference: Floats, rounds: int) -> tuple[float, Ints]:
     """Start from each variable's preferred cell. Returns the value and the cells reached.
 
     The value is NOTHING if some tree has no leaf there, as when a category contradicts its sets.
@@ -43,7 +43,7 @@ def climb(node: Node, preference: Floats, rounds: int) -> tuple[float, Ints]:
     return total if reached == len(node.leaf_start) - 1 else NOTHING, cells
 
 
-def _slots_by_variable(node: Node) -> tuple[Ints, Ints, Index]:
+def _slots_by_variable(node: CellNode) -> tuple[Ints, Ints, Index]:
     """Linked lists, ended by -1: each variable's last slot and each slot's previous one.
 
     Also the first leaf of each slot's tree.
@@ -61,7 +61,9 @@ def _slots_by_variable(node: Node) -> tuple[Ints, Ints, Index]:
     return latest, earlier, leaves
 
 
-def _best_cell(node: Node, variable: int, profile: Floats, current: int, least_gain: float) -> int:
+def _best_cell(
+    node: CellNode, variable: int, profile: Floats, current: int, least_gain: float
+) -> int:
     best = np.int64(current)
     for cell in range(node.cell_start[variable], node.cell_start[variable + 1]):
         if profile[cell] > profile[best] + least_gain:
@@ -70,7 +72,7 @@ def _best_cell(node: Node, variable: int, profile: Floats, current: int, least_g
 
 
 def _count_misses(
-    node: Node, slot: int, earlier: Ints, leaves: Index, cell: int, misses: Index, add: bool
+    node: CellNode, slot: int, earlier: Ints, leaves: Index, cell: int, misses: Index, add: bool
 ) -> None:
     """Add or take back one miss for each leaf that does not hold this cell."""
     while slot >= 0:
@@ -86,7 +88,7 @@ def _count_misses(
 
 
 def _fill_profile(
-    node: Node,
+    node: CellNode,
     variable: int,
     slot: int,
     earlier: Ints,

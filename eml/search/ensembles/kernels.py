@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from eml.search.compiled import Kernels
+from eml.anytime import Kernels
 from eml.search.ensembles import branch, climb, relax, restrict
-from eml.search.ensembles.node import Node
+from eml.search.ensembles.node import CellNode
 
 
-def interpreted_seconds(node: Node) -> float:
+def interpreted_seconds(node: CellNode) -> float:
     """About how long one node takes without numba."""
     return 2e-5 * len(node.first) + 5e-5 * len(node.shift) + 1e-5 * len(node.low)
 
@@ -18,9 +18,24 @@ def _rehearse(kernels: SimpleNamespace) -> None:
     """Run every kernel on one variable with one cell and no trees."""
     one, start = np.zeros(1), np.zeros(1, np.uint32)
     none, no_floats, no_pieces = np.zeros(0, np.uint32), np.zeros(0), np.zeros(0, np.uint16)
-    cells = np.arange(2, dtype=np.uint32), one, one, np.zeros(1, bool)
-    trees, slots, pieces = (start, start, no_floats), (none, start, start), (none, none, no_floats)
-    node = Node._make((0.0, *cells, *trees, *slots, *pieces, no_pieces, no_pieces))
+    node = CellNode(
+        offset=0.0,
+        cell_start=np.arange(2, dtype=np.uint32),
+        low=one,
+        high=one,
+        touches=np.zeros(1, bool),
+        leaf_start=start,
+        slot_start=start,
+        value=no_floats,
+        variable=none,
+        piece_start=start,
+        entry_start=start,
+        begin=none,
+        end=none,
+        shift=no_floats,
+        first=no_pieces,
+        last=no_pieces,
+    )
     kernels.restrict(node, np.ones(1, bool))
     kernels.relax(node, one, 0.0, 0)
     kernels.climb(node, one, 0)
@@ -29,9 +44,10 @@ def _rehearse(kernels: SimpleNamespace) -> None:
 
 KERNELS = Kernels(
     f"{__name__}:KERNELS",
-    (restrict.restrict, relax.relax, climb.climb, branch.choose_cut),
-    (*restrict.HELPERS, *relax.HELPERS, *climb.HELPERS, *branch.HELPERS),
-    _rehearse,
-    {"error_model": "numpy", "fastmath": {"nnan", "ninf", "nsz", "reassoc"}},  # all stays finite
-    {"forceinline": True},
+    entries=(restrict.restrict, relax.relax, climb.climb, branch.choose_cut),
+    helpers=(*restrict.HELPERS, *relax.HELPERS, *climb.HELPERS, *branch.HELPERS),
+    rehearse=_rehearse,
+    # Every number stays finite.
+    options={"error_model": "numpy", "fastmath": {"nnan", "ninf", "nsz", "reassoc"}},
+    helper_options={"forceinline": True},
 )

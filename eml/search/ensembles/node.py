@@ -20,7 +20,7 @@ Pieces = NDArray[np.uint16]
 NOTHING = -1e300  # the kernels' minus infinity
 
 
-class Node(NamedTuple):
+class CellNode(NamedTuple):
     offset: float  # the base value, plus the trees that are down to one leaf
     cell_start: Index  # of each variable
     low: Floats  # of each cell: its least value,

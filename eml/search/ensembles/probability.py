@@ -11,7 +11,6 @@ possible set of leads it peaks at a corner. A search along the gradient there ei
 corner off, or finds a point that is as good.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,9 +18,9 @@ import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, Softmax, Stage, evaluate
 from eml.predictors.arrays import Floats
-from eml.search.links import Link, scaling, search_score
+from eml.search.links import OutputLink, scaling, search_score
 from eml.search.points import interval_bound
-from eml.search.query import Query, Result, part_way
+from eml.search.query import Query, Result
 
 TUNING_ROUNDS = 4
 MOST_RIVALS = 10  # the polytope starts as a box, with 2^rivals corners
@@ -45,7 +44,7 @@ def search_probability(
     logarithm = Affine(chosen[None], np.zeros(1)), Activation.of(Curve.LOG, 1)
     return search_score(
         (*scores, Softmax(len(weights)), *logarithm, sign),
-        Link((sign, Activation.of(Curve.EXP, 1), scaling(gain, head.bias[0] + common))),
+        OutputLink((sign, Activation.of(Curve.EXP, 1), scaling(gain, head.bias[0] + common))),
         query,
         problem.most if gain > 0 else problem.least,
     )
@@ -86,7 +85,7 @@ class _Problem:
             corners = HalfspaceIntersection(np.array(faces), lowest - 1).intersections
             heights = np.logaddexp(0, np.logaddexp.reduce(corners, axis=1))
             best = replace(best, bound=float(heights.max()) * (1 + 1e-12))
-            if query.is_settled_by(best) or time.monotonic() >= query.deadline:
+            if query.is_settled_by(best) or not query.budget.left:
                 return query.judged(best)
             corner = corners[heights.argmax()]
             slope = Softmax(len(axes))(corner[None])[0]
@@ -100,7 +99,7 @@ class _Problem:
 
     def _along(self, mix: Affine, stages: Sequence[Stage], query: Query, share: float) -> Result:
         """Maximise a mix in a share of the time left. The value is the stages' at that point."""
-        brief = replace(query, target=None, deadline=part_way(query.deadline, share))
+        brief = replace(query, target=None, deadline=query.budget.share(share).deadline)
         found = self.search_mix((*self.scores, mix), mix, brief, None)
         if found.x is None:
             return found

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors.arrays import Floats
-from eml.search.ensembles.node import NOTHING, Index, Node
+from eml.search.ensembles.node import NOTHING, CellNode, Index
 
 HANDED_OVER = 0.9  # the tree keeps the rest, or it could not pass it to its other variables
 STALLED = 0.1  # sweeps stop when one closes less than this share of the gap that remains
@@ -29,7 +29,7 @@ class Relaxation(NamedTuple):
     regret: Floats  # how far each leaf is below the best of its tree, after the shifts
 
 
-class Work(NamedTuple):
+class SweepArrays(NamedTuple):
     pot: Floats  # of each cell
     score: Floats  # of each leaf: its value plus its lifts
     lift: Floats  # of each entry: the most that −shift reaches on its pieces
@@ -38,7 +38,7 @@ class Work(NamedTuple):
     best_pot: Floats  # of each piece of the current slot
 
 
-def relax(node: Node, bonus: Floats, cutoff: float, sweeps: int) -> Relaxation:
+def relax(node: CellNode, bonus: Floats, cutoff: float, sweeps: int) -> Relaxation:
     """Bound the ensemble plus a bonus on each cell, and improve the node's shifts in place."""
     work = _prepare(node, bonus)
     bound = _bound(node, work)
@@ -56,7 +56,7 @@ def relax(node: Node, bonus: Floats, cutoff: float, sweeps: int) -> Relaxation:
     return Relaxation(bound, work.pot, work.score)
 
 
-def _prepare(node: Node, bonus: Floats) -> Work:
+def _prepare(node: CellNode, bonus: Floats) -> SweepArrays:
     widest = 1
     for slot in range(len(node.variable)):
         widest = max(widest, int(np.int64(node.piece_start[slot + 1] - node.piece_start[slot])))
@@ -65,7 +65,7 @@ def _prepare(node: Node, bonus: Floats) -> Work:
         level[n] = level[(n - 1) // 2] + 1
     table = np.empty((int(level[-1]) + 1, widest))
     lift = np.zeros(len(node.first))
-    work = Work(bonus.copy(), node.value.copy(), lift, table, level, np.empty(widest))
+    work = SweepArrays(bonus.copy(), node.value.copy(), lift, table, level, np.empty(widest))
     _add_to_cells(node, node.shift, work.pot)
     for tree in range(len(node.leaf_start) - 1):
         for slot in range(node.slot_start[tree], node.slot_start[tree + 1]):
@@ -73,7 +73,7 @@ def _prepare(node: Node, bonus: Floats) -> Work:
     return work
 
 
-def _add_to_cells(node: Node, amounts: Floats, totals: Floats) -> None:
+def _add_to_cells(node: CellNode, amounts: Floats, totals: Floats) -> None:
     steps = np.zeros(len(totals) + 1)
     for piece in range(len(amounts)):
         steps[node.begin[piece]] += amounts[piece]
@@ -91,7 +91,7 @@ def _largest(values: Floats, start: int, stop: int) -> float:
     return best
 
 
-def _bound(node: Node, work: Work) -> float:
+def _bound(node: CellNode, work: SweepArrays) -> float:
     bound = node.offset
     for tree in range(len(node.leaf_start) - 1):
         bound += _largest(work.score, node.leaf_start[tree], node.leaf_start[tree + 1])
@@ -100,7 +100,7 @@ def _bound(node: Node, work: Work) -> float:
     return bound
 
 
-def _score_leaves(node: Node, work: Work, slot: int, leaves: int) -> None:
+def _score_leaves(node: CellNode, work: SweepArrays, slot: int, leaves: int) -> None:
     """Bring the scores of a tree's leaves up to date with the shifts of one slot."""
     table, start, entries = work.table, node.piece_start[slot], node.entry_start[slot]
     pieces, one = node.piece_start[slot + 1] - start, np.uint32(1)
@@ -117,7 +117,7 @@ def _score_leaves(node: Node, work: Work, slot: int, leaves: int) -> None:
         work.lift[entries + i] = lift
 
 
-def _score_pieces(node: Node, work: Work, slot: int, leaves: int) -> None:
+def _score_pieces(node: CellNode, work: SweepArrays, slot: int, leaves: int) -> None:
     """Set table[0] to each piece's best leaf score, leaving out this slot's own lift."""
     table, entries, one = work.table, node.entry_start[slot], np.uint32(1)
     pieces = node.piece_start[slot + 1] - node.piece_start[slot]
@@ -137,7 +137,7 @@ def _score_pieces(node: Node, work: Work, slot: int, leaves: int) -> None:
             table[k, i + (1 << k)] = max(table[k, i + (1 << k)], table[k + 1, i])
 
 
-def _sweep(node: Node, work: Work, cap: float) -> None:
+def _sweep(node: CellNode, work: SweepArrays, cap: float) -> None:
     for tree in range(len(node.leaf_start) - 1):
         for slot in range(node.slot_start[tree], node.slot_start[tree + 1]):
             _score_pieces(node, work, slot, node.leaf_start[tree])
@@ -145,7 +145,7 @@ def _sweep(node: Node, work: Work, cap: float) -> None:
             _score_leaves(node, work, slot, node.leaf_start[tree])
 
 
-def _hand_over(node: Node, work: Work, slot: int, cap: float) -> None:
+def _hand_over(node: CellNode, work: SweepArrays, slot: int, cap: float) -> None:
     """Set each piece's best pot to a share of its loss against the slot's best piece."""
     start, joint, top = node.piece_start[slot], work.table, NOTHING
     pieces = node.piece_start[slot + 1] - start
@@ -160,7 +160,7 @@ def _hand_over(node: Node, work: Work, slot: int, cap: float) -> None:
             work.pot[cell] += change
 
 
-def _rounding(node: Node, bonus: Floats, sweeps: int) -> float:
+def _rounding(node: CellNode, bonus: Floats, sweeps: int) -> float:
     """More than floating point can have lost: additions made, times the largest sum, times ε."""
     size = abs(node.offset)
     for amounts, start in (
@@ -177,7 +177,7 @@ def _rounding(node: Node, bonus: Floats, sweeps: int) -> float:
     return 4 * EPSILON * additions * size
 
 
-def _bound_cells(node: Node, work: Work, bound: float, cap: float) -> float:
+def _bound_cells(node: CellNode, work: SweepArrays, bound: float, cap: float) -> float:
     """Turn pots into cell bounds and scores into regrets. Returns the bound that follows.
 
     Holding a variable to a cell costs its pot's loss, and a loss in every tree that tests it.

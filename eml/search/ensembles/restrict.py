@@ -7,10 +7,10 @@ one leaf. So the work at a node is in proportion to what is still undecided ther
 import numpy as np
 
 from eml.predictors.arrays import Bools
-from eml.search.ensembles.node import NOTHING, Index, Node, Pieces
+from eml.search.ensembles.node import NOTHING, CellNode, Index, Pieces
 
 
-def restrict(node: Node, keep: Bools) -> Node:
+def restrict(node: CellNode, keep: Bools) -> CellNode:
     """The offset of the result is NOTHING if it has no point."""
     cells_before = np.zeros(len(keep) + 1, np.uint32)  # counting kept cells only
     for cell in range(len(keep)):
@@ -24,7 +24,7 @@ def restrict(node: Node, keep: Bools) -> Node:
     slots = out.slot_start[trees]
     pieces, entries = out.piece_start[slots], out.entry_start[slots]
     cells = _merge_cells(node, out, keep, cells_before, out.begin[:pieces], out.end[:pieces])
-    return Node(
+    return CellNode(
         offset if cells else NOTHING,
         out.cell_start,
         out.low[:cells],
@@ -44,9 +44,9 @@ def restrict(node: Node, keep: Bools) -> Node:
     )
 
 
-def _blank_like(node: Node) -> Node:
+def _blank_like(node: CellNode) -> CellNode:
     cells, trees, slots = len(node.low), len(node.leaf_start), len(node.piece_start)
-    return Node(
+    return CellNode(
         0.0,
         np.zeros(len(node.cell_start), np.uint32),
         np.empty(cells),
@@ -67,7 +67,7 @@ def _blank_like(node: Node) -> Node:
 
 
 def _copy_trees(
-    node: Node, out: Node, cells_before: Index, pieces_before: Index
+    node: CellNode, out: CellNode, cells_before: Index, pieces_before: Index
 ) -> tuple[float, int]:
     """Fill in the trees that still have a choice. Returns the new offset and their number."""
     leaves = np.empty(len(node.value), np.uint32)
@@ -100,7 +100,7 @@ def _copy_trees(
     return offset, trees
 
 
-def _find_survivors(node: Node, tree: int, pieces_before: Index, leaves: Index) -> int:
+def _find_survivors(node: CellNode, tree: int, pieces_before: Index, leaves: Index) -> int:
     """List the tree's leaves that keep a piece in every slot, and count them."""
     count = int(np.int64(node.leaf_start[tree + 1] - node.leaf_start[tree]))
     for i in range(count):
@@ -118,7 +118,7 @@ def _find_survivors(node: Node, tree: int, pieces_before: Index, leaves: Index) 
 
 
 def _mark_cuts(
-    node: Node, slot: int, leaves: Index, count: int, pieces_before: Index, is_cut: Bools
+    node: CellNode, slot: int, leaves: Index, count: int, pieces_before: Index, is_cut: Bools
 ) -> None:
     """Mark the kept pieces at which a surviving leaf begins, or after which one ends."""
     start, entries = node.piece_start[slot], node.entry_start[slot]
@@ -130,9 +130,9 @@ def _mark_cuts(
 
 
 def _merge_pieces(
-    node: Node,
+    node: CellNode,
     slot: int,
-    out: Node,
+    out: CellNode,
     new_slot: int,
     cells_before: Index,
     pieces_before: Index,
@@ -156,9 +156,9 @@ def _merge_pieces(
 
 
 def _copy_entries(
-    node: Node,
+    node: CellNode,
     slot: int,
-    out: Node,
+    out: CellNode,
     new_slot: int,
     leaves: Index,
     count: int,
@@ -175,7 +175,7 @@ def _copy_entries(
 
 
 def _merge_cells(
-    node: Node, out: Node, keep: Bools, cells_before: Index, begin: Index, end: Index
+    node: CellNode, out: CellNode, keep: Bools, cells_before: Index, begin: Index, end: Index
 ) -> int:
     """Join the neighbours that no piece tells apart. Returns 0 if a variable has no cell."""
     is_cut = np.zeros(len(cells_before), np.bool_)

@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.predictors import LEAF, Affine, Box, Trees
 from eml.predictors.arrays import Bools, Floats, Ints, spans
-from eml.search.ensembles.node import Index, Node
+from eml.search.ensembles.node import CellNode, Index
 from eml.search.ensembles.splits import Flag, Splits
 from eml.search.query import Query
 
@@ -41,7 +41,7 @@ class _Cells(NamedTuple):
     high: Floats
 
 
-def build_root(trees: Trees, head: Affine, splits: Splits, query: Query) -> tuple[Node, Bools]:
+def build_root(trees: Trees, head: Affine, splits: Splits, query: Query) -> tuple[CellNode, Bools]:
     """The node for `head` of the trees' outputs, and its allowed cells."""
     value, offset = trees.value @ head.weights[0], float(head(trees.base[None])[0, 0])
     flags = np.ones(len(splits.flags))
@@ -142,7 +142,7 @@ def _open_faces(cells: _Cells, boundaries: Floats, box: Box) -> None:
     np.minimum(cells.low + is_open * CLEARANCE * np.abs(cells.low), cells.high, out=cells.low)
 
 
-def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: float) -> Node:
+def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: float) -> CellNode:
     count = len(cells.low)
     cell_start = _starts(np.bincount(cells.variable))
     # A tree's pieces begin at its cuts, and at the first cell of each variable that it cuts.
@@ -167,7 +167,7 @@ def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: f
     piece = (cut_piece[edge_cut] - piece_start[slot]).astype(np.uint16)
     entry_of_leaf_0 = entry_start[slot].astype(np.int64) - leaf_start[edges.tree]
     _narrow(first, last, edges, leaves, piece, entry_of_leaf_0)
-    node = Node(
+    node = CellNode(
         offset,
         cell_start,
         cells.low,
@@ -209,7 +209,7 @@ def _narrow(
         edge = edges.parent[edge]
 
 
-def _without_empty_leaves(node: Node) -> Node:
+def _without_empty_leaves(node: CellNode) -> CellNode:
     """Drop the leaves whose conditions contradict each other."""
     entries = np.diff(node.entry_start).astype(np.int64)
     slot_leaves = np.repeat(node.leaf_start[:-1], np.diff(node.slot_start))

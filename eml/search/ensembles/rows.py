@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.predictors import Box
 from eml.predictors.arrays import Bools, Floats
-from eml.search.ensembles.node import Node
+from eml.search.ensembles.node import CellNode
 from eml.search.linear import into_box, maximise_linear
 from eml.search.query import Query, Result
 
@@ -15,7 +15,7 @@ STIFFNESS = 1.5  # caps the steps: about one gap of price moves an input across 
 ROUNDING = 1e-14
 
 
-class Rows:
+class SideRows:
     """A query's rows, over a node's variables: the inputs and then the flags."""
 
     def __init__(self, query: Query, variables: int) -> None:
@@ -28,7 +28,7 @@ class Rows:
         self.at_most = np.vstack([self.matrix, -self.matrix])[np.isfinite(limits)]
         self.limits = limits[np.isfinite(limits)]
 
-    def narrow(self, node: Node) -> Bools:
+    def narrow(self, node: CellNode) -> Bools:
         """Trim the node's cells, in place, to what each row leaves. Returns those not empty."""
         low, high = _hull(node)
         size, rises, falls = np.abs(self.at_most), self.at_most > 0, self.at_most < 0
@@ -48,7 +48,7 @@ class Rows:
         np.minimum(node.high, np.repeat(high, cells), out=node.high)
         return node.low <= node.high
 
-    def bonus(self, node: Node, prices: Floats) -> Floats:
+    def bonus(self, node: CellNode, prices: Floats) -> Floats:
         """By cell, the most of `prices @ (limits - rows @ x)`, which is ≥ 0 if x is feasible."""
         cost = np.repeat(prices @ self.matrix, np.diff(node.cell_start))
         bonus = -np.minimum(cost * node.low, cost * node.high)
@@ -59,7 +59,7 @@ class Rows:
         )
         return bonus
 
-    def reprice(self, node: Node, prices: Floats, cell_bound: Floats, gap: float) -> Floats:
+    def reprice(self, node: CellNode, prices: Floats, cell_bound: Floats, gap: float) -> Floats:
         """One Newton step towards prices at which a soft choice of cells meets the rows."""
         starts, cells = node.cell_start[:-1], np.diff(node.cell_start)
         temperature = SOFTNESS * gap / self.inputs
@@ -86,7 +86,7 @@ class Rows:
             point -= change * response * row
         return prices
 
-    def nearest(self, node: Node, low: Floats, high: Floats) -> Result:
+    def nearest(self, node: CellNode, low: Floats, high: Floats) -> Result:
         """A feasible point in the node's hull that strays least from the given cells."""
         query, n = self.query, self.inputs
         least, most = (ends[:n] for ends in _hull(node))
@@ -142,5 +142,5 @@ class Rows:
         return self.limits - np.where(at_most > 0, at_most * low, at_most * high).sum(axis=1)
 
 
-def _hull(node: Node) -> tuple[Floats, Floats]:
+def _hull(node: CellNode) -> tuple[Floats, Floats]:
     return node.low[node.cell_start[:-1]], node.high[node.cell_start[1:] - 1]

@@ -4,52 +4,70 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget, Frontier, Incumbent, run_all
 from eml.predictors import Box, Stage, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.search.compiled import LONGEST_STEP
-from eml.search.ensembles.frontier import Frontier, Part
 from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
-from eml.search.ensembles.node import NOTHING, Index, Node
+from eml.search.ensembles.node import NOTHING, CellNode, Index
 from eml.search.ensembles.relax import EPSILON, Relaxation
-from eml.search.ensembles.rows import Rows
+from eml.search.ensembles.rows import SideRows
 from eml.search.linear import into_box
-from eml.search.query import Query, Result, Status
+from eml.search.query import Query, Result
 
 SWEEPS = 3
 CLIMB_ROUNDS = 4
 WORTH_ANOTHER_LOOK = 0.7  # a node that keeps less of its cells is bounded again before it is cut
 MOST_THREADS = 8  # more would queue for the interpreter between kernels
-SLOWEST_NODE = 2.0  # seconds that one node may be interpreted while the compiler works
 ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
 PRICE_ROUNDS = 2  # updates of the side constraints' prices at each node
 DIVE = 0.9  # a child is taken next if it keeps this share of the widest open gap
 
 
-class Search:
-    """One run. `value` and `x` are the best so far, and `dropped` bounds all that is closed.
+class Part(NamedTuple):
+    """Some of a node's cells. Siblings share the node, and restrict it when their turn comes."""
+
+    bound: float
+    node: CellNode
+    keep: Bools
+    prices: Floats  # of the side constraints
+    rough: bool = False  # bound it without sweeps, which is enough while most cells fall away
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.node.nbytes + 3000  # its arrays are views of larger buffers
+
+
+class EnsembleSearch:
+    """One run. `dropped` bounds all that is closed.
 
     The root's ensemble may overestimate the stages, if both are constant on each of its cells.
     """
 
-    def __init__(self, stages: Sequence[Stage], query: Query, root: Node, keep: Bools) -> None:
-        self.stages, self.query, self.root = stages, query, root
-        self.rows = Rows(query, len(root.cell_start) - 1) if len(query.rows) else None
+    def __init__(self, stages: Sequence[Stage], query: Query, root: CellNode, keep: Bools) -> None:
+        self.stages, self.query, self.budget = stages, query, query.budget
+        self.rows = SideRows(query, len(root.cell_start) - 1) if len(query.rows) else None
         least, most = (
             f.reduceat(root.value, root.leaf_start[:-1]) for f in (np.minimum, np.maximum)
         )
         size = abs(root.offset) + np.maximum(-least, most).sum()
         self.rounding = float(EPSILON * (len(most) + 8) * size)  # of a sum of leaves
         self.floor = float(root.offset + least.sum() - 1e-3 * size - 1e-200)  # below every cell
-        self.x: Floats | None = None
-        self.value = self.dropped = -np.inf
+        self.best = Incumbent[Floats](
+            maximise=True,
+            relative_gap=query.relative_gap,
+            absolute_gap=max(query.absolute_gap, 4 * self.rounding),
+        )
+        self.dropped = -np.inf
         self.nodes = self.misses = 0
         self.seconds_an_entry, self.interpreted = 1e-7, 0.0
-        self.lock, self.frontier = threading.Lock(), Frontier()
+        self.lock = threading.Lock()
+        self.frontier = Frontier[Part](lambda part: part.bound, lambda part: part.nbytes)
         bound = float(root.offset + most.sum() + self.rounding)
         self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)), rough=not self.rows)])
 
@@ -58,26 +76,19 @@ class Search:
         if start is not None:
             self._offer(start)
         threads = min(self.query.threads, MOST_THREADS)
-        with ThreadPoolExecutor(threads) as pool:
-            try:
-                workers = [pool.submit(self._work)]
-                if threads > 1 and not wait(workers, ALONE_SECONDS).done:
-                    workers += [pool.submit(self._work) for _ in range(threads - 1)]
-                for worker in workers:
-                    worker.result()
-            finally:
-                self.frontier.close()
+        alone = self.budget.within(ALONE_SECONDS) if threads > 1 else self.budget
+        run_all([partial(self._work, alone)], self.budget, cancel=self.frontier.close)
+        if self.budget.left and not self.frontier.finished:
+            tasks = [partial(self._work, self.budget)] * threads
+            run_all(tasks, self.budget, cancel=self.frontier.close)
         return self._result()
 
-    def _work(self) -> None:
-        try:
-            while (part := self.frontier.take()) is not None:
-                while (parts := self._step(part)) and self._is_worth_diving(parts[-1]):
-                    part = parts.pop()
-                    self.frontier.add(parts)
+    def _work(self, budget: Budget) -> None:
+        while budget.left and (part := self.frontier.take()) is not None:
+            while (parts := self._step(part)) and budget.left and self._is_worth_diving(parts[-1]):
+                part = parts.pop()
                 self.frontier.add(parts)
-        finally:
-            self.frontier.close()
+            self.frontier.replace(parts)
 
     def _is_worth_diving(self, part: Part) -> bool:
         if self.frontier.closed:
@@ -85,13 +96,9 @@ class Search:
         return part.bound - self.cutoff >= DIVE * (self.frontier.bound() - self.cutoff)
 
     @property
-    def tolerance(self) -> float:
-        return max(self.query.tolerance(self.value), 4 * self.rounding)
-
-    @property
     def cutoff(self) -> float:
         """Whatever is bounded by this needs no more work."""
-        cutoff = self.floor if self.x is None else self.value + self.tolerance
+        cutoff = self.floor if self.best.point is None else self.best.cutoff
         target = self.query.target
         return cutoff if target is None else max(cutoff, math.nextafter(target, -math.inf))
 
@@ -100,13 +107,13 @@ class Search:
         if part.bound <= self.cutoff:
             self._drop(part.bound)
             return []
-        start, entries = time.monotonic(), len(part.node.first) + 1000
-        reached = self.query.is_reached_by(self.value)
+        entries = len(part.node.first) + 1000
+        reached = self.query.is_reached_by(self.best.value)
         kernels = None
-        if not reached and start + entries * self.seconds_an_entry / 2 < self.query.deadline:
+        if not reached and entries * self.seconds_an_entry / 2 < self.budget.left:
             seconds = interpreted_seconds(part.node)
             self.interpreted += seconds
-            kernels = self._kernels(seconds)
+            kernels = KERNELS.pick(seconds, self.interpreted, self.budget)
         if kernels is None:
             self.frontier.close()
             return [part]
@@ -116,17 +123,6 @@ class Search:
             (time.monotonic() - start) / entries - self.seconds_an_entry
         )
         return parts
-
-    def _kernels(self, seconds: float) -> SimpleNamespace | None:
-        """Wait for numba in slices, so that an interrupt need not. On a cold cache, interpret."""
-        while not self.frontier.closed and (now := time.monotonic()) < self.query.deadline:
-            affordable = min(SLOWEST_NODE, (self.query.deadline - now) / (2 * self.query.threads))
-            if KERNELS.is_compiling and seconds < affordable:
-                return KERNELS.interpreted
-            until = min(self.query.deadline, now + 2 * LONGEST_STEP)
-            if kernels := KERNELS.pick(seconds, self.interpreted, until):
-                return kernels
-        return None
 
     def _expand(self, kernels: SimpleNamespace, part: Part) -> list[Part]:
         with self.lock:
@@ -139,7 +135,7 @@ class Search:
         if len(node.low) == len(node.cell_start) - 1:
             self._settle(node)
             return []
-        if self.x is None and not self.rows:
+        if self.best.point is None and not self.rows:
             self._climb(kernels, node, np.zeros(len(node.low)))
         relaxed, prices = self._relax(kernels, node, part)
         bound = min(part.bound, relaxed.bound + self.rounding)
@@ -162,7 +158,9 @@ class Search:
         variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
         return [whole] if variable < 0 else _halves(whole, variable, cell, cell_bound)
 
-    def _relax(self, kernels: SimpleNamespace, node: Node, part: Part) -> tuple[Relaxation, Floats]:
+    def _relax(
+        self, kernels: SimpleNamespace, node: CellNode, part: Part
+    ) -> tuple[Relaxation, Floats]:
         cutoff, prices = self.cutoff - self.rounding, part.prices
         if self.rows is None:
             return kernels.relax(
@@ -181,24 +179,24 @@ class Search:
         self.misses += 1
         return self.misses % min(1 + self.misses // 8, 16) == 0
 
-    def _climb(self, kernels: SimpleNamespace, node: Node, preference: Floats) -> None:
+    def _climb(self, kernels: SimpleNamespace, node: CellNode, preference: Floats) -> None:
         value, cells = kernels.climb(node, preference, CLIMB_ROUNDS)
-        if value > max(self.value + self.rounding, NOTHING):
+        if value > max(self.best.value + self.rounding, NOTHING):
             self._offer(self._middle(node, cells))
 
-    def _repair(self, rows: Rows, node: Node, cells: Ints) -> bool:
+    def _repair(self, rows: SideRows, node: CellNode, cells: Ints) -> bool:
         """Try a feasible point near these cells. False if the node proves to have none."""
         found = rows.nearest(node, node.low[cells], node.high[cells])
-        if found.x is not None and self._evaluate(found.x) > self.value:
+        if found.x is not None and self._evaluate(found.x) > self.best.value:
             cells = _cells_of(node, found.x)
             if (x := rows.centre(node.low[cells], node.high[cells]).x) is not None:
                 self._offer(x)
         return found.status != "infeasible"
 
-    def _settle(self, node: Node) -> None:
+    def _settle(self, node: CellNode) -> None:
         """Close a node that is down to one cell a variable, where the ensemble is constant."""
         value = node.offset
-        if value > self.value + self.rounding:
+        if value > self.best.value + self.rounding:
             if self.rows is None:
                 value = self._offer(self._middle(node, node.cell_start[:-1]))
             elif (found := self.rows.centre(node.low, node.high)).x is not None:
@@ -207,7 +205,7 @@ class Search:
                 return
         self._drop(value + self.rounding)
 
-    def _middle(self, node: Node, cells: Ints | Index) -> Floats:
+    def _middle(self, node: CellNode, cells: Ints | Index) -> Floats:
         inputs = cells[: len(self.query.box.lower)]
         box = Box(node.low[inputs], node.high[inputs], self.query.box.integer)
         return into_box(box.lower / 2 + box.upper / 2, box)
@@ -218,23 +216,20 @@ class Search:
     def _offer(self, x: Floats) -> float:
         """Keep a feasible point if it is the best so far. Returns its value."""
         value = self._evaluate(x)
-        with self.lock:
-            if value > self.value:
-                self.value, self.x, self.misses = value, x, 0
+        if self.best.offer(x, value):
+            self.misses = 0
         return value
 
     def _drop(self, bound: float) -> None:
         with self.lock:
-            if bound > self.floor or self.x is not None:  # or else the part had no point
+            if bound > self.floor or self.best.point is not None:  # or else the part had no point
                 self.dropped = max(self.dropped, float(bound))
 
     def _result(self) -> Result:
-        bound = max(self.dropped, self.frontier.bound())
-        if self.x is None:
-            status: Status = "infeasible" if bound == -np.inf else "unknown"
-            return Result(None, -np.inf, bound, status, self.nodes)
-        status = "optimal" if bound <= self.value + self.tolerance else "feasible"
-        return Result(self.x, self.value, max(bound, self.value), status, self.nodes)
+        best = self.best
+        best.tighten(max(self.dropped, self.frontier.bound()))
+        assert best.status != "unbounded"  # every leaf is finite
+        return Result(best.point, best.value, best.bound, best.status, self.nodes)
 
 
 def _halves(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Part]:
@@ -249,7 +244,7 @@ def _halves(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Pa
     return halves if halves[0].bound < halves[1].bound else halves[::-1]
 
 
-def _cells_of(node: Node, x: Floats) -> Ints:
+def _cells_of(node: CellNode, x: Floats) -> Ints:
     """The cell of each input that holds its value, or the next one if that lies in a hole."""
     start = node.cell_start
     return np.array(

@@ -7,7 +7,7 @@ import numpy as np
 from eml.predictors import Activation, Affine, Curve, OneHot, evaluate
 from eml.predictors.arrays import Bools, Floats
 from eml.predictors.curves import SHAPES
-from eml.search.networks.inputs import Columns
+from eml.search.networks.inputs import InputColumns
 from eml.search.networks.network import Layer
 
 SAMPLES_PER_START = 8
@@ -15,10 +15,10 @@ MOMENTUM = 0.6
 LONGEST_STEP, SHORTEST_STEP = 0.4, 0.004  # as shares of each input's range
 
 
-class Ascent:
+class GradientAscent:
     """Climbs in the unit cube. Whole numbers are relaxed until the end; categories stay put."""
 
-    def __init__(self, layers: Sequence[Layer], inputs: Columns) -> None:
+    def __init__(self, layers: Sequence[Layer], inputs: InputColumns) -> None:
         self.layers, self.inputs = layers, inputs
         self.width = inputs.upper - inputs.lower
         self.movable = self.width > 0

@@ -10,20 +10,22 @@ from eml.search.networks.nodes import (
     NO_CONE,
     REDUNDANT,
     RELU,
-    Node,
+    NetNode,
     Work,
     compact,
     fold,
     is_decided,
 )
 from eml.search.networks.points import Domains, snap, try_point
-from eml.search.networks.propagate import propagate, propagate_intervals
+from eml.search.networks.propagate import propagate
 from eml.search.networks.simplex import solve
 
 MOST_IDLE = 0.1  # the share of units that may be idle before a node is compacted
 ROUNDS = 3
 REPEAT_BELOW = 0.85  # filtering must cut the ReLUs' error to this share to earn another round
-SMOOTH_COUNTS = 0.2  # as this much of a ReLU: its lines cost so much that pivots matter less
+SMOOTH_COUNTS = (
+    0.2  # of a ReLU, in the limit on the simplex: a smooth neuron is slow without it too
+)
 
 
 @kernel
@@ -35,15 +37,15 @@ def cutoff(shared: Record) -> float:
 
 
 @kernel
-def _fold_decided(node: Node, work: Work, shared: Record) -> None:
-    """Only a node with no cone folds like this; the simplex has to pivot for each."""
+def _fold_decided(node: NetNode, work: Work, shared: Record) -> None:
+    """Fold the stable ReLUs into the weights. A node with a cone needs a pivot for each instead."""
     for j in range(node.count.rows - 1, node.count.inputs - 1, -1):
         if is_decided(node, j) and not shared.stop:
             fold(node, work, j)
 
 
 @kernel
-def tidy(node: Node, work: Work, shared: Record) -> None:
+def tidy(node: NetNode, work: Work, shared: Record) -> None:
     """Shrink a node that has just been propagated, if enough of it has fallen idle."""
     count, idle = node.count, 0
     if count.edges == NO_CONE:
@@ -55,18 +57,18 @@ def tidy(node: Node, work: Work, shared: Record) -> None:
 
 
 @kernel
-def _wants_cone(node: Node, shared: Record) -> bool:
+def _wants_cone(node: NetNode, shared: Record) -> bool:
     """Whether the simplex is worth its cost. It always is for a first point within side rows."""
     count, undecided = node.count, 0.0
     for j in range(count.inputs, count.rows):
         if node.curve[j] > LINEAR and not is_decided(node, j):
             undecided += 1.0 if node.curve[j] == RELU else SMOOTH_COUNTS
-    stranded = shared.value == -math.inf and count.whole > count.sides + 1
-    return undecided <= shared.simplex_up_to or stranded
+    needs_point = shared.value == -math.inf and count.whole > count.sides + 1
+    return undecided <= shared.simplex_up_to or needs_point
 
 
 @kernel
-def _relu_error(node: Node) -> float:
+def _relu_error(node: NetNode) -> float:
     error = 0.0
     for j in range(node.count.inputs, node.count.rows):
         low, high = node.lower[j], node.upper[j]
@@ -76,7 +78,7 @@ def _relu_error(node: Node) -> float:
 
 
 @kernel
-def _bound_by_simplex(node: Node, work: Work, shared: Record) -> float:
+def _bound_by_simplex(node: NetNode, work: Work, shared: Record) -> float:
     """Leaves the maximiser in `work.point`, or drops the cone if it has lost its accuracy."""
     count, objective = node.count, node.count.units - 1
     if count.edges == NO_CONE:
@@ -97,7 +99,7 @@ def _bound_by_simplex(node: Node, work: Work, shared: Record) -> float:
 
 
 @kernel
-def _relax(node: Node, work: Work, shared: Record, insist: bool) -> bool:
+def _relax(node: NetNode, work: Work, shared: Record, insist: bool) -> bool:
     """Lower the objective's bound to a Lagrangian one. False if that closes the node."""
     count, objective = node.count, node.count.units - 1
     wanted = work.tally.width < math.inf and (insist or _wants_cone(node, shared))
@@ -112,14 +114,12 @@ def _relax(node: Node, work: Work, shared: Record, insist: bool) -> bool:
 
 @kernel
 def bound_node(
-    node: Node, root: Node, domains: Domains, work: Work, shared: Record, insist: bool
+    node: NetNode, root: NetNode, domains: Domains, work: Work, shared: Record, insist: bool
 ) -> bool:
     """Tighten a node. False if it holds no better point. `insist` calls for the simplex."""
     objective = node.count.units - 1
     for _ in range(ROUNDS):
         node.lower[objective] = max(node.lower[objective], cutoff(shared))
-        if not shared.lagrangian:
-            return _bound_by_intervals(node, root, domains, work, shared)
         if not (snap(node, domains) and propagate(node, domains, work, shared)):
             return False
         if not snap(node, domains):
@@ -143,22 +143,10 @@ def bound_node(
 
 
 @kernel
-def _rounding(node: Node, work: Work) -> float:
+def _rounding(node: NetNode, work: Work) -> float:
     """How far rounding alone can keep the node's bound from its maximum."""
     count = node.count
     rounding = work.noise[count.units - 1]
     for j in range(count.inputs, count.rows):
         rounding += work.influence[j][count.units - 1] * work.noise[j]
     return rounding
-
-
-@kernel
-def _bound_by_intervals(
-    node: Node, root: Node, domains: Domains, work: Work, shared: Record
-) -> bool:
-    if not (snap(node, domains) and propagate_intervals(node, work)):
-        return False
-    for i in range(node.count.inputs):
-        work.point[i] = (node.lower[i] + node.upper[i]) / 2
-    try_point(node, root, domains, work, shared)
-    return True

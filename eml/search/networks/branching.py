@@ -7,9 +7,10 @@ second way. One backward pass carries that blame to every unit.
 
 import numpy as np
 
-from eml.search.networks.envelopes import activate, line_gap
+from eml.predictors.compiled import apply_curve
+from eml.search.networks.envelopes import line_gap
 from eml.search.networks.lanes import Record, clear, dot, kernel
-from eml.search.networks.nodes import LINEAR, NO_CONE, RELU, Node, Work, is_decided
+from eml.search.networks.nodes import LINEAR, NO_CONE, RELU, NetNode, Work, is_decided
 from eml.search.networks.points import Domains, neighbours
 
 NARROWEST = 1e-13  # of an input's range
@@ -23,14 +24,14 @@ TRACE = 1e-30  # keeps a unit that seems harmless from never being split
 
 
 @kernel
-def _off_curve(node: Node, j: int) -> float:
+def _off_curve(node: NetNode, j: int) -> float:
     """How far the apex lies above neuron j's curve."""
     y = node.apex[node.count.units + j - node.count.inputs]
-    return y - activate(node.curve[j], node.apex[j])
+    return y - apply_curve(node.curve[j], node.apex[j])
 
 
 @kernel
-def _neuron_score(node: Node, work: Work, j: int, passed_on: float) -> tuple[float, float]:
+def _neuron_score(node: NetNode, work: Work, j: int, passed_on: float) -> tuple[float, float]:
     """What splitting neuron j may gain, and what its error costs the bound in all."""
     error, pull = line_gap(node, work, j), work.pull[j]
     if node.count.edges == NO_CONE:
@@ -44,7 +45,7 @@ def _neuron_score(node: Node, work: Work, j: int, passed_on: float) -> tuple[flo
 
 
 @kernel
-def _input_bias(node: Node, shared: Record) -> float:
+def _input_bias(node: NetNode, shared: Record) -> float:
     """The style's own, unless so few inputs are still free that splitting them is sure to win."""
     count, free = node.count, 0
     for i in range(count.inputs):
@@ -53,7 +54,7 @@ def _input_bias(node: Node, shared: Record) -> float:
 
 
 @kernel
-def _most_to_gain(node: Node, domains: Domains, work: Work, input_bias: float) -> int:
+def _most_to_gain(node: NetNode, domains: Domains, work: Work, input_bias: float) -> int:
     """The unit to split; -1 if none is to blame."""
     count, chosen, best = node.count, -1, 0.0
     blame = work.values  # how fast the bound falls as a neuron's interval narrows
@@ -75,7 +76,7 @@ def _most_to_gain(node: Node, domains: Domains, work: Work, input_bias: float) -
 
 
 @kernel
-def _fractional_input(node: Node, domains: Domains, work: Work) -> int:
+def _fractional_input(node: NetNode, domains: Domains, work: Work) -> int:
     """The discrete input furthest from its values at the apex; -1 if curves matter more."""
     count, chosen, furthest = node.count, -1, 0.0
     for i in range(count.inputs):
@@ -94,7 +95,7 @@ def _fractional_input(node: Node, domains: Domains, work: Work) -> int:
 
 
 @kernel
-def _widest_input(node: Node) -> int:
+def _widest_input(node: NetNode) -> int:
     chosen, widest = -1, NARROWEST
     for i in range(node.count.inputs):
         if node.upper[i] - node.lower[i] > widest:
@@ -104,7 +105,7 @@ def _widest_input(node: Node) -> int:
 
 @kernel
 def choose_split(
-    node: Node, domains: Domains, work: Work, shared: Record, insist: bool
+    node: NetNode, domains: Domains, work: Work, shared: Record, insist: bool
 ) -> tuple[int, float, float]:
     """A unit (-1 if none), the upper bound of its lower part and the lower bound of the other.
 
@@ -114,8 +115,7 @@ def choose_split(
     if j >= 0:
         below, above = neighbours(domains, j, node.apex[j])
         return j, below, above
-    if shared.lagrangian:
-        j = _most_to_gain(node, domains, work, _input_bias(node, shared))
+    j = _most_to_gain(node, domains, work, _input_bias(node, shared))
     if j < 0 and insist:
         j = _widest_input(node)
     if j < 0 or node.curve[j] == RELU:

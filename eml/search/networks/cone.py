@@ -24,13 +24,13 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
-from eml.search.networks.nodes import LINEAR, Node, Work, cone_length
+from eml.search.networks.nodes import LINEAR, NetNode, Work, cone_length
 
 PIVOT_TOLERANCE = 1e-7  # relative to the steepest edge
 
 
 @kernel
-def _follow(node: Node, work: Work, vector: Vector, start: int, offsets: float) -> None:
+def _follow(node: NetNode, work: Work, vector: Vector, start: int, offsets: float) -> None:
     """Push a vector through the neurons from `start` on, along the lines that their pulls pick."""
     count = node.count
     for j in range(start, count.rows):
@@ -43,7 +43,7 @@ def _follow(node: Node, work: Work, vector: Vector, start: int, offsets: float) 
 
 
 @kernel
-def start_cone(node: Node, work: Work, shared: Record) -> None:
+def start_cone(node: NetNode, work: Work, shared: Record) -> None:
     """The cone at the corner and the lines that the signs of `work.pull` pick."""
     count, e = node.count, 0
     clear(node.apex, cone_length(node))
@@ -72,7 +72,7 @@ def start_cone(node: Node, work: Work, shared: Record) -> None:
 
 
 @kernel
-def read_rises(node: Node, work: Work, j: int, a: float, b: float) -> None:
+def read_rises(node: NetNode, work: Work, j: int, a: float, b: float) -> None:
     """How fast a z[j] + b y[j] rises along each edge, and how fast the objective falls."""
     count = node.count
     y, objective = count.units + j - count.inputs if b != 0 else j, count.units - 1
@@ -83,7 +83,7 @@ def read_rises(node: Node, work: Work, j: int, a: float, b: float) -> None:
 
 
 @kernel
-def cheapest_edge(node: Node, work: Work) -> tuple[int, float]:
+def cheapest_edge(node: NetNode, work: Work) -> tuple[int, float]:
     """The rising edge with the least cost for its rise, and that ratio; edge -1 if none rises.
 
     Among near ties the steepest wins, which keeps the cone well conditioned.
@@ -108,7 +108,7 @@ def cheapest_edge(node: Node, work: Work) -> tuple[int, float]:
 
 
 @kernel
-def flip(node: Node, work: Work, e: int, distance: float) -> None:
+def flip(node: NetNode, work: Work, e: int, distance: float) -> None:
     """Walk an edge from one bound of its unit to the other, and turn it round."""
     edge = node.edges[e]
     for k in range(0, cone_length(node), WIDTH):
@@ -118,7 +118,7 @@ def flip(node: Node, work: Work, e: int, distance: float) -> None:
 
 
 @kernel
-def pivot(node: Node, work: Work, leaving: int, slack: float) -> None:
+def pivot(node: NetNode, work: Work, leaving: int, slack: float) -> None:
     """Move along an edge until the slack is zero, and keep the other edges from changing it."""
     edge, length, scale = node.edges[leaving], cone_length(node), 1 / work.rise[leaving]
     work.rise[leaving], moved = 0.0, 0
@@ -145,7 +145,7 @@ def pivot(node: Node, work: Work, leaving: int, slack: float) -> None:
 
 
 @kernel
-def drop_edge(node: Node, e: int) -> None:
+def drop_edge(node: NetNode, e: int) -> None:
     """Hold an edge's constraint tight for good."""
     last = node.count.edges = node.count.edges - 1
     copy(node.edges[e], node.edges[last], cone_length(node))

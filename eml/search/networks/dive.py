@@ -6,21 +6,21 @@ from eml.predictors.arrays import Floats
 from eml.search.networks.bounding import bound_node, tidy
 from eml.search.networks.branching import choose_split
 from eml.search.networks.lanes import Record, kernel, record_type, view
-from eml.search.networks.nodes import NO_CONE, Node, Work, copy_node
+from eml.search.networks.nodes import NO_CONE, NetNode, Work, copy_node
 from eml.search.networks.points import Domains
 
-# What the threads of a search share. `hungry` is set while one of them waits for a region.
+# What the threads of a search share. `idle` is set while one of them waits for a region.
 # A gap below `resolution` is accepted where rounding explains it.
 SHARED = record_type(
-    "stop hungry lagrangian simplex_up_to",
+    "stop idle simplex_up_to",
     "value target floor relative_gap absolute_gap resolution input_bias",
 )
-FEWEST_NODES = 32  # before a dive makes way for a hungry thread
+FEWEST_NODES = 32  # before a dive makes way for an idle thread
 CLOSED, SPLIT, HAND_BACK = range(3)
 
 
 @kernel
-def _hand_back(node: Node, work: Work, outbox: Floats) -> None:
+def _hand_back(node: NetNode, work: Work, outbox: Floats) -> None:
     """Write a node out as a region, for any thread to take up later."""
     slot = work.tally.spilled
     for j in range(node.count.units):
@@ -33,14 +33,13 @@ def _hand_back(node: Node, work: Work, outbox: Floats) -> None:
 
 @kernel
 def _split(
-    node: Node, child: Node, work: Work, shared: Record, choice: tuple[int, float, float]
+    node: NetNode, child: NetNode, work: Work, shared: Record, choice: tuple[int, float, float]
 ) -> None:
     """Give the child the part that holds the relaxation's maximiser, and the node the other."""
     j, below, above = choice
     upward = (work.point[j] if j < node.count.inputs else node.apex[j]) > below
     origin = node.origin[j]
-    if shared.lagrangian:
-        tidy(node, work, shared)
+    tidy(node, work, shared)
     while node.origin[j] != origin:
         j -= 1
     copy_node(child, node)
@@ -51,7 +50,13 @@ def _split(
 
 @kernel
 def _visit(
-    node: Node, child: Node, root: Node, domains: Domains, work: Work, shared: Record, fresh: bool
+    node: NetNode,
+    child: NetNode,
+    root: NetNode,
+    domains: Domains,
+    work: Work,
+    shared: Record,
+    fresh: bool,
 ) -> int:
     """Close or split a node.
 
@@ -63,7 +68,7 @@ def _visit(
             return CLOSED
         if shared.stop:
             return HAND_BACK
-        insist = not shared.lagrangian or (attempt > 0 and (fresh or node.count.edges == NO_CONE))
+        insist = attempt > 0 and (fresh or node.count.edges == NO_CONE)
         choice = choose_split(node, domains, work, shared, insist)
         if choice[0] >= 0:
             _split(node, child, work, shared, choice)
@@ -76,9 +81,9 @@ def _visit(
 
 
 def dive(
-    roots: Node,
+    roots: NetNode,
     all_domains: Domains,
-    stack: Node,
+    stack: NetNode,
     scratch: Work,
     signals: Any,
     region: Floats,
@@ -100,7 +105,7 @@ def dive(
         node.lower[j], node.upper[j] = region[0, j], region[1, j]
     bottom = top = 0
     while top >= bottom and tally.effort < last_effort and tally.spilled + depth < len(outbox):
-        if shared.stop or (shared.hungry and tally.nodes - began >= FEWEST_NODES):
+        if shared.stop or (shared.idle and tally.nodes - began >= FEWEST_NODES):
             break
         node, child = view(stack, top % depth), view(stack, (top + 1) % depth)
         outcome = _visit(node, child, root, domains, work, shared, tally.nodes == began)

@@ -1,28 +1,26 @@
 """One thread's memory, and its calls into the kernels, whether interpreted or compiled."""
 
 import time
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from eml.anytime import Budget, Kernels
 from eml.predictors.arrays import Floats
-from eml.search.compiled import Kernels
+from eml.predictors.compiled import apply_curve
 from eml.search.networks.dive import SHARED, dive
 from eml.search.networks.lanes import HELPERS
-from eml.search.networks.network import Network
+from eml.search.networks.network import UnitNetwork
 from eml.search.networks.nodes import new_nodes, new_work
 from eml.search.networks.points import Domains
 
 OUTBOX = 128  # regions that a dive may hand back, besides its stack
 INTERPRETED_EFFORT = 50_000  # of one dive
 SECONDS_AN_EFFORT = 1.5e-6  # when interpreted
-LONGEST_WAIT = 0.2  # seconds between looks at the stop signal while numba loads
 
 
 def _rehearse(kernels: SimpleNamespace) -> None:
-    import_module(".intrinsics", __package__)
     real, whole = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
     nodes, domains = new_nodes(1, 1), Domains(real, whole, real, whole, real)
     kernels.dive(nodes, domains, nodes, new_work(1), np.zeros(1, SHARED), real, real[None], 0)
@@ -30,19 +28,20 @@ def _rehearse(kernels: SimpleNamespace) -> None:
 
 KERNELS = Kernels(
     f"{__name__}:KERNELS",
-    [dive],
-    HELPERS,
-    _rehearse,
-    {"error_model": "numpy", "_nrt": False},  # nothing is allocated, so nothing is counted
-    {"no_cpython_wrapper": True},
+    entries=[dive],
+    helpers=[*HELPERS, apply_curve],
+    rehearse=_rehearse,
+    options={"error_model": "numpy", "_nrt": False},  # nothing is allocated, so nothing is counted
+    helper_options={"no_cpython_wrapper": True},
+    lazy_modules=[f"{__package__}.intrinsics"],
 )
 
 
-class Diver:
+class DiveRunner:
     """`signals` is the array that holds the record which the search's threads share."""
 
-    def __init__(self, network: Network, signals: Any, depth: int, deadline: float) -> None:
-        units, self._deadline = network.units, deadline
+    def __init__(self, network: UnitNetwork, signals: Any, depth: int, budget: Budget) -> None:
+        units, self._budget = network.units, budget
         self._work, self._columns = new_work(units), network.columns
         stack = new_nodes(depth, units)
         self._arguments = network.root, network.domains, stack, self._work, signals
@@ -55,11 +54,10 @@ class Diver:
     def dive(self, region: Floats, effort: float) -> list[Floats]:
         """Search a region, for one node at least, and return the regions that are left of it.
 
-        While the kernels are on their way, that is the region itself, after a short wait.
+        If the budget ends while the kernels load, that is the region itself.
         """
         began = time.monotonic()
-        job = 0.0 if KERNELS.is_compiling else self._seconds  # compiling is not worth waiting for
-        kernels = KERNELS.pick(self._step, job, min(self._deadline, began + LONGEST_WAIT))
+        kernels = KERNELS.pick(self._step, self._seconds, self._budget)
         if kernels is None:
             return [region]
         if kernels is KERNELS.interpreted:

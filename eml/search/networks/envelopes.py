@@ -8,26 +8,12 @@ import math
 
 import numpy as np
 
-from eml.predictors import Curve
+from eml.predictors.compiled import EXP, SIGMOID, SOFTPLUS, TANH, apply_curve
 from eml.search.networks.lanes import kernel
-from eml.search.networks.nodes import LINEAR, RELU, Node, Work
+from eml.search.networks.nodes import LINEAR, RELU, NetNode, Work
 
-TANH, SIGMOID, SOFTPLUS, EXP = map(int, (Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP))
 ABOVE, BELOW, ALSO_ABOVE, ALSO_BELOW = range(4)  # the backward pass uses the first two
 EPSILON = 2.0**-52
-
-
-@kernel
-def activate(curve: int, z: float) -> float:
-    if curve == RELU:
-        return max(z, 0.0)
-    if curve == TANH:
-        return np.tanh(z)
-    if curve == SIGMOID:
-        return 1 / (1 + np.exp(-z))
-    if curve == SOFTPLUS:
-        return max(z, 0.0) + np.log1p(np.exp(-abs(z)))
-    return np.exp(z) if curve == EXP else z
 
 
 @kernel
@@ -48,7 +34,7 @@ def offset_for(curve: int, low: float, high: float, slope: float, side: float) -
     inner = _touching_point(curve, slope, side)
     extreme = -math.inf
     for z in (low, high, inner if low < inner < high else low):
-        y = activate(curve, z)
+        y = apply_curve(curve, z)
         extreme = max(side * (y - slope * z) + 8 * EPSILON * (abs(y) + abs(slope * z)), extreme)
     return side * extreme
 
@@ -59,17 +45,17 @@ def _envelope_slope(curve: int, low: float, high: float, z: float, side: float) 
 
     The cover runs straight from one bound until it touches the curve, and then follows it.
     """
-    y = activate(curve, z)
+    y = apply_curve(curve, z)
     if curve in (SOFTPLUS, EXP):
         return y if curve == EXP else -np.expm1(-y)
     start, end = (low, high) if side > 0 else (high, low)
-    base = activate(curve, start)
+    base = apply_curve(curve, start)
     slope = 1 - y * y if curve == TANH else y * (1 - y)
     if side * z > 0 and side * (y + slope * (start - z) - base) >= 0:
         return slope
     touch = end
     for _ in range(3):
-        slope = (activate(curve, touch) - base) / (touch - start)
+        slope = (apply_curve(curve, touch) - base) / (touch - start)
         touch = _touching_point(curve, slope, side)
         if not low < touch < high:
             break
@@ -77,10 +63,10 @@ def _envelope_slope(curve: int, low: float, high: float, z: float, side: float) 
 
 
 @kernel
-def _enclose_smooth(node: Node, work: Work, j: int) -> None:
+def _enclose_smooth(node: NetNode, work: Work, j: int) -> None:
     """Lines that are tight in the middle of the interval, and lines that are tight at the apex."""
     curve, low, high = node.curve[j], node.lower[j], node.upper[j]
-    chord = (activate(curve, high) - activate(curve, low)) / (high - low)
+    chord = (apply_curve(curve, high) - apply_curve(curve, low)) / (high - low)
     work.tally.effort += 1000
     for line in range(4):
         side, slope = 1.0 - 2 * (line & 1), chord
@@ -94,7 +80,7 @@ def _enclose_smooth(node: Node, work: Work, j: int) -> None:
 
 
 @kernel
-def line_gap(node: Node, work: Work, j: int) -> float:
+def line_gap(node: NetNode, work: Work, j: int) -> float:
     """How far apart neuron j's first two lines are: at a ReLU's kink, else in the middle."""
     z = 0.0 if node.curve[j] == RELU else (node.lower[j] + node.upper[j]) / 2
     tilt = work.slope[ABOVE][j] - work.slope[BELOW][j]
@@ -102,7 +88,7 @@ def line_gap(node: Node, work: Work, j: int) -> float:
 
 
 @kernel
-def enclose(node: Node, work: Work, start: int, end: int) -> None:
+def enclose(node: NetNode, work: Work, start: int, end: int) -> None:
     """Fit the four lines of each neuron in a range to its present bounds."""
     slope, offset = work.slope, work.offset
     for j in range(start, end):

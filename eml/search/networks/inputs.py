@@ -11,7 +11,7 @@ from eml.search.query import Query
 
 
 @dataclass(frozen=True)
-class Columns:
+class InputColumns:
     """The search's own inputs: the query's, then one binary for each piece of a category's range.
 
     A column's value is lower + scale * u. Scales are powers of two, so whole numbers stay exact.
@@ -78,7 +78,7 @@ def _pieces(low: float, high: float, values: Floats | None, matches: Floats) -> 
     return np.column_stack([values[first], values[np.r_[first[1:], len(values)] - 1]])
 
 
-def columns_of(query: Query, allowed: dict[int, Floats]) -> Columns | None:
+def columns_of(query: Query, allowed: dict[int, Floats]) -> InputColumns | None:
     """The query's own inputs. None if one is unbounded."""
     lower, upper, integer = query.box.lower.copy(), query.box.upper.copy(), query.box.integer
     for j, values in allowed.items():
@@ -86,10 +86,10 @@ def columns_of(query: Query, allowed: dict[int, Floats]) -> Columns | None:
     if not np.isfinite(upper - lower).all():
         return None
     sides = query.rows.reshape(-1, len(lower)), query.row_lower, query.row_upper
-    return Columns(lower, upper, integer, allowed, *sides)
+    return InputColumns(lower, upper, integer, allowed, *sides)
 
 
-def with_binaries(plain: Columns, one_hot: OneHot) -> Columns | None:
+def with_binaries(plain: InputColumns, one_hot: OneHot) -> InputColumns | None:
     """Columns on which a one-hot stage is affine. None if it tests a continuous input."""
     copied, pieces = np.isnan(one_hot.match), {}
     for j in np.unique(one_hot.source[~copied]).tolist():
@@ -110,7 +110,7 @@ def with_binaries(plain: Columns, one_hot: OneHot) -> Columns | None:
         link[0, binaries], link[1:, binaries], link[1:, j] = 1, -ends.T, 1
         categories.append(binaries)
         start += len(ends)
-    return Columns(
+    return InputColumns(
         np.r_[plain.lower, np.zeros(added)],
         np.r_[plain.upper, np.ones(added)],
         np.r_[plain.integer, np.ones(added, bool)],

@@ -1,66 +1,67 @@
 """The Lagrangian bound of a node for given multipliers, and filtering by its reduced costs.
 
-Relaxing each unit's equation z = weights · y + bias at a price leaves one term an input, and one
-term `pull * curve(z) - price * z` a neuron, each maximised on its own interval. The sum bounds the
-objective whatever the prices are, so rounding inside the simplex cannot make it wrong.
+Relaxing each unit's equation z = weights · y + bias with a multiplier leaves one term an input, and
+one term `pull * curve(z) - multiplier * z` a neuron, each maximised on its own interval. A unit's
+pull is the coefficient of its output y. The sum bounds the objective whatever the multipliers are,
+so rounding inside the simplex cannot make it wrong.
 """
 
 import math
 
 from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, offset_for
 from eml.search.networks.lanes import add_scaled, clear, copy, dot, kernel
-from eml.search.networks.nodes import RELU, Node, Work
+from eml.search.networks.nodes import RELU, NetNode, Work
 
 SLOPE_STEPS = 0.5, 0.35, 0.25, 0.0
 WITHIN_REACH = 0.2  # slopes are tuned where the gap is below this share of the objective's range
 
 
 @kernel
-def _term(curve: int, low: float, high: float, pull: float, price: float) -> float:
-    """The most that pull * curve(z) - price * z reaches on [low, high]."""
+def _term(curve: int, low: float, high: float, pull: float, multiplier: float) -> float:
+    """The most that pull * curve(z) - multiplier * z reaches on [low, high]."""
     if curve > RELU and pull != 0:
-        return pull * offset_for(curve, low, high, price / pull, math.copysign(1.0, pull))
-    ends = max(pull * max(low, 0.0) - price * low, pull * max(high, 0.0) - price * high)
-    size = (abs(pull) + abs(price)) * max(-low, high)
+        return pull * offset_for(curve, low, high, multiplier / pull, math.copysign(1.0, pull))
+    ends = max(pull * max(low, 0.0) - multiplier * low, pull * max(high, 0.0) - multiplier * high)
+    size = (abs(pull) + abs(multiplier)) * max(-low, high)
     return (max(ends, 0.0) if low < 0 < high else ends) + 4 * EPSILON * size
 
 
 @kernel
-def lagrangian_bound(node: Node, work: Work, along_lines: bool) -> float:
+def lagrangian_bound(node: NetNode, work: Work, along_lines: bool) -> float:
     """The bound, rounded up. Leaves each unit's pull and term.
 
-    The prices are those in `work`, or else those at which each neuron gives way to a line.
+    The multipliers are those in `work`, or else those at which each neuron gives way to a line.
     """
     count, objective = node.count, node.count.units - 1
     if along_lines:
-        clear(work.price, count.units)
-    work.price[objective] = 1.0
+        clear(work.multiplier, count.units)
+    work.multiplier[objective] = 1.0
     bound, rounding = node.bias[objective], work.noise[objective]
     for j in range(objective - 1, -1, -1):
         pull = 0.0
         if j < count.rows:
-            pull = dot(node.weights[j], work.price, node.feeds[j], count.units)
+            pull = dot(node.weights[j], work.multiplier, node.feeds[j], count.units)
             if along_lines and j >= count.inputs:
-                work.price[j] = pull * work.slope[ABOVE if pull > 0 else BELOW][j]
-        work.pull[j], price = pull, work.price[j]
-        if pull != 0 or price != 0:
-            work.term[j] = _term(node.curve[j], node.lower[j], node.upper[j], pull, price)
-            bound += work.term[j] + price * node.bias[j]
-            rounding += abs(price) * work.noise[j] + EPSILON * (abs(bound) + abs(work.term[j]))
+                work.multiplier[j] = pull * work.slope[ABOVE if pull > 0 else BELOW][j]
+        work.pull[j], multiplier = pull, work.multiplier[j]
+        if pull != 0 or multiplier != 0:
+            work.term[j] = _term(node.curve[j], node.lower[j], node.upper[j], pull, multiplier)
+            bound += work.term[j] + multiplier * node.bias[j]
+            rounding += abs(multiplier) * work.noise[j] + EPSILON * (abs(bound) + abs(work.term[j]))
     work.tally.effort += count.units * (count.units + 300) // 12
     return bound + rounding
 
 
 @kernel
-def filter_by_terms(node: Node, work: Work, gap: float) -> None:
+def filter_by_terms(node: NetNode, work: Work, gap: float) -> None:
     """Trim each interval to where its term is within `gap` of its best. Inputs act as ReLUs."""
     for j in range(node.count.units - 1):
-        pull, price, low, high = work.pull[j], work.price[j], node.lower[j], node.upper[j]
-        if node.curve[j] > RELU or (pull == 0 and price == 0):
+        pull, multiplier, low, high = work.pull[j], work.multiplier[j], node.lower[j], node.upper[j]
+        if node.curve[j] > RELU or (pull == 0 and multiplier == 0):
             continue
-        margin = 16 * EPSILON * (abs(pull) + abs(price)) * max(-low, high)
+        margin = 16 * EPSILON * (abs(pull) + abs(multiplier)) * max(-low, high)
         need = work.term[j] - gap - margin
-        left, right = -price, pull - price  # the term's slopes on either side of zero
+        left, right = -multiplier, pull - multiplier  # the term's slopes on either side of zero
         if low * (left if low < 0 else right) < need:
             slope = left if low < 0 and (need <= 0 or high <= 0) else right
             node.lower[j] = max(low, need / slope if slope > 0 else low)
@@ -70,7 +71,7 @@ def filter_by_terms(node: Node, work: Work, gap: float) -> None:
 
 
 @kernel
-def _step_slopes(node: Node, work: Work, step: float) -> None:
+def _step_slopes(node: NetNode, work: Work, step: float) -> None:
     """Turn each line below a ReLU towards the side that the relaxation's maximiser is on."""
     count, z = node.count, work.values
     copy(z, node.bias, count.units)
@@ -87,7 +88,7 @@ def _step_slopes(node: Node, work: Work, step: float) -> None:
 
 
 @kernel
-def descend(node: Node, work: Work) -> float:
+def descend(node: NetNode, work: Work) -> float:
     """The best bound in a few subgradient steps, with the node filtered after each."""
     best = math.inf
     for step in SLOPE_STEPS:

@@ -6,13 +6,12 @@ level at depth-first speed and in no more memory. Then the level comes down agai
 """
 
 import threading
-import time
 
 import numpy as np
 
+from eml.anytime import Budget, Frontier
 from eml.predictors.arrays import Floats
-from eml.search.networks.frontier import Frontier, bound_of
-from eml.search.query import part_way
+from eml.search.networks.network import bound_of
 
 PROOF_SHARE = 0.8  # of a time limit, before levels begin
 FIRST_STEP = 0.15  # as a share of the gap
@@ -20,15 +19,16 @@ LEVELS_LEFT = 8  # steps are sized so that about this many more levels would fit
 
 
 class Levels:
-    def __init__(self, frontier: Frontier, deadline: float) -> None:
-        self._frontier, self._deadline = frontier, deadline
-        self._began = part_way(deadline, PROOF_SHARE)  # of the present level
+    def __init__(self, frontier: Frontier[Floats], budget: Budget) -> None:
+        self._frontier, self._budget = frontier, budget
+        self._proof = budget.share(PROOF_SHARE)
+        self._left_before = np.inf  # when the present level began
         self._level, self._step = np.inf, FIRST_STEP
         self._lock = threading.Lock()
 
     def split(self, region: Floats, goal: float) -> list[Floats]:
         """A region's parts below and above the level, or nothing if it is to be searched whole."""
-        if time.monotonic() < self._began:
+        if self._proof.left:
             return []
         with self._lock:
             bound = self._frontier.bound()
@@ -42,8 +42,8 @@ class Levels:
         return [below, above]
 
     def _lower(self, bound: float, goal: float) -> None:
-        now = time.monotonic()
+        left = self._budget.left
         if self._level < np.inf:
-            quick = LEVELS_LEFT * (now - self._began) < self._deadline - now
+            quick = LEVELS_LEFT * (self._left_before - left) < left
             self._step *= 1.4 if quick else 0.6
-        self._level, self._began = bound - min(self._step, 1.0) * (bound - goal), now
+        self._level, self._left_before = bound - min(self._step, 1.0) * (bound - goal), left

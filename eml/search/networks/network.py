@@ -8,8 +8,8 @@ import numpy as np
 from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.networks.envelopes import EPSILON
-from eml.search.networks.inputs import Columns, columns_of, with_binaries
-from eml.search.networks.nodes import LINEAR, NO_CONE, Node, new_nodes, node_bytes
+from eml.search.networks.inputs import InputColumns, columns_of, with_binaries
+from eml.search.networks.nodes import LINEAR, NO_CONE, NetNode, new_nodes, node_bytes
 from eml.search.networks.points import Domains
 from eml.search.query import Query
 
@@ -20,13 +20,18 @@ NODES_A_THREAD = 3  # at least: a parent, a child, and as much again for scratch
 ROW_TOLERANCE = 1e-11  # of a side constraint's range over its continuous inputs
 
 
-class Network(NamedTuple):
+def bound_of(region: Floats) -> float:
+    """A region is the lower and the upper bounds of every unit, with the objective last."""
+    return float(region[1, -1])
+
+
+class UnitNetwork(NamedTuple):
     """One problem twice: as the caller sees it, and as the kernels do."""
 
     layers: list[Layer]
-    inputs: Columns
-    columns: Columns
-    root: Node
+    inputs: InputColumns
+    columns: InputColumns
+    root: NetNode
     domains: Domains
 
     @property
@@ -45,7 +50,9 @@ class Network(NamedTuple):
         return np.array([self.root.lower[0, : self.units], self.root.upper[0, : self.units]])
 
 
-def prepare(stages: Sequence[Stage], query: Query, allowed: dict[int, Floats]) -> Network | None:
+def prepare(
+    stages: Sequence[Stage], query: Query, allowed: dict[int, Floats]
+) -> UnitNetwork | None:
     """None if the stages or the domain are of another kind, or the network is too large."""
     layers, inputs = _layers(stages), columns_of(query, allowed)
     if not layers or inputs is None:
@@ -59,7 +66,7 @@ def prepare(stages: Sequence[Stage], query: Query, allowed: dict[int, Floats]) -
     if NODES_A_THREAD * node_bytes(count_units(chain, columns)) > MEMORY:
         return None
     root = build_root(chain, columns)
-    return Network(layers, inputs, columns, root, build_domains(root, columns))
+    return UnitNetwork(layers, inputs, columns, root, build_domains(root, columns))
 
 
 def _layers(stages: Sequence[Stage]) -> list[Layer] | None:
@@ -99,19 +106,19 @@ class _Forms(NamedTuple):
         return _Forms(sources, weights, self.bias * ~chosen, self.drift * ~chosen)
 
 
-def count_units(stages: Sequence[Affine | Activation], columns: Columns) -> int:
+def count_units(stages: Sequence[Affine | Activation], columns: InputColumns) -> int:
     neurons = sum(np.count_nonzero(s.curves) for s in stages if isinstance(s, Activation))
     return int(len(columns.lower) + neurons + len(columns.rows) + 1)
 
 
-def _write(root: Node, start: int, forms: _Forms) -> slice:
+def _write(root: NetNode, start: int, forms: _Forms) -> slice:
     units = slice(start, start + len(forms.bias))
     root.weights[0, forms.sources, units] = forms.weights.T
     root.bias[0, units], root.drift[0, units] = forms.bias, forms.drift
     return units
 
 
-def build_root(stages: Sequence[Affine | Activation], columns: Columns) -> Node:
+def build_root(stages: Sequence[Affine | Activation], columns: InputColumns) -> NetNode:
     inputs, units = len(columns.lower), count_units(stages, columns)
     root = new_nodes(1, units)
     root.origin[0, :units] = np.arange(units)
@@ -138,7 +145,7 @@ def build_root(stages: Sequence[Affine | Activation], columns: Columns) -> Node:
     return root
 
 
-def build_domains(root: Node, columns: Columns) -> Domains:
+def build_domains(root: NetNode, columns: InputColumns) -> Domains:
     inputs, count = len(columns.lower), root.count[0]
     lower, scale = columns.lower, columns.scale
     listed = [(columns.allowed.get(j, np.empty(0)) - lower[j]) / scale[j] for j in range(inputs)]

@@ -38,7 +38,7 @@ COUNTS = record_type("inputs rows units edges sides whole")
 TALLY = record_type("nodes effort spilled stuck", "value width ceiling")
 
 
-class Node(NamedTuple):
+class NetNode(NamedTuple):
     """In Python each field has one more axis in front, for the depth in a stack of nodes."""
 
     count: Record  # `rows` is the first row; `sides` and `whole` are the root's rows and units
@@ -72,7 +72,7 @@ class Work(NamedTuple):
     rising: Matrix  # [unit, lane]: multipliers of the pass that bounds eight units from above
     falling: Matrix  # and from below
     influence: Matrix  # [from, to]: how far one unit moves the bounds of another
-    price: Vector  # the Lagrangian's multiplier of the equation for each z
+    multiplier: Vector  # of the equation for each z
     pull: Vector  # its coefficient of each y
     term: Vector  # and each unit's share of the bound
     live: Vector  # for the simplex: 1 where a unit's lines are constraints
@@ -115,11 +115,11 @@ def node_bytes(units: int) -> int:
     return 8 * (units + 16) * (padded(units) + padded(2 * units))
 
 
-def new_nodes(depth: int, units: int) -> Node:
-    short, long, names = padded(units), padded(2 * units), Node._fields[1:]
+def new_nodes(depth: int, units: int) -> NetNode:
+    short, long, names = padded(units), padded(2 * units), NetNode._fields[1:]
     special = {"weights": (units, short), "apex": (long,), "edges": (units, long)}
     shapes = [(depth, *special.get(name, (short,))) for name in names]
-    return Node(records(depth, COUNTS), *_zeros(shapes, names))
+    return NetNode(records(depth, COUNTS), *_zeros(shapes, names))
 
 
 def new_work(units: int) -> Work:
@@ -131,13 +131,13 @@ def new_work(units: int) -> Work:
 
 
 @kernel
-def cone_length(node: Node) -> int:
+def cone_length(node: NetNode) -> int:
     """How many numbers the apex and each edge have."""
     return node.count.units + node.count.rows - node.count.inputs
 
 
 @kernel
-def copy_node(target: Node, source: Node) -> None:
+def copy_node(target: NetNode, source: NetNode) -> None:
     count, new = source.count, target.count
     units, length = count.units, cone_length(source)
     new.inputs, new.rows, new.units = count.inputs, count.rows, units
@@ -162,13 +162,13 @@ def copy_node(target: Node, source: Node) -> None:
 
 
 @kernel
-def is_decided(node: Node, j: int) -> bool:
+def is_decided(node: NetNode, j: int) -> bool:
     """Whether unit j is a ReLU that can be folded."""
     return node.curve[j] == RELU and (node.lower[j] >= 0 or node.upper[j] <= 0)
 
 
 @kernel
-def fold(node: Node, work: Work, j: int) -> None:
+def fold(node: NetNode, work: Work, j: int) -> None:
     """Substitute y = z or y = 0 for a decided ReLU, which becomes a row."""
     start, units, outgoing = node.feeds[j], node.count.units, node.weights[j]
     if node.upper[j] > 0:
@@ -197,7 +197,7 @@ def _gather(target: Vector, source: Vector, order: Vector, count: int, spare: Ve
 
 
 @kernel
-def _renumber(node: Node, work: Work) -> tuple[int, int]:
+def _renumber(node: NetNode, work: Work) -> tuple[int, int]:
     """List in `work.order` the units to keep, and in `work.place` where each goes."""
     count, order, place = node.count, work.order, work.place
     rows = 0
@@ -222,7 +222,7 @@ def _renumber(node: Node, work: Work) -> tuple[int, int]:
 
 
 @kernel
-def compact(node: Node, work: Work) -> None:
+def compact(node: NetNode, work: Work) -> None:
     """Move folded neurons among the rows, and drop the redundant rows."""
     count, order, spare = node.count, work.order, work.values
     rows, units = _renumber(node, work)

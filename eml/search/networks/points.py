@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from eml.search.networks.envelopes import activate
+from eml.predictors.compiled import apply_curve
 from eml.search.networks.lanes import Vector, add_scaled, copy, kernel
-from eml.search.networks.nodes import Node, Work
+from eml.search.networks.nodes import NetNode, Work
 
 
 class Domains(NamedTuple):
@@ -36,7 +36,7 @@ def neighbours(domains: Domains, i: int, x: float) -> tuple[float, float]:
 
 
 @kernel
-def snap(node: Node, domains: Domains) -> bool:
+def snap(node: NetNode, domains: Domains) -> bool:
     """Round the box inward to values that the inputs may take. False if there are none."""
     for i in range(node.count.inputs):
         node.lower[i] = neighbours(domains, i, node.lower[i])[1]
@@ -47,18 +47,18 @@ def snap(node: Node, domains: Domains) -> bool:
 
 
 @kernel
-def _evaluate(node: Node, point: Vector, z: Vector) -> float:
+def _evaluate(node: NetNode, point: Vector, z: Vector) -> float:
     count = node.count
     copy(z, node.bias, count.units)
     for i in range(count.rows):
-        y = point[i] if i < count.inputs else activate(node.curve[i], z[i])
+        y = point[i] if i < count.inputs else apply_curve(node.curve[i], z[i])
         if y != 0:
             add_scaled(z, y, node.weights[i], node.feeds[i], count.units)
     return z[count.units - 1]
 
 
 @kernel
-def try_point(node: Node, whole: Node, domains: Domains, work: Work, shared: Any) -> None:
+def try_point(node: NetNode, whole: NetNode, domains: Domains, work: Work, shared: Any) -> None:
     """Round `work.point` into the node's box, and keep it if it is feasible and the best yet."""
     for i in range(node.count.inputs):
         x = min(node.upper[i], max(node.lower[i], work.point[i]))

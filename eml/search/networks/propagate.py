@@ -6,14 +6,13 @@ the lines' slopes. One pass bounds eight units from both sides. Where a unit's o
 its bound, the inputs' coefficients are reduced costs that shrink the box.
 """
 
-from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, activate, enclose
+from eml.predictors.compiled import apply_curve
+from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, enclose
 from eml.search.networks.lanes import (
     WIDTH,
     Lanes,
     Matrix,
     Record,
-    add_scaled,
-    copy,
     counting,
     if_above,
     kernel,
@@ -23,12 +22,12 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
-from eml.search.networks.nodes import LINEAR, REDUNDANT, RELU, Node, Work
+from eml.search.networks.nodes import LINEAR, REDUNDANT, RELU, NetNode, Work
 from eml.search.networks.points import Domains
 
 
 @kernel
-def _coefficients(node: Node, work: Work, i: int, layer: int, block: int) -> tuple[Lanes, Lanes]:
+def _coefficients(node: NetNode, work: Work, i: int, layer: int, block: int) -> tuple[Lanes, Lanes]:
     """The coefficient of y[i] in the upper bounds of z and of -z, for a block of units."""
     weights, rising, falling = node.weights[i], work.rising, work.falling
     up = load(weights, block)
@@ -47,15 +46,15 @@ def _coefficients(node: Node, work: Work, i: int, layer: int, block: int) -> tup
 
 
 @kernel
-def _substitute(node: Node, work: Work, j: int, pull: Lanes) -> tuple[Lanes, Lanes]:
+def _substitute(node: NetNode, work: Work, j: int, pull: Lanes) -> tuple[Lanes, Lanes]:
     """Replace pull * y[j] by a multiple of z[j]. Returns that multiple and the constant."""
-    price = pull * if_above(pull, 0.0, work.slope[ABOVE][j], work.slope[BELOW][j])
+    multiplier = pull * if_above(pull, 0.0, work.slope[ABOVE][j], work.slope[BELOW][j])
     constant = pull * if_above(pull, 0.0, work.offset[ABOVE][j], work.offset[BELOW][j])
-    return price, constant + price * node.bias[j] + abs(price) * work.noise[j]
+    return multiplier, constant + multiplier * node.bias[j] + abs(multiplier) * work.noise[j]
 
 
 @kernel
-def _level_category(node: Node, domains: Domains, pulls: Matrix, first: int) -> Lanes:
+def _level_category(node: NetNode, domains: Domains, pulls: Matrix, first: int) -> Lanes:
     """Exactly one of a category's binaries is set, so their best coefficient becomes a constant."""
     best = spread(-1e300)
     for i in range(first, domains.category_end[first]):
@@ -68,7 +67,7 @@ def _level_category(node: Node, domains: Domains, pulls: Matrix, first: int) -> 
 
 @kernel
 def _bound_block(
-    node: Node, domains: Domains, work: Work, layer: int, block: int
+    node: NetNode, domains: Domains, work: Work, layer: int, block: int
 ) -> tuple[Lanes, Lanes]:
     """Upper bounds on z and on -z for eight units whose layer starts at `layer`."""
     count, above = node.count, load(node.bias, block)
@@ -99,7 +98,7 @@ def _bound_block(
 
 
 @kernel
-def _filter_inputs(node: Node, work: Work, block: int, above: Lanes, below: Lanes) -> None:
+def _filter_inputs(node: NetNode, work: Work, block: int, above: Lanes, below: Lanes) -> None:
     """Drop the parts of the box where a unit of the block cannot get within its limits."""
     used = if_above(float(node.count.units), counting(block), 1.0, 0.0)
     rate_up = used / (above - load(node.lower, block))
@@ -118,7 +117,7 @@ def _filter_inputs(node: Node, work: Work, block: int, above: Lanes, below: Lane
 
 
 @kernel
-def _accept(node: Node, work: Work, j: int, low: float, high: float) -> bool:
+def _accept(node: NetNode, work: Work, j: int, low: float, high: float) -> bool:
     """Intersect a unit's bounds with new ones. False if nothing is left."""
     count = node.count
     if node.origin[j] < count.sides:
@@ -136,14 +135,14 @@ def _accept(node: Node, work: Work, j: int, low: float, high: float) -> bool:
 
 
 @kernel
-def _largest_output(node: Node, j: int) -> float:
+def _largest_output(node: NetNode, j: int) -> float:
     if node.curve[j] <= RELU:
         return max(-node.lower[j], node.upper[j])
-    return max(activate(node.curve[j], node.upper[j]), 1.0)
+    return max(apply_curve(node.curve[j], node.upper[j]), 1.0)
 
 
 @kernel
-def propagate(node: Node, domains: Domains, work: Work, shared: Record) -> bool:
+def propagate(node: NetNode, domains: Domains, work: Work, shared: Record) -> bool:
     """Tighten every unit and refit its lines. False if the node holds no better point."""
     count, start, layer = node.count, 0, node.count.inputs
     while layer < count.units:
@@ -162,26 +161,4 @@ def propagate(node: Node, domains: Domains, work: Work, shared: Record) -> bool:
                     return False
             if start == count.rows:
                 _filter_inputs(node, work, block, above, below)
-    return True
-
-
-@kernel
-def propagate_intervals(node: Node, work: Work) -> bool:
-    """The same by interval arithmetic alone, to measure what the Lagrangian bound buys."""
-    count, middle, radius = node.count, work.values, work.term
-    copy(middle, node.bias, count.units)
-    copy(radius, node.drift, count.units)
-    rounding = (count.whole + 8) * EPSILON
-    for j in range(count.units):
-        reach = radius[j] + rounding * (abs(middle[j]) + abs(node.bias[j]))
-        if j >= count.inputs and not _accept(node, work, j, middle[j] - reach, middle[j] + reach):
-            return False
-        if j < count.rows:
-            low = activate(node.curve[j], node.lower[j])
-            high = activate(node.curve[j], node.upper[j])
-            reach = (high - low) / 2 + rounding * (abs(low) + abs(high))
-            add_scaled(middle, (low + high) / 2, node.weights[j], node.feeds[j], count.units)
-            for k in range(node.feeds[j], count.units):
-                radius[k] += reach * abs(node.weights[j][k])
-    work.tally.effort += count.units * count.units
     return True

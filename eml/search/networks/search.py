@@ -1,23 +1,21 @@
 """Runs one search: an opening on one thread, then dives on all of them until the proof is done."""
 
-import time
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from functools import cached_property, partial
 
 import numpy as np
 
+from eml.anytime import Frontier, run_all
 from eml.predictors import Stage
 from eml.predictors.arrays import Floats
 from eml.search.networks import styles
 from eml.search.networks.bounding import cutoff
+from eml.search.networks.climber import Climber
 from eml.search.networks.dive import SHARED
-from eml.search.networks.diver import Diver
-from eml.search.networks.frontier import Frontier, bound_of
-from eml.search.networks.incumbent import Incumbent
+from eml.search.networks.diver import KERNELS, DiveRunner
 from eml.search.networks.inputs import allowed_values
 from eml.search.networks.levels import Levels
-from eml.search.networks.network import MEMORY, NODES_A_THREAD, Network, prepare
+from eml.search.networks.network import MEMORY, NODES_A_THREAD, UnitNetwork, bound_of, prepare
 from eml.search.networks.nodes import node_bytes, records
 from eml.search.points import interval_bound
 from eml.search.query import Query, Result, Status
@@ -32,27 +30,29 @@ FEWEST_DIVES = 25  # within a time limit, so that levels begin when they should
 TRIAL_AFTER = 1e8
 
 
-def search_network(stages: Sequence[Stage], query: Query, lagrangian: bool = True) -> Result | None:
-    """Maximise the one output of a network. None if the stages or their domain are of another kind.
-
-    `lagrangian=False` bounds nodes by interval arithmetic alone, to measure what the rest buys.
-    """
+def search_network(stages: Sequence[Stage], query: Query) -> Result | None:
+    """Maximise the one output of a network. None for stages or a domain of another kind."""
     allowed = allowed_values(query)
     if not all(map(len, allowed.values())):
         return Result(None, -np.inf, -np.inf, "infeasible")
     with np.errstate(all="ignore"):
         network = prepare(stages, query, allowed)
-        return None if network is None else _Search(network, query, lagrangian).run()
+        return None if network is None else _NetworkSearch(network, query).run()
 
 
-class _Search:
+def _bytes_of(region: Floats) -> int:
+    return region.nbytes + 256  # with the array's header and its entry in the queue
+
+
+class _NetworkSearch:
     """Only workers search. The calling thread waits, so it can honour a deadline or Ctrl-C."""
 
-    def __init__(self, network: Network, query: Query, lagrangian: bool) -> None:
-        self.network, self.query, self.began = network, query, time.monotonic()
+    def __init__(self, network: UnitNetwork, query: Query) -> None:
+        self.network, self.query, self.budget = network, query, query.budget
+        self.seconds = self.budget.left
         self.signals = records(1, SHARED)
         self.shared = shared = self.signals[0]
-        shared.value, shared.lagrangian = -np.inf, lagrangian
+        shared.value = -np.inf
         shared.target = np.inf if query.target is None else query.target
         shared.floor = -np.inf if query.target is None else np.nextafter(query.target, -np.inf)
         shared.relative_gap = GAP_USED * min(query.relative_gap, 1.0)
@@ -60,59 +60,58 @@ class _Search:
         shared.resolution = RESOLUTION * network.typical_output()
         self.style = styles.favourite(network)
         self.style.adopt(shared)
-        self.frontier = Frontier(network.whole_region(), shared)
-        self.levels = Levels(self.frontier, query.deadline)
-        self.incumbent = Incumbent(network, shared, query.deadline)
+        self.frontier = Frontier(bound_of, _bytes_of, on_idle=partial(setattr, shared, "idle"))
+        self.frontier.add([network.whole_region()])
+        self.levels = Levels(self.frontier, self.budget)
+        self.climber = Climber(network, shared, self.budget)
         fitting = MEMORY // node_bytes(network.units)
         self.threads = max(1, min(query.threads, fitting // NODES_A_THREAD))
         self.depth = int(np.clip(fitting // self.threads // 4, NODES_A_THREAD - 1, DEEPEST))
-        self.divers: list[Diver] = []
+        self.divers: list[DiveRunner] = []
 
     def run(self) -> Result:
-        quiet = partial(np.seterr, all="ignore")  # infinite bounds are in order
-        with ThreadPoolExecutor(self.threads, "eml-search", quiet) as pool:
-            try:
-                jobs = [pool.submit(self._open)]
-                if self.query.deadline < np.inf:
-                    _ = self._interval_bound  # now, since at the deadline there is no time for it
-                self._wait(jobs)
-                if jobs[0].done() and not jobs[0].exception() and not self.frontier.finished():
-                    divers = [*self.divers, *(self._new_diver() for _ in range(1, self.threads))]
-                    jobs += [pool.submit(self._work, diver, np.inf) for diver in divers]
-                    self._wait(jobs)
-            finally:
-                self.frontier.stop()
-        for job in jobs:
-            job.result()
+        if self.seconds < np.inf:
+            _ = self._interval_bound  # now, since at the deadline there is no time for it
+        run_all([self._open], self.budget, cancel=self._stop)
+        if not self._is_over():
+            divers = [*self.divers, *(self._new_diver() for _ in range(1, self.threads))]
+            tasks = [partial(self._work, diver, np.inf) for diver in divers]
+            run_all(tasks, self.budget, cancel=self._stop)
         return self._result()
 
     @cached_property
     def _interval_bound(self) -> float:
         return interval_bound(self.network.layers, self.query)
 
-    def _wait(self, jobs: list[Future[None]]) -> None:
-        while (left := self.query.deadline - time.monotonic()) > 0:
-            done, running = wait(jobs, min(left, 0.2), FIRST_EXCEPTION)
-            if not running or any(job.exception() for job in done):
-                return
-        self.frontier.stop()
+    def _stop(self) -> None:
+        self.shared.stop = True
+        self.budget.stop()
+        self.frontier.close()
 
-    def _new_diver(self) -> Diver:
-        self.divers.append(Diver(self.network, self.signals, self.depth, self.query.deadline))
+    def _is_over(self) -> bool:
+        """A kernel or a climb sets `stop` when it reaches the target."""
+        if self.shared.stop or not self.budget.left:
+            self._stop()
+        return self.frontier.finished
+
+    def _new_diver(self) -> DiveRunner:
+        self.divers.append(DiveRunner(self.network, self.signals, self.depth, self.budget))
         return self.divers[-1]
 
     def _effort(self) -> int:
         return sum(diver.tally.effort for diver in self.divers)
 
+    @np.errstate(all="ignore")  # infinite bounds are in order
     def _open(self) -> None:
         """Settle small problems without more threads, and settle the style of the others."""
         diver = self._new_diver()
-        if self.network.units > CLIMB_FIRST_ABOVE:
-            self.incumbent.climb_if_due(0)
-        with_trial = self.shared.lagrangian and styles.needs_trial(self.network)
+        may_miss_root = self.seconds < np.inf and not KERNELS.is_loaded
+        if self.network.units > CLIMB_FIRST_ABOVE or may_miss_root:
+            self.climber.climb_if_due(0)
+        with_trial = styles.needs_trial(self.network)
         self._work(diver, TRIAL_AFTER if with_trial else SHORTEST_DIVE)
         goal, bound = cutoff(self.shared), self.frontier.bound()
-        if with_trial and not self.frontier.finished() and 0 < bound - goal < np.inf:
+        if with_trial and not self._is_over() and 0 < bound - goal < np.inf:
             winner = styles.trial(self.network, diver, self.shared, goal, bound) or self.style
             self._collect(diver)
             if winner != self.style and not self.shared.stop:
@@ -121,32 +120,34 @@ class _Search:
                 self.frontier.restart(whole)
             winner.adopt(self.shared)
 
-    def _work(self, diver: Diver, until: float) -> None:
-        while self._effort() < until and (region := self.frontier.take()) is not None:
+    @np.errstate(all="ignore")
+    def _work(self, diver: DiveRunner, until: float) -> None:
+        while self._effort() < until and not self._is_over():
+            if (region := self.frontier.take()) is None:
+                return
             parts = self.levels.split(region, cutoff(self.shared)) or self._dive(diver, region)
             self.frontier.replace(parts)
-            if not self.frontier.finished():
-                self.incumbent.climb_if_due(self._effort())
+            if not self._is_over():
+                self.climber.climb_if_due(self._effort())
 
-    def _dive(self, diver: Diver, region: Floats) -> list[Floats]:
+    def _dive(self, diver: DiveRunner, region: Floats) -> list[Floats]:
         """The root is one node, since a climb should follow. Later dives grow with the search."""
         if bound_of(region) < cutoff(self.shared):
             return []
-        spent, elapsed = self._effort(), time.monotonic() - self.began
+        spent = self._effort()
         effort = min(max(spent / 2, SHORTEST_DIVE), LONGEST_DIVE) if spent else 0
-        if spent and elapsed:
-            whole_limit = spent / len(self.divers) / elapsed * (self.query.deadline - self.began)
-            effort = min(effort, whole_limit / FEWEST_DIVES)
+        if spent and self.seconds < np.inf and (elapsed := self.seconds - self.budget.left) > 0:
+            effort = min(effort, spent / len(self.divers) / elapsed * self.seconds / FEWEST_DIVES)
         parts = diver.dive(region, effort)
         self._collect(diver)
         return parts
 
-    def _collect(self, diver: Diver) -> None:
+    def _collect(self, diver: DiveRunner) -> None:
         if (columns := diver.new_best()) is not None:
-            self.incumbent.offer(columns)
+            self.climber.offer(columns)
 
     def _result(self) -> Result:
-        query, x, value = self.query, self.incumbent.x, self.incumbent.value
+        query, x, value = self.query, self.climber.best.point, self.climber.best.value
         tallies = [diver.tally for diver in self.divers]
         still_open, pruned = self.frontier.bound(), cutoff(self.shared)
         if still_open > pruned:

@@ -22,7 +22,7 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
-from eml.search.networks.nodes import LINEAR, Node, Work, fold, is_decided
+from eml.search.networks.nodes import LINEAR, NetNode, Work, fold, is_decided
 
 UPPER_BOUND, LOWER_BOUND = 4, 5  # constraints 0 to 3 of a unit are its lines
 INPUT_URGENCY = 3.0
@@ -30,7 +30,7 @@ MOST_LEEWAY, LEEWAY_PER_GAP = 0.2, 1.5  # as shares of the gap between a neuron'
 
 
 @kernel
-def _set_tolerances(node: Node, work: Work) -> None:
+def _set_tolerances(node: NetNode, work: Work) -> None:
     """A node far from being closed needs no exact answer, so its neurons get some leeway."""
     objective = node.count.units - 1
     gap = min(node.apex[objective], node.upper[objective]) - node.lower[objective]
@@ -44,7 +44,7 @@ def _set_tolerances(node: Node, work: Work) -> None:
 
 
 @kernel
-def _most_violated(node: Node, work: Work) -> tuple[int, int]:
+def _most_violated(node: NetNode, work: Work) -> tuple[int, int]:
     """The unit and the constraint that the apex violates most; unit -1 if it violates none."""
     count, worst, where = node.count, spread(0.0), spread(-1.0)
     for j in range(0, count.units - 1, WIDTH):
@@ -66,7 +66,7 @@ def _most_violated(node: Node, work: Work) -> tuple[int, int]:
 
 
 @kernel
-def _constraint(node: Node, work: Work, j: int, constraint: int) -> tuple[float, float, float]:
+def _constraint(node: NetNode, work: Work, j: int, constraint: int) -> tuple[float, float, float]:
     """A constraint of unit j as (a, b, slack at the apex), where slack = a z + b y + constant."""
     z = node.apex[j]
     if constraint == UPPER_BOUND:
@@ -79,7 +79,7 @@ def _constraint(node: Node, work: Work, j: int, constraint: int) -> tuple[float,
 
 
 @kernel
-def _long_step(node: Node, work: Work, slack: float) -> tuple[int, float, float]:
+def _long_step(node: NetNode, work: Work, slack: float) -> tuple[int, float, float]:
     """The edge to pivot on (-1 if none), the constraint's multiplier, and the slack left.
 
     Cheaper edges that reach their unit's other bound first are walked there, which needs no pivot.
@@ -100,21 +100,21 @@ def _long_step(node: Node, work: Work, slack: float) -> tuple[int, float, float]
 
 
 @kernel
-def _read_prices(node: Node, work: Work, multiplier: float, j: int, a: float) -> None:
-    """The cone's multipliers as prices, once the constraint last read has been given one too."""
+def _read_multipliers(node: NetNode, work: Work, multiplier: float, j: int, a: float) -> None:
+    """The Lagrangian's multipliers from the cone's, with one for the constraint last read."""
     count = node.count
-    clear(work.price, count.units)
-    work.price[j] = multiplier * a
+    clear(work.multiplier, count.units)
+    work.multiplier[j] = multiplier * a
     for e in range(count.edges):
         cost = -node.edges[e][count.units - 1] - (multiplier * work.rise[e] if multiplier else 0.0)
-        work.price[node.edge_unit[e]] += cost * node.edge_z[e]
+        work.multiplier[node.edge_unit[e]] += cost * node.edge_z[e]
     for i in range(count.inputs):
-        work.price[i] = 0.0
+        work.multiplier[i] = 0.0
 
 
 @kernel
-def solve(node: Node, work: Work, shared: Record) -> bool:
-    """Pivot, and leave prices in `work`. False if the apex fell too low or would not settle."""
+def solve(node: NetNode, work: Work, shared: Record) -> bool:
+    """Pivot, and leave multipliers in `work`. False if the apex fell too low or never settled."""
     count, solved = node.count, False
     objective, decided = count.units - 1, count.rows - 1
     _set_tolerances(node, work)
@@ -136,7 +136,7 @@ def solve(node: Node, work: Work, shared: Record) -> bool:
         leaving, multiplier, slack = _long_step(node, work, slack)
         reached = node.apex[objective] + slack * multiplier + 16 * work.noise[objective]
         if leaving < 0 or reached < node.lower[objective]:
-            _read_prices(node, work, multiplier if multiplier < math.inf else 0.0, j, a)
+            _read_multipliers(node, work, multiplier if multiplier < math.inf else 0.0, j, a)
             return False
         pivot(node, work, leaving, slack)
         node.edge_unit[leaving], node.edge_z[leaving], node.edge_y[leaving] = j, a, b
@@ -144,5 +144,5 @@ def solve(node: Node, work: Work, shared: Record) -> bool:
             drop_edge(node, leaving)
             fold(node, work, j)
             work.live[j], work.leeway[j] = 0.0, work.noise[j] + 1e-14
-    _read_prices(node, work, 0.0, objective, 0.0)
+    _read_multipliers(node, work, 0.0, objective, 0.0)
     return solved

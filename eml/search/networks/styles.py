@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.search.networks.branching import INPUT_BIAS
-from eml.search.networks.diver import Diver
+from eml.search.networks.diver import DiveRunner
 from eml.search.networks.lanes import Record
-from eml.search.networks.network import Network
+from eml.search.networks.network import UnitNetwork
 from eml.search.networks.nodes import RELU
 
 
@@ -29,7 +29,7 @@ CLEAR_ODDS = 6.0  # a factor beyond that which needs no trial
 TRIAL_NODES, TRIAL_LEVELS, TRIAL_EFFORT = 300, 12, 6e7
 
 
-def odds(network: Network) -> float:
+def odds(network: UnitNetwork) -> float:
     """Above 1 where splitting inputs is likely to win."""
     count, inputs = network.root.count[0], network.inputs
     values = np.where(inputs.integer, inputs.upper - inputs.lower + 1, np.inf)
@@ -40,25 +40,25 @@ def odds(network: Network) -> float:
     return float(neurons / max(free, 1) ** 2 / EVEN_ODDS)
 
 
-def favourite(network: Network) -> Style:
+def favourite(network: UnitNetwork) -> Style:
     return BY_INPUTS if odds(network) > 1 else BY_NEURONS
 
 
-def needs_trial(network: Network) -> bool:
+def needs_trial(network: UnitNetwork) -> bool:
     return 1 / CLEAR_ODDS < odds(network) < CLEAR_ODDS
 
 
-def _catching_up(network: Network) -> float:
-    """How much splitting neurons gains on its rival between a trial's level and the full proof.
+def _handicap(network: UnitNetwork) -> float:
+    """The effort that splitting neurons may take in a trial and still win, per unit of its rival's.
 
-    It loses where neurons are smooth, or where the inputs run out of values.
+    It scales better towards the full proof, unless neurons are smooth or inputs are discrete.
     """
     smooth = (network.root.curve > RELU).any()
     return 0.4 if smooth or network.inputs.discrete.mean() >= 0.5 else 2.5
 
 
 def trial(
-    network: Network, diver: Diver, shared: Record, goal: float, bound: float
+    network: UnitNetwork, diver: DiveRunner, shared: Record, goal: float, bound: float
 ) -> Style | None:
     """The style that proves a looser bound with less effort; None if neither manages to.
 
@@ -75,7 +75,7 @@ def trial(
         level, nodes = goal + (bound - goal) * 0.65**step, diver.tally.nodes
         by_inputs = effort_to_prove(BY_INPUTS, level, TRIAL_EFFORT)
         if by_inputs == np.inf or diver.tally.nodes - nodes > TRIAL_NODES:
-            limit = _catching_up(network) * min(by_inputs, TRIAL_EFFORT / 2)
+            limit = _handicap(network) * min(by_inputs, TRIAL_EFFORT / 2)
             if effort_to_prove(BY_NEURONS, level, limit) < np.inf:
                 return BY_NEURONS
             return None if by_inputs == np.inf else BY_INPUTS

@@ -1,30 +1,26 @@
 """The best point so far, and when to climb for a better one."""
 
 import threading
-import time
 
-import numpy as np
-
+from eml.anytime import Budget, Incumbent
 from eml.predictors import Affine, evaluate
 from eml.predictors.arrays import Floats
-from eml.search.networks.ascent import Ascent
+from eml.search.networks.ascent import GradientAscent
 from eml.search.networks.lanes import Record
-from eml.search.networks.network import Network
-from eml.search.query import part_way
+from eml.search.networks.network import UnitNetwork
 
 FIRST_CLIMB, LATER_CLIMB = (32, 16), (64, 40)  # starts and steps
 CLIMB_SHARE = 0.04  # of the effort, in a long search
 NOTABLE_GAIN = 1e-3
 
 
-class Incumbent:
+class Climber:
     """Values are the stages' own, at points in the caller's units."""
 
-    def __init__(self, network: Network, shared: Record, deadline: float) -> None:
-        self.x: Floats | None = None
-        self.value = -np.inf
-        self._network, self._shared, self._deadline = network, shared, deadline
-        self._ascent = Ascent(network.layers, network.inputs)
+    def __init__(self, network: UnitNetwork, shared: Record, budget: Budget) -> None:
+        self.best = Incumbent[Floats](maximise=True)
+        self._network, self._shared, self._budget = network, shared, budget
+        self._ascent = GradientAscent(network.layers, network.inputs)
         self._updating, self._climbing = threading.Lock(), threading.Lock()
         weights = sum(layer.weights.size for layer in network.layers if isinstance(layer, Affine))
         starts, steps = LATER_CLIMB
@@ -36,8 +32,7 @@ class Incumbent:
         x = columns[: len(self._network.inputs.lower)]
         value = float(evaluate(self._network.layers, x[None])[0, 0])
         with self._updating:
-            if value > self.value:
-                self.x, self.value = x, value
+            if self.best.offer(x, value):
                 self._shared.value = max(self._shared.value, value)
             if value >= self._shared.target:
                 self._shared.stop = True
@@ -48,14 +43,14 @@ class Incumbent:
             return
         try:
             size = LATER_CLIMB if self._next_climb else FIRST_CLIMB
-            before, end = self.value, part_way(self._deadline, 1 / 3)
+            before, part = self.best.value, self._budget.share(1 / 3)
             points = self._ascent.climb(
-                *size, self.x, lambda: self._shared.stop or time.monotonic() > end
+                *size, self.best.point, lambda: self._shared.stop or not part.left
             )
             for x in points[self._network.inputs.satisfied(points)][:1]:
                 self.offer(x)
             pause = min(2 * effort + self._climb_effort, self._climb_effort / CLIMB_SHARE)
-            if self.value - before > NOTABLE_GAIN * abs(self.value):
+            if self.best.value - before > NOTABLE_GAIN * abs(self.best.value):
                 pause = self._climb_effort / 2
             self._next_climb = effort + pause
         finally:
