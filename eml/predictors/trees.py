@@ -1,6 +1,7 @@
 """A sum of decision trees, as flat arrays over all their nodes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -67,9 +68,14 @@ class Trees:
     def n_outputs(self) -> int:
         return len(self.base)
 
+    @cached_property
+    def _children(self) -> Ints:
+        """Each node's right and left child in turn: one look-up is faster than a choice of two."""
+        return np.column_stack([self.right, self.left]).ravel()
+
     def leaves_of(self, x: Floats) -> Ints:
         """The node that each row reaches in each tree: (n, trees)."""
-        flat, has_missing = x.ravel(), np.isnan(x).any()
+        flat, has_missing, children = x.ravel(), np.isnan(x).any(), self._children
         reached = np.tile(self.roots, len(x))
         walking, nodes = np.arange(len(reached)), reached
         offsets = np.repeat(np.arange(len(x)) * self.n_inputs, len(self.roots))
@@ -85,7 +91,7 @@ class Trees:
             goes_left = tested <= self.threshold[nodes]
             if has_missing:
                 goes_left |= np.isnan(tested) & self.missing_left[nodes]
-            nodes = np.where(goes_left, self.left[nodes], self.right[nodes])
+            nodes = children[2 * nodes + goes_left]
         return reached.reshape(len(x), len(self.roots))
 
     def __call__(self, x: Floats) -> Floats:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from eml.errors import import_extra
+from eml.errors import UnsupportedError, import_extra
 from eml.predictors import Predictor
 from eml.readers import lightgbm, ubjson, xgboost
 from eml.readers.limits import MOST_CATEGORY_CODES, MOST_INPUTS, MOST_NUMBERS, check_limit
+from eml.readers.xgboost_format import check_known, dropout_weights, link_of, tree_model
 
 _XGBOOST_PER_NODE = "right_children parents split_indices split_conditions default_left"
 _LIGHTGBM_PER_SPLIT = "split_feature threshold decision_type left_child right_child"
@@ -23,17 +24,46 @@ _LIGHTGBM_PER_SPLIT = "split_feature threshold decision_type left_child right_ch
 def read_xgboost(data: bytes) -> Predictor:
     library = import_extra("xgboost", "xgboost")
     is_binary = data[1:2].isalpha()  # the type of the first key's length, where JSON has a quote
-    _check_learner((ubjson.loads(data) if is_binary else json.loads(data))["learner"])
-    booster = library.Booster(model_file=bytearray(data))
+    document = ubjson.loads(data) if is_binary else json.loads(data)
+    check_known(document)
+    _check_learner(document["learner"])
+    saved_by = [int(part) for part in document["version"]]
+    installed = [int(part) for part in re.findall(r"\d+", library.__version__)[:3]]
+    remedy = f"Install XGBoost {'.'.join(map(str, saved_by))}, which saved it."
+    try:
+        booster = library.Booster(model_file=bytearray(data))
+        reloaded = ubjson.loads(bytes(booster.save_raw("ubj"))) if installed < saved_by else None
+    except library.core.XGBoostError as error:
+        if installed[:2] == saved_by[:2]:
+            raise
+        raise UnsupportedError(
+            f"XGBoost {library.__version__} cannot load this model. {remedy}"
+        ) from error
+    if reloaded and _version_dependent(reloaded) != _version_dependent(document):
+        raise UnsupportedError(
+            f"XGBoost {library.__version__} would ignore this model's dropout weights or the "
+            f"order of its quantiles. {remedy}"
+        )
     return xgboost.read_booster(booster, stop_early=booster.attr("scikit_learn") is not None)
+
+
+def _version_dependent(document: dict[str, Any]) -> tuple[Any, ...]:
+    """What an older XGBoost drops in silence when it loads a newer one's file."""
+    learner = document["learner"]
+    link = link_of(learner["objective"]["name"], document["version"])
+    if link == "sorted" and int(learner["learner_model_param"]["num_target"]) == 1:
+        link = "identity"
+    return link, dropout_weights(learner["gradient_booster"]) is None
 
 
 def read_lightgbm(data: bytes) -> Predictor:
     library = import_extra("lightgbm", "lightgbm")
     text = data.decode().replace("\r\n", "\n")
-    _check_lightgbm(lightgbm.Saved.parse(text))
-    # It gets only what it predicts from. With `tree_sizes` it would parse in threads, where an
-    # error aborts; and it does not check the list of parameters at all.
+    saved = lightgbm.Saved.parse(text)
+    _check_lightgbm(saved)
+    saved.check_known()
+    # Leave out `tree_sizes`, with which LightGBM parses in threads where an error ends the
+    # process, and the training parameters, which it loads unchecked and does not predict from.
     trees = re.sub(r"\ntree_sizes=.*", "", text.partition("\nend of trees")[0], count=1)
     categories = "".join(re.findall(r"\npandas_categorical:.*", text))
     try:
@@ -70,13 +100,13 @@ def _check_learner(learner: dict[str, Any]) -> None:
     if booster["name"] == "gblinear":
         _require(len(booster["model"]["weights"]) == (width + 1) * outputs)
         return
-    model = booster.get("gbtree", booster)["model"]
+    model, dropout = tree_model(booster), dropout_weights(booster)
     trees, numbers = model["trees"], model["gbtree_model_param"]
     _require(
         [tree["id"] for tree in trees] == list(range(len(trees))),
         int(numbers["num_trees"]) == len(model["tree_info"]) == len(trees),
         int(numbers.get("num_parallel_tree", 1)) > 0,
-        len(booster.get("weight_drop", trees)) == len(trees),
+        dropout is None or len(dropout) == len(trees),
         _within(model["tree_info"], 0, outputs),
         _cuts_up(model.get("iteration_indptr", [0, len(trees)]), len(trees)),
     )

@@ -84,7 +84,7 @@ class Opaque(Node):
     compute: Callable[[Table], Any] = np.asarray
 
 
-class Inputs:
+class ModelInputs:
     """A model's inputs. Reading its steps shows which are categories, and their usual sizes."""
 
     def __init__(self, width: int, names: Sequence[Any] | None) -> None:
@@ -177,7 +177,7 @@ def _equals(value: Signal, codes: Floats) -> Signal:
 class Frame:
     """The table at one point of a pipeline: as a signal, by column, and as the source has it."""
 
-    inputs: Inputs
+    inputs: ModelInputs
     signal: Signal
     columns: list[Column]
     compute: Callable[[Table], Any]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eml.errors import EmlError
+from eml.errors import EmlError, UnsupportedError
 from eml.predictors import LEAF, Trees
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.readers.columns import MISSING, UNSEEN, Frame
@@ -27,7 +27,7 @@ class CategorySet(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class SourceForest:
     """The fields of `Trees`, over a frame's columns, with nodes in any order."""
 
     roots: Ints
@@ -43,7 +43,7 @@ class Forest:
     sets: Any = None  # an object array with a CategorySet at each categorical split
 
     @classmethod
-    def of(cls, sizes: Any, left: Any, right: Any, feature: Any, **rest: Any) -> "Forest":
+    def of(cls, sizes: Any, left: Any, right: Any, feature: Any, **rest: Any) -> "SourceForest":
         """Trees laid end to end. Each numbers its nodes from 0; a leaf's `left` is negative."""
         sizes = np.asarray(sizes, np.int64)
         roots = np.cumsum(sizes) - sizes
@@ -56,13 +56,13 @@ class Forest:
             **rest,
         )
 
-    def take(self, nodes: Any, **changes: Any) -> "Forest":
+    def take(self, nodes: Any, **changes: Any) -> "SourceForest":
         """The given nodes' entries, with some fields replaced."""
         per_node = {f.name: getattr(self, f.name) for f in fields(self)[2:]}
         taken = {name: array[nodes] for name, array in per_node.items() if array is not None}
         return replace(self, **(taken | changes))
 
-    def ordered(self) -> "Forest":
+    def ordered(self) -> "SourceForest":
         """Only the nodes that can be reached, tree by tree, children after their parent."""
         levels, owners = [self.roots], [np.arange(len(self.roots))]
         reached = 0
@@ -83,6 +83,12 @@ class Forest:
         """The trees' value, testing the model's inputs wherever a frame's columns allow it."""
         if self.feature.max(initial=LEAF) >= len(frame.columns):
             raise EmlError("The model's trees test an input that it does not have. Save it again.")
+        if self.sets is not None:
+            for i in np.unique(self.feature[np.flatnonzero(self.sets)]).tolist():
+                if frame.columns[i].lookup is None:
+                    raise UnsupportedError(
+                        f"it splits column {i} by categories that it does not list"
+                    )
         forest = self.take(np.arange(len(self.feature)))  # a copy, rewritten in place below
         _see_through_warps(forest, frame)
         tested = join([_bases(frame), *_test_categories(forest, frame)])
@@ -113,7 +119,7 @@ def _bases(frame: Frame) -> Signal:
     return join(bases).take([starts[column.base] + column.row for column in frame.columns])
 
 
-def _see_through_warps(forest: Forest, frame: Frame) -> None:
+def _see_through_warps(forest: SourceForest, frame: Frame) -> None:
     """Move each threshold back through the steps before it, the last step first."""
     warps = {warp for column in frame.columns for warp, _ in column.warps}
     for warp in sorted(warps, key=lambda warp: -warp.order):
@@ -126,7 +132,7 @@ def _see_through_warps(forest: Forest, frame: Frame) -> None:
         forest.threshold[nodes] = warp.boundaries(place[nodes], forest.threshold[nodes])
 
 
-def _test_categories(forest: Forest, frame: Frame) -> list[Signal]:
+def _test_categories(forest: SourceForest, frame: Frame) -> list[Signal]:
     """Make splits on lookups test 0-1 values that follow the columns, and return those."""
     tests: dict[int, list[tuple[Ints, Bools]]] = {}
     if all(column.lookup is None for column in frame.columns):
@@ -147,13 +153,17 @@ def _test_categories(forest: Forest, frame: Frame) -> list[Signal]:
     return signals
 
 
-def _go_right(forest: Forest, nodes: Ints, lookup: Floats) -> Bools:
+def _go_right(forest: SourceForest, nodes: Ints, lookup: Floats) -> Bools:
     """Which entries of a lookup each node sends right."""
     go_right = lookup > forest.threshold[nodes, None]
     if forest.sets is not None:
-        entries = lookup.tolist()
+        entries, first_use = lookup.tolist(), dict[int, int]()
         for k, split in enumerate(forest.sets[nodes]):
-            if split is not None:
+            if split is None:
+                continue
+            if (first := first_use.setdefault(id(split), k)) < k:  # nodes may share one set
+                go_right[k] = go_right[first]
+            else:
                 codes = set(split.codes)
                 go_right[k] = [(entry in codes) != split.go_left for entry in entries]
     go_right[:, np.isnan(lookup)] = ~forest.missing_left[nodes, None]
@@ -161,7 +171,7 @@ def _go_right(forest: Forest, nodes: Ints, lookup: Floats) -> Bools:
 
 
 def _test_labels(
-    forest: Forest, frame: Frame, j: int, nodes: Ints, go_right: Bools, start: int
+    forest: SourceForest, frame: Frame, j: int, nodes: Ints, go_right: Bools, start: int
 ) -> Signal:
     """The values that decide the splits on input j: itself, if they all cut its labels in order."""
     feature = frame.inputs.features[j]
@@ -184,7 +194,9 @@ def _test_labels(
     return frame.inputs.looked_up(j, members[firsts].astype(float))
 
 
-def _with_linear_leaves(forest: Forest, tested: Signal, frame: Frame) -> tuple[Forest, Signal]:
+def _with_linear_leaves(
+    forest: SourceForest, tested: Signal, frame: Frame
+) -> tuple[SourceForest, Signal]:
     """Append what the leaves' slopes read: the inputs, where the columns are affine in them."""
     assert forest.slopes is not None
     used = np.flatnonzero(forest.slopes.any(axis=(0, 1)))

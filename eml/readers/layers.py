@@ -1,12 +1,13 @@
 """The layers of neural networks, on signals. Whatever is piecewise linear becomes plain ReLUs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve, Softmax
+from eml.predictors.arrays import Ints
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal, join
 
@@ -58,13 +59,18 @@ def softmax(x: Signal, axis: int) -> Signal:
 
 
 def softmax_of_curves(x: Signal) -> Signal:
-    """A softmax that can run beside other values: log(e^a + e^b) = a + softplus(b - a)."""
+    """A softmax that can run beside other values."""
     if x.size == 2:
         return (x.take([1]) - x.take([0])).curved(Curve.SIGMOID) * [-1.0, 1.0] + [1.0, 0.0]
-    log_total = x.take([0])
+    return (x - log_sum_exp(x)).curved(Curve.EXP)
+
+
+def log_sum_exp(x: Signal) -> Signal:
+    """By repeating log(e^a + e^b) = a + softplus(b - a)."""
+    total = x.take([0])
     for i in range(1, x.size):
-        log_total = add(log_total, softplus(x.take([i]) - log_total))
-    return (x - log_total).curved(Curve.EXP)
+        total = add(total, softplus(x.take([i]) - total))
+    return total
 
 
 def log_softmax(x: Signal, axis: int) -> Signal:
@@ -124,6 +130,26 @@ def reduced(x: Signal, axes: Sequence[int] | None, keep: bool, how: str) -> Sign
     else:
         result = largest(x, groups) if how == "max" else -largest(-x, groups)
     return result.reshape(x.bias.sum(tuple(over), keepdims=keep).shape)
+
+
+def ascending(x: Signal) -> Signal:
+    """The elements in rising order, by Batcher's sorting network: one ReLU a comparison."""
+    for lower, upper in _sorting_rounds(x.size):
+        excess = relu(x.take(lower) - x.take(upper))
+        moves = np.eye(x.size)[:, upper] - np.eye(x.size)[:, lower]
+        x = add(x, excess.linear(moves))
+    return x
+
+
+def _sorting_rounds(count: int) -> Iterator[tuple[Ints, Ints]]:
+    """The pairs of places that each round of a merge exchange sort puts in order."""
+    strides = [1 << power for power in reversed(range((count - 1).bit_length()))]
+    for stride in strides:
+        merges = [(longer - stride, stride) for longer in strides if longer > stride]
+        for distance, bit in [(stride, 0), *merges]:
+            lower = np.flatnonzero(np.arange(count - distance) & stride == bit)
+            if len(lower):
+                yield lower, lower + distance
 
 
 def largest(x: Signal, groups: Any) -> Signal:

@@ -1,5 +1,6 @@
 """LightGBM boosters and estimators, from their text format."""
 
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,11 +9,11 @@ import numpy as np
 from eml.errors import UnsupportedError
 from eml.predictors import LEAF, Predictor
 from eml.predictors.arrays import Floats, Ints
-from eml.readers.boosters import Link, classifier_of, predicting, with_categories
-from eml.readers.columns import Frame, Inputs
-from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.boosters import BoosterLink, LinkKind, classifier_of, predicting, with_categories
+from eml.readers.columns import Frame, ModelInputs
+from eml.readers.forests import CategorySet, SourceForest, spread_over
 from eml.readers.limits import MOST_NUMBERS, check_limit
-from eml.readers.refusals import reading
+from eml.readers.refusals import reading, require_known
 from eml.readers.sentinels import with_missing_between
 from eml.readers.signals import Signal
 from eml.readers.tabular import DOUBLE, Head, finish
@@ -23,13 +24,26 @@ _ZERO = float(np.float32(1e-35))  # LightGBM takes anything up to this size for 
 # A node's decision type has these two bits, and then two that say what counts as missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
-_LINKS = {
-    **dict.fromkeys(("binary", "cross_entropy"), "sigmoid"),
-    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
-    "cross_entropy_lambda": "softplus",
-    "multiclass": "softmax",
-    "multiclassova": "rivals",
+_DECISION_TYPES = range(12)
+_OBJECTIVES: dict[LinkKind, str] = {
+    "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    "sigmoid": "binary cross_entropy",
+    "exp": "poisson gamma tweedie",
+    "softplus": "cross_entropy_lambda",
+    "softmax": "multiclass",
+    "one_vs_rest": "multiclassova",
 }
+_LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_HEADER_FIELDS = (
+    "tree version num_class num_tree_per_iteration label_index max_feature_idx objective "
+    "average_output feature_names monotone_constraints feature_infos tree_sizes"
+)
+_TREE_FIELDS = (
+    "num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child "
+    "leaf_value leaf_weight leaf_count internal_value internal_weight internal_count "
+    "cat_boundaries cat_threshold is_linear leaf_const num_features leaf_features leaf_coeff "
+    "shrinkage"
+)
 
 
 class Saved(NamedTuple):
@@ -42,8 +56,20 @@ class Saved(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Saved":
         body, _, footer = text.partition("\nend of trees")
-        header, *trees = map(_section, body.split("\nTree="))
+        header, *trees = map(_section, re.split(r"\nTree=.*", body))
         return cls(header, trees, footer)
+
+    def check_known(self) -> None:
+        objective, options = _objective(self.header)
+        tree_fields = sorted({field for tree in self.trees for field in tree})
+        decisions = np.unique(self.numbers("decision_type", int)).tolist()
+        with reading("this LightGBM model", ""):
+            require_known("format version", [self.header.get("version")], ("v2", "v3", "v4"))
+            require_known("objective", [objective], _LINKS)
+            require_known("objective option", options, ("sqrt", "sigmoid", "num_class"))
+            require_known("field", self.header, _HEADER_FIELDS.split())
+            require_known("tree field", tree_fields, _TREE_FIELDS.split())
+            require_known("decision type", decisions, _DECISION_TYPES)
 
     @property
     def outputs(self) -> int:
@@ -63,7 +89,7 @@ class Saved(NamedTuple):
 def read_booster(booster: Any, text: str | None = None) -> Predictor:
     saved, names = Saved.parse(text or booster.model_to_string()), booster.feature_name()
     unnamed = names == [f"Column_{j}" for j in range(len(names))]
-    inputs = Inputs(len(names), None if unnamed else names)
+    inputs = ModelInputs(len(names), None if unnamed else names)
     with reading("this LightGBM model", "Train it on the columns as they are."):
         margin = _raw_score(booster, saved, inputs.frame()) / saved.averaged_rounds
     link = _link(saved.header)
@@ -77,6 +103,11 @@ def read_estimator(model: Any, frame: Frame) -> Head:
     if not hasattr(model, "classes_"):
         head = predicting(score / saved.averaged_rounds, link, model.predict, DOUBLE)
         return head._replace(classifier=None)
+    if str(model.get_params().get("pred_early_stop")).lower() in ("true", "1", "+"):
+        raise UnsupportedError(
+            "With pred_early_stop, LightGBM skips some trees for some rows. Call "
+            "set_params(pred_early_stop=False) on the model."
+        )
     link = link._replace(factor=link.factor / saved.averaged_rounds)
     classifier = classifier_of(model.classes_, score.size, link)
     classifier = None if callable(model.objective) else classifier
@@ -84,6 +115,7 @@ def read_estimator(model: Any, frame: Frame) -> Head:
 
 
 def _raw_score(booster: Any, saved: Saved, frame: Frame) -> Signal:
+    saved.check_known()
     if not saved.trees:
         return Signal.of(np.zeros(saved.outputs))
     forest = _forest(saved, len(frame.columns))
@@ -91,13 +123,18 @@ def _raw_score(booster: Any, saved: Saved, frame: Frame) -> Signal:
 
 
 def _section(text: str) -> Section:
-    return {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
+    return dict(line.partition("=")[::2] for line in text.split("\n") if line.strip())
 
 
-def _link(header: Section) -> Link:
+def _objective(header: Section) -> tuple[str, dict[str, str]]:
     name, *options = header.get("objective", "custom").split()
-    factor = dict(option.partition(":")[::2] for option in options).get("sigmoid", 1)
-    return Link("square" if "sqrt" in options else _LINKS.get(name, "identity"), float(factor))
+    return name, dict(option.partition(":")[::2] for option in options)
+
+
+def _link(header: Section) -> BoosterLink:
+    name, options = _objective(header)
+    kind = "square" if "sqrt" in options else _LINKS[name]
+    return BoosterLink(kind, factor=float(options.get("sigmoid", 1)))
 
 
 def _categories(booster: Any, saved: Saved) -> dict[int, Any]:
@@ -124,7 +161,7 @@ def _categories(booster: Any, saved: Saved) -> dict[int, Any]:
     return places
 
 
-def _forest(saved: Saved, width: int) -> Forest:
+def _forest(saved: Saved, width: int) -> SourceForest:
     """Each tree's splits come first, then its leaves; a child ~k is leaf k."""
     trees, outputs, leaves = saved.trees, saved.outputs, saved.numbers("num_leaves", int)
     sizes = 2 * leaves - 1
@@ -149,7 +186,7 @@ def _forest(saved: Saved, width: int) -> Forest:
     threshold = np.where(
         np.abs(nominal) <= _ZERO, np.where(nominal < 0, below(-_ZERO), _ZERO), nominal
     )
-    forest = Forest.of(
+    forest = SourceForest.of(
         sizes,
         children("left_child"),
         children("right_child"),
@@ -178,7 +215,9 @@ def _category_sets(trees: list[Section], tree: Ints, nodes: Ints, nominal: Float
     return sets
 
 
-def _with_linear_leaves(forest: Forest, saved: Saved, output: Ints, width: int) -> Forest:
+def _with_linear_leaves(
+    forest: SourceForest, saved: Saved, output: Ints, width: int
+) -> SourceForest:
     """A leaf uses its plain value if a feature of its line is missing, so each is tested first."""
     leaves = np.flatnonzero(forest.feature == LEAF)
     counts, features = saved.numbers("num_features", int), saved.numbers("leaf_features", int)

@@ -7,7 +7,7 @@ from eml.predictors import Classifier, Output, Predictor
 from eml.predictors.arrays import Floats
 from eml.predictors.predictor import Table
 from eml.readers import links
-from eml.readers.columns import Inputs
+from eml.readers.columns import ModelInputs
 from eml.readers.layering import layer_from
 from eml.readers.proof import proven, silence
 from eml.readers.signals import Signal
@@ -18,7 +18,7 @@ Layers = Callable[[Floats], Iterable[tuple[str, Signal, Any]]]
 
 
 def finish_network(
-    inputs: Inputs, head: Head, name: str, layers: Layers | None = None
+    inputs: ModelInputs, head: Head, name: str, layers: Layers | None = None
 ) -> Predictor:
     """The head's `value` takes rows of floats. Labels and probabilities follow from it."""
     features, stages = tuple(inputs.features), layer_from(inputs.node, head.signal)

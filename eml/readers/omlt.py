@@ -10,13 +10,13 @@ import numpy as np
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Activation, Affine, Box, Curve, Predictor, fuse
 from eml.predictors.arrays import Floats
-from eml.readers.columns import Inputs
+from eml.readers.columns import ModelInputs
 from eml.readers.layers import largest, matmul
 from eml.readers.networks import finish_network
 from eml.readers.refusals import reading
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import Head
-from eml.readers.windows import Window, convolve
+from eml.readers.windows import KernelWindow, convolve
 
 _CURVES = {
     "linear": Curve.IDENTITY,
@@ -34,7 +34,7 @@ def read_omlt(network: Any) -> Predictor:
     if len(layers) < 2 or any(list(network.predecessors(b)) != [a] for a, b in pairwise(layers)):
         raise UnsupportedError("This NetworkDefinition is not one chain of layers. Connect them.")
     first, *rest = layers
-    scaling, inputs = network.scaling_object, Inputs(prod(first.input_size), None)
+    scaling, inputs = network.scaling_object, ModelInputs(prod(first.input_size), None)
     scale_in = scaling and _by_index(scaling.get_scaled_input_expressions, first.input_indexes)
     scale_out = scaling and _by_index(
         scaling.get_unscaled_output_expressions, rest[-1].output_indexes
@@ -96,7 +96,7 @@ def _windowed(layer: Any, x: Signal) -> Signal:
     """OMLT's windows may overhang at the far edges, and all start at the first channel."""
     depth, *sides = layer.output_size
     reach = (np.array(sides) - 1) * layer.strides + layer.kernel_shape
-    window = Window(
+    window = KernelWindow(
         layer.kernel_shape, layer.strides, (0, 0), np.maximum(reach - x.shape[2:], 0), (1, 1)
     )
     x = x.take(x.positions()[:, : layer.kernel_depth])

@@ -1,16 +1,17 @@
 """Points at which to compare a predictor with its source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from eml.predictors import LEAF, Activation, Affine, Impute, OneHot, Predictor, Stage, Trees
-from eml.predictors.arrays import Bools, Floats, Ints
-from eml.readers.layering import copied_inputs
-from eml.readers.thresholds import REACH
+from eml.predictors import Affine, Impute, Predictor, Trees
+from eml.predictors.arrays import Bools, Floats
+from eml.readers.leaf_probes import LeafProber
 
 _ROWS = 32
+_FAR = (1e2, 1e4, 1e6)  # times an input's usual size
+_HALF_PRECISION = 1e-4  # a source this coarse overflows at such sizes
 
 
 class Scales(NamedTuple):
@@ -21,31 +22,38 @@ class Scales(NamedTuple):
     whole: Bools
 
 
-def probe_points(predictor: Predictor, scales: Scales | None, rng: np.random.Generator) -> Floats:
-    """Random inputs of a sensible size, and pairs on both sides of splits that they reach."""
-    x = _random_numbers(predictor, scales, rng)
-    labelled = [j for j, feature in enumerate(predictor.features) if feature.labels]
-    for j in labelled:
-        x[:, j] = rng.choice(predictor.features[j].codes, _ROWS)
-    found = _first_trees(predictor.stages)
-    if found is None:
-        return x
-    trees, origin = found
-    origin[(origin >= predictor.n_inputs) | np.isin(origin, labelled)] = -1
-    tested = np.where(np.abs(trees.threshold) < REACH, np.append(origin, -1)[trees.feature], -1)
-    _between_thresholds(x, tested, trees.threshold, rng)
-    nodes = _splits_on_the_way(trees, x[:, origin], rng)
-    rows = np.flatnonzero(tested[nodes] >= 0)
-    at, past, each = x[rows], x[rows], np.arange(len(rows))
-    at[each, tested[nodes[rows]]] = trees.threshold[nodes[rows]]
-    past[each, tested[nodes[rows]]] = np.nextafter(trees.threshold[nodes[rows]], np.inf)
-    return np.vstack([x, at, past])
+def probe_sets(
+    predictor: Predictor, scales: Scales | None, accepts: Callable[[Floats], bool]
+) -> Iterator[Floats]:
+    """Sets of points, from the most searching to the most likely to be accepted by the source."""
+    rng = np.random.default_rng(0)
+    whole = np.zeros(predictor.n_inputs, bool) if scales is None else scales.whole
+    x, prober = _random_numbers(predictor, scales, rng), LeafProber.of(predictor, rng)
+    for j, feature in enumerate(predictor.features):
+        if feature.labels:
+            x[:, j] = rng.choice(feature.codes, _ROWS)
+    if prober is not None:
+        prober.spread_among_thresholds(x)
+    x = np.where(whole, np.ceil(x), x)
+    numeric = np.array([feature.labels is None for feature in predictor.features])
+    with_gaps = np.where(rng.random(x.shape) < 0.3, np.nan, x)[: _ROWS // 4]
+    routes_gaps = any(isinstance(stage, Trees | Impute) for stage in predictor.stages)
+    takes_gaps = routes_gaps and not whole.any() and accepts(with_gaps)
+    if prober is not None:
+        x = np.vstack([x, prober.points(x, whole, takes_gaps)])
+    if takes_gaps:
+        yield np.vstack([x, with_gaps])
+    elif _is_affine(predictor) and not whole.any():
+        yield np.vstack([x, *(np.where(numeric, x * factor, x) for factor in _FAR)])
+    x = x[~np.isnan(x).any(axis=1)]
+    yield x
+    yield np.where(numeric, np.abs(x), x)
 
 
-def with_gaps(x: Floats, rng: np.random.Generator) -> Floats:
-    """A few of the rows, with some values missing."""
-    rows = x[:8]
-    return np.where(rng.random(rows.shape) < 0.3, np.nan, rows)
+def _is_affine(predictor: Predictor) -> bool:
+    """Such a source may be any class with `coef_`, and may clip its outputs far from the mean."""
+    plain = predictor.classifier is None and predictor.precision < _HALF_PRECISION
+    return plain and all(isinstance(stage, Affine) for stage in predictor.stages)
 
 
 def _random_numbers(
@@ -63,47 +71,3 @@ def _random_numbers(
         x = scales.centre + x * np.where(scales.spread > 0, scales.spread, spread)
     x[: _ROWS // 2] = np.abs(x[: _ROWS // 2])  # inside the domain of logarithms and roots
     return x
-
-
-def _first_trees(stages: Sequence[Stage]) -> tuple[Trees, Ints] | None:
-    """The first trees, and the model's input that each of their inputs copies, or -1."""
-    if not any(isinstance(stage, Trees) for stage in stages):
-        return None
-    origin = np.arange(stages[0].n_inputs)
-    for stage in stages:
-        if isinstance(stage, Trees):
-            return stage, origin
-        if isinstance(stage, Affine):
-            origin = np.append(origin, -1)[copied_inputs(stage)]
-        elif isinstance(stage, OneHot):
-            origin = np.where(np.isnan(stage.match), origin[stage.source], -1)
-        elif isinstance(stage, Activation):
-            origin = np.where(stage.curves == 0, origin, -1)
-        elif not isinstance(stage, Impute):
-            break
-    return None
-
-
-def _between_thresholds(
-    x: Floats, tested: Ints, threshold: Floats, rng: np.random.Generator
-) -> None:
-    """Draw each input that trees test between two of its thresholds, or next to one."""
-    nodes = np.flatnonzero(tested >= 0)
-    nodes = nodes[:: 1 + len(nodes) // 4096]
-    nodes = nodes[np.argsort(tested[nodes])]
-    inputs, starts, counts = np.unique(tested[nodes], return_index=True, return_counts=True)
-    a, b = threshold[nodes[starts + rng.integers(counts, size=(2, len(x), len(inputs)))]]
-    drawn = a + (b - a) * rng.random(a.shape)
-    x[:, inputs] = np.where(rng.random(a.shape) < 0.5, drawn, np.nextafter(drawn, np.inf))
-
-
-def _splits_on_the_way(trees: Trees, x: Floats, rng: np.random.Generator) -> Ints:
-    """For each row, a random node on its path down a random tree."""
-    nodes = chosen = rng.choice(trees.roots, len(x))
-    rows, depth = np.arange(len(x)), 0
-    while (splits := trees.feature[nodes] != LEAF).any():
-        depth += 1
-        chosen = np.where(splits & (rng.random(len(x)) * depth < 1), nodes, chosen)
-        goes_left = x[rows, trees.feature[nodes]] <= trees.threshold[nodes]
-        nodes = np.where(splits, np.where(goes_left, trees.left[nodes], trees.right[nodes]), nodes)
-    return chosen

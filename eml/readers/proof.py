@@ -12,7 +12,6 @@ from eml.predictors import (
     Activation,
     Affine,
     Curve,
-    Impute,
     Predictor,
     Softmax,
     Stage,
@@ -23,12 +22,13 @@ from eml.predictors.arrays import Bools, Floats, weighted_sums
 from eml.predictors.features import label_codes
 from eml.predictors.predictor import Table
 from eml.readers.layering import copied_inputs
-from eml.readers.probes import Scales, probe_points, with_gaps
+from eml.readers.probes import Scales, probe_sets
 
 # For a table: each step's name, a predictor of its outputs, and the source's own outputs there.
 Checkpoints = Callable[[Table], Iterable[tuple[str, Predictor, Any]]]
 _SLACK = 128  # rounding steps that one value may be off by
 _SHAKES = 12
+_SHAKEN_AT_ONCE = 256  # rows; it bounds memory, and a real mismatch shows in the first few
 _DOUBLE_NOISE = 1e-12  # float64 sources may order long sums, or invert, otherwise than eml does
 
 
@@ -92,15 +92,17 @@ def _needs_encoding(predictor: Predictor) -> bool:
 
 def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[Table]:
     """Probe tables, from the most searching to the most likely to be accepted."""
-    rng = np.random.default_rng(0)
-    x = probe_points(predictor, scales, rng)
-    if scales is not None and scales.whole.any():
-        x = np.where(scales.whole, np.ceil(x), x)
-    elif any(isinstance(stage, Trees | Impute) for stage in predictor.stages):
-        yield predictor.decode(np.vstack([x, with_gaps(x, rng)]))
-    yield predictor.decode(x)
-    numeric = np.array([feature.labels is None for feature in predictor.features])
-    yield predictor.decode(np.where(numeric, np.abs(x), x))
+
+    def accepts(x: Floats) -> bool:
+        assert predictor.original is not None
+        try:
+            predictor.original(predictor.decode(x), "value")
+        except Exception:  # a source may raise anything at values that it does not take
+            return False
+        return True
+
+    for x in probe_sets(predictor, scales, accepts):
+        yield predictor.decode(x)
     if predictor.prelude is not None:
         table = predictor.decode(x).astype(object)
         table[:, list(predictor.prelude.columns)] = "text"
@@ -112,15 +114,18 @@ def _agree(stages: Sequence[Stage], x: Floats, ours: Floats, theirs: Floats, noi
         return False
     error = np.abs(ours - theirs)
     allowed = _SLACK * noise * (np.abs(ours) + np.abs(ours).min(axis=0))
-    if (error <= allowed).all():
-        return True
-    shaken = _shaken(stages, x, _SLACK * noise)
-    swing = np.nan_to_num(np.abs(shaken - ours), nan=np.inf).max(axis=0)
-    return bool(((error <= allowed + 2 * swing) | np.isinf(swing)).all())
+    doubtful = np.flatnonzero(~(error <= allowed).all(axis=1))
+    for start in range(0, len(doubtful), _SHAKEN_AT_ONCE):
+        rows = doubtful[start : start + _SHAKEN_AT_ONCE]
+        shaken = _shaken(stages, x[rows], _SLACK * noise)
+        swing = np.nan_to_num(np.abs(shaken - ours[rows]), nan=np.inf).max(axis=0)
+        if not ((error[rows] <= allowed[rows] + 2 * swing) | np.isinf(swing)).all():
+            return False
+    return True
 
 
 def _shaken(stages: Sequence[Stage], x: Floats, noise: float) -> Floats:
-    """The stages' value several times over, each result disturbed as rounding could disturb it."""
+    """The stages' value several times over, with random errors of the size of rounding."""
     rng, rows = np.random.default_rng(0), len(x)
     for stage in stages:  # the first runs once, as its input is the same each time
         size, y = np.nan_to_num(_rounded_size(stage, x)), stage(x)

@@ -5,14 +5,16 @@ import numpy as np
 from eml.errors import UnsupportedError
 from eml.predictors import LEAF
 from eml.predictors.arrays import Bools
-from eml.readers.forests import Forest
+from eml.readers.forests import SourceForest
 
 MOST_NODES = 2_000_000
 Range = tuple[float, float]  # low < x <= high
 _Task = tuple[int, dict[int, Range], int, list[int]]  # node, ranges, and the link to fill in
 
 
-def with_missing_between(forest: Forest, low: float, high: float, among: Bools) -> Forest:
+def with_missing_between(
+    forest: SourceForest, low: float, high: float, among: Bools
+) -> SourceForest:
     """The same trees in plain splits, where some nodes take low < x <= high for missing.
 
     If that band lies on the wrong side of a threshold, the node becomes a test for the band, and
@@ -39,7 +41,7 @@ def with_missing_between(forest: Forest, low: float, high: float, among: Bools) 
 class _Growth:
     """The nodes of the new trees, each with the old node that it copies."""
 
-    def __init__(self, forest: Forest, band: Range, among: Bools, odd: Bools) -> None:
+    def __init__(self, forest: SourceForest, band: Range, among: Bools, odd: Bools) -> None:
         self.old, self.band, self.among, self.odd = forest, band, among, odd
         self.origin: list[int] = []
         self.left: list[int] = []

@@ -10,7 +10,7 @@ from eml.predictors import Classifier, Output, Predictor, Prelude, evaluate
 from eml.predictors.arrays import Bools, Floats
 from eml.predictors.features import label_codes
 from eml.predictors.predictor import Table
-from eml.readers.columns import Inputs, Opaque
+from eml.readers.columns import ModelInputs, Opaque
 from eml.readers.layering import layer, live_outputs
 from eml.readers.proof import proven, silence
 from eml.readers.signals import Signal, dense
@@ -25,9 +25,10 @@ class Head(NamedTuple):
     value: Callable[[Any], Any]
     classifier: Classifier | None = None
     precision: float = DOUBLE
+    dtype: Any = np.float64  # of the source's probabilities
 
 
-def finish(model: Any, inputs: Inputs, head: Head, name: str) -> Predictor:
+def finish(model: Any, inputs: ModelInputs, head: Head, name: str) -> Predictor:
     """The predictor of a model. Labels and probabilities come from its own methods, if it has."""
 
     def original(table: Table, output: Output) -> Floats:
@@ -80,7 +81,7 @@ def derived(classifier: Classifier, value: Floats, output: Output) -> Floats:
     return evaluate(classifier.probability or (), value) if output == "probability" else value
 
 
-def _chain(inputs: Inputs, signal: Signal) -> Predictor:
+def _chain(inputs: ModelInputs, signal: Signal) -> Predictor:
     """The stages of a signal, after a prelude if it reads steps that cannot be encoded."""
     width = inputs.node.width
     places = {inputs.node: np.arange(width)}
@@ -117,7 +118,7 @@ def _columns_of(table: Any, chosen: Bools) -> Floats:
     return cells.reshape(-1, len(chosen))[:, chosen].astype(float)
 
 
-def _with_stand_ins(inputs: Inputs, table: Table, fixed: list[int]) -> Table:
+def _with_stand_ins(inputs: ModelInputs, table: Table, fixed: list[int]) -> Table:
     """Rows in which each input that the prelude ignores has a value that every step accepts."""
     rows = table.astype(object)
     for j, feature in enumerate(inputs.features):

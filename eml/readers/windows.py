@@ -14,7 +14,7 @@ from eml.readers.signals import Signal
 _PADDING, _OVERHANG = -1, -2
 
 
-class Window(NamedTuple):
+class KernelWindow(NamedTuple):
     """How a kernel slides. Each field has one entry a spatial axis."""
 
     kernel: Sequence[int]
@@ -46,7 +46,7 @@ class Window(NamedTuple):
         return views.reshape(*views.shape[: x.ndim], -1)
 
 
-def convolve(x: Signal, kernels: Any, bias: Any, window: Window, groups: int) -> Signal:
+def convolve(x: Signal, kernels: Any, bias: Any, window: KernelWindow, groups: int) -> Signal:
     """`kernels` has the shape (channels out, channels in a group, *kernel)."""
     under = window.over(x)
     batch, _, *space, size = under.shape
@@ -58,12 +58,12 @@ def convolve(x: Signal, kernels: Any, bias: Any, window: Window, groups: int) ->
 
 
 def average_pool(
-    x: Signal, window: Window, count_padding: bool, divisor: int | None = None
+    x: Signal, window: KernelWindow, count_padding: bool, divisor: int | None = None
 ) -> Signal:
     under = window.over(x)
     counted = (under >= (_PADDING if count_padding else 0)).sum(axis=-1, keepdims=True)
     return weighted(x, under, 1 / (divisor or counted))
 
 
-def max_pool(x: Signal, window: Window) -> Signal:
+def max_pool(x: Signal, window: KernelWindow) -> Signal:
     return largest(x, window.over(x))

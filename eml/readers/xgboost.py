@@ -10,24 +10,22 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import LEAF, Impute, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import ubjson
-from eml.readers.boosters import Link, classifier_of, predicting, with_categories
-from eml.readers.columns import Frame, Inputs
-from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.boosters import (
+    LEAST_INCREMENT,
+    BoosterLink,
+    classifier_of,
+    predicting,
+    with_categories,
+)
+from eml.readers.columns import Frame, ModelInputs
+from eml.readers.forests import CategorySet, SourceForest, spread_over
 from eml.readers.links import BOTH_CLASSES
 from eml.readers.refusals import reading
 from eml.readers.sentinels import with_missing_between
 from eml.readers.signals import Signal
 from eml.readers.tabular import SINGLE, Head, finish
 from eml.readers.thresholds import below, float32_boundary
-
-_LINKS = {
-    **dict.fromkeys(("binary:logistic", "reg:logistic"), "sigmoid"),
-    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
-    **dict.fromkeys(("survival:cox", "survival:aft"), "exp"),
-    "multi:softprob": "softmax",
-    "multi:softmax": "argmax",
-    "binary:hinge": "sign",
-}
+from eml.readers.xgboost_format import check_known, dropout_weights, link_of, tree_model
 
 
 def read_booster(booster: Any, stop_early: bool = False) -> Predictor:
@@ -43,7 +41,7 @@ def read_booster(booster: Any, stop_early: bool = False) -> Predictor:
         data = DMatrix(X, feature_types=types, enable_categorical=True, nthread=1)
         return booster.predict(data, iteration_range=(0, rounds))
 
-    inputs = Inputs(booster.num_features(), booster.feature_names)
+    inputs = ModelInputs(booster.num_features(), booster.feature_names)
     with reading("this XGBoost model", "Train it on the columns as they are."):
         margin = _margin(learner, inputs.frame(), rounds, np.nan)
     return finish(booster, inputs, predicting(margin, _link(learner), predict, SINGLE), "XGBoost")
@@ -61,7 +59,13 @@ def read_estimator(model: Any, frame: Frame) -> Head:
     if classifier and learner["objective"]["name"] == "binary:logitraw":
         # The estimator compares this margin with one half, as if it were a probability.
         classifier = replace(classifier, scores=(BOTH_CLASSES,))
-    return Head(margin, lambda X: model.predict(X, output_margin=True), classifier, SINGLE)
+    return Head(
+        margin,
+        lambda X: model.predict(X, output_margin=True),
+        classifier,
+        precision=SINGLE,
+        dtype=np.float32,
+    )
 
 
 def is_one_forest(booster: Any) -> bool:
@@ -76,11 +80,13 @@ def _learner(booster: Any) -> dict[str, Any]:
         saved = bytes(booster.save_raw("ubj"))
     except ValueError as error:
         raise EmlError("This XGBoost booster is not trained. Train or load it first.") from error
-    return ubjson.loads(saved)["learner"]
+    document = ubjson.loads(saved)
+    check_known(document)
+    return document["learner"] | {"version": document["version"]}
 
 
-def _link(learner: dict[str, Any]) -> Link:
-    return Link(_LINKS.get(learner["objective"]["name"], "identity"))
+def _link(learner: dict[str, Any]) -> BoosterLink:
+    return BoosterLink(link_of(learner["objective"]["name"], learner["version"]))
 
 
 def _base_margin(learner: dict[str, Any]) -> Floats:
@@ -92,6 +98,9 @@ def _base_margin(learner: dict[str, Any]) -> Floats:
         score = np.log(score / (1 - score))
     elif _link(learner).kind == "exp":
         score = np.log(score)
+    elif _link(learner).kind == "increments":
+        gaps = np.maximum(np.diff(score) - LEAST_INCREMENT, LEAST_INCREMENT)
+        score[1:] = gaps + np.log(-np.expm1(-gaps))  # the inverse of softplus
     return np.broadcast_to(score, outputs)
 
 
@@ -106,11 +115,11 @@ def _margin(learner: dict[str, Any], frame: Frame, rounds: int, missing: float) 
         weights = np.array(booster["model"]["weights"], float).reshape(-1, len(base))
         filled = frame.signal.through(Impute(np.zeros(frame.signal.size)))
         return filled.linear(weights[:-1].T) + weights[-1] + base[0]  # it reads no other entry
-    model = booster.get("gbtree", booster)["model"]
+    model = tree_model(booster)
     trees = model["trees"][: model["iteration_indptr"][rounds] if rounds else None]
     if not trees:
         return Signal.of(base)
-    forest = _forest(trees, model["tree_info"], booster.get("weight_drop"), base)
+    forest = _forest(trees, model["tree_info"], dropout_weights(booster), base)
     frame = with_categories(frame, forest, _categories(model))
     if not np.isnan(missing):
         forest, frame = _with_sentinel(forest, frame, *_rounding_to(missing))
@@ -119,7 +128,9 @@ def _margin(learner: dict[str, Any], frame: Frame, rounds: int, missing: float) 
     return forest.on(frame)
 
 
-def _with_sentinel(forest: Forest, frame: Frame, low: float, high: float) -> tuple[Forest, Frame]:
+def _with_sentinel(
+    forest: SourceForest, frame: Frame, low: float, high: float
+) -> tuple[SourceForest, Frame]:
     """Where low < x <= high stands for a missing value: lookups get NaN, other columns splits."""
     lookups = {
         i: np.where((low < column.lookup) & (column.lookup <= high), np.nan, column.lookup)
@@ -136,20 +147,20 @@ def _rounding_to(value: float) -> tuple[float, float]:
     return float32_boundary(single, strict=True)[0], float32_boundary(single)[0]
 
 
-def _forest(trees: list[Any], outputs: Any, dropout: Any, base: Floats) -> Forest:
+def _forest(trees: list[Any], outputs: Any, dropout: Any, base: Floats) -> SourceForest:
     def chained(field: str) -> Any:
         return np.concatenate([tree[field] for tree in trees])
 
     sizes = [len(tree["left_children"]) for tree in trees]
     left, conditions = chained("left_children"), chained("split_conditions").astype(float)
-    if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
-        value = np.vstack([_vector_leaves(tree, len(base)) for tree in trees])
-    else:
-        leaves = np.where(left < 0, conditions, 0.0)
-        value = spread_over(len(base), np.repeat(outputs[: len(sizes)], sizes), leaves)
+    leaves = np.where(left < 0, conditions, 0.0)
+    value = spread_over(len(base), np.repeat(outputs[: len(sizes)], sizes), leaves)
+    for tree, end, size in zip(trees, np.cumsum(sizes), sizes, strict=True):
+        if int(tree["tree_param"]["size_leaf_vector"]) > 1:
+            value[end - size : end] = _vector_leaves(tree, len(base))
     if dropout is not None:
         value *= np.repeat(dropout[: len(sizes)], sizes)[:, None]
-    forest = Forest.of(
+    forest = SourceForest.of(
         sizes,
         left,
         chained("right_children"),
@@ -193,13 +204,7 @@ def _categories(model: dict[str, Any]) -> dict[int, Any]:
         values = np.asarray(column["values"])
         if len(values) and "offsets" in column:
             text, cuts = values.astype(np.uint8).tobytes(), column["offsets"]
-            try:
-                labels[i] = [text[a:b].decode() for a, b in pairwise(cuts)]
-            except UnicodeDecodeError:
-                raise UnsupportedError(
-                    f"XGBoost has stored the categories of column {i} cut short, as it does with "
-                    "letters outside ASCII. Rename them, or use an OrdinalEncoder in a pipeline."
-                ) from None
+            labels[i] = [text[a:b].decode() for a, b in pairwise(cuts)]
         elif len(values):
             labels[i] = values.tolist()
     return labels

@@ -241,8 +241,8 @@ def test_nan_weights_are_refused():
 
 def test_a_model_that_predicts_something_else_fails_the_proof():
     class Nudged(DecisionTreeRegressor):
-        def predict(self, X):
-            return super().predict(np.asarray(X) * (1 + 1e-6))
+        def _validate_X_predict(self, X, check_input):
+            return super()._validate_X_predict(np.asarray(X) * (1 + 1e-6), check_input)
 
     with pytest.raises(eml.EmlError, match="Nudged does not compute"):
         eml.read(Nudged(max_depth=3).fit(*numbers()))

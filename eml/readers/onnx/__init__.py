@@ -15,7 +15,7 @@ from eml.readers.networks import finish_network
 from eml.readers.onnx.following import Follower
 from eml.readers.onnx.loading import flattened
 from eml.readers.onnx.nodes import ancestors, attributes_of
-from eml.readers.onnx.runtime import Runtime
+from eml.readers.onnx.runtime import GraphRunner
 from eml.readers.proof import silence
 from eml.readers.refusals import DAMAGE
 from eml.readers.signals import Signal, join
@@ -34,17 +34,17 @@ def read_onnx(model: Any, shape: int | Sequence[int] | None) -> Predictor:
 
 
 def _read_either_way(model: Any, shape: int | Sequence[int] | None) -> Predictor:
-    runtime = Runtime(model, shape, first_axis_is_batch=True)
+    runtime = GraphRunner(model, shape, first_axis_is_batch=True)
     try:
         return _read(runtime)
     except EmlError:
         if not runtime.batch or runtime.batch == 1:
             raise
     # A fixed first axis that is no batch: the rows mix, so all of them are one input.
-    return _read(Runtime(model, shape, first_axis_is_batch=False))
+    return _read(GraphRunner(model, shape, first_axis_is_batch=False))
 
 
-def _read(runtime: Runtime) -> Predictor:
+def _read(runtime: GraphRunner) -> Predictor:
     outputs = _value_outputs(runtime.model.graph)
     follower = Follower(runtime)
     with silence():
@@ -77,7 +77,7 @@ def _value_outputs(graph: Any) -> list[str]:
     return real or list(zipped.values()) or [y.name for y in graph.output]
 
 
-def _classifier(runtime: Runtime, width: int, outputs: list[str]) -> Classifier | None:
+def _classifier(runtime: GraphRunner, width: int, outputs: list[str]) -> Classifier | None:
     """The classes that an exported scikit-learn, XGBoost or LightGBM classifier names."""
     graph = runtime.model.graph
     named = [

@@ -15,7 +15,7 @@ from eml.readers.limits import MOST_NUMBERS, check_layer, check_limit
 from eml.readers.onnx.moves import MOVES
 from eml.readers.onnx.nodes import Attributes, attributes_of, subgraphs
 from eml.readers.onnx.operators import OPERATORS
-from eml.readers.onnx.runtime import Runtime
+from eml.readers.onnx.runtime import GraphRunner
 from eml.readers.onnx.sizes import output_size
 from eml.readers.onnx.trees import TREES
 from eml.readers.refusals import DAMAGE, reading
@@ -30,7 +30,7 @@ _TAKE_COMPARISONS = ("Where", "Mul", "Cast", "CastLike", "Identity")
 
 
 class Follower:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: GraphRunner) -> None:
         self._runtime, model, feeds = runtime, runtime.model, runtime.feeds
         self._opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
         self.inputs = runtime.inputs

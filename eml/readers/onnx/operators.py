@@ -14,7 +14,7 @@ from eml.readers import choices, layers, links
 from eml.readers.limits import check_layer
 from eml.readers.onnx.nodes import Attributes
 from eml.readers.signals import Signal, constant, join
-from eml.readers.windows import Window, average_pool, convolve, max_pool
+from eml.readers.windows import KernelWindow, average_pool, convolve, max_pool
 
 
 def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: Any) -> Signal:
@@ -33,7 +33,7 @@ def _gemm(a: Attributes, x: Any, y: Any, bias: Any = None) -> Signal:
     return product if bias is None else layers.add(product, Signal.of(bias) * a.get("beta", 1.0))
 
 
-def _window(a: Attributes, x: Signal, kernel: Any) -> Window:
+def _window(a: Attributes, x: Signal, kernel: Any) -> KernelWindow:
     if len(kernel) != x.ndim - 2:
         raise ValueError(f"its kernel has {len(kernel)} axes and its input {x.ndim - 2}")
     ones = [1] * len(kernel)
@@ -45,7 +45,7 @@ def _window(a: Attributes, x: Signal, kernel: Any) -> Window:
         total = np.maximum(reach - size, 0)
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         after = total - before
-    return Window(kernel, stride, before, after, dilation, bool(a.get("ceil_mode")))
+    return KernelWindow(kernel, stride, before, after, dilation, bool(a.get("ceil_mode")))
 
 
 def _convolution(a: Attributes, x: Signal, kernels: Any, bias: Any = None) -> Signal:

@@ -12,7 +12,7 @@ import onnx
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors.arrays import Floats
-from eml.readers.columns import Inputs
+from eml.readers.columns import ModelInputs
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import ancestors, names_read
 
@@ -25,7 +25,7 @@ class Feed(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Runtime:
+class GraphRunner:
     """Runs a graph with onnxruntime where possible, else with onnx's own evaluator."""
 
     def __init__(
@@ -43,7 +43,9 @@ class Runtime:
         self.width = sum(prod(feed.shape) for feed in self.feeds)
         check_limit(self.width * self.batch, MOST_NUMBERS, "values in a batch of inputs")
         one_each = len(self.feeds) == self.width > 1
-        self.inputs = Inputs(self.width, [feed.name for feed in self.feeds] if one_each else None)
+        self.inputs = ModelInputs(
+            self.width, [feed.name for feed in self.feeds] if one_each else None
+        )
         self._sessions: dict[tuple[str, ...], Any] = {}
 
     def run(self, outputs: Sequence[str], rows: Floats) -> Floats:

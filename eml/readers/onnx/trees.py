@@ -11,7 +11,7 @@ from eml.predictors.arrays import Floats, Ints
 from eml.readers import links
 from eml.readers.boosters import with_categories
 from eml.readers.columns import Frame
-from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.forests import CategorySet, SourceForest, spread_over
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import Attributes
 from eml.readers.onnx.operators import post_transformed, two_classes
@@ -26,7 +26,7 @@ _MODES = {f"BRANCH_{name}": mode for mode, name in enumerate(_NAMES)} | {"LEAF":
 
 def _forest(
     a: Attributes, modes: Ints, branches: Ints, value: Floats, roots: Ints, doubles: bool
-) -> Forest:
+) -> SourceForest:
     """`branches` holds each node's child for a true and for a false test. Leaves may come last."""
 
     def per_node(name: str, kind: type) -> Any:
@@ -41,7 +41,7 @@ def _forest(
         threshold = np.where(strict, float32_boundary(nominal, True), float32_boundary(nominal))
     missing_is_true = per_node("nodes_missing_value_tracks_true", bool) | (modes == _NEQ)
     left, right = np.where(modes == _NONE, LEAF, np.where(true_is_right, branches[::-1], branches))
-    return Forest(
+    return SourceForest(
         roots=roots,
         base=np.zeros(value.shape[1]),
         feature=np.where(modes == _NONE, LEAF, per_node("nodes_featureids", int)),
@@ -67,7 +67,7 @@ def _category_sets(a: Attributes, modes: Ints, nominal: Floats) -> Any:
     return sets
 
 
-def _sum(a: Attributes, forest: Forest, frame: Frame) -> Signal:
+def _sum(a: Attributes, forest: SourceForest, frame: Frame) -> Signal:
     how = a.get("aggregate_function", "SUM")
     if how not in ("SUM", 1, "AVERAGE", 0):
         raise UnsupportedError("it takes the least or the largest of its trees")
@@ -75,7 +75,9 @@ def _sum(a: Attributes, forest: Forest, frame: Frame) -> Signal:
     return total / len(forest.roots) if how in ("AVERAGE", 0) else total
 
 
-def _listed_forest(a: Attributes, prefix: str, outputs: Any, width: int, doubles: bool) -> Forest:
+def _listed_forest(
+    a: Attributes, prefix: str, outputs: Any, width: int, doubles: bool
+) -> SourceForest:
     """The older operators name each node by its tree and a number within the tree."""
     tree, number = np.array(a["nodes_treeids"]), np.array(a["nodes_nodeids"])
     keys = tree * (number.max() + 1) + number

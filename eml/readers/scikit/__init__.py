@@ -4,7 +4,7 @@ from typing import Any
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
-from eml.readers.columns import Inputs
+from eml.readers.columns import ModelInputs
 from eml.readers.proof import silence
 from eml.readers.scikit.estimators import read_estimator
 from eml.readers.tabular import finish
@@ -30,7 +30,7 @@ def _check_fitted(model: Any) -> None:
         raise EmlError(f"This {type(model).__name__} is not fitted. Call its fit first.") from None
 
 
-def _inputs_of(model: Any) -> Inputs:
+def _inputs_of(model: Any) -> ModelInputs:
     """The inputs of the first step that knows them; those before it keep their input's shape."""
     if hasattr(model, "best_estimator_"):
         return _inputs_of(model.best_estimator_)
@@ -41,7 +41,7 @@ def _inputs_of(model: Any) -> Inputs:
             names = getattr(first, "feature_names_in_", None)
             if names is not None and list(names) == [f"Column_{j}" for j in range(len(names))]:
                 names = None  # LightGBM's own, for a model that was given none
-            return Inputs(first.n_features_in_, names)
+            return ModelInputs(first.n_features_in_, names)
         if first not in (None, "passthrough") and type(first).__name__ != "FunctionTransformer":
             raise UnsupportedError(
                 f"{type(first).__name__} does not say which columns it takes. Fit the model on a "

@@ -11,11 +11,13 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Curve, WeightedMedian
 from eml.readers import links
 from eml.readers.columns import Frame
-from eml.readers.refusals import reading
+from eml.readers.refusals import reading, require_known
 from eml.readers.scikit import trees
-from eml.readers.scikit.kinds import is_a, reader_for
+from eml.readers.scikit.calibration import calibrated, takes_log_odds
+from eml.readers.scikit.kinds import reader_for
+from eml.readers.scikit.known import check_known
 from eml.readers.scikit.linear import read_linear
-from eml.readers.scikit.responses import calibrated, probabilities, response
+from eml.readers.scikit.responses import probabilities, response
 from eml.readers.scikit.steps import read_steps, transforms
 from eml.readers.scikit.targets import invert
 from eml.readers.signals import Signal, join
@@ -41,7 +43,11 @@ def read_estimator(model: Any, frame: Frame) -> Head:
             "Fit the pipeline as a whole."
         )
     with reading(name, _REMEDY):
-        return (reader_for(model, _READERS) or read_linear)(model, frame)
+        reader = reader_for(model, _READERS)
+        if reader is None:
+            return read_linear(model, frame)
+        check_known(model)
+        return reader(model, frame)
 
 
 def _pipeline(model: Any, frame: Frame) -> Head:
@@ -68,6 +74,7 @@ def _transformed_target(model: Any, frame: Frame) -> Head:
 
 
 def _network(model: Any, frame: Frame) -> Head:
+    require_known("activation", [model.activation, model.out_activation_], [*_CURVES, "softmax"])
     signal = frame.signal
     for depth, (weights, bias) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
         signal = signal.curved(_CURVES[model.activation]) if depth else signal
@@ -119,7 +126,7 @@ def _of_probabilities(model: Any, signal: Signal, precision: float) -> Head:
 
 
 def _bagging(model: Any, frame: Frame) -> Head:
-    if all(is_a(member, "BaseDecisionTree") for member in model.estimators_):
+    if trees.are_plain_trees(model.estimators_):
         return trees.read_bagged(model, frame)
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     heads = [read_estimator(member, frame.pick(columns)) for member, columns in pairs]
@@ -131,6 +138,8 @@ def _bagging(model: Any, frame: Frame) -> Head:
 def _calibrated(model: Any, frame: Frame) -> Head:
     folds = model.calibrated_classifiers_
     heads, precision = _members([fold.estimator for fold in folds], frame)
+    if takes_log_odds(folds[0]):  # the log-odds of a probability near 1 have lost digits
+        precision = max(precision, SINGLE)
     return _of_probabilities(model, _mean(list(map(calibrated, folds, heads))), precision)
 
 
@@ -209,7 +218,7 @@ def _chain(model: Any, frame: Frame) -> Head:
 
 
 def _ada_boost_regressor(model: Any, frame: Frame) -> Head:
-    if all(is_a(member, "BaseDecisionTree") for member in model.estimators_):
+    if trees.are_plain_trees(model.estimators_):
         signal, precision = trees.each_tree(model.estimators_, frame), DOUBLE
     else:
         heads, precision = _members(model.estimators_, frame)

@@ -11,8 +11,9 @@ from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.layering import layer_from
 from eml.readers.layers import clip
+from eml.readers.refusals import require_known
 from eml.readers.scikit.kinds import is_a
-from eml.readers.signals import Node, dense
+from eml.readers.signals import Node, Signal, dense
 from eml.readers.tabular import DOUBLE, SINGLE, Head
 
 
@@ -23,9 +24,15 @@ def read_linear(model: Any, frame: Frame) -> Head:
     precision = SINGLE if weights.dtype == np.float32 else DOUBLE
     if hasattr(model, "classes_"):
         return Head(signal, model.decision_function, _classifier(model, signal.size), precision)
-    if is_a(getattr(getattr(model, "_base_loss", None), "link", None), "LogLink"):
-        signal = signal.curved(Curve.EXP)
+    if hasattr(model, "_base_loss"):
+        signal = through_link(model._base_loss.link, signal)
     return Head(signal, model.predict, None, precision)
+
+
+def through_link(link: Any, score: Signal) -> Signal:
+    """A regressor's prediction from its raw score."""
+    require_known("link", [type(link).__name__], ("IdentityLink", "LogLink"))
+    return score.curved(Curve.EXP) if is_a(link, "LogLink") else score
 
 
 def _weights(model: Any) -> Floats:

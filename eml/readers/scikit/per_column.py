@@ -12,7 +12,7 @@ from eml.predictors import LEAF, Curve, Impute
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import is_missing
 from eml.readers.columns import Frame, Warp, by_column
-from eml.readers.forests import Forest, spread_over
+from eml.readers.forests import SourceForest, spread_over
 from eml.readers.layers import clip, relu
 from eml.readers.links import power
 from eml.readers.scikit.calls import opaque, transform_array
@@ -152,7 +152,7 @@ def _passed(frame: Frame, edges: list[Floats], tie_left: bool) -> Signal:
     count = len(feature)
     if not count:
         return Signal.of(np.zeros(0))
-    stumps = Forest.of(
+    stumps = SourceForest.of(
         np.full(count, 3),
         np.tile([1, LEAF, LEAF], count),
         np.tile([2, LEAF, LEAF], count),

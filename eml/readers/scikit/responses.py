@@ -1,10 +1,8 @@
-"""What a classifier answers to the estimator that wraps it, and how that is calibrated."""
-
-from typing import Any
+"""What a classifier answers to the estimator that wraps it."""
 
 from eml.errors import UnsupportedError
-from eml.predictors import Curve, Softmax
-from eml.readers import layers, links
+from eml.predictors import Softmax
+from eml.readers import layers
 from eml.readers.signals import Signal
 from eml.readers.tabular import Head
 
@@ -27,23 +25,3 @@ def response(head: Head, method: str) -> Signal:
     if method == "predict" and head.classifier is not None:
         raise UnsupportedError("it takes a member's label, where it could take probabilities")
     return head.signal
-
-
-def calibrated(fold: Any, head: Head) -> Signal:
-    """The probabilities of one fold of a CalibratedClassifierCV, whose estimator is `head`."""
-    method = (
-        "decision_function" if hasattr(fold.estimator, "decision_function") else "predict_proba"
-    )
-    scores = response(head, method)
-    if fold.method == "sigmoid":
-        logits = -(scores * [c.a_ for c in fold.calibrators] + [c.b_ for c in fold.calibrators])
-        if logits.size > 1:  # sigmoids scaled to sum to one
-            return layers.softmax_of_curves(-layers.softplus(-logits))
-        return logits.curved(Curve.SIGMOID).through(links.BOTH_CLASSES)
-    if fold.method != "temperature" or method == "predict_proba":
-        raise UnsupportedError(
-            f"eml cannot read CalibratedClassifierCV with method={fold.method!r} around a "
-            f"{type(fold.estimator).__name__}. Calibrate with method='sigmoid'."
-        )
-    logits = scores * [-1.0, 1.0] if scores.size == 1 else scores
-    return layers.softmax_of_curves(logits * float(fold.calibrators[0].beta_))

@@ -14,6 +14,7 @@ from eml.readers.scikit.calls import opaque, transform_array
 from eml.readers.scikit.custom import read_custom
 from eml.readers.scikit.functions import read_function
 from eml.readers.scikit.kinds import is_a, is_own_code, reader_for
+from eml.readers.scikit.known import check_parameters
 
 
 def read_steps(steps: list[Any], frame: Frame, width: int | None = None) -> Frame:
@@ -42,6 +43,8 @@ def read_step(step: Any, frame: Frame, width: int | None) -> Frame:
             f"{len(frame.columns)}. Fit the pipeline as a whole."
         )
     reader = reader_for(step, _READERS, "transform")
+    if reader:
+        check_parameters(step)
     result = reader(step, frame) if reader else None
     if result is None and is_own_code(step):
         result = read_custom(step, frame)

@@ -9,12 +9,14 @@ from eml.predictors import Curve
 from eml.readers.layers import relu
 from eml.readers.links import SAMPLE_POINTS, power, recognise
 from eml.readers.scikit.kinds import is_a
+from eml.readers.scikit.known import check_parameters
 from eml.readers.scikit.steps import transforms
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import rows_of
 
 
 def invert(step: Any, y: Signal) -> Signal:
+    check_parameters(step)
     if is_a(step, "Pipeline"):
         for _, part in step.steps[::-1]:
             y = invert(part, y) if transforms(part) else y

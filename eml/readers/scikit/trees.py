@@ -7,45 +7,40 @@ from typing import Any
 import numpy as np
 
 from eml.errors import UnsupportedError
-from eml.predictors import LEAF, Curve
-from eml.predictors.arrays import Ints
+from eml.predictors import LEAF
 from eml.readers import links
 from eml.readers.columns import Frame
-from eml.readers.forests import CategorySet, Forest, spread_over
+from eml.readers.forests import CategorySet, SourceForest, spread_over
+from eml.readers.refusals import require_known
 from eml.readers.scikit.kinds import is_a
-from eml.readers.scikit.linear import read_linear
+from eml.readers.scikit.known import check_known
+from eml.readers.scikit.linear import read_linear, through_link
+from eml.readers.scikit.nodes import (
+    FittedTrees,
+    encoded_labels,
+    end_to_end,
+    read_trees,
+    with_ordinal_codes,
+)
 from eml.readers.signals import Signal
 from eml.readers.tabular import SINGLE, Head
-from eml.readers.thresholds import float32_boundary
+
+_HISTOGRAM_NODE_FIELDS = (
+    "value count feature_idx num_threshold missing_go_to_left left right gain depth is_leaf "
+    "bin_threshold is_categorical bitset_idx"
+)
 
 
-def _end_to_end(records: Sequence[Any]) -> Any:
-    """Concatenate record arrays, without NumPy comparing their types field by field."""
-    return np.frombuffer(b"".join(part.tobytes() for part in records), records[0].dtype)
+def are_plain_trees(members: Sequence[Any]) -> bool:
+    """Whether an ensemble's members, which are clones of one estimator, are decision trees."""
+    if not all(is_a(member, "BaseDecisionTree") for member in members):
+        return False
+    check_known(members[0])
+    return True
 
 
-def _forest(estimators: Sequence[Any]) -> tuple[Forest, Ints]:
-    """Trees with their own leaf values, and the tree that each node belongs to."""
-    states = [estimator.tree_.__getstate__() for estimator in estimators]
-    nodes, sizes = _end_to_end([s["nodes"] for s in states]), [s["node_count"] for s in states]
-    value = np.concatenate([state["values"] for state in states]).reshape(len(nodes), -1)
-    boundary = float32_boundary(nodes["threshold"])
-    forest = Forest.of(
-        sizes,
-        nodes["left_child"],
-        nodes["right_child"],
-        nodes["feature"],
-        threshold=boundary,
-        missing_left=nodes["missing_go_to_left"] != 0,
-        tie_left=nodes["threshold"] <= boundary,
-        value=value,
-        base=np.zeros(value.shape[1]),
-    )
-    return forest, np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _averaged(model: Any, forest: Forest, frame: Frame) -> Head:
-    signal = replace(forest, value=forest.value / len(forest.roots)).on(frame)
+def _averaged(model: Any, trees: FittedTrees) -> Head:
+    signal = trees.signal(value=trees.forest.value / len(trees.forest.roots))
     if not hasattr(model, "classes_"):
         return Head(signal, model.predict)
     if getattr(model, "n_outputs_", 1) == 1:
@@ -58,29 +53,29 @@ def _averaged(model: Any, forest: Forest, frame: Frame) -> Head:
 
 
 def _bagged_trees(model: Any, frame: Frame) -> Head:
-    return _averaged(model, _forest(getattr(model, "estimators_", [model]))[0], frame)
+    return _averaged(
+        model, read_trees(getattr(model, "estimators_", [model]), frame, ensemble=model)
+    )
 
 
 def read_bagged(model: Any, frame: Frame) -> Head:
     """Bagging, whose trees each see their own choice of columns."""
-    forest, tree = _forest(model.estimators_)
-    columns = np.array(model.estimators_features_)[tree, forest.feature]
     return _averaged(
-        model, replace(forest, feature=np.where(forest.feature == LEAF, LEAF, columns)), frame
+        model, read_trees(model.estimators_, frame, columns=model.estimators_features_)
     )
 
 
 def each_tree(estimators: Sequence[Any], frame: Frame) -> Signal:
     """One output a regression tree."""
-    forest, tree = _forest(estimators)
+    forest, tree, frame = read_trees(estimators, frame)
     value = spread_over(len(estimators), tree, forest.value[:, 0])
     return replace(forest, value=value, base=np.zeros(len(estimators))).on(frame)
 
 
 def _ada_boost_classifier(model: Any, frame: Frame) -> Head:
-    if not all(is_a(member, "BaseDecisionTree") for member in model.estimators_):
+    if not are_plain_trees(model.estimators_):
         raise UnsupportedError("it boosts classifiers other than trees")
-    forest, tree = _forest(model.estimators_)
+    forest, tree, frame = read_trees(model.estimators_, frame)
     rivals = len(model.classes_) - 1
     votes = np.where(forest.value.argmax(axis=1)[:, None] == np.arange(rivals + 1), 1, -1 / rivals)
     value = votes * model.estimator_weights_[tree, None] / model.estimator_weights_.sum()
@@ -91,7 +86,7 @@ def _ada_boost_classifier(model: Any, frame: Frame) -> Head:
 
 
 def _gradient_boosting(model: Any, frame: Frame) -> Head:
-    forest, tree = _forest(model.estimators_.ravel())
+    forest, tree, frame = read_trees(model.estimators_.ravel(), frame)
     outputs = model.estimators_.shape[1]
     value = spread_over(outputs, tree % outputs, forest.value[:, 0] * model.learning_rate)
     if hasattr(model.init_, "coef_") and not hasattr(model, "classes_"):
@@ -102,27 +97,29 @@ def _gradient_boosting(model: Any, frame: Frame) -> Head:
         raise UnsupportedError(f"it starts from a {type(model.init_).__name__}, not a constant")
     base = model._raw_predict_init(np.zeros((1, len(frame.columns)), np.float32))[0]
     signal = replace(forest, value=value, base=base).on(frame)
-    return _boosted(model, signal, 2.0 if model.loss == "exponential" else 1.0)
+    return _boosted(model, signal)
 
 
-def _boosted(model: Any, signal: Signal, factor: float = 1.0) -> Head:
+def _boosted(model: Any, signal: Signal) -> Head:
+    link = type(model._loss.link).__name__
     if hasattr(model, "classes_"):
+        require_known("link", [link], ("LogitLink", "HalfLogitLink", "MultinomialLogit"))
+        factor = 2.0 if link == "HalfLogitLink" else 1.0
         classifier = links.from_logits(model.classes_, signal.size, factor)
         return Head(signal, model.decision_function, classifier)
-    logged = is_a(model._loss.link, "LogLink")
-    return Head(signal.curved(Curve.EXP) if logged else signal, model.predict)
+    return Head(through_link(model._loss.link, signal), model.predict)
 
 
 def _histogram_boosting(model: Any, frame: Frame) -> Head:
     predictors = [predictor for iteration in model._predictors for predictor in iteration]
-    nodes = _end_to_end([predictor.nodes for predictor in predictors])
+    nodes = end_to_end([predictor.nodes for predictor in predictors], _HISTOGRAM_NODE_FIELDS)
     sizes, outputs = [len(predictor.nodes) for predictor in predictors], len(model._predictors[0])
     tree = np.repeat(np.arange(len(sizes)), sizes)
     sets = np.full(len(nodes), None)
     for node in np.flatnonzero(nodes["is_categorical"] & (nodes["is_leaf"] == 0)):
         words = predictors[tree[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
         sets[node] = CategorySet.of_bits(words)
-    forest = Forest.of(
+    forest = SourceForest.of(
         sizes,
         np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64)),
         nodes["right"],
@@ -141,14 +138,9 @@ def _categories_first(model: Any, frame: Frame) -> Frame:
     """The model's own preprocessing: categories become codes, and unseen ones count as missing."""
     if model.is_categorical_ is None:
         return frame
-    known = model._preprocessor.named_transformers_["encoder"].categories_
+    labels = encoded_labels(model._preprocessor.named_transformers_["encoder"])
     frame = frame.pick(np.argsort(~model.is_categorical_, kind="stable"))
-    lookups = {}
-    for i, categories in enumerate(known):
-        present = [x for x in categories.tolist() if x == x]
-        codes = frame.category_codes(i, present, strict=False)
-        lookups[i] = np.where(codes < 0, np.nan, codes)
-    return frame.with_lookups(lookups)
+    return with_ordinal_codes(frame, dict(enumerate(labels)))
 
 
 READERS: dict[str, Callable[[Any, Frame], Head]] = {

@@ -11,7 +11,7 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 from eml.readers.choices import is_comparison
-from eml.readers.columns import Inputs
+from eml.readers.columns import ModelInputs
 from eml.readers.networks import finish_network
 from eml.readers.proof import silence
 from eml.readers.signals import Signal, join
@@ -31,7 +31,7 @@ def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
 
     with silence(), _evaluating(module):
         size, batched = input_shape(module, like, shape)
-        inputs = Inputs(prod(size), None)
+        inputs = ModelInputs(prod(size), None)
         signal = _traced(module, like.new_ones((1, *size)), inputs.signal)
 
     def run(rows: Floats) -> Any:

@@ -12,7 +12,7 @@ from eml.predictors import Curve
 from eml.readers import choices, layers, links
 from eml.readers.limits import check_layer
 from eml.readers.signals import Signal, constant
-from eml.readers.windows import Window, average_pool, convolve, max_pool
+from eml.readers.windows import KernelWindow, average_pool, convolve, max_pool
 
 
 def ignores_values(name: str) -> bool:
@@ -74,12 +74,14 @@ def _pad(x: Signal, widths: list[int], value: float = 0.0) -> Signal:
     return layers.rearranged(move, x, Signal.of(value))
 
 
-def _window(axes: int, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> Window:
+def _window(
+    axes: int, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool
+) -> KernelWindow:
     kernel, stride, padding, dilation = (
         np.broadcast_to(part, axes).tolist()
         for part in (kernel, stride or kernel, padding, dilation)
     )
-    return Window(kernel, stride, padding, padding, dilation, ceil)
+    return KernelWindow(kernel, stride, padding, padding, dilation, ceil)
 
 
 def _convolution(x: Signal, kernels: Signal, bias: Any, *options: Any) -> Signal:

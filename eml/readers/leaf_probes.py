@@ -1,0 +1,207 @@
+"""Points that reach each leaf of a predictor's first trees.
+
+The splits above a leaf cut out a box of the inputs. Its lowest and highest corners touch every
+face, so the corners of all leaves lie on both sides of every split, one float apart. Further
+points in the box try each label of the leaf's own split, and missing values.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.predictors import (
+    LEAF,
+    Activation,
+    Affine,
+    Feature,
+    Impute,
+    OneHot,
+    Predictor,
+    Stage,
+    Trees,
+    evaluate,
+)
+from eml.predictors.arrays import Bools, Floats, Ints
+from eml.readers.layering import copied_inputs
+from eml.readers.thresholds import REACH
+
+# Work is counted in steps of one row down one level of one tree.
+_WORK = 4_000_000
+_WORK_PER_VALUE = 4  # for each value that enters a stage, or label that a split may send
+_LEAST_ROWS = 256
+_BATCHES = 32  # a row reaches a leaf in every tree, so each batch aims only at those still missed
+
+
+class LeafRegions(NamedTuple):
+    """For each of some leaves, the inputs that reach it: low < x <= high, or a missing value."""
+
+    low: Floats
+    high: Floats
+    may_miss: Bools
+    labels: dict[int, Bools]  # by categorical input: which of its trial codes are allowed
+
+
+class LeafProber:
+    def __init__(self, predictor: Predictor, place: int, rng: np.random.Generator) -> None:
+        """The stage at `place` is the predictor's first trees."""
+        trees = predictor.stages[place]
+        assert isinstance(trees, Trees)
+        self.trees, self._before, self._rng = trees, predictor.stages[:place], rng
+        self._stages, self._width = predictor.stages, predictor.n_inputs
+        self._codes = {j: _trial_codes(f) for j, f in enumerate(predictor.features) if f.labels}
+        source, copied = _sources(self._before, predictor.stages[0].n_inputs)
+        by_label = np.isin(source, list(self._codes))
+        steered = by_label | (copied & (source < self._width))
+        # The input that each node tests, or -1 where eml cannot aim at one side of the split.
+        self._tested = np.append(np.where(steered, source, -1), -1)[trees.feature]
+        self._by_label = np.append(by_label, False)[trees.feature]
+        splits = np.flatnonzero(trees.feature != LEAF)
+        self._parent = np.full(len(trees.feature), -1)
+        self._parent[trees.left[splits]] = self._parent[trees.right[splits]] = splits
+        self._label_values = self._seen_by_trees(self._each_label())
+
+    @classmethod
+    def of(cls, predictor: Predictor, rng: np.random.Generator) -> "LeafProber | None":
+        for place, stage in enumerate(predictor.stages):
+            if isinstance(stage, Trees):
+                return cls(predictor, place, rng)
+            if not isinstance(stage, Affine | OneHot | Activation | Impute):
+                break
+        return None
+
+    def spread_among_thresholds(self, x: Floats) -> None:
+        """Draw each input that the trees test between two of its thresholds, or next to one."""
+        threshold, tested, rng = self.trees.threshold, self._tested, self._rng
+        nodes = np.flatnonzero((tested >= 0) & ~self._by_label & (np.abs(threshold) < REACH))
+        nodes = nodes[:: 1 + len(nodes) // 4096]
+        nodes = nodes[np.argsort(tested[nodes])]
+        inputs, starts, counts = np.unique(tested[nodes], return_index=True, return_counts=True)
+        a, b = threshold[nodes[starts + rng.integers(counts, size=(2, len(x), len(inputs)))]]
+        drawn = a + (b - a) * rng.random(a.shape)
+        x[:, inputs] = np.where(rng.random(a.shape) < 0.5, drawn, np.nextafter(drawn, np.inf))
+
+    def points(self, background: Floats, whole: Bools, gaps: bool) -> Floats:
+        """Rows that reach every leaf, until the work allowed is spent.
+
+        An input that a leaf leaves free comes from `background`. `gaps` allows missing values.
+        """
+        leaves = np.flatnonzero((self.trees.feature == LEAF) & (self._parent >= 0))
+        missed = self._rng.permutation(leaves)
+        rows_left = self._affordable_rows(missed[:_LEAST_ROWS])
+        batch, found = max(rows_left // _BATCHES, _LEAST_ROWS // 4), [background[:0]]
+        while len(missed) and rows_left > 0:
+            leaves, missed = missed[:batch], missed[batch:]
+            found.append(self._points_in(leaves, background, whole, gaps))
+            rows_left -= len(found[-1])
+            if len(missed) and rows_left > 0:
+                reached = np.zeros(len(self._parent), bool)
+                reached[self.trees.leaves_of(self._seen_by_trees(found[-1]))] = True
+                missed = missed[~reached[missed]]
+        return np.vstack(found)
+
+    def _affordable_rows(self, some_leaves: Ints) -> int:
+        trees, nodes, depth = self.trees, some_leaves, 0.0
+        while len(nodes := self._parent[nodes][self._parent[nodes] >= 0]):
+            depth += len(nodes) / len(some_leaves)
+        per_leaf = trees.n_outputs * (1 if trees.slopes is None else trees.n_inputs)
+        values = sum(stage.n_inputs for stage in self._stages) + sum(map(len, self._codes.values()))
+        per_row = len(trees.roots) * (depth + per_leaf / 4) + _WORK_PER_VALUE * values
+        return max(_LEAST_ROWS, int(_WORK / per_row))
+
+    def _points_in(self, leaves: Ints, background: Floats, whole: Bools, gaps: bool) -> Floats:
+        region, rng = self._regions(leaves), self._rng
+        has_low, has_high = np.abs(region.low) < REACH, np.abs(region.high) < REACH
+        low = np.where(whole, np.floor(region.low) + 1, np.nextafter(region.low, np.inf))
+        high = np.where(whole, np.floor(region.high), region.high)
+        corners = []
+        for bound, is_bounded in (low, has_low), (high, has_high):
+            x = background[rng.integers(len(background), size=low.shape), np.arange(self._width)]
+            x = np.clip(x, np.where(has_low, low, -np.inf), np.where(has_high, high, np.inf))
+            x = np.where(is_bounded, bound, x)
+            for j, allowed in region.labels.items():
+                x[:, j] = self._codes[j][(allowed + rng.random(allowed.shape)).argmax(axis=1)]
+            corners.append(x)
+        rows = [*corners, self._with_each_label(leaves, region, corners[0])]
+        if gaps:
+            blank = region.may_miss & ((region.low > -np.inf) | (region.high < np.inf))
+            rows.append(np.where(blank, np.nan, corners[1])[blank.any(axis=1)])
+        return np.vstack(rows)
+
+    def _with_each_label(self, leaves: Ints, region: LeafRegions, x: Floats) -> Floats:
+        """Copies of each leaf's row, one for each label that its parent sends to it."""
+        parts = [x[:0]]
+        for j, allowed in region.labels.items():
+            rows, codes = np.nonzero(allowed & (self._tested[self._parent[leaves]] == j)[:, None])
+            kept = self._rng.permutation(len(rows))[: max(len(leaves), _LEAST_ROWS)]
+            parts.append(x[rows[kept]])
+            parts[-1][:, j] = self._codes[j][codes[kept]]
+        return np.vstack(parts)
+
+    def _regions(self, leaves: Ints) -> LeafRegions:
+        """Found by climbing from all the leaves to their roots at once."""
+        shape = len(leaves), self._width
+        region = LeafRegions(
+            low=np.full(shape, -np.inf),
+            high=np.full(shape, np.inf),
+            may_miss=np.ones(shape, bool),
+            labels={j: np.ones((len(leaves), len(c)), bool) for j, c in self._codes.items()},
+        )
+        rows, nodes = np.arange(len(leaves)), leaves
+        while len(rows):
+            splits = self._parent[nodes]
+            steered, went_left = self._tested[splits] >= 0, self.trees.left[splits] == nodes
+            self._narrow(region, rows[steered], splits[steered], went_left[steered])
+            below_root = self._parent[splits] >= 0
+            rows, nodes = rows[below_root], splits[below_root]
+        return region
+
+    def _narrow(self, region: LeafRegions, rows: Ints, splits: Ints, went_left: Bools) -> None:
+        trees, inputs = self.trees, self._tested[splits]
+        threshold, at = trees.threshold[splits], (rows, inputs)
+        region.high[at] = np.minimum(region.high[at], np.where(went_left, threshold, np.inf))
+        region.low[at] = np.maximum(region.low[at], np.where(went_left, -np.inf, threshold))
+        filled = self._label_values[-1, trees.feature[splits]]
+        gap_left = np.where(np.isnan(filled), trees.missing_left[splits], filled <= threshold)
+        region.may_miss[at] &= gap_left == went_left
+        for j in np.unique(inputs[self._by_label[splits]]).tolist():
+            own = np.flatnonzero(inputs == j)
+            values = self._label_values[: len(self._codes[j]), trees.feature[splits[own]]]
+            region.labels[j][rows[own]] &= ((values <= threshold[own]) == went_left[own]).T
+
+    def _each_label(self) -> Floats:
+        """Row r holds each categorical input's trial code r; the last row is all missing."""
+        x = np.ones((max(map(len, self._codes.values()), default=0) + 1, self._width))
+        for j, codes in self._codes.items():
+            x[: len(codes), j] = codes
+        x[-1] = np.nan
+        return x
+
+    def _seen_by_trees(self, x: Floats) -> Floats:
+        """The outputs of a prelude, which cannot be aimed at, are taken as 0."""
+        extra = self._stages[0].n_inputs - self._width
+        return evaluate(self._before, np.pad(x, ((0, 0), (0, extra))))
+
+
+def _trial_codes(feature: Feature) -> Floats:
+    """The codes of an input's labels, and of an unseen one where the model takes numbers."""
+    if feature.strict or feature.by_position:
+        return feature.codes
+    return np.append(feature.codes, feature.codes.max() + 1)
+
+
+def _sources(stages: Sequence[Stage], width: int) -> tuple[Ints, Bools]:
+    """The one input that each output of the stages depends on, or -1; and whether it is a copy."""
+    source, copied = np.arange(width), np.ones(width, bool)
+    for stage in stages:
+        if isinstance(stage, Affine):
+            reads = stage.weights != 0
+            first = source[reads.argmax(axis=1)]
+            mixed = (reads & (source != first[:, None])).any(axis=1) | ~reads.any(axis=1)
+            source = np.where(mixed, -1, first)
+            copied = np.append(copied, False)[copied_inputs(stage)]
+        elif isinstance(stage, OneHot):
+            source, copied = source[stage.source], copied[stage.source] & np.isnan(stage.match)
+        elif isinstance(stage, Activation):
+            copied = copied & (stage.curves == 0)
+    return source, copied
