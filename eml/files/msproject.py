@@ -10,6 +10,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from eml.errors import EmlError
+from eml.files.lags import ALWAYS, WorkingWeek, shift_hours
 
 _DATES = {
     "start": "Start",
@@ -57,10 +58,12 @@ def _elements(data: bytes) -> Iterator[Element]:
 
 
 def _table(elements: Iterator[Element]) -> pd.DataFrame:
-    tasks = []
+    tasks, weeks = [], {}
     for root in elements:
         if root.tag == "Task" and _is_listed(root):
             tasks.append(_task(root))
+        elif root.tag == "Calendar" and _is_base(root) and (days := _working_days(root)):
+            weeks[root.findtext("UID")] = WorkingWeek(hours=sum(days), days=len(days))
     if root.tag != "Project" or not tasks:
         raise EmlError(
             "It is XML, but has no MS Project tasks. Give MS Project XML, Primavera XER, "
@@ -68,9 +71,11 @@ def _table(elements: Iterator[Element]) -> pd.DataFrame:
         )
     ids = {task.pop("uid"): task["id"] for task in tasks}
     day = float(root.findtext("MinutesPerDay") or 0) or 480
+    usual = weeks.get(root.findtext("CalendarUID"), WorkingWeek(hours=5 * day / 60))
     names, values = _custom_fields(root)
     for task in tasks:
-        links = [ids[uid] + _link(day, *how) for uid, *how in task.pop("links") if uid in ids]
+        week = weeks.get(task.pop("calendar"), usual)  # a lag follows the successor's calendar
+        links = [ids[uid] + _link(week, *how) for uid, *how in task.pop("links") if uid in ids]
         task["predecessors"] = ";".join(links) or None
         for field, value, listed in task.pop("fields"):
             task.setdefault(names.get(field, field), values.get(listed, value))
@@ -97,6 +102,7 @@ def _task(task: Element) -> dict[str, Any]:
         **{name: task.findtext(path) or "" for name, path in _DATES.items()},
         "cost": float(cost or 0) / 100 or None,  # stored in hundredths
         "outline_level": int(task.findtext("OutlineLevel") or 1),
+        "calendar": task.findtext("CalendarUID"),
         "links": [
             [link.findtext(tag) for tag in ("PredecessorUID", "Type", "LinkLag", "LagFormat")]
             for link in task.iterfind("PredecessorLink")
@@ -108,16 +114,29 @@ def _task(task: Element) -> dict[str, Any]:
     }
 
 
-def _link(day: float, kind: str | None, lag: str | None, form: str | None) -> str:
+def _is_base(calendar: Element) -> bool:
+    """Other calendars are resources', and list only how they differ."""
+    return calendar.findtext("IsBaseCalendar") != "0"
+
+
+def _working_days(calendar: Element) -> list[float]:
+    """The hours of each weekday that is worked. DayType 0 is an exception, such as a holiday."""
+    worked = calendar.iterfind("WeekDays/WeekDay[DayWorking='1']")
+    shifts = (day.findall("WorkingTimes/*") for day in worked if day.findtext("DayType") != "0")
+    return [
+        sum(shift_hours(s.findtext("FromTime", ""), s.findtext("ToTime", "")) for s in day) or 8
+        for day in shifts
+    ]
+
+
+def _link(week: WorkingWeek, kind: str | None, lag: str | None, form: str | None) -> str:
     """What follows a predecessor's number, as in FS+2d. Lags are stored in tenths of a minute."""
     text, size = " " + _LINK_TYPES[kind or "1"], float(lag or 0)
     if not size:
         return text
     if form in _PERCENT_LAGS:
         return f"{text}{size:+g}%"
-    if form in _ELAPSED_LAGS:
-        return f"{text}{size / 14400:+.3f}ed"
-    return f"{text}{size / 10 / day:+.3f}d"
+    return text + (ALWAYS if form in _ELAPSED_LAGS else week).lag(size / 600)
 
 
 def _custom_fields(project: Element) -> tuple[dict[Any, Any], dict[Any, Any]]:

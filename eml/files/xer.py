@@ -1,17 +1,19 @@
 """Primavera P6's XER export: tab-separated tables, each under a %T line and a %F header."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
 from eml.errors import EmlError
+from eml.files.lags import ALWAYS, WorkingWeek, shift_hours
 
 Row = dict[str, str]
 Tables = dict[str, list[Row]]
 
 _USED = {"PROJECT", "CALENDAR", "PROJWBS", "TASK", "TASKPRED", "TASKRSRC", "PROJCOST"}
-_USED |= {"ACTVTYPE", "ACTVCODE", "TASKACTV"}
+_USED |= {"ACTVTYPE", "ACTVCODE", "TASKACTV", "SCHEDOPTIONS"}
 # For each column, the fields that may hold it. The first that is filled counts.
 _DATES = {
     "start": ("act_start_date", "early_start_date", "target_start_date"),
@@ -22,6 +24,8 @@ _DATES = {
     "actual_finish": ("act_end_date",),
 }
 _SPENT_AND_LEFT = ("act_reg_cost", "act_ot_cost", "act_cost", "remain_cost")
+_LAG_CALENDAR = "sched_calendar_on_relationship_lag"
+_SHIFT = r"[sf]\|\d\d?:\d\d\|[sf]\|\d\d?:\d\d"  # as in s|08:00|f|12:00
 _DEEPEST_WBS = 50
 
 
@@ -69,6 +73,7 @@ def _activities(tables: Tables) -> pd.DataFrame:
         row |= {name: _first_filled(task, fields) for name, fields in _DATES.items()}
         row |= {"predecessors": ";".join(links[key]) or None, "cost": costs.get(key)}
         row |= {"project": projects.get(task.get("proj_id", ""))}
+        row |= {"level_of_effort": "yes" if task.get("task_type") == "TT_LOE" else None}
         row |= levels.get(task.get("wbs_id", ""), {})
         rows.append(row | {name: code for name, code in codes[key].items() if name not in row})
     table = pd.DataFrame(rows, columns=None if rows else ["name", *_DATES])
@@ -95,15 +100,45 @@ def _number(row: Row, field: str) -> float:
 
 def _links(tables: Tables, ids: dict[str, str]) -> dict[str, list[str]]:
     """Each task's predecessors, as in A100 FS+2d. Links to other files are left out."""
-    hours = {row["clndr_id"]: _number(row, "day_hr_cnt") for row in tables["CALENDAR"]}
-    day = {task["task_id"]: hours.get(task.get("clndr_id", "")) or 8 for task in tables["TASK"]}
+    weeks = {row["clndr_id"]: _working_week(row) for row in tables["CALENDAR"]}
+    tasks = {task["task_id"]: task for task in tables["TASK"]}
+    projects = {row["proj_id"]: row for row in tables["PROJECT"]}
+    rules = {row.get("proj_id"): row.get(_LAG_CALENDAR, "") for row in tables["SCHEDOPTIONS"]}
     links = defaultdict(list)
     for link in tables["TASKPRED"]:
-        if (before := link["pred_task_id"]) in ids:
-            lag = _number(link, "lag_hr_cnt") / day[before]
-            kind = link["pred_type"].removeprefix("PR_")[:2]
-            links[link["task_id"]].append(f"{ids[before]} {kind}" + (f"{lag:+.3f}d" if lag else ""))
+        if (before := link["pred_task_id"]) not in ids or link["task_id"] not in ids:
+            continue
+        after = tasks[link["task_id"]]
+        rule = rules.get(after.get("proj_id"), "").lower()
+        owners = {
+            "rcal_successor": after,
+            "rcal_projdefault": projects.get(after.get("proj_id", ""), {}),
+        }
+        calendar = owners.get(rule, tasks[before]).get("clndr_id", "")
+        week = ALWAYS if rule == "rcal_24hour" else weeks.get(calendar, WorkingWeek())
+        kind = link["pred_type"].removeprefix("PR_")[:2]
+        links[link["task_id"]].append(
+            f"{ids[before]} {kind}{week.lag(_number(link, 'lag_hr_cnt'))}"
+        )
     return links
+
+
+def _working_week(calendar: Row) -> WorkingWeek:
+    """From the shifts of its weekdays, or else from the hours by which P6 shows days and weeks."""
+    weekdays = re.split("VIEW|Exceptions", calendar.get("clndr_data", ""))[0]
+    days = [
+        sum(
+            shift_hours(shift[shift.index("s") + 1], shift[shift.index("f") + 1])
+            for shift in shifts
+        )
+        for day in re.split(r"\(0\|\|[1-7]\(\)", weekdays)
+        if (shifts := [text.split("|") for text in re.findall(_SHIFT, day)])
+    ]
+    if days:
+        return WorkingWeek(hours=sum(days), days=len(days))
+    day = _number(calendar, "day_hr_cnt") or 8
+    hours = _number(calendar, "week_hr_cnt") or day * (7 if day == 24 else 5)
+    return WorkingWeek(hours=hours, days=hours / day)
 
 
 def _costs(tables: Tables) -> dict[str, float]:

@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from eml.files.outputs import csv_text, json_text
+from eml.files.times import DAY
 from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, number, short_label
 from eml.summary import Risk, Summary
-from eml.summary.clock import DAY, time_text
+from eml.summary.clock import time_text
 from eml.summary.network import span_rows
 
 TABLES = ("tasks", "phases", "review", "links", "jobs")  # each is written as CSV
 _MOST_LANES = 60  # beyond this, a phase's units share one lane
 _SCREEN_PIXELS = 600  # a taller chart has its dates on top, where they are seen
 _MOST_BARS = 6000
+_MOST_DRIVERS = 12
 _MOST_POINTS = 1500
 _COLOURS = (*PALETTE, "#1b3a5c", "#8c510a", "#01665e", "#8e0152", "#b2abd2", "#5f6b76")
 
@@ -34,7 +36,8 @@ def risk_figures(risk: Risk, date: Any = None, budget: float | None = None) -> d
             "budget": budget,
             "joint_confidence": risk.confidence(date, budget),
         }
-    return figures | {"runs": len(risk.runs), "basis": list(risk.phases["basis"].unique())}
+    basis = list(risk.phases["basis"].unique())
+    return figures | {"runs": len(risk.runs), "basis": basis, "assumption": risk.assumption or None}
 
 
 def confidence_text(figures: dict[str, Any]) -> str:
@@ -79,6 +82,8 @@ def summary_page(summary: Summary, date: Any = None, budget: float | None = None
         _finish_chart(page, risk, figures)
     if risk and risk.planned_cost is not None:
         _joint_chart(page, risk, figures)
+    if len(summary.drivers):
+        _drivers_chart(page, summary.drivers.head(_MOST_DRIVERS))
     page.table("Phases", _readable(summary.phases), "Phases may overlap.")
     if summary.doubtful:
         doubtful = summary.review.head(summary.doubtful).drop(columns="correction")
@@ -101,7 +106,7 @@ def _risk_headlines(figures: dict[str, Any]) -> list[Figure]:
     for name in ("p50", "p80"):
         late = figures[name] - planned
         days = late / pd.Timedelta(days=1) if isinstance(late, pd.Timedelta) else late
-        note = f"{round(days):+,} days"
+        note = ", on ".join(filter(None, (f"{round(days):+,} days", figures["assumption"])))
         headlines.append(Figure(f"{name.upper()} finish", time_text(figures[name]), note))
     if "budget" in figures:
         joint = f"{figures['joint_confidence']:.0%}"
@@ -191,6 +196,27 @@ def _finish_chart(page: Page, risk: Risk, figures: dict[str, Any]) -> None:
         half=risk.planned_cost is not None,
         showlegend=False,
         yaxis={"tickformat": ".0%", "range": [-0.03, 1.05]},
+    )
+
+
+def _drivers_chart(page: Page, drivers: pd.DataFrame) -> None:
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": drivers["added_days"],
+        "y": drivers.index,
+        "text": drivers["criticality"].map("critical in {:.0%} of runs".format),
+        "marker": {"color": PALETTE[0]},
+        "hoverinfo": "x",
+    }
+    names = [short_label(name, 40) for name in drivers["name"]]
+    page.chart(
+        "What drives the finish",
+        [bars],
+        "The days by which each phase overruns while on the critical path, averaged over all runs.",
+        height=28 * len(drivers) + 90,
+        xaxis=axis("days added"),
+        yaxis={"tickvals": list(drivers.index), "ticktext": names, "autorange": "reversed"},
     )
 
 

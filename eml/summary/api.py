@@ -10,13 +10,13 @@ from eml.files.columns import find_column
 from eml.files.tables import Source
 from eml.summary.labelling import label_tasks
 from eml.summary.labels import labels_between_milestones, labels_of, required, units_of
-from eml.summary.links import Link, laid_out, read_links
-from eml.summary.network import Network, build_network
-from eml.summary.plan import Plan, read_plan
+from eml.summary.links import TaskLink, laid_out, read_links
+from eml.summary.network import PhaseNetwork, build_network
+from eml.summary.plan import ProjectPlan, read_plan
 from eml.summary.result import Summary
 from eml.summary.review import read_corrections, review_list
 from eml.summary.risk import Risk, simulate
-from eml.summary.selection import Search
+from eml.summary.selection import PhaseSearch
 from eml.summary.uncertainty import Evidence, Uncertainty
 
 _MODELS = ("auto", "classifier", "hmm")
@@ -62,7 +62,12 @@ def summarize(
     known = corrected.fillna(training["phase"]) if train is None else corrected
 
     timed = all(table["start"].notna().any() for table in (tasks, training))
-    search = Search(None if model == "auto" else model, transition_weight, threshold, timed)
+    search = PhaseSearch(
+        model=None if model == "auto" else model,
+        transition_weight=transition_weight,
+        threshold=threshold,
+        dated=timed,
+    )
     found, validation = label_tasks(tasks, training, known, search)
     tasks = tasks.join(found)
     network = build_network(tasks, links, target.dated)
@@ -74,14 +79,14 @@ def summarize(
             "was not used. If the plan repeats floors, vehicles or sites, name them with --unit."
         )
     return Summary(
-        _with_phases(target.table.loc[tasks.index], found),
-        review_list(tasks, corrected),
-        validation,
-        _agreement(target.column(label), found["phase"][known.isna()]),
-        risk,
-        network,
-        tasks[["name", "unit", "phase", "start", "finish"]],
-        tuple(notes),
+        tasks=_with_phases(target.table.loc[tasks.index], found),
+        review=review_list(tasks, corrected),
+        validation=validation,
+        agreement=_agreement(target.column(label), found["phase"][known.isna()]),
+        risk=risk,
+        network=network,
+        timeline=tasks[["name", "unit", "phase", "start", "finish"]],
+        notes=tuple(notes),
     )
 
 
@@ -94,7 +99,7 @@ def _check_options(model: str, transition_weight: float | None, threshold: float
             raise EmlError(f"The {name} is {value:g}. Give one from 0 to {most}.")
 
 
-def _linked_tasks(plan: Plan, unit: str | None) -> tuple[pd.DataFrame, list[Link]]:
+def _linked_tasks(plan: ProjectPlan, unit: str | None) -> tuple[pd.DataFrame, list[TaskLink]]:
     rows = plan.rows.assign(unit=units_of(plan, unit))
     links = read_links(rows, plan.dated)
     rows = laid_out(rows, links)
@@ -102,7 +107,7 @@ def _linked_tasks(plan: Plan, unit: str | None) -> tuple[pd.DataFrame, list[Link
 
 
 def _labelled_tasks(
-    plan: Plan, unit: str | None, label: str, milestones: Source | None
+    plan: ProjectPlan, unit: str | None, label: str, milestones: Source | None
 ) -> pd.DataFrame:
     units = units_of(plan, unit)
     if milestones is None:
@@ -112,7 +117,9 @@ def _labelled_tasks(
     return plan.rows.assign(unit=units, phase=phases)[plan.rows["is_task"]]
 
 
-def _risk(plan: Plan, network: Network, evidence: Evidence, given: Uncertainty) -> Risk | None:
+def _risk(
+    plan: ProjectPlan, network: PhaseNetwork, evidence: Evidence, given: Uncertainty
+) -> Risk | None:
     if network.phases["start"].isna().all():
         return None
     if given.status_date is None and plan.dated:
@@ -135,7 +142,11 @@ def _agreement(own: pd.Series | None, found: pd.Series) -> float | None:
 
 
 def _notes(
-    plan: Plan, example: Plan, unit: str | None, tasks: pd.DataFrame, network: Network
+    plan: ProjectPlan,
+    example: ProjectPlan,
+    unit: str | None,
+    tasks: pd.DataFrame,
+    network: PhaseNetwork,
 ) -> list[str]:
     notes = [
         f"{one.owner} has no {unit!r}, and counts as one unit."
@@ -149,8 +160,13 @@ def _notes(
             "There are no spans and no risk figures, as the plan has neither `start` and "
             "`finish` nor `duration` and `predecessors`. Name other headers with --column."
         )
-    elif undated := tasks["start"].isna().sum():
+    elif undated := (tasks["start"].isna() & ~tasks["is_support"]).sum():
         notes.append(f"{undated:,} row(s) have no dates of their own, and so shape no span.")
+    if support := tasks["is_support"].sum():
+        notes.append(
+            f"{support:,} level-of-effort task(s) follow other work. They get a phase and count "
+            "in its cost, but shape no span and pass on no delay."
+        )
     if plan.costed and (costless := tasks["cost"].isna()).any():
         notes.append(
             f"{costless.sum():,} task(s) have an empty cost, or an error such as #REF!, first "

@@ -8,8 +8,8 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats
-from eml.summary.model import Decoding, PhaseModel, Settings, sharpened
-from eml.summary.selection import Search, Trial, cross_validate, has_units
+from eml.summary.model import Decoding, PhaseModel, PhaseSettings, sharpened
+from eml.summary.selection import PhaseSearch, PhaseTrial, cross_validate, has_units
 from eml.summary.tasks import UNLABELLED, Order, Tasks
 
 MOST_PHASES = 250
@@ -23,7 +23,7 @@ _UNITS_FOR_ERA = 3  # with fewer, a place in one plan says nothing of a place in
 class Validation(NamedTuple):
     """How the settings were chosen."""
 
-    settings: Settings
+    settings: PhaseSettings
     accuracy: float  # on held-out training tasks
     held_out: str  # "units", or "names" where there is one training unit
     trials: pd.DataFrame
@@ -31,7 +31,7 @@ class Validation(NamedTuple):
 
 
 def label_tasks(
-    plan: pd.DataFrame, training: pd.DataFrame, known: pd.Series, search: Search
+    plan: pd.DataFrame, training: pd.DataFrame, known: pd.Series, search: PhaseSearch
 ) -> tuple[pd.DataFrame, Validation]:
     """`phase, confidence, alternative` for each task of the plan.
 
@@ -62,7 +62,13 @@ def label_tasks(
     tried = pd.DataFrame(
         asdict(t.settings) | {"accuracy": t.accuracy, "brier": t.brier} for t in trials
     ).drop(columns=["scale", "sharpness"])
-    validation = Validation(trial.settings, trial.accuracy, held_out, tried, dates_differ)
+    validation = Validation(
+        settings=trial.settings,
+        accuracy=trial.accuracy,
+        held_out=held_out,
+        trials=tried,
+        dates_differ=dates_differ,
+    )
     return pd.DataFrame(table, plan.index), validation
 
 
@@ -81,7 +87,7 @@ def _check_labels(labels: pd.Series) -> None:
         )
 
 
-def _dates_differ(model: PhaseModel, tasks: Tasks, trials: list[Trial]) -> bool:
+def _dates_differ(model: PhaseModel, tasks: Tasks, trials: list[PhaseTrial]) -> bool:
     """Whether the training plan's times of each phase fit this plan clearly worse than chance.
 
     One floor in training against thirty in the plan, with no unit named, is such a case.
@@ -97,8 +103,8 @@ def _dates_differ(model: PhaseModel, tasks: Tasks, trials: list[Trial]) -> bool:
 
 
 def _decode(
-    model: PhaseModel, tasks: Tasks, trials: list[Trial], doubted: set[Order]
-) -> tuple[Trial, Decoding]:
+    model: PhaseModel, tasks: Tasks, trials: list[PhaseTrial], doubted: set[Order]
+) -> tuple[PhaseTrial, Decoding]:
     """By the best trial, unless it follows a `doubted` order that does not fit this plan.
 
     People sort a training file by phase to label it, which makes its order look telling.
@@ -115,11 +121,11 @@ def _decode(
     return _decode(model, tasks, others, doubted)
 
 
-def _follows(trial: Trial, orders: set[Order]) -> bool:
+def _follows(trial: PhaseTrial, orders: set[Order]) -> bool:
     return trial.settings.transition_weight > 0 and trial.settings.order in orders
 
 
-def _emissions(model: PhaseModel, tasks: Tasks, settings: Settings) -> Floats:
+def _emissions(model: PhaseModel, tasks: Tasks, settings: PhaseSettings) -> Floats:
     emissions = model.emissions(model.scores(tasks, [settings])[0], settings)
     label = tasks.label[:, None, None]
     possible = (label == UNLABELLED) | (label == np.arange(emissions.shape[-1]))

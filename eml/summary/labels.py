@@ -9,11 +9,11 @@ from eml.errors import EmlError
 from eml.files.columns import find_column, require_column
 from eml.files.tables import Source, read_table
 from eml.summary.clock import read_times
-from eml.summary.plan import Plan, takes_no_time
+from eml.summary.plan import ProjectPlan, takes_no_time
 from eml.summary.roles import categories
 
 
-def required(plan: Plan, name: str) -> pd.Series:
+def required(plan: ProjectPlan, name: str) -> pd.Series:
     if (column := plan.column(name)) is not None:
         return column
     if re.fullmatch(r"wbs:\d+", name, re.IGNORECASE):
@@ -25,14 +25,14 @@ def required(plan: Plan, name: str) -> pd.Series:
     return categories(plan.table[require_column(plan.table, name, plan.owner)])
 
 
-def units_of(plan: Plan, unit: str | None) -> pd.Series:
+def units_of(plan: ProjectPlan, unit: str | None) -> pd.Series:
     """Each row's unit, or "". An undated row with none is a heading of the unit below it."""
     if unit is None or (column := plan.column(unit)) is None:
         return pd.Series("", plan.rows.index, object)
     return column.mask(plan.rows["start"].isna(), column.bfill()).fillna("")
 
 
-def labels_of(plan: Plan, units: pd.Series, label: str) -> pd.Series:
+def labels_of(plan: ProjectPlan, units: pd.Series, label: str) -> pd.Series:
     """From a column, an activity code, wbs:N, or the words `headings` and `milestones`."""
     if plan.column(label) is None and label == "headings":
         return _under_headings(plan.rows)
@@ -41,7 +41,7 @@ def labels_of(plan: Plan, units: pd.Series, label: str) -> pd.Series:
     return required(plan, label)
 
 
-def labels_between_milestones(plan: Plan, units: pd.Series, milestones: Source) -> pd.Series:
+def labels_between_milestones(plan: ProjectPlan, units: pd.Series, milestones: Source) -> pd.Series:
     """`milestones` has `phase`, each phase's `start` or else its `finish`, and perhaps `unit`."""
     table = read_table(milestones, text=("phase", "milestone", "name", "unit"))
     phase = find_column(table, "phase", "milestone", "name")
@@ -65,7 +65,7 @@ def _under_headings(rows: pd.DataFrame) -> pd.Series:
     return categories(rows["name"].where((shouted | undated) & (rows["name"] != "")).ffill())
 
 
-def _own_milestones(plan: Plan, units: pd.Series) -> pd.DataFrame:
+def _own_milestones(plan: ProjectPlan, units: pd.Series) -> pd.DataFrame:
     """Tasks that take no time, named without their unit so that units share their phases."""
     marks = plan.rows[plan.rows["is_task"] & takes_no_time(plan.rows)]
     pairs = zip(marks["name"], units[marks.index], strict=True)
@@ -73,7 +73,7 @@ def _own_milestones(plan: Plan, units: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"phase": categories(names), "time": marks["start"], "unit": units})
 
 
-def _between(plan: Plan, units: pd.Series, marks: pd.DataFrame, closing: bool) -> pd.Series:
+def _between(plan: ProjectPlan, units: pd.Series, marks: pd.DataFrame, closing: bool) -> pd.Series:
     """The phase in which each task's middle falls. A mark with no unit holds for all."""
     marks = marks.dropna(subset=["phase", "time"]).sort_values("time", kind="stable")
     labels = pd.Series(None, plan.rows.index, object)

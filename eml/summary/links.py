@@ -1,9 +1,15 @@
-"""Links between tasks, from cells such as `12;14SS+3d`."""
+"""Links between tasks, from cells such as `12;14SS+3d`.
+
+A link to a heading holds back all the tasks under it, and one from it waits for them all. So that
+this takes no link for each pair, a heading has two gates, its start and its finish, which are
+numbered on from the plan's rows and linked to its tasks.
+"""
 
 import logging
 import re
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,35 +27,38 @@ _FORMS = (
 log = logging.getLogger("eml")
 
 
-class Link(NamedTuple):
-    before: int  # rows of the plan
+class TaskLink(NamedTuple):
+    before: int  # rows of the plan, or gates
     after: int
     kind: str  # which ends it joins: FS is the finish of `before` to the start of `after`
     lag: float  # days
+    is_inner: bool = False  # whether it joins a gate to one of its own tasks
 
 
-def read_links(rows: pd.DataFrame, dated: bool) -> list[Link]:
+def read_links(rows: pd.DataFrame, dated: bool) -> list[TaskLink]:
     """Each link, after all those that lead up to it. `rows` are a plan's, with `unit`."""
     if not rows["predecessors"].any():
         return []
     find, length, links, unknown = _finder(rows), _lengths(rows).tolist(), [], []
+    is_support = rows["is_support"].tolist()
     for after, (cell, unit) in enumerate(zip(rows["predecessors"], rows["unit"], strict=True)):
         for text in _references(cell, unit, find):
             before, kind, lag = _parsed(text, unit, find)
             if before is None:
                 unknown.append((text, after + 1))
-            else:
+            elif not (is_support[before] or is_support[after]):
                 days = _lag_in_days(lag, length[before], dated, after)
-                links.append(Link(before, after, kind, days))
+                links.append(TaskLink(before=before, after=after, kind=kind, lag=days))
     if unknown:
         log.warning(
             "Left out %d link(s) from tasks that are not in the plan, first %r in row %d.",
-            *(len(unknown), *unknown[0]),
+            len(unknown),
+            *unknown[0],
         )
     return _sorted(_past_headings(_sorted(links, rows), rows), rows)
 
 
-def laid_out(rows: pd.DataFrame, links: list[Link]) -> pd.DataFrame:
+def laid_out(rows: pd.DataFrame, links: list[TaskLink]) -> pd.DataFrame:
     """The rows, with each undated task placed as early as its links allow.
 
     If no task has a date, the plan starts on day 0. Otherwise a task needs a duration to be placed.
@@ -57,15 +66,17 @@ def laid_out(rows: pd.DataFrame, links: list[Link]) -> pd.DataFrame:
     undated = rows["start"].isna()
     if not links or not undated.any() or rows["duration"].isna().all():
         return rows
-    free = (undated & (undated.all() | rows["duration"].notna())).tolist()
+    gates, earliest = 2 * len(rows), 0.0 if undated.all() else -np.inf
+    free = (undated & (undated.all() | rows["duration"].notna())).tolist() + [True] * gates
     lengths = _lengths(rows).clip(lower=0)
-    length = lengths.tolist()
-    start = rows["start"].fillna(0.0 if undated.all() else -np.inf).tolist()
-    for before, after, kind, lag in links:
+    length = lengths.tolist() + [0.0] * gates
+    start = rows["start"].fillna(earliest).tolist() + [earliest] * gates
+    for before, after, kind, lag, _ in links:
         if free[after]:
             ready = start[before] + length[before] * (kind[0] == "F") + lag
             start[after] = max(start[after], ready - length[after] * (kind[1] == "F"))
-    starts = pd.Series(start, rows.index).replace(-np.inf, np.nan)
+    starts = pd.Series(start[: len(rows)], rows.index).replace(-np.inf, np.nan)
+    starts = starts.mask(rows["is_support"])
     return rows.assign(start=starts, finish=rows["finish"].fillna(starts + lengths))
 
 
@@ -120,38 +131,48 @@ def _parsed(text: str, unit: str, find: _Finder) -> tuple[int | None, str, str]:
     return None, "", ""
 
 
-def _past_headings(links: list[Link], rows: pd.DataFrame) -> list[Link]:
-    """Move each link of a heading to the tasks under it that the link holds back or waits for."""
-    is_task = rows["is_task"].tolist()
-    linked = {row for link in links for row in link[:2] if not is_task[row]}
+def _past_headings(links: list[TaskLink], rows: pd.DataFrame) -> list[TaskLink]:
+    """Move each link of a heading to one of its gates, or to the task that opens or closes it."""
+    is_task, above = rows["is_task"].tolist(), rows["above"].tolist()
+    linked = {row for link in links for row in (link.before, link.after) if not is_task[row]}
     under: dict[int, list[int]] = {row: [] for row in linked}
-    for row, above in rows.loc[rows["is_task"], "above"].items():
-        for heading in linked.intersection(above):
+    for row in rows.index[rows["is_task"] & ~rows["is_support"]]:
+        for heading in linked.intersection(above[row]):
             under[heading].append(row)
+    inner: dict[int, list[TaskLink]] = {}
 
-    def tasks(row: int, end: str) -> list[int]:
+    def moved(row: int, end: str, leaves: bool) -> list[int]:
         if is_task[row]:
             return [row]
-        times = rows.loc[under[row], "start" if end == "S" else "finish"].dropna()
-        return [times.idxmin() if end == "S" else times.idxmax()] if len(times) else under[row]
+        if not under[row] or leaves != (end == "F"):
+            times = rows.loc[under[row], "start" if end == "S" else "finish"].dropna()
+            return [times.idxmin() if end == "S" else times.idxmax()] if len(times) else under[row]
+        if (gate := row + len(rows) * (1 + leaves)) not in inner:
+            pairs = ((task, gate) if leaves else (gate, task) for task in under[row])
+            inner[gate] = [
+                TaskLink(before=a, after=b, kind="FS", lag=0.0, is_inner=True) for a, b in pairs
+            ]
+        return [gate]
 
-    return [
-        Link(before, after, link.kind, link.lag)
+    outer = [
+        link._replace(before=before, after=after)
         for link in links
-        for before in tasks(link.before, link.kind[0])
-        for after in tasks(link.after, link.kind[1])
+        if link.before not in above[link.after] and link.after not in above[link.before]
+        for before in moved(link.before, link.kind[0], leaves=True)
+        for after in moved(link.after, link.kind[1], leaves=False)
         if before != after
     ]
+    return [*outer, *chain.from_iterable(inner.values())]
 
 
-def _sorted(links: list[Link], rows: pd.DataFrame) -> list[Link]:
+def _sorted(links: list[TaskLink], rows: pd.DataFrame) -> list[TaskLink]:
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for link in links:
         sorter.add(link.after, link.before)
     try:
         rank = {row: position for position, row in enumerate(sorter.static_order())}
     except CycleError as error:
-        cycle = rows.loc[error.args[1]]
+        cycle = rows.loc[[row % len(rows) for row in error.args[1]]]
         named = zip(cycle["name"], cycle["id"], cycle.index, strict=True)
         steps = [f"{name} ({key or f'row {row + 1}'})" for name, key, row in named]
         shown = steps if len(steps) <= 12 else [*steps[:10], "…", steps[-1]]

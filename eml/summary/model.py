@@ -20,7 +20,7 @@ _MIXED_UNITS = 5  # the largest training units each get a model in the HMM's mix
 
 
 @dataclass(frozen=True)
-class Settings:
+class PhaseSettings:
     model: Kind
     timed: bool = False  # whether the classifier sees a task's place in time
     balanced: bool = False  # whether it makes up for phases that have few examples
@@ -46,7 +46,7 @@ class Decoding(NamedTuple):
     path: Ints
     evidence: float  # the log of the weight of all paths
 
-    def held_back(self, tasks: Tasks, settings: Settings) -> Ints:
+    def held_back(self, tasks: Tasks, settings: PhaseSettings) -> Ints:
         path = self.path.copy()
         for rows in tasks.sequences(settings.order):
             path[rows] = held_back(path[rows], self.beliefs[rows], settings.threshold)
@@ -71,11 +71,11 @@ class PhaseModel:
         self._vocabulary = Vocabulary(self._examples)
         self._seen = self._vocabulary.terms(self._examples)
 
-    def scores(self, tasks: Tasks, kinds: list[Settings]) -> list[Floats]:
+    def scores(self, tasks: Tasks, kinds: list[PhaseSettings]) -> list[Floats]:
         """For each kind, (tasks, models, phases): log likelihoods or margins."""
         known, terms = (self._examples, self._seen), self._vocabulary.terms(tasks)
 
-        def of(kind: Settings) -> Floats:
+        def of(kind: PhaseSettings) -> Floats:
             if kind.model == "hmm":
                 return bayes_emissions(*known, terms, self._phases, self._units)
             margins = classifier_margins(*known, tasks, terms, kind.timed, kind.balanced)
@@ -83,13 +83,13 @@ class PhaseModel:
 
         return [of(kind) for kind in kinds]
 
-    def emissions(self, scores: Floats, settings: Settings) -> Floats:
+    def emissions(self, scores: Floats, settings: PhaseSettings) -> Floats:
         if settings.model == "hmm":
             return scores
         # By Bayes' rule, P(phase | name) / P(phase) is P(name | phase) up to a constant.
         return log_softmax(settings.scale * scores, axis=-1) - np.log(self._prior)
 
-    def decode(self, tasks: Tasks, emissions: Floats, settings: Settings) -> Decoding:
+    def decode(self, tasks: Tasks, emissions: Floats, settings: PhaseSettings) -> Decoding:
         if not settings.transition_weight and emissions.shape[1] == 1:
             joint = emissions[:, 0] + np.log(self._prior)
             evidence = np.logaddexp.reduce(joint, axis=1).sum()

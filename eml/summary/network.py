@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from eml.errors import EmlError
 from eml.predictors.arrays import Floats
 from eml.summary.clock import WORK_TO_CALENDAR
-from eml.summary.links import Link
+from eml.summary.links import TaskLink
 
+_MOST_TIES = 5_000_000
 _TIE = {"source": int, "target": int, "leaves": float, "arrives": float, "slack": float}
 
 
 @dataclass(frozen=True)
-class Network:
+class PhaseNetwork:
     """Times are days. `source` and `target` are rows of `phases`."""
 
     phases: pd.DataFrame  # unit, phase, start, finish, tasks, cost, confidence
@@ -25,7 +27,7 @@ class Network:
     dated: bool
 
 
-def build_network(tasks: pd.DataFrame, links: list[Link], dated: bool) -> Network:
+def build_network(tasks: pd.DataFrame, links: list[TaskLink], dated: bool) -> PhaseNetwork:
     """`tasks` are a plan's rows, with `unit`, `phase` and `confidence`."""
     phases = tasks.groupby(["unit", "phase"], sort=False, as_index=False).agg(
         start=("start", "min"),
@@ -43,7 +45,7 @@ def build_network(tasks: pd.DataFrame, links: list[Link], dated: bool) -> Networ
     guessed = [tie for _, unit in units for tie in _inferred_ties(unit)]
     inferred = pd.DataFrame(guessed, columns=list(_TIE)).astype(_TIE)
     ties = pd.concat([stated.assign(inferred=False), inferred.assign(inferred=True)])
-    return Network(phases, ties.reset_index(drop=True), dated)
+    return PhaseNetwork(phases, ties.reset_index(drop=True), dated)
 
 
 def span_rows(phases: pd.DataFrame, tasks: pd.DataFrame) -> np.ndarray:
@@ -53,9 +55,9 @@ def span_rows(phases: pd.DataFrame, tasks: pd.DataFrame) -> np.ndarray:
 
 
 def _stated_ties(
-    tasks: pd.DataFrame, links: list[Link], phases: pd.DataFrame, dated: bool
+    tasks: pd.DataFrame, links: list[TaskLink], phases: pd.DataFrame, dated: bool
 ) -> pd.DataFrame:
-    table = pd.DataFrame(links, columns=list(Link._fields)).astype({"kind": str, "lag": float})
+    table = _between_tasks(tasks, links)
     before, after = (tasks.loc[table[end]].reset_index(drop=True) for end in ("before", "after"))
     leaves = before["finish"].where(table["kind"].str.startswith("F"), before["start"])
     arrives = after["finish"].where(table["kind"].str.endswith("F"), after["start"])
@@ -66,6 +68,26 @@ def _stated_ties(
     slack = (_gaps(leaves[kept], arrives[kept], dated) - table["lag"][kept]).clip(lower=0)
     ties = (source, target, np.minimum(leaves, arrives), arrives, slack.round(6))
     return pd.DataFrame(dict(zip(_TIE, ties, strict=True)))[kept].astype(_TIE).drop_duplicates()
+
+
+def _between_tasks(tasks: pd.DataFrame, links: list[TaskLink]) -> pd.DataFrame:
+    """The links, with each gate replaced by its last task in each phase, or its first."""
+    table = pd.DataFrame(links, columns=list(TaskLink._fields))
+    table = table.astype({"before": int, "after": int, "kind": str, "lag": float, "is_inner": bool})
+    inner, table = table[table["is_inner"]], table[~table["is_inner"]]
+    for side, gate, time in (("before", "after", "finish"), ("after", "before", "start")):
+        members = inner.join(tasks[["span", time]], on=side, how="inner").dropna(subset=time)
+        members = members.sort_values(time, ascending=time == "start", kind="stable")
+        chosen = members.drop_duplicates([gate, "span"]).groupby(gate)[side].agg(list)
+        if (count := table[side].map(chosen.map(len)).fillna(1).sum()) > _MOST_TIES:
+            raise EmlError(
+                f"The links of the plan's headings make {count:,.0f} ties between phases, and the "
+                f"limit is {_MOST_TIES:,}. Link the headings through a milestone."
+            )
+        rows = [chosen.get(row, row) for row in table[side]] if len(chosen) else table[side]
+        table = table.assign(**{side: rows}).explode(side).astype({side: int})
+        table = table[table[side].isin(tasks.index)].reset_index(drop=True)
+    return table
 
 
 def _gaps(leaves: pd.Series, arrives: pd.Series, dated: bool) -> Floats:
@@ -92,7 +114,7 @@ def _inferred_ties(unit: pd.DataFrame) -> list[tuple[int, int, float, float, flo
     return ties
 
 
-def jobs_table(network: Network) -> pd.DataFrame:
+def jobs_table(network: PhaseNetwork) -> pd.DataFrame:
     """`job, duration, release, after` in days, for `eml schedule`.
 
     A phase is released at its planned start, and comes after the tied phases that end by then.

@@ -15,13 +15,13 @@ _CODE = re.compile(r"\w+(\.\w+)*")
 _DEEPEST = 20
 
 
-class Outline(NamedTuple):
+class PlanOutline(NamedTuple):
     is_heading: Bools
     above: list[tuple[int, ...]]  # the rows of each row's headings, outermost first
     levels: pd.DataFrame  # wbs_1, wbs_2, ...
 
 
-def read_outline(table: pd.DataFrame, roles: dict[str, str]) -> Outline:
+def read_outline(table: pd.DataFrame, roles: dict[str, str]) -> PlanOutline:
     """From outline levels, from codes such as 1.2.3, or from paths such as Site > Roof."""
     names = texts(table[roles["name"]]).tolist()
     wbs = texts(table[roles["wbs"]]).tolist() if "wbs" in roles else [""] * len(table)
@@ -41,7 +41,7 @@ def read_outline(table: pd.DataFrame, roles: dict[str, str]) -> Outline:
         [dict(enumerate(path)) for path in paths], table.index, dtype=object
     ).replace("", None)
     levels = levels.dropna(axis=1, how="all").rename(columns=lambda depth: f"wbs_{depth + 1}")
-    return Outline(is_heading, above, levels)
+    return PlanOutline(is_heading, above, levels)
 
 
 def _by_level(levels: list[float]) -> list[tuple[int, ...]]:

@@ -19,17 +19,19 @@ from eml.summary.roles import categories, find_roles, text_headers, texts
 MOST_TASKS = 500_000
 THREE_POINTS = ["optimistic", "likely", "pessimistic"]
 _TIMES = ("start", "finish", "baseline_start", "baseline_finish", "actual_start", "actual_finish")
+# These activities last as long as the work that they support, and hold nothing up.
+_SUPPORT = r"yes|level of effort|(tt_)?loe|hammock|wbs summary|tt_wbs"
 
 log = logging.getLogger("eml")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProjectPlan:
     """Both tables have a row for each row of the file, headings and blank rows included."""
 
     owner: str  # how messages name it
     table: pd.DataFrame  # as read, with a column for each WBS level
-    rows: pd.DataFrame  # a column for each role, with times as days, and `is_task` and `above`
+    rows: pd.DataFrame  # a column for each role, times as days; `is_task`, `is_support`, `above`
     dated: bool  # whether times are dates
     costed: bool  # whether it has a column of costs
 
@@ -41,7 +43,7 @@ class Plan:
 
 def read_plan(
     source: Source, owner: str, columns: Mapping[str, str], text: Sequence[str] = ()
-) -> Plan:
+) -> ProjectPlan:
     table = read_plan_table(source, [*text_headers(columns), *text]).reset_index(drop=True)
     if not 0 < len(table) <= MOST_TASKS:
         raise EmlError(f"{owner} has {len(table):,} tasks. Give from 1 to {MOST_TASKS:,}.")
@@ -61,6 +63,10 @@ def read_plan(
         _check_durations(rows, texts(table[roles["duration"]]), owner)
     _fill_times(rows, owner)
 
+    kinds = texts(table[roles["type"]]) if "type" in roles else pd.Series("", table.index)
+    rows["is_support"] = kinds.str.fullmatch(_SUPPORT, case=False).astype(bool)
+    rows.loc[rows["is_support"], [*_TIMES, "duration", *THREE_POINTS]] = np.nan
+
     outline = read_outline(table, roles)
     if not outline.is_heading.any():
         rows.loc[_parked_headings(rows), ["start", "finish"]] = np.nan
@@ -72,7 +78,7 @@ def read_plan(
     for header, level in outline.levels.items():
         if find_column(table, header) is None:
             table[header] = level
-    return Plan(owner, table, rows, dated, "cost" in roles)
+    return ProjectPlan(owner=owner, table=table, rows=rows, dated=dated, costed="cost" in roles)
 
 
 def _lengths(table: pd.DataFrame, header: str | None, dated: bool) -> pd.Series:
@@ -128,6 +134,8 @@ def _fill_times(rows: pd.DataFrame, owner: str) -> None:
         log.warning(
             "%s has %d task(s) that finish before they start, first in row %d. "
             "They count as milestones at their finish.",
-            *(owner, backward.sum(), backward.argmax() + 1),
+            owner,
+            backward.sum(),
+            backward.argmax() + 1,
         )
     rows["start"], rows["finish"] = np.minimum(start, finish), finish

@@ -7,7 +7,7 @@ import pandas as pd
 
 from eml.summary.clock import as_times, time_text
 from eml.summary.labelling import Validation
-from eml.summary.network import Network, jobs_table
+from eml.summary.network import PhaseNetwork, jobs_table
 from eml.summary.review import DOUBTFUL
 from eml.summary.risk import Risk
 
@@ -19,7 +19,7 @@ class Summary:
     validation: Validation
     agreement: float | None  # with labels that the plan itself has and the model did not see
     risk: Risk | None  # None if the plan has no times
-    network: Network
+    network: PhaseNetwork
     timeline: pd.DataFrame  # name, unit, phase, start and finish of each task, times as days
     notes: tuple[str, ...]
 
@@ -31,6 +31,16 @@ class Summary:
         table = table.assign(**self._times(table, "start", "finish"))
         table = table.drop(columns=[name for name in ("unit", "cost") if not table[name].any()])
         return table if self.risk is None else table.join(self.risk.phases.drop(columns="basis"))
+
+    @property
+    def drivers(self) -> pd.DataFrame:
+        """The phases that are ever critical, first those that add most to the finish."""
+        if self.risk is None:
+            return pd.DataFrame(columns=["name", "criticality", "added_days"])
+        phases, table = self.network.phases, self.risk.phases[["criticality", "added_days"]]
+        table.insert(0, "name", (phases["unit"] + " " + phases["phase"]).str.strip())
+        table = table[table["criticality"] > 0]
+        return table.sort_values(["added_days", "criticality"], ascending=False, ignore_index=True)
 
     @property
     def links(self) -> pd.DataFrame:
@@ -70,4 +80,8 @@ class Summary:
         if risk := self.risk:
             planned, p50, p80 = map(time_text, (risk.planned_finish, risk.p50, risk.p80))
             lines.append(f"Finish: planned {planned}, P50 {p50}, P80 {p80}")
+            lines[-1] += f", on {risk.assumption}" * bool(risk.assumption)
+        if len(drivers := self.drivers.head(3)):
+            named = drivers["name"] + drivers["added_days"].map(" ({:+,.0f} days)".format)
+            lines.append(f"Driven by: {', '.join(named)}")
         return "\n".join(lines)

@@ -36,6 +36,7 @@ HEADERS = {
     "level": ("outline level",),
     "wbs": ("wbs path", "outline number", "wbs"),
     "summary": ("summary", "is summary"),
+    "type": ("level of effort", "activity type", "task type"),
     "baseline_start": ("baseline start", "bl project start", "planned start"),
     "baseline_finish": ("baseline finish", "bl project finish", "planned finish"),
     "actual_start": ("actual start",),

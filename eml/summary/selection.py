@@ -16,7 +16,7 @@ from scipy.special import log_softmax
 from sklearn.model_selection import GroupKFold
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.summary.model import Decoding, PhaseModel, Settings, sharpened
+from eml.summary.model import Decoding, PhaseModel, PhaseSettings, sharpened
 from eml.summary.tasks import UNLABELLED, Order, Tasks
 
 _FOLDS = 5
@@ -26,7 +26,7 @@ _WEIGHTS = {"classifier": (0.0, 0.25, 0.5, 1.0, 1.5), "hmm": (0.0, 1.0, 3.0)}
 _THRESHOLDS = (0.2, 0.5)
 
 
-class Search(NamedTuple):
+class PhaseSearch(NamedTuple):
     """The settings to try. None leaves one to cross-validation."""
 
     model: str | None
@@ -35,8 +35,8 @@ class Search(NamedTuple):
     dated: bool  # whether both the training plan and the plan have dates
 
 
-class Trial(NamedTuple):
-    settings: Settings
+class PhaseTrial(NamedTuple):
+    settings: PhaseSettings
     accuracy: float
     brier: float
 
@@ -48,11 +48,14 @@ class _Fold(NamedTuple):
     scores: list[Floats]  # for each kind of emission
 
 
-def cross_validate(training: Tasks, phases: pd.Index, search: Search) -> list[Trial]:
+def cross_validate(training: Tasks, phases: pd.Index, search: PhaseSearch) -> list[PhaseTrial]:
     """Every candidate with its held-out figures, best first."""
     timings = (False, True) if search.dated else (False,)
-    kinds = [Settings("classifier", *flags) for flags in product(timings, (False, True))]
-    kinds = [kind for kind in (*kinds, Settings("hmm")) if search.model in (None, kind.model)]
+    kinds = [
+        PhaseSettings("classifier", timed=timed, balanced=balanced)
+        for timed, balanced in product(timings, (False, True))
+    ]
+    kinds = [kind for kind in (*kinds, PhaseSettings("hmm")) if search.model in (None, kind.model)]
     split = _unit_folds if has_units(training) else _name_folds
     folds = list(split(training, phases, kinds))
     truth = np.concatenate([fold.tasks.label[fold.scored] for fold in folds])
@@ -72,14 +75,14 @@ def has_units(training: Tasks) -> bool:
     return bool(sizes.max() <= 0.8 * sizes.sum())
 
 
-def _unit_folds(training: Tasks, phases: pd.Index, kinds: list[Settings]) -> Iterator[_Fold]:
+def _unit_folds(training: Tasks, phases: pd.Index, kinds: list[PhaseSettings]) -> Iterator[_Fold]:
     for held in _held_out(training, training.unit):
         model = PhaseModel(_hiding(training, held), phases, _FOLD_EXAMPLES)
         tasks = training[_some_blocks(training, np.isin(training.unit, training.unit[held]))]
         yield _Fold(model, tasks, tasks.label != UNLABELLED, model.scores(tasks, kinds))
 
 
-def _name_folds(training: Tasks, phases: pd.Index, kinds: list[Settings]) -> Iterator[_Fold]:
+def _name_folds(training: Tasks, phases: pd.Index, kinds: list[PhaseSettings]) -> Iterator[_Fold]:
     """With one unit, hold out names. Each task is scored by the model that has not seen it."""
     shown = _some_blocks(training, np.ones(len(training), bool))
     tasks, folds = training[shown], []
@@ -122,7 +125,9 @@ def _orders(training: Tasks, dated: bool) -> tuple[Order, ...]:
     return ("time",) if alike else ("time", "file")
 
 
-def _variants(kind: Settings, orders: tuple[Order, ...], search: Search) -> Iterator[Settings]:
+def _variants(
+    kind: PhaseSettings, orders: tuple[Order, ...], search: PhaseSearch
+) -> Iterator[PhaseSettings]:
     given = search.transition_weight
     for weight in _WEIGHTS[kind.model] if given is None else (given,):
         for order in orders if weight or search.threshold else orders[:1]:
@@ -130,8 +135,8 @@ def _variants(kind: Settings, orders: tuple[Order, ...], search: Search) -> Iter
 
 
 def _trial(
-    folds: list[_Fold], kind: int, settings: Settings, truth: Ints, threshold: float | None
-) -> Trial:
+    folds: list[_Fold], kind: int, settings: PhaseSettings, truth: Ints, threshold: float | None
+) -> PhaseTrial:
     def decode(fold: _Fold) -> Decoding:
         emissions = fold.model.emissions(fold.scores[kind], settings)
         return fold.model.decode(fold.tasks, emissions, settings)
@@ -149,7 +154,7 @@ def _trial(
     sharpness = _calibration(np.log(np.maximum(beliefs, 1e-200)), truth, (0.02, 1.0))
     errors = sharpened(beliefs, sharpness) - np.eye(beliefs.shape[1])[truth]
     settings = replace(settings, threshold=threshold, sharpness=sharpness)
-    return Trial(settings, float(hits(threshold).mean()), float((errors**2).sum(1).mean()))
+    return PhaseTrial(settings, float(hits(threshold).mean()), float((errors**2).sum(1).mean()))
 
 
 def _threshold(hits: Callable[[float], Floats]) -> float:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from eml.learn import DurationModel
 
 DEFAULT_SPREAD = (0.9, 1.0, 1.3)
+ASSUMED = "an assumed spread of {:g} / {:g} / {:g} times the plan".format(*DEFAULT_SPREAD)
 MOST_RUNS = 1_000_000
 _LEAST_HISTORY = 5  # finished phases
 _POOLED_WEIGHT = 3.0  # the mean of all phases counts as this many of a phase's own
@@ -109,8 +110,7 @@ def duration_factors(
         rows = (basis == "").to_numpy()
         factors[rows] = _learned(overruns, phases["phase"][rows], scores[rows])
         basis[rows] = f"the overruns of {len(overruns)} finished training phases"
-    assumed = f"an assumed spread of {_listed(DEFAULT_SPREAD)}"
-    cover(np.tile(DEFAULT_SPREAD, (len(phases), 1)), assumed)
+    cover(np.tile(DEFAULT_SPREAD, (len(phases), 1)), ASSUMED)
     return np.where(np.isfinite(days), factors, 1.0), basis
 
 

@@ -89,7 +89,10 @@ def summarize(
     )
     with progress("Summarising"):
         result = summary.summarize(
-            *(plan, train, label, unit),
+            plan,
+            train=train,
+            label=label,
+            unit=unit,
             milestones=milestones,
             corrections=corrections,
             columns=dict(map(_role, column or ())),
