@@ -48,10 +48,11 @@ def with_loops(nodes, work, start, end, pulls, bounds):
             own, negated = weights[start:end], pull[count:]
             for k in range(count):
                 pull[k], negated[k] = own[k], -own[k]
-            for j in range(nodes.feeds[0, i], start):
-                weight, later = weights[j], pulls[j]
+            for j in range(nodes.feeds[0, i], start, 4):  # four rows for each store; all widths fit
+                a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+                p, q, r, s = pulls[j], pulls[j + 1], pulls[j + 2], pulls[j + 3]
                 for k in range(2 * count):
-                    pull[k] += weight * later[k]
+                    pull[k] += a * p[k] + b * q[k] + c * r[k] + d * s[k]
             if i < inputs:
                 low, high = nodes.lower[0, i], nodes.upper[0, i]
                 for k in range(2 * count):
