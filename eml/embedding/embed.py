@@ -51,8 +51,9 @@ def embed(
         formulation = Formulator(request).formulate(tolerance)
     except UnboundedError as error:
         raise _naming_unbounded(target, predictor, given, error) from None
-    columns = target.post(formulation.fragment, given.ports)
-    embedding, record = Embedding(target, request, formulation, columns), target.embeddings
+    placement = target.place(formulation.fragment, dict(enumerate(given.ports)))
+    placement.outputs, columns = formulation.outputs, placement.columns
+    embedding, record = Embedding(target, request, formulation, placement), target.embeddings
     record.append(embedding)
     if formulation.wide_outputs:  # for a later model that takes these outputs as inputs
         keys = (target.key(columns[column]) for column in formulation.outputs)

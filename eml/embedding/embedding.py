@@ -1,6 +1,5 @@
 """A model embedded in a host: its outputs, its check, and a warm start."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,7 +19,7 @@ from eml.embedding.summary import Summary
 from eml.embedding.trust import Trusted
 from eml.errors import EmlError
 from eml.files.outputs import write_file
-from eml.hosts.host import Handle, Host
+from eml.hosts.host import Handle, Host, Placement
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.predictor import Table
 
@@ -61,10 +60,11 @@ class Embedding:
     """
 
     def __init__(
-        self, host: Host, request: Request, formulation: Formulation, columns: Sequence[Handle]
+        self, host: Host, request: Request, formulation: Formulation, placement: Placement
     ) -> None:
         self.predictor = request.predictor
         self._host, self._request, self._inputs = host, request, request.inputs
+        self.placement, columns = placement, placement.columns
         self._formulation, self._columns = formulation, columns
         self._start: Floats | None = None
         self.scale = float(1 / formulation.unit)

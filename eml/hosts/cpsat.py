@@ -1,6 +1,6 @@
 """OR-Tools CP-SAT. A handle is a variable's index in the model's proto."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,11 @@ from eml.hosts.host import (
     Limits,
     Linear,
     Outcome,
+    Placement,
     Row,
     implied_rows,
+    merged,
+    new_columns,
     plain_rows,
     status_of,
 )
@@ -50,17 +53,32 @@ class CpSatHost(Host):
         ends = (list(self.model.proto.variables[handle].domain) for handle in handles)
         return [(float(domain[0]), float(domain[-1]), True) for domain in ends]
 
-    def post(self, fragment: Fragment, ports: Sequence[int]) -> Sequence[int]:
-        proto, own = self.model.proto, slice(fragment.n_ports, None)
+    def place(self, fragment: Fragment, given: Mapping[int, int]) -> Placement:
+        proto, own = self.model.proto, new_columns(fragment, given)
+        first = len(proto.constraints)
         domains = np.column_stack([fragment.lower[own], fragment.upper[own]]).astype(np.int64)
-        index = [*ports, *range(len(proto.variables), len(proto.variables) + len(domains))]
+        index = merged(given, range(len(proto.variables), len(proto.variables) + len(domains)))
         for domain in domains.tolist():
             proto.variables.add().domain.extend(domain)
         for row in plain_rows(fragment):
             self._add_row(row, index)
         for part in fragment.structured:
             self._add_structured(part, fragment, index)
-        return index
+        return Placement(fragment, index, range(first, len(proto.constraints)))
+
+    def withdraw(self, placement: Placement) -> None:
+        """Deleting would renumber the user's objects, so rows are emptied and variables fixed."""
+        proto, inner = self.model.proto, placement.inner
+        for row in placement.rows:
+            proto.constraints[row].copy_from(cp_model.cmh.ConstraintProto())
+        for column in inner:
+            domain = proto.variables[column].domain
+            domain[1] = domain[0]
+        hint, gone = proto.solution_hint, set(inner)
+        kept = {j: value for j, value in zip(hint.vars, hint.values, strict=True) if j not in gone}
+        self.model.clear_hints()
+        if kept:
+            self.start(list(kept), np.array(list(kept.values())))
 
     def _add_row(self, row: Row, index: list[int]) -> Any:
         constraint = self.model.proto.constraints.add()
@@ -106,11 +124,11 @@ class CpSatHost(Host):
 
     def start(self, handles: Sequence[int], values: Floats) -> None:
         hint = self.model.proto.solution_hint
-        merged = dict(zip(hint.vars, hint.values, strict=True))
-        merged |= zip(handles, np.round(values).astype(np.int64).tolist(), strict=True)
+        hints = dict(zip(hint.vars, hint.values, strict=True))
+        hints |= zip(handles, np.round(values).astype(np.int64).tolist(), strict=True)
         self.model.clear_hints()
-        self.model.proto.solution_hint.vars.extend(list(merged))
-        self.model.proto.solution_hint.values.extend(list(merged.values()))
+        self.model.proto.solution_hint.vars.extend(list(hints))
+        self.model.proto.solution_hint.values.extend(list(hints.values()))
 
     def solve(self, limits: Limits) -> Outcome:
         solver = cp_model.CpSolver()

@@ -1,10 +1,11 @@
 """gurobipy."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import gurobipy as gp
 import numpy as np
+from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
@@ -16,20 +17,36 @@ from eml.hosts.host import (
     Linear,
     MilpHost,
     Outcome,
+    Placement,
     implied_rows,
+    merged,
+    new_columns,
     status_of,
     upper_limits,
 )
+from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
+
+
+class _Constraints(NamedTuple):
+    linear: list[Any]
+    general: list[Any]
 
 
 class GurobiHost(MilpHost):
     name = "Gurobi"
     abilities = Abilities(frozenset({Implies, Relu}), tolerance=1e-5)
+    tolerances: ClassVar = {"IntFeasTol": (1e-5, 1e-9), "FeasibilityTol": (1e-6, 1e-9)}
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         model.update()  # pending variables have no index or bounds yet
+
+    def option(self, name: str) -> Any:
+        return self.model.getParamInfo(name)[2]
+
+    def set_option(self, name: str, value: Any) -> None:
+        self.model.setParam(name, value)
 
     def unpack(self, container: Any) -> Any:
         if isinstance(container, gp.MVar | gp.MLinExpr):
@@ -67,11 +84,11 @@ class GurobiHost(MilpHost):
             domains.append((min(lower, 0) if kind in "SN" else lower, upper, kind in "BIN"))
         return domains
 
-    def post(self, fragment: Fragment, ports: Sequence[Any]) -> Sequence[Any]:
-        model, own = self.model, slice(fragment.n_ports, None)
+    def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
+        model, own = self.model, new_columns(fragment, given)
         kinds = np.array(list("CIB"))[fragment.integer.astype(int) + fragment.binary][own]
         added = model.addMVar(len(kinds), fragment.lower[own], fragment.upper[own], vtype=kinds)
-        columns = [*ports, *added.tolist()]
+        columns, linear, general = merged(given, added.tolist()), [], []
         lower, upper = fragment.row_lower, fragment.row_upper
         for sense, limit, rows in (
             ("=", upper, lower == upper),
@@ -79,18 +96,97 @@ class GurobiHost(MilpHost):
             (">", lower, (lower < upper) & (lower > -np.inf)),
         ):
             if rows.any():
-                model.addMConstr(fragment.matrix[rows], columns, sense, limit[rows])
+                linear += model.addMConstr(
+                    fragment.matrix[rows], columns, sense, limit[rows]
+                ).tolist()
         for part in fragment.structured:
             if isinstance(part, Relu):
                 for argument, output in zip(part.argument, part.output, strict=True):
-                    model.addGenConstrMax(columns[output], [columns[argument]], 0.0)
+                    general.append(model.addGenConstrMax(columns[output], [columns[argument]], 0.0))
             elif isinstance(part, Implies):
                 for literal, row in implied_rows(part, fragment):
                     for coefficients, most in upper_limits(row):
                         body = gp.LinExpr(coefficients, [columns[j] for j in row.columns])
-                        model.addGenConstrIndicator(columns[literal], part.when, body, "<", most)
+                        general.append(
+                            model.addGenConstrIndicator(
+                                columns[literal], part.when, body, "<", most
+                            )
+                        )
         model.update()
-        return columns
+        return Placement(fragment, columns, _Constraints(linear, general))
+
+    def withdraw(self, placement: Placement) -> None:
+        self.model.remove([*placement.rows.linear, *placement.rows.general, *placement.inner])
+        self.model.update()
+
+    def is_active(self, placement: Placement) -> bool:
+        # What was added together stays one run of indices, and what is removed has a negative one.
+        inner = placement.inner_columns
+        ends = [placement.columns[j] for j in inner[[0, -1]]] if len(inner) else []
+        rows = placement.rows.linear
+        return all(variable.index >= 0 for variable in ends) and (
+            not rows or 0 <= rows[0].index == rows[-1].index - len(rows) + 1
+        )
+
+    def read(self) -> HostModel:
+        model = self.model
+        model.update()
+        ours, inner = np.zeros(model.NumConstrs, bool), np.zeros(model.NumVars, bool)
+        n_general = 0
+        for placement in (embedding.placement for embedding in self.active()):
+            linear, general = placement.rows
+            n_general += len(general)
+            if linear:
+                ours[linear[0].index : linear[-1].index + 1] = True
+            if len(own := placement.inner_columns):
+                first, last = (placement.columns[j].index for j in own[[0, -1]])
+                inner[first : last + 1] = True
+                inner[[placement.columns[j].index for j in placement.outputs.tolist()]] = False
+        variables, constraints = model.getVars(), model.getConstrs()
+        rows = [constraints[i] for i in np.flatnonzero(~ours).tolist()]
+        users = [variables[j] for j in np.flatnonzero(~inner).tolist()]
+        domains = np.zeros((len(inner), 3))
+        domains[~inner] = np.reshape(self.domains(users), (-1, 3))
+        sense, limit = (np.array(model.getAttr(name, rows)) for name in ("Sense", "RHS"))
+        matrix = model.getA()[~ours] if rows and variables else (len(rows), len(inner))
+        others = {
+            "semi-continuous variables": {"S", "N"} & set(model.getAttr("VType", users)),
+            "quadratic constraints": model.NumQConstrs,
+            "a quadratic objective": model.NumQNZs,
+            "a piecewise-linear objective": model.NumPWLObjVars,
+            "SOS constraints": model.NumSOS,
+            "general constraints": model.NumGenConstrs - n_general,
+            "several objectives": model.IsMultiObj,
+            "several scenarios": model.NumScenarios,
+        }
+        return HostModel(
+            handles=variables,
+            lower=with_infinities(domains[:, 0]),
+            upper=with_infinities(domains[:, 1]),
+            integer=domains[:, 2] > 0,
+            matrix=sparse.csr_array(matrix),
+            row_lower=with_infinities(np.where(sense == "<", -np.inf, limit)),
+            row_upper=with_infinities(np.where(sense == ">", np.inf, limit)),
+            rows=rows,
+            cost=np.array(model.getAttr("Obj", variables), float),
+            offset=model.ObjCon,
+            maximising=self.maximising,
+            unread=named(others),
+        ).without(inner)
+
+    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+        self.model.reset()
+        self.start(handles, values)
+        # Gurobi has a solution only after a run, so this one ends as soon as it has the start.
+        brief = {"SolutionLimit": 1, "Heuristics": 0, "Presolve": 0, "TimeLimit": np.inf}
+        with self.options({"OutputFlag": 0, "NodeLimit": 0, "Threads": 1} | brief):
+            self.model.optimize()
+        return self.holds(handles, values)
+
+    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
+        self.model.setAttr("LB", list(handles), span.lower.tolist())
+        self.model.setAttr("UB", list(handles), span.upper.tolist())
+        self.model.update()
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
         if not self.model.SolCount:
@@ -108,14 +204,8 @@ class GurobiHost(MilpHost):
         return self.model.getVars()
 
     def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
-        kinds = ["B" if integer else "C"] * len(binaries)
-        for name, values in (
-            ("LB", span.lower.tolist()),
-            ("UB", span.upper.tolist()),
-            ("VType", kinds),
-        ):
-            self.model.setAttr(name, list(binaries), values)
-        self.model.update()
+        self.model.setAttr("VType", list(binaries), ["B" if integer else "C"] * len(binaries))
+        self.set_bounds(binaries, span)
 
     def solve(self, limits: Limits) -> Outcome:
         model = self.model

@@ -1,15 +1,29 @@
 """highspy. A handle is a column's index."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import highspy
 import numpy as np
+from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment
 from eml.errors import EmlError
-from eml.hosts.host import STRICT_TOLERANCE, Domain, Limits, Linear, MilpHost, Outcome, status_of
+from eml.hosts.highs_rows import RowBlock, relocate, rows_at
+from eml.hosts.host import (
+    STRICT_TOLERANCE,
+    Domain,
+    Limits,
+    Linear,
+    MilpHost,
+    Outcome,
+    Placement,
+    merged,
+    new_columns,
+    status_of,
+)
+from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
 from eml.search.linear import run_aside
 
@@ -35,6 +49,16 @@ def options_for(limits: Limits) -> dict[str, Any]:
 class HighsHost(MilpHost):
     name = "HiGHS"
     abilities = Abilities(tolerance=1e-6, raw_integers=True)
+    tolerances: ClassVar = {
+        "mip_feasibility_tolerance": (1e-6, 1e-10),
+        "primal_feasibility_tolerance": (1e-7, 1e-10),
+    }
+
+    def option(self, name: str) -> Any:
+        return self.model.getOptionValue(name)[1]
+
+    def set_option(self, name: str, value: Any) -> None:
+        self.model.setOptionValue(name, value)
 
     def linear(self, expression: Any) -> Linear | None:
         if isinstance(expression, highspy.highs_var):
@@ -66,30 +90,111 @@ class HighsHost(MilpHost):
             domains.append((min(low, 0.0) if may_be_zero else low, high, whole))
         return domains
 
-    def post(self, fragment: Fragment, ports: Sequence[int]) -> Sequence[int]:
-        own = slice(fragment.n_ports, None)
-        added = self.model.getNumCol() + np.arange(len(fragment.lower[own]), dtype=np.int32)
-        index = np.concatenate([np.array(ports, np.int32), added])
-        whole, matrix = added[fragment.integer[own]], fragment.matrix
-        # HiGHS ignores such entries too, but prints a warning.
-        data = np.where(np.abs(matrix.data) > 1e-9, matrix.data, 0.0)
+    def place(self, fragment: Fragment, given: Mapping[int, int]) -> Placement:
+        model, own = self.model, new_columns(fragment, given)
+        added = model.getNumCol() + np.arange(len(own), dtype=np.int32)
+        columns = merged(given, added.tolist())
+        block = RowBlock(model.getNumRow(), fragment, columns)
+        matrix, whole = block.matrix(columns), added[fragment.integer[own]]
         rows = len(fragment.row_lower), fragment.row_lower, fragment.row_upper
         statuses = (
-            self.model.addVars(len(added), fragment.lower[own], fragment.upper[own]),
-            self.model.addRows(*rows, matrix.nnz, matrix.indptr[:-1], index[matrix.indices], data),
+            model.addVars(len(added), fragment.lower[own], fragment.upper[own]),
+            model.addRows(*rows, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data),
         )
         if highspy.HighsStatus.kError in statuses:
-            self.model.deleteVars(len(added), added)
+            model.deleteVars(len(added), added)
             raise EmlError("HiGHS refused coefficients this large. Narrow the inputs' bounds.")
         if len(whole):
-            self.model.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
-        return index.tolist()
+            model.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
+        return Placement(fragment, columns, block)
+
+    def withdraw(self, placement: Placement) -> None:
+        """Deleting would renumber the user's objects, so rows are freed and columns fixed at 0."""
+        rows, inner = placement.rows.indices, placement.inner
+        if len(rows) and rows[-1] == self.model.getNumRow() - 1:
+            self.model.deleteRows(len(rows), rows)
+        else:
+            free = np.full(len(rows), np.inf)
+            self.model.changeRowsBounds(len(rows), rows, -free, free)
+        self.redefine(inner, Interval.up_to(np.zeros(len(inner))), integer=False)
+
+    def follow(self) -> None:
+        relocate(self.model, [embedding.placement for embedding in self.embeddings])
+
+    def is_active(self, placement: Placement) -> bool:
+        return not placement.rows.lost
+
+    def active(self) -> list[Any]:
+        self.follow()
+        return super().active()
+
+    def read(self) -> HostModel:
+        model = self.model
+        ours, inner = np.zeros(model.getNumRow(), bool), np.zeros(model.getNumCol(), bool)
+        for embedding in self.active():
+            block = embedding.placement.rows
+            ours[block.first : block.first + block.count] = True
+            inner[block.columns[embedding.placement.inner_columns]] = True
+        rows = np.flatnonzero(~ours).astype(np.int32)
+        matrix, row_lower, row_upper = rows_at(model, rows)
+        binding = np.isfinite(row_lower) | np.isfinite(row_upper)
+        count = len(inner)
+        cost, lower, upper = (
+            part[:count] for part in model.getCols(count, np.arange(count, dtype=np.int32))[2:5]
+        )
+        kinds = np.zeros(count, int)
+        users = np.flatnonzero(~inner).tolist()
+        kinds[users] = [model.getColIntegrality(j)[1].value for j in users]
+        may_be_zero = np.isin(kinds, (_Kind.kSemiContinuous.value, _Kind.kSemiInteger.value))
+        others = {
+            "semi-continuous variables": may_be_zero.any(),
+            "a quadratic objective": model.getHessianNumNz(),
+            "several objectives": model.getNumLinearObjectives(),
+            "lazy constraints": model.cbMipDefineLazyConstraints.callbacks,
+        }
+        return HostModel(
+            handles=range(count),  # type: ignore[arg-type]  # `without` makes it a list
+            lower=with_infinities(np.where(may_be_zero, np.minimum(lower, 0), lower)),
+            upper=with_infinities(upper),
+            integer=np.isin(kinds, (_Kind.kInteger.value, _Kind.kSemiInteger.value)),
+            matrix=sparse.csr_array(matrix[np.flatnonzero(binding)]),
+            row_lower=row_lower[binding],
+            row_upper=row_upper[binding],
+            rows=rows[binding].tolist(),
+            cost=cost,
+            offset=model.getObjectiveOffset()[1],
+            maximising=self.maximising,
+            unread=named(others),
+        ).without(inner)
+
+    def snapshot(self, solver: Any) -> Floats:
+        if isinstance(solver, np.ndarray):
+            return solver
+        values = np.array(self.model.getSolution().col_value)
+        feasible = self.model.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
+        optimal = self.model.getModelStatus() == highspy.HighsModelStatus.kOptimal
+        if not (feasible or optimal or np.array_equal(values, self.embeddings.adopted)):  # type: ignore[arg-type]
+            raise self.unsolved()
+        return values
 
     def values(self, handles: Sequence[int], solver: Any) -> Floats:
-        feasible = self.model.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
-        if not feasible and self.model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-            raise self.unsolved()
-        return np.array(self.model.getSolution().col_value)[np.array(handles, np.int64)]
+        return self.snapshot(solver)[np.array(handles, np.int64)]
+
+    def adopt(self, handles: Sequence[int], values: Floats) -> bool:
+        point, solution = np.zeros(self.model.getNumCol()), highspy.HighsSolution()
+        point[np.array(handles, np.int64)] = values
+        solution.col_value = point
+        self.model.clearSolver()
+        self.model.setSolution(solution)
+        # Given no time, HiGHS takes up the start and works out its objective value.
+        with self.options({"output_flag": False, "time_limit": 0.0, "threads": 1}):
+            run_aside(self.model, 1)
+        self.embeddings.adopted = None
+        if not self.holds(handles, values):
+            self.model.clearSolver()
+            self.model.setSolution(solution)
+            self.embeddings.adopted = point
+        return True
 
     def start(self, handles: Sequence[int], values: Floats) -> None:
         self.model.setSolution(len(handles), np.array(handles, np.int32), values)
@@ -100,6 +205,9 @@ class HighsHost(MilpHost):
 
     def all_variables(self) -> Sequence[int]:
         return range(self.model.getNumCol())
+
+    def set_bounds(self, handles: Sequence[int], span: Interval) -> None:
+        self.model.changeColsBounds(len(handles), np.array(handles, np.int32), *span)
 
     def redefine(self, binaries: Sequence[int], span: Interval, integer: bool) -> None:
         count, columns = len(binaries), np.array(binaries, np.int32)

@@ -1,8 +1,11 @@
 """What eml asks of a modelling layer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +14,8 @@ from scipy import sparse
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
-from eml.predictors.arrays import Floats
+from eml.hosts.model import HostModel
+from eml.predictors.arrays import Floats, Ints
 from eml.search.query import Status
 
 Handle = Any  # whatever identifies one of the host's variables most cheaply
@@ -60,12 +64,41 @@ def status_of(proven: bool, found: bool, infeasible: bool) -> Status:
     )
 
 
+@dataclass(eq=False)
+class Placement:
+    """Where a fragment went in a host."""
+
+    fragment: Fragment
+    columns: list[Handle]  # one for each of the fragment's
+    rows: Any  # whatever lets the host find the fragment's constraints again
+    outputs: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the user's to use
+
+    @cached_property
+    def inner_columns(self) -> Ints:
+        """The fragment's columns that are neither ports nor outputs."""
+        own = np.arange(self.fragment.n_ports, len(self.columns))
+        return own[~np.isin(own, self.outputs)]
+
+    @property
+    def inner(self) -> list[Handle]:
+        return [self.columns[j] for j in self.inner_columns.tolist()]
+
+    @property
+    def visible(self) -> list[Handle]:
+        ports = self.columns[: self.fragment.n_ports]
+        return ports + [self.columns[j] for j in self.outputs.tolist()]
+
+
 class Embedded(list[Any]):
-    """A model's embeddings, and by key the ranges of outputs whose own bounds are wider."""
+    """A model's embeddings, each with its `placement`, and what else eml notes about the model."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.ranges: dict[Hashable, tuple[float, float]] = {}
+        self.ranges: dict[Hashable, tuple[float, float]] = {}  # of outputs with wider bounds
+        self.held: dict[Hashable, tuple[float, float]] = {}  # the bounds that encodings rest on
+        self.tightened: dict[str, float] = {}  # the options that eml has set for good
+        self.serial = count()  # for names that never repeat
+        self.adopted: Floats | None = None  # a solution that the host does not count as one
 
 
 class Host(ABC):
@@ -97,9 +130,43 @@ class Host(ABC):
     @abstractmethod
     def domains(self, handles: Sequence[Handle]) -> list[Domain]: ...
 
-    @abstractmethod
     def post(self, fragment: Fragment, ports: Sequence[Handle]) -> Sequence[Handle]:
         """Add a fragment to the model, and return a handle for each of its columns."""
+        return self.place(fragment, dict(enumerate(ports))).columns
+
+    @abstractmethod
+    def place(self, fragment: Fragment, given: Mapping[int, Handle]) -> Placement:
+        """Add a fragment. The `given` columns, the ports among them, are variables already."""
+
+    @abstractmethod
+    def withdraw(self, placement: Placement) -> None:
+        """Take out a fragment's constraints and inner columns. The user's objects stay valid."""
+
+    def is_active(self, placement: Placement) -> bool:
+        """Whether the model still holds the fragment's constraints."""
+        return True
+
+    def binds(self, placement: Placement) -> bool:
+        """Whether an active fragment applies in the present solution, as a disjunct may not."""
+        return True
+
+    def active(self) -> list[Any]:
+        """The embeddings that the user has not deleted, deactivated or popped."""
+        return [embedding for embedding in self.embeddings if self.is_active(embedding.placement)]
+
+    def follow(self) -> None:  # noqa: B027
+        """Bring the placements up to date, in a host whose handles move when the user deletes."""
+
+    def tighten(self, tolerance: float) -> bool:
+        """Lower the feasibility and integrality tolerances for good, unless the user has set them.
+
+        Returns whether the user's own call to the solver will now work to that tolerance.
+        """
+        return not self.abilities.tolerance
+
+    def snapshot(self, solver: Any) -> Any:
+        """What to give `values` as its solver, to read one solution many times."""
+        return solver
 
     @abstractmethod
     def values(self, handles: Sequence[Handle], solver: Any) -> Floats: ...
@@ -131,7 +198,56 @@ class Host(ABC):
 
 
 class MilpHost(Host):
-    """A host whose binaries can be relaxed or fixed between solves."""
+    """A host that can be read back, and whose binaries can be relaxed or fixed between solves."""
+
+    tolerances: ClassVar[dict[str, tuple[float, float]]] = {}  # by option: its default and least
+
+    @abstractmethod
+    def read(self) -> HostModel:
+        """The user's part of the model."""
+
+    @abstractmethod
+    def adopt(self, handles: Sequence[Handle], values: Floats) -> bool:
+        """Make a complete, feasible point the host's solution, without a search.
+
+        Returns whether the host now holds that point. It may refuse one that misses its rows.
+        """
+
+    @abstractmethod
+    def set_bounds(self, handles: Sequence[Handle], span: Interval) -> None: ...
+
+    def option(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def set_option(self, name: str, value: Any) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def options(self, settings: Mapping[str, Any]) -> Iterator[None]:
+        """Set some of the solver's options for a while."""
+        saved = {name: self.option(name) for name in settings}
+        try:
+            for name, value in settings.items():
+                self.set_option(name, value)
+            yield
+        finally:
+            for name, value in reversed(saved.items()):
+                self.set_option(name, value)
+
+    def tighten(self, tolerance: float) -> bool:
+        ours = self.embeddings.tightened
+        for name, (default, least) in self.tolerances.items():
+            if tolerance < self.option(name) == ours.get(name, default):
+                ours[name] = max(tolerance, least)
+                self.set_option(name, ours[name])
+        return max(map(self.option, self.tolerances), default=np.inf) <= tolerance
+
+    def holds(self, handles: Sequence[Handle], values: Floats) -> bool:
+        """Whether the host's solution is this point."""
+        try:
+            return np.allclose(self.values(handles, None), values, rtol=1e-9, atol=1e-9)
+        except EmlError:
+            return False
 
     @property
     @abstractmethod
@@ -142,6 +258,18 @@ class MilpHost(Host):
 
     @abstractmethod
     def redefine(self, binaries: Sequence[Handle], span: Interval, integer: bool) -> None: ...
+
+
+def new_columns(fragment: Fragment, given: Mapping[int, Handle]) -> Ints:
+    new = np.ones(len(fragment.lower), bool)
+    new[list(given)] = False
+    return np.flatnonzero(new)
+
+
+def merged(given: Mapping[int, Handle], added: Sequence[Handle]) -> list[Handle]:
+    """A handle for each column: the given one, or the next of those added."""
+    fresh = iter(added)
+    return [given[j] if j in given else next(fresh) for j in range(len(given) + len(added))]
 
 
 def rows_of(matrix: sparse.csr_array, lower: Floats, upper: Floats) -> Iterator[Row]:

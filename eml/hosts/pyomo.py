@@ -2,8 +2,9 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import count, islice
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pyomo.core.expr import (
     RangedExpression,
     identify_variables,
 )
-from pyomo.gdp import Disjunction
+from pyomo.gdp import Disjunct, Disjunction
 from pyomo.opt import guess_format
 from pyomo.repn import generate_standard_repn
 
@@ -32,11 +33,14 @@ from eml.hosts.host import (
     Linear,
     MilpHost,
     Outcome,
+    Placement,
     Row,
     implied_rows,
     plain_rows,
     status_of,
 )
+from eml.hosts.model import HostModel
+from eml.hosts.pyomo_reading import PyomoReader, domain_of
 from eml.predictors.arrays import Floats
 from eml.search.aside import aside
 
@@ -89,21 +93,20 @@ class PyomoHost(MilpHost):
         for variable in handles:
             if variable.model() is not self.model.model():
                 raise self.foreign()
-            low, high = (variable.value,) * 2 if variable.fixed else variable.bounds
-            lower, upper = -np.inf if low is None else low, np.inf if high is None else high
+            lower, upper, _ = domain_of(variable)
             domains.append((lower, upper, variable.is_integer()))
         return domains
 
     def new_block(self) -> Any:
-        names = (f"eml_{number}" for number in count(len(self.embeddings)))
+        names = (f"eml_{number}" for number in self.embeddings.serial)
         block = pyo.Block(concrete=True)
         self.model.add_component(next(n for n in names if not hasattr(self.model, n)), block)
         return block
 
-    def post(self, fragment: Fragment, ports: Sequence[Any]) -> Sequence[Any]:
+    def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
         with PauseGC():
             block = self.new_block()
-            columns = [*ports, *_add_variables(block, fragment)]
+            columns = _add_variables(block, fragment, given)
             families: dict[str, list[Any]] = defaultdict(list)
             rows = plain_rows(fragment)
             for name, size in fragment.row_blocks:
@@ -116,7 +119,58 @@ class PyomoHost(MilpHost):
                 from eml.hosts.omlt import add_layers
 
                 add_layers(block, layers, fragment, columns)
-        return columns
+        return Placement(fragment, columns, block)
+
+    def withdraw(self, placement: Placement) -> None:
+        block = placement.rows
+        kept = {id(variable.parent_component()) for variable in placement.visible}
+        for component in list(block.component_objects(descend_into=False)):
+            if id(component) not in kept:
+                block.del_component(component)
+        if not block.component_map():
+            block.parent_block().del_component(block)
+
+    @cached_property
+    def scope(self) -> Any:
+        """The whole model, unless a block was given whose objective is one of several."""
+        whole = self.model.model()
+        if whole is self.model or len(_objectives(whole)) < 2:
+            return whole
+        return self.model if len(_objectives(self.model)) == 1 else whole
+
+    def is_active(self, placement: Placement) -> bool:
+        for block in _enclosing(placement.rows):
+            if block is self.scope:
+                return True
+            # Transforming a disjunct deactivates it, but its rows live on elsewhere.
+            if not block.active and getattr(block, "transformation_block", None) is None:
+                return False
+        return False
+
+    def binds(self, placement: Placement) -> bool:
+        disjuncts = (block for block in _enclosing(placement.rows) if block.ctype is Disjunct)
+        return all((block.binary_indicator_var.value or 0) > 0.5 for block in disjuncts)
+
+    def read(self) -> HostModel:
+        placements = [embedding.placement for embedding in self.active()]
+        reader, ours = PyomoReader(), {id(placement.rows) for placement in placements}
+        for placement in placements:
+            reader.columns(placement.visible)
+        n_visible = len(reader.variables)
+        reader.walk(self.scope, skipped=ours)
+        if any(block.ctype is Disjunct for p in placements for block in _enclosing(p.rows)):
+            reader.unread["Disjunct"] = None
+        model = reader.finish()
+        inner = [id(variable.parent_block()) in ours for variable in model.handles[n_visible:]]
+        return model.without(np.array([False] * n_visible + inner, bool))
+
+    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+        self.start(handles, values)
+        return True
+
+    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
+        for variable, *bounds in zip(handles, *(end.tolist() for end in span), strict=True):
+            variable.bounds = bounds
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
         values = np.array([variable.value for variable in handles], float)
@@ -133,8 +187,7 @@ class PyomoHost(MilpHost):
 
     @property
     def maximising(self) -> bool:
-        objectives = self.model.model().component_data_objects(pyo.Objective, active=True)
-        return any(objective.sense == pyo.maximize for objective in objectives)
+        return any(objective.sense == pyo.maximize for objective in _objectives(self.scope))
 
     def all_variables(self) -> Sequence[Any]:
         variables = self.model.model().component_data_objects(pyo.Var)
@@ -181,11 +234,22 @@ class PyomoHost(MilpHost):
         return vars(self.model.model()).setdefault("_eml_embeddings", _NotCopied())
 
 
-def _add_variables(block: Any, fragment: Fragment) -> list[Any]:
+def _enclosing(block: Any) -> Iterator[Any]:
+    """A block, its parent, and so on."""
+    while block is not None:
+        yield block
+        block = block.parent_block()
+
+
+def _objectives(block: Any) -> list[Any]:
+    return list(block.component_data_objects(pyo.Objective, active=True))
+
+
+def _add_variables(block: Any, fragment: Fragment, given: Mapping[int, Any]) -> list[Any]:
     families: dict[str, list[int]] = defaultdict(list)
     for name, columns, _ in fragment.column_blocks:
-        families[name] += columns.tolist()
-    variables: list[Any] = [None] * len(fragment.lower)
+        families[name] += [j for j in columns.tolist() if j not in given]
+    variables = [given.get(j) for j in range(len(fragment.lower))]
     lower, upper = fragment.lower.tolist(), fragment.upper.tolist()
     kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
     domains = pyo.Reals, pyo.Integers, pyo.Binary
@@ -200,7 +264,7 @@ def _add_variables(block: Any, fragment: Fragment) -> list[Any]:
                 variable.domain = domains[kinds[column]]
             variable.lower, variable.upper = lower[column], upper[column]
             variables[column] = variable
-    return variables[fragment.n_ports :]
+    return variables
 
 
 def _relation(row: Row, columns: list[Any]) -> Any:

@@ -1,7 +1,10 @@
 """PySCIPOpt."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyscipopt
@@ -18,15 +21,26 @@ from eml.hosts.host import (
     Linear,
     MilpHost,
     Outcome,
+    Placement,
     implied_rows,
     plain_rows,
     status_of,
     upper_limits,
 )
+from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
 
 # Presolve must keep these columns, and drop the ill-scaled ones that they stand for.
 _KEPT = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low_digit"
+_EMBEDDED: WeakValueDictionary[int, Embedded] = WeakValueDictionary()  # by the model's id
+
+
+@dataclass
+class _Constraints:
+    all: list[Any] = field(default_factory=list)
+    slacks: list[tuple[Any, Any]] = field(default_factory=list)  # an indicator's, with its row
+    addresses: set[int] = field(default_factory=set)  # of all these
+    inner: set[int] | None = None  # the addresses of the inner variables, once asked for
 
 
 class ScipHost(MilpHost):
@@ -34,6 +48,23 @@ class ScipHost(MilpHost):
     abilities = Abilities(
         frozenset({Implies}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
     )
+
+    tolerances: ClassVar = {"numerics/feastol": (1e-6, 1e-8)}  # its LP solver goes no lower
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        # A Model takes no attributes. The list lives on in the `data` of eml's constraints.
+        self._embeddings = _EMBEDDED.setdefault(id(model), Embedded())
+
+    @property
+    def embeddings(self) -> Embedded:
+        return self._embeddings
+
+    def option(self, name: str) -> Any:
+        return self.model.getParam(name)
+
+    def set_option(self, name: str, value: Any) -> None:
+        self.model.setParam(name, value)
 
     def linear(self, expression: Any) -> Linear | None:
         if not isinstance(expression, Expr) or expression.degree() > 1:
@@ -48,25 +79,21 @@ class ScipHost(MilpHost):
         owned = {variable.ptr() for variable in self.model.getVars()}
         if any(variable.ptr() not in owned for variable in handles):
             raise self.foreign()
-        ends = np.array([(v.getLbOriginal(), v.getUbOriginal()) for v in handles]).reshape(-1, 2)
-        ends = np.where(np.abs(ends) < self.model.infinity(), ends, np.copysign(np.inf, ends))
-        return [(*end, v.vtype() != "CONTINUOUS") for end, v in zip(ends, handles, strict=True)]
+        return [_domain(variable) for variable in handles]
 
-    def post(self, fragment: Fragment, ports: Sequence[Any]) -> Sequence[Any]:
+    def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
         self._reopen()
-        columns, prefix = list(ports), f"eml{self.model.getNVars()}"
+        model, record = self.model, _Constraints()
+        columns = [given.get(j) for j in range(len(fragment.lower))]
+        prefix = f"eml{next(self.embeddings.serial)}"
         kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
         for name, members, _ in fragment.column_blocks:
-            for j in members.tolist():
+            for j in (j for j in members.tolist() if j not in given):
                 lower, upper = _sides(fragment.lower[j], fragment.upper[j])
-                columns.append(
-                    self.model.addVar(f"{prefix}_{name}_{j}", "CIB"[kinds[j]], lower, upper)
-                )
+                columns[j] = model.addVar(f"{prefix}_{name}_{j}", "CIB"[kinds[j]], lower, upper)
                 if name in _KEPT:
-                    self.model.markDoNotAggrVar(columns[-1])
-                    self.model.markDoNotMultaggrVar(columns[-1])
-        if not self.embeddings:
-            columns[-1].data = Embedded()
+                    model.markDoNotAggrVar(columns[j])
+                    model.markDoNotMultaggrVar(columns[j])
         terms = [Term(variable) for variable in columns]
 
         def total(members: list[int], coefficients: list[float]) -> Any:
@@ -74,14 +101,92 @@ class ScipHost(MilpHost):
 
         for row in plain_rows(fragment):
             body = total(row.columns, row.coefficients)
-            self.model.addCons(ExprCons(body, *_sides(row.lower, row.upper)))
+            record.all.append(model.addCons(ExprCons(body, *_sides(row.lower, row.upper))))
         for implies in fragment.structured:
             assert isinstance(implies, Implies)
             for literal, row in implied_rows(implies, fragment):
                 for coefficients, limit in upper_limits(row):
                     relation = ExprCons(total(row.columns, coefficients), rhs=limit)
-                    self.model.addConsIndicator(relation, columns[literal], activeone=implies.when)
-        return columns
+                    rule = model.addConsIndicator(
+                        relation, columns[literal], activeone=implies.when
+                    )
+                    record.all += [rule, model.getLinearConsIndicator(rule)]
+                    record.slacks.append((model.getSlackVarIndicator(rule), record.all[-1]))
+        record.addresses = {constraint.ptr() for constraint in record.all}
+        for constraint in record.all[:1]:
+            constraint.data = self.embeddings
+        return Placement(fragment, columns, record)
+
+    def withdraw(self, placement: Placement) -> None:
+        self._reopen()
+        self._forget_solutions()
+        for constraint in placement.rows.all:
+            self.model.delCons(constraint)
+        for variable in (*placement.inner, *(slack for slack, _ in placement.rows.slacks)):
+            self.model.delVar(variable)
+
+    def is_active(self, placement: Placement) -> bool:
+        constraints = placement.rows.all
+        return all(constraint.ptr() for constraint in constraints[:1] + constraints[-1:])
+
+    def read(self) -> HostModel:
+        model, ours, inner = self.model, set[int](), set[int]()
+        for placement in (embedding.placement for embedding in self.active()):
+            record = placement.rows
+            if record.inner is None:
+                variables = *placement.inner, *(slack for slack, _ in record.slacks)
+                record.inner = {variable.ptr() for variable in variables}
+            ours |= record.addresses
+            inner |= record.inner
+        variables = model.getVars()
+        handles = [variable for variable in variables if variable.ptr() not in inner]
+        position = {variable.ptr(): j for j, variable in enumerate(handles)}
+        rows, unread = RowCollector(), dict.fromkeys(_plugins(model) - _standard_plugins())
+        for row in (row for row in model.getConss(False) if row.ptr() not in ours):
+            if not row.isLinear() or not row.isChecked():
+                unread[f"{row.getConshdlrName()} constraints"] = None
+                continue
+            columns = [position.get(variable.ptr(), -1) for variable in model.getConsVars(row)]
+            if -1 in columns:
+                unread["a row on negated variables, or on an embedding's inner ones"] = None
+                continue
+            rows.add(row, columns, model.getConsVals(row), model.getLhs(row), model.getRhs(row))
+        cost = np.array([variable.getObj() for variable in handles])
+        if sum(1 for variable in variables if variable.getObj()) > np.count_nonzero(cost):
+            unread["an objective on an embedding's inner variables"] = None
+        if abs(model.getObjlimit()) < model.infinity():
+            unread["a limit on the objective"] = None
+        lower, upper, whole = np.array(list(map(_domain, handles)), float).reshape(-1, 3).T
+        return HostModel(
+            handles=handles,
+            lower=lower,
+            upper=upper,
+            integer=whole > 0,
+            matrix=rows.matrix(len(handles)),
+            row_lower=with_infinities(rows.lower),
+            row_upper=with_infinities(rows.upper),
+            rows=rows.rows,
+            cost=cost,
+            offset=model.getObjoffset(),
+            maximising=self.maximising,
+            unread=tuple(unread),
+        )
+
+    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+        self._forget_solutions()  # or SCIP would prefer one that only its tolerances make better
+        self.start(handles, values)
+        self._take_up_starts()
+        return self.holds(handles, values)
+
+    def _take_up_starts(self) -> None:
+        with self.options({"limits/time": 0.0, "display/verblevel": 0}):
+            self.model.optimize()
+
+    def _forget_solutions(self) -> None:
+        if self.model.getStage() == pyscipopt.SCIP_STAGE.PROBLEM and self.model.getNSols():
+            self._take_up_starts()
+        with self.options({"misc/transsolsorig": False}):
+            self._reopen()
 
     def _reopen(self) -> None:
         if self.model.getStage() != pyscipopt.SCIP_STAGE.PROBLEM:
@@ -95,10 +200,17 @@ class ScipHost(MilpHost):
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         self._reopen()
-        complete = len(handles) == self.model.getNVars()
-        solution = self.model.createSol() if complete else self.model.createPartialSol()
+        model = self.model
+        slacks = [pair for each in self.active() for pair in each.placement.rows.slacks]
+        complete = len(handles) + len(slacks) >= model.getNVars()
+        solution = model.createSol() if complete else model.createPartialSol()
         for variable, value in zip(handles, values.tolist(), strict=True):
-            self.model.setSolVal(solution, variable, value)
+            model.setSolVal(solution, variable, value)
+        for slack, row in slacks if complete else ():
+            model.setSolVal(solution, slack, 0.0)
+            terms = zip(model.getConsVars(row), model.getConsVals(row), strict=True)
+            activity = sum(a * model.getSolVal(solution, variable) for variable, a in terms)
+            model.setSolVal(solution, slack, max(activity - model.getRhs(row), 0.0))
         self.model.addSol(solution)
 
     @property
@@ -107,6 +219,14 @@ class ScipHost(MilpHost):
 
     def all_variables(self) -> Sequence[Any]:
         return self.model.getVars()
+
+    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
+        self._reopen()
+        for variable, lower, upper in zip(handles, *span, strict=True):
+            lower, upper = _sides(lower, upper)
+            self.model.chgVarLb(variable, 0 if variable.vtype() == "BINARY" else None)
+            self.model.chgVarUb(variable, upper)
+            self.model.chgVarLb(variable, lower)
 
     def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
         self._reopen()
@@ -142,11 +262,26 @@ class ScipHost(MilpHost):
         except Exception as error:  # PySCIPOpt raises nothing narrower
             raise EmlError(f"SCIP could not write the model ({error}). Use .mps or .lp.") from error
 
-    @property
-    def embeddings(self) -> Embedded:
-        # A Model takes no attributes, so the list rides on the first variable that eml adds.
-        kept = (variable.data for variable in self.model.getVars())
-        return next((data for data in kept if isinstance(data, Embedded)), Embedded())
+
+def _domain(variable: Any) -> Domain:
+    lower, upper = variable.getLbOriginal(), variable.getUbOriginal()
+    return (
+        lower if lower > -INFINITE else -np.inf,
+        upper if upper < INFINITE else np.inf,
+        variable.vtype() != "CONTINUOUS",
+    )
+
+
+def _plugins(model: Any) -> set[str]:
+    """Plugins that can add rows or columns while solving. Each shows in SCIP's parameters."""
+    kinds = "constraints/", "pricers/", "benders/", "propagating/"
+    names = (name.split("/") for name in model.getParams() if name.startswith(kinds))
+    return {f"the plugin {parts[0]}/{parts[1]}" for parts in names if len(parts) > 2}
+
+
+@cache
+def _standard_plugins() -> set[str]:
+    return _plugins(pyscipopt.Model())
 
 
 def _sides(lower: float, upper: float) -> tuple[float | None, float | None]:

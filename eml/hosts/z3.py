@@ -1,7 +1,7 @@
 """z3, as a Solver or an Optimize. Its variables take their bounds from the assertions so far."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import ceil, floor
 from pathlib import Path
@@ -12,13 +12,14 @@ import numpy as np
 import z3
 
 from eml.encoders.fragment import Abilities, Fragment, IfThenElse, Implies, Relu
-from eml.errors import EmlError
+from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import (
     Domain,
     Host,
     Limits,
     Linear,
     Outcome,
+    Placement,
     Row,
     implied_rows,
     plain_rows,
@@ -71,12 +72,27 @@ class Z3Host(Host):
             domains.append((max([low, *lower]), min([high, *upper]), term.is_int()))
         return domains
 
-    def post(self, fragment: Fragment, ports: Sequence[Any]) -> Sequence[Any]:
-        writer = _Writer(self.model.ctx, fragment, ports)
+    def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
+        writer = _Writer(self.model.ctx, fragment, list(given.values()))
         whole = z3.And(*writer.facts(), z3.BoolVal(True, self.model.ctx))
         vars(self.model).setdefault("_eml_assertions", {})[whole.get_id()] = whole
         self.model.add(whole)
-        return writer.columns
+        return Placement(fragment, writer.columns, whole)
+
+    def withdraw(self, placement: Placement) -> None:
+        raise UnsupportedError(
+            "z3 cannot take back an assertion. Call push() before eml.embed, and pop() to remove."
+        )
+
+    def is_active(self, placement: Placement) -> bool:
+        return placement.rows.get_id() in self._asserted()
+
+    def active(self) -> list[Any]:
+        asserted = self._asserted()
+        return [each for each in self.embeddings if each.placement.rows.get_id() in asserted]
+
+    def _asserted(self) -> set[int]:
+        return {assertion.get_id() for assertion in self.model.assertions()}
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
         try:
