@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 from eml import EmlError, learn
 from eml.cli import build_app
 from eml.learn.selection import FeatureSelector, select
-from eml.learn.selection.folds import make_splits
 from eml.learn.selection.methods import METHODS
+from eml.learn.splits import make_splits
 
 
 def generated(rows=300, columns=8, seed=0):

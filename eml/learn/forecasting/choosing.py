@@ -4,38 +4,48 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import logs
-from eml.files.columns import column_key, require_column
+from eml.files.columns import column_key, find_column, require_column
 from eml.learn.forecasting.followers import find_followers
 from eml.learn.forecasting.inputs import find_feature
-from eml.learn.forecasting.leaks import find_outcomes, names_a_duration, warn_of_twins
+from eml.learn.forecasting.leaks import find_effects, find_outcomes, names_a_duration, warn_of_twins
+from eml.learn.forecasting.names import names_jobs
+from eml.learn.forecasting.workflows import TAG, recorder_of, tagged_names
 from eml.predictors.arrays import Floats
 
 Names = Sequence[str] | str  # of columns: a list, or one text with commas
 
-_CONSTANT = "the same throughout"
+_CONSTANT, _OUTCOME = "the same throughout", "known only after the run"
 _IDENTIFIER = re.compile(
     r"unnamed:\d+|index|row|uuid|guid|pid|ticket|(run|task|case|trace|record|sample)id"
 )
 _ENDS_IN_ID = re.compile(r".*([\W_](id|Id|ID)|[a-z]I[dD])")
 _STAMP = re.compile(r"(time)?stamp|ts|date(time)?|time|(created|queued|logged)(at|on)?")
-_REPEAT = re.compile(r"run|rep|repeat|repetition|replicate|trial|seed")
+_REPEAT = re.compile(
+    r"rep|repeat|repetition|replicate|trial|seed|commit(sha|hash)?|(git)?sha|revision"
+    r"|(dag|workflow|pipeline|job|test|ci)?(run|execution|session|invocation)(id|name|no|number|key)?"
+    r"|(build|batch|experiment)(id|no|number)"
+)
+_GENERATED = r"\d{4}-\d\d-\d\d|(?<!\d)20\d\d[01]\d[0-3]\d|[0-9a-f]{8}-[0-9a-f]{4}-|^[0-9a-f]{12,}$"
+_DOUBTFUL = (TAG, "job", "mapindex")  # either names that recur, or mere identifiers
 _PLANNING = ("release", "due", "after")
 _MOST_LABELS = 2000
 _FEW_LABELS = 12
 _FOLLOWER_ROWS = 5000
 
 
-class Choice(NamedTuple):
+class ColumnChoice(NamedTuple):
     features: list[str]
     left_out: dict[str, str]  # why each other column is no feature
     follows: dict[str, pd.DataFrame]  # a column that others settle: a table of those and itself
     constants: dict[str, str]  # categories of which the log has one only
     lenient: set[str]  # categories where a new label is no mistake
     optional: set[str]  # columns that a job may leave empty
+    job_names: set[str]  # categories where a new label is no mistake, but a misspelt one is
 
 
 def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
@@ -43,6 +53,9 @@ def choose_target(table: pd.DataFrame, target: str | None) -> str | None:
     if target is not None:
         find = find_feature if logs.is_native(table) else require_column
         return find(table, target, "The log")
+    recorder = None if logs.is_native(table) else recorder_of(table)
+    if recorder is not None and (recorded := find_column(table, recorder.target)) is not None:
+        return recorded
     names = logs.roles(table)
     if "runtime" in names:
         return names["runtime"]
@@ -61,14 +74,20 @@ def choose_columns(
     durations: Floats,
     features: Names | None,
     remembers: bool,
-) -> Choice:
+    open_ended: bool,
+) -> ColumnChoice:
     """The features as named, or else all that is known before a run and follows from nothing.
 
-    A cluster's log, unlike a table of experiments, will always meet new users and programs.
+    A cluster's log, unlike a table of experiments, is `open_ended`: it will always meet new users
+    and programs.
     """
     names, native = logs.roles(runs), logs.is_native(runs)
-    open_ended = remembers or native
     left_out = _unfit(runs, target, durations, remembers)
+    if features is None and not native:
+        known = runs.drop(columns=[target, *left_out], errors="ignore")
+        left_out |= dict.fromkeys(find_effects(known, durations), "moves only with the duration")
+        if not remembers:
+            left_out |= dict.fromkeys(_idle_names(known, durations), "an identifier")
     chosen = candidates = [name for name in runs.columns if name != target and name not in left_out]
     if features is not None:
         chosen, left_out = _named(runs, target, features), {}
@@ -95,7 +114,37 @@ def choose_columns(
     constants = {
         name: label for name, label in runs[sole].iloc[0].items() if isinstance(label, str)
     }
-    return Choice(chosen, left_out, follows, constants, lenient, lenient | requests)
+    texts = [n for n in chosen if runs[n].dtype.kind == "O" and not is_mistyped(runs[n])]
+    job_names = {n for n in texts if not open_ended and names_jobs(n, runs[n], len(chosen) == 1)}
+    return ColumnChoice(
+        features=chosen,
+        left_out=left_out,
+        follows=follows,
+        constants=constants,
+        lenient=lenient | job_names,
+        optional=lenient | requests | {TAG},
+        job_names=job_names,
+    )
+
+
+def _idle_names(known: pd.DataFrame, durations: Floats) -> list[str]:
+    """The doubtful columns whose labels say little of a run that the other columns do not."""
+    y = pd.Series(np.log(durations), known.index)
+
+    def surprise(values: pd.Series, keys: list[str]) -> pd.Series:
+        """Each value less the mean of the others in its group; NaN if it is alone there."""
+        groups = values.groupby([known[key] for key in keys] or 0 * y, dropna=False)
+        count = groups.transform("count")
+        return (values - groups.transform("mean")) * count / (count - 1).where(count > 1)
+
+    idle = []
+    for name in known.columns[known.columns.map(column_key).isin(_DOUBTFUL)]:
+        others = [n for n in known if n != name and 2 * known[n].nunique() <= len(known)]
+        before = surprise(y, others).fillna(0)
+        after = (surprise(before, keys).fillna(before) for keys in ([name], [name, *others]))
+        if min(rest.abs() @ durations for rest in after) >= 0.8 * before.abs() @ durations:
+            idle.append(name)
+    return idle
 
 
 def _open_labels(runs: pd.DataFrame, chosen: list[str]) -> set[str]:
@@ -131,6 +180,7 @@ def _unfit(
     names, native = logs.roles(runs), logs.is_native(runs)
     role_of = {column: role for role, column in names.items()}
     outcomes, reasons = find_outcomes(runs, durations), {}
+    recorder, tagged = recorder_of(runs), tagged_names(runs)
     for name in runs.columns.drop([] if target is None else [target]):
         role, column = role_of.get(name), runs[name]
         if native and role not in (*logs.LABELS, *logs.REQUESTS):
@@ -138,21 +188,31 @@ def _unfit(
         elif remembers and role in ("user", "name") and column.notna().any():
             continue  # they tell whose history applies
         elif name in outcomes:
-            reasons[name] = "known only after the run"
+            reasons[name] = _OUTCOME
         elif role == "submit" or _is_moment(name, column) or column_key(name) in _PLANNING:
             reasons[name] = "a time or a plan, not a property of the job"
         elif column.nunique(dropna=False) < 2:
             reasons[name] = _CONSTANT
-        elif role == "job" or _is_identifier(name, column):
+        elif name == tagged:
+            reasons[name] = "read as a process and a tag"
+        elif (
+            (role == "job" and (remembers or column_key(name) != "job" or column.dtype.kind != "O"))
+            or (recorder is not None and re.fullmatch(recorder.identifiers, column_key(name)))
+            or _is_identifier(name, column)
+        ):
             reasons[name] = "an identifier"
     return reasons
 
 
 def _is_moment(name: str, column: pd.Series) -> bool:
-    """Dates, or seconds or milliseconds since 1970 under a name for them."""
-    if column.dtype.kind in "iuf" and _STAMP.fullmatch(column_key(name)):
-        return bool(column.min() > 1e9)
-    return bool(column.dtype.kind == "M")
+    """Dates, or ticks since 1970: by their name, or since all lie in a few years after 2010."""
+    if column.dtype.kind not in "iuf":
+        return bool(column.dtype.kind == "M")
+    first, last = column.min(), column.max()
+    if _STAMP.fullmatch(column_key(name)):
+        return bool(first > 1e9)
+    recent = any(1.26e9 * unit < first < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    return bool(recent and last < 1.05 * first and column.nunique() > _FEW_LABELS)
 
 
 def _is_identifier(name: str, column: pd.Series) -> bool:
@@ -163,7 +223,9 @@ def _is_identifier(name: str, column: pd.Series) -> bool:
     if column.dtype.kind in "biuf" or is_mistyped(column):
         named = _IDENTIFIER.fullmatch(column_key(name)) or _ENDS_IN_ID.fullmatch(name)
         return mostly_distinct and bool(named)
-    return mostly_distinct or distinct > _MOST_LABELS
+    # A label with a date or a hash in it is made for one run, and will not come again.
+    generated = column.dropna().head(200).astype(str).str.contains(_GENERATED).mean() > 0.9
+    return bool(mostly_distinct or distinct > _MOST_LABELS or (generated and distinct > 4))
 
 
 def is_mistyped(column: pd.Series) -> bool:

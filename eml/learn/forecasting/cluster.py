@@ -7,8 +7,14 @@ An embeddable model is then taught their mean.
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from eml.learn.forecasting.dataset import Dataset, Splits
-from eml.learn.forecasting.forecaster import LEVELS, Forecaster, Trial, exponential
+from eml.learn.forecasting.dataset import Dataset
+from eml.learn.forecasting.forecaster import (
+    LEVELS,
+    Forecaster,
+    HeldOut,
+    beside_baseline,
+    exponential,
+)
 from eml.learn.forecasting.history import REFERENCE
 from eml.learn.forecasting.learners import Examples, student
 from eml.learn.forecasting.spread import Spread
@@ -21,15 +27,16 @@ _FEWEST_BLENDS = 1500
 _PERCENTILES = (np.arange(100) + 0.5) / 100
 
 
-def fit_cluster(data: Dataset, splits: Splits, kind: str) -> tuple[Forecaster, Trial]:
-    trials = []
+def fit_cluster(data: Dataset, kind: str) -> tuple[Forecaster, HeldOut]:
+    split, splits = data.splits()
+    durations, quantiles = [], []
     for train, test in splits:
-        _, predictor, spread = _forecaster(data, train, kind)
-        x = data.matrix(predictor.features, test)
-        quantiles = spread.quantiles(x, data.reference[test], LEVELS)
-        trials.append(Trial(evaluate(predictor.stages, x)[:, 0], quantiles))
-    trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
-    return _forecaster(data, np.arange(len(data.y)), kind), trial
+        trial = _forecaster(data, train, kind)
+        x = data.matrix(trial.predictor.features, test)
+        durations.append(evaluate(trial.predictor.stages, x)[:, 0])
+        quantiles.append(trial.spread.quantiles(x, data.reference[test], LEVELS))
+    held_out = beside_baseline(data, split, splits, np.concatenate(durations), np.vstack(quantiles))
+    return _forecaster(data, np.arange(len(data.y)), kind), held_out
 
 
 def _forecaster(data: Dataset, rows: Ints, kind: str) -> Forecaster:

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.learn.forecasting import learners
+from eml.learn.forecasting.corrections import with_growth, with_values
 from eml.learn.forecasting.storage import ModelParts
-from eml.learn.forecasting.sums import add_trees
+from eml.learn.forecasting.support import Support
+from eml.learn.forecasting.tree_terms import add_trees
 from eml.predictors import Predictor, Stage, Trees, evaluate
 from eml.predictors.arrays import Floats
+from eml.predictors.features import UNKNOWN
 
 _POINTS = 10_000
 _CHECKED = 2000
 _NETWORK_POINTS = 2000
 _CLOSE_ENOUGH = 0.03
+_NEW_LABELS = 0.03  # the share of points that have one
 
 
 class Distilled(NamedTuple):
@@ -33,6 +37,8 @@ def distil(model: ModelParts, teacher: Callable[[Floats], Floats]) -> Distilled:
     taught = learners.Examples(point.features, x[_CHECKED:], np.log(wanted[_CHECKED:]))
     tried = []
     for stages in _students(point, taught):
+        if model.support is not None:
+            stages = _corrected(stages, point, model.support, teacher)
         student = Predictor(point.features, (*stages, point.stages[-1]))
         miss = np.abs(evaluate(student.stages, x[:_CHECKED])[:, 0] - wanted[:_CHECKED])
         error = float(miss.sum() / wanted[:_CHECKED].sum())
@@ -40,6 +46,26 @@ def distil(model: ModelParts, teacher: Callable[[Floats], Floats]) -> Distilled:
         if error <= _CLOSE_ENOUGH:
             break
     return min(tried, key=lambda distilled: distilled.error)
+
+
+def _corrected(
+    stages: tuple[Stage, ...],
+    point: Predictor,
+    support: Support,
+    teacher: Callable[[Floats], Floats],
+) -> tuple[Stage, ...]:
+    """The student, made to follow its teacher on recurring jobs and past the log's largest."""
+
+    def logarithm(x: Floats) -> Floats:
+        return np.log(teacher(x))
+
+    x = support.configurations
+    log = learners.Examples(point.features, x, evaluate(point.stages[:-1], x)[:, 0])
+    if (recurring := ~np.isnan(support.scatter)).any():
+        y = evaluate(stages, x)[:, 0]
+        y[recurring] = logarithm(x[recurring])
+        stages = with_values(stages, log._replace(y=y))
+    return with_growth(stages, log, logarithm)
 
 
 def _students(point: Predictor, taught: learners.Examples) -> Iterator[tuple[Stage, ...]]:
@@ -73,4 +99,7 @@ def _probes(model: ModelParts) -> Floats:
             if seen.values is not None and model.predictor.features[position].labels is None:
                 between = rng.uniform(seen.low, seen.high, len(changed[::3]))
                 x[changed[::3], position] = between.round() if seen.integer else between
+    for position, feature in enumerate(model.predictor.features):
+        if model.support is not None and feature.labels and not feature.strict:
+            x[rng.random(_POINTS) < _NEW_LABELS, position] = UNKNOWN
     return x

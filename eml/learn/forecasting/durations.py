@@ -1,5 +1,6 @@
 """A trained model of job durations: a point forecast to embed, and a distribution around it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -21,8 +22,11 @@ from eml.learn.forecasting.inputs import (
     find_feature,
     optional_feature,
 )
+from eml.learn.forecasting.names import names_jobs, refuse_near_misses
 from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.forecasting.storage import KIND, ModelParts, from_saved, save
+from eml.learn.forecasting.support import SHAPE_LEVELS
+from eml.learn.forecasting.workflows import PROCESS, TAG, with_process
 from eml.predictors import Feature, evaluate
 from eml.predictors.arrays import Floats
 
@@ -30,6 +34,10 @@ if TYPE_CHECKING:
     from eml.learn.forecasting.distil import Distilled
 
 QUARTILES = (0.25, 0.5, 0.75)
+_OVERDUE = 0.98  # the level past which a job's distribution is taken to have a Pareto tail
+_LEAST_TAIL = 0.1  # that tail's exponent: an overdue job has some 7% of its time still to run
+# The part of a forecast's variance that is the model's, and so shared with other jobs.
+_SHARED = {"recurring": 0.25, "new": 0.7, "cluster": 0.25}
 
 
 class DurationModel(ModelParts):
@@ -42,10 +50,10 @@ class DurationModel(ModelParts):
 
     def read_jobs(self, jobs: Source) -> pd.DataFrame:
         """A table of jobs, with this model's categories left as typed."""
-        labelled = [
-            feature.name for feature in self.predictor.features if feature.strict and feature.labels
-        ]
-        return logs.read_jobs(jobs, (*labelled, *self.constants))
+        labelled = [f.name for f in self.predictor.features if f.labels]
+        strict = [f.name for f in self.predictor.features if f.strict and f.labels]
+        table = logs.read_jobs(jobs, (*strict, *self.job_names, *self.constants))
+        return with_process(table, tuple(part for part in (PROCESS, TAG) if part in labelled))
 
     def inputs(
         self, jobs: Source, *, at: ArrayLike | None = None, since: Source | None = None
@@ -54,7 +62,7 @@ class DurationModel(ModelParts):
         table = self.read_jobs(jobs)
         for name, label in self.constants.items():
             if (found := optional_feature(table, name)) is not None:
-                Feature(name, (label,)).encode(as_labels(table[found]).unique())
+                _check_constant(name, label, as_labels(table[found]))
         columns: dict[str, Any] = {}
         if self.memory is not None:
             columns = self.memory.describe(
@@ -63,7 +71,12 @@ class DurationModel(ModelParts):
         for feature in self.predictor.features:
             if feature.name not in columns and (found := optional_feature(table, feature.name)):
                 columns[feature.name] = checked_column(
-                    table, found, feature, self.seen[feature.name]
+                    table,
+                    found,
+                    feature,
+                    self.seen[feature.name],
+                    pools=self.support is not None,
+                    spelt=feature.name in self.job_names,
                 ).array
         names = [name for name in self.predictor.feature_names if name in columns]
         return pd.DataFrame({name: columns[name] for name in names}, table.index)
@@ -106,7 +119,65 @@ class DurationModel(ModelParts):
             anchor = x[:, self.predictor.feature_names.index(REFERENCE)]
         else:
             anchor = evaluate(self.anchor.stages, x)[:, 0]
-        return self.spread.quantiles(x, anchor, levels)
+        quantiles = self.spread.quantiles(x, anchor, levels)
+        if self.support is None:
+            return quantiles
+        levels = np.broadcast_to(levels, quantiles.shape)
+        if (far := (doubt := self.doubt_at(x)) > 0).any():
+            from scipy.special import ndtri
+
+            median = self.spread.quantiles(x[far], anchor[far], np.array([0.5]))
+            added = doubt[far, None] * ndtri(levels[far])
+            distance = np.hypot(np.log(quantiles[far] / median), added)
+            quantiles[far] = median * np.exp(np.sign(added) * distance)
+        known = ~np.isnan(scatter := self.support.scatter_at(x))
+        errors = scatter[known, None] * np.interp(levels[known], SHAPE_LEVELS, self.support.shape)
+        quantiles[known] = anchor[known, None] * np.exp(errors)
+        return quantiles
+
+    def doubt_at(self, x: Floats) -> Floats:
+        """What distance from the log adds to the standard deviation of a duration's logarithm."""
+        return np.zeros(len(x)) if self.support is None else self.support.doubt_at(x)
+
+    def scenarios_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
+        """(jobs, count) durations, in which like jobs are misjudged alike, as by a real model.
+
+        Independent errors would cancel in a plan, and make its range far too narrow.
+        """
+        from eml.learn.forecasting.scenarios import correlated_levels
+
+        shared = np.full(len(x), _SHARED["new" if self.memory is None else "cluster"])
+        if self.support is not None:
+            shared[~np.isnan(self.support.scatter_at(x))] = _SHARED["recurring"]
+        return self.quantiles_at(x, correlated_levels(x, shared, count, seed))
+
+    def remaining(
+        self,
+        jobs: Source,
+        elapsed: ArrayLike,
+        level: float = 0.5,
+        *,
+        at: ArrayLike | None = None,
+        since: Source | None = None,
+    ) -> Floats:
+        """The time within which each job ends with probability `level`, having run `elapsed`."""
+        return self.remaining_at(self._encoded(jobs, at, since)[1], elapsed, level)
+
+    def remaining_at(self, x: Floats, elapsed: ArrayLike, level: float = 0.5) -> Floats:
+        """Remaining times for encoded inputs. They are positive, even for a job that is overdue."""
+        checked_levels([level])
+        ran = np.asarray(elapsed, float)
+        if ran.shape not in ((), (len(x),)) or not (np.isfinite(ran) & (ran >= 0)).all():
+            raise EmlError("Give the time that has elapsed, 0 or more: one value, or one a job.")
+        ran, levels = np.broadcast_to(ran, len(x)), np.linspace(0.002, _OVERDUE, 200)
+        quantiles = self.quantiles_at(x, levels)
+        last, earlier = quantiles[:, -1], quantiles[:, np.searchsorted(levels, 0.9)]
+        tail = (np.log(last / earlier) / np.log(0.1 / (1 - _OVERDUE))).clip(_LEAST_TAIL, 1)
+        passed = np.append(0, levels)[(quantiles <= ran[:, None]).sum(axis=1)]
+        wanted = passed + level * (1 - passed)
+        within = quantiles[np.arange(len(x)), np.searchsorted(levels[:-1], wanted)]
+        beyond = np.maximum(last, ran) * ((1 - _OVERDUE) / (1 - wanted)) ** tail
+        return np.where(wanted <= _OVERDUE, within, beyond) - ran
 
     def iq_at(self, x: Floats) -> Floats:
         """Interquartile ranges for encoded inputs, kept positive so that they have a logarithm."""
@@ -149,6 +220,22 @@ class DurationModel(ModelParts):
         return (
             f"<DurationModel of {self.target}: {self.kind}, {self.predictor.n_inputs} inputs, "
             f"held-out WMAPE {self.scores['wmape']:.1%}>"
+        )
+
+
+def _check_constant(name: str, label: str, column: pd.Series) -> None:
+    """A category of which the log had one label: another machine is an error, another job news."""
+    if not names_jobs(name, column.iloc[:0]):
+        Feature(name, (label,)).encode(column.unique())
+    elif len(new := column[column.notna() & (column != label)]):
+        refuse_near_misses(name, new.unique(), [label])
+        logging.getLogger("eml").warning(
+            "%d job(s) have a new %r, such as %r. They are forecast as if it were %r, the log's "
+            "only one.",
+            len(new),
+            name,
+            new.iloc[0],
+            label,
         )
 
 

@@ -12,6 +12,7 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import column_key, find_column, label_text, numbers, require_column
 from eml.learn.forecasting.history import CIRCLES, History
+from eml.learn.forecasting.names import refuse_near_misses
 from eml.predictors import Feature
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.features import UNKNOWN
@@ -152,16 +153,33 @@ def learnable_numbers(table: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def checked_column(jobs: pd.DataFrame, name: str, feature: Feature, seen: Seen) -> pd.Series:
-    """A column as the feature's kind of value. What the model cannot take is an error."""
+def checked_column(
+    jobs: pd.DataFrame, name: str, feature: Feature, seen: Seen, *, pools: bool, spelt: bool
+) -> pd.Series:
+    """A column as the feature's kind of value. What the model cannot take is an error.
+
+    A model that `pools` has a forecast for new labels. `spelt` refuses a near miss of a known one.
+    """
     if feature.labels is None:
         return pd.Series(numbers(jobs, name, missing=seen.gaps), jobs.index)
     column = as_labels(jobs[name])
     if not seen.gaps and (blank := column.isna().to_numpy()).any():
         raise EmlError(f"Row {blank.argmax() + 1} of column {name!r} is empty. Fill it in.")
+    if not (new := feature.encode(column.to_numpy()) == UNKNOWN).any():
+        return column
+    if spelt:
+        refuse_near_misses(name, column[new].unique(), feature.labels)
+    if pools:
+        log.warning(
+            "%d job(s) have a new %r, such as %r. Their forecast is pooled over the log's, with "
+            "wider quantiles.",
+            new.sum(),
+            name,
+            column[new].iloc[0],
+        )
+        return column
     # To trees, a new label's code would mean the fastest; an empty cell means the commonest.
-    if (new := feature.encode(column.to_numpy()) == UNKNOWN).any():
-        log.warning("%d job(s) have a new %r, so they are forecast without it.", new.sum(), name)
+    log.warning("%d job(s) have a new %r, so they are forecast without it.", new.sum(), name)
     return column.mask(new)
 
 

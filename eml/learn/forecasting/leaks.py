@@ -5,9 +5,12 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 from eml.files import logs
 from eml.files.columns import column_key
+from eml.learn.forecasting.names import words_of
+from eml.learn.forecasting.workflows import recorder_of
 from eml.predictors.arrays import Floats
 
 _DURATION = re.compile(r"runtime|duration|elapsed|realtime|processingtime|executiontime|walltime")
@@ -17,6 +20,21 @@ _MEASURED = re.compile(
     r"|(total|user|system)cpu|cputime(raw)?|exit(code|status)?|returncode|consumedenergy|outcome"
     r"|completed(at)?|completion(time)?|turnaround(time)?|flowtime|tardiness|slowdown"
     r"|(used|peak)(mem|ram|disk).*|(mem|memory|ram|disk|energy)(used|usage|peak).*|cpuusage"
+    r"|(vol|inv)ctxt|(max)?(vms|uss|pss)|io(char)?(in|out|wait)|[us]time|(user|sys|system|gc)time"
+    r"|(derived)?exit(code|status)|(queue|wait|waiting|response)time|waited|retries|result"
+)
+# A name is a measurement's if it has a word for one, or a word each for a statistic and a resource.
+_MEASUREMENT = re.compile(
+    r"used|usage|util|utili[sz]ation|consumed|consumption|measured|observed|achieved|spilled|spill"
+    r"|efficiency|ctxt|switches|faults|written|emitted|produced|billed|gc"
+)
+_STATISTIC = re.compile(r"peak|avg|ave|average|mean|%|pct|percent")
+_RESOURCE = re.compile(r"[cg]pu|mem|memory|ram|rss|heap|load|disk|io|power|watts")
+_EARLIER = re.compile(r"last|prev|previous|prior|past|historic(al)?|typical|usual")
+_INPUT = re.compile(
+    r"(in|input|size|count|n|num|number|len|length|row|line|record|item|file|byte|[kmgt]i?b|read"
+    r"|sample|page|frame|work|workload|load|demand|weight|volume|qty|quantity|amount|epoch|step"
+    r"|iteration|width|height|depth|area|distance|unit|x)s?"
 )
 # Words for what may be metered by the duration. Such a column's values then decide.
 _METERED = re.compile(
@@ -27,6 +45,7 @@ _WORK = re.compile(r"work|serial")  # the duration times the nodes by design, an
 _ROWS_EXAMINED = 2000
 _IN_STEP = 0.9999  # a correlation of ranks
 _FEW_VALUES = 12
+_FEWEST_TO_TEST = 30  # runs, beyond those that the settings use up
 
 
 def names_a_duration(name: str) -> bool:
@@ -41,7 +60,79 @@ def find_outcomes(runs: pd.DataFrame, durations: Floats) -> set[str]:
     roles = logs.roles(runs)
     numeric, sampled = _sample(runs, durations)
     named = {name for name in runs.columns if _is_named_as_outcome(name, roles)}
+    # "Used" or "measured" over a few values is likely a setting, as in nodes_used.
+    named |= {
+        name
+        for name in runs.columns
+        if _is_named_as_measurement(name) and runs[name].nunique() > _FEW_VALUES
+    }
+    if (recorder := recorder_of(runs)) is not None:
+        named |= {n for n in runs.columns if re.fullmatch(recorder.outcomes, column_key(n))}
     return named | {name for name in numeric.columns if _is_metered(numeric, name, sampled)}
+
+
+def find_effects(features: pd.DataFrame, durations: Floats) -> list[str]:
+    """Columns, under any name, whose values show that they come from the duration.
+
+    Settings (categories, columns of few values, sizes of inputs) come before a run. An effect of
+    the duration shares its noise, and depends on the settings only through it. A cause that shares
+    as much, such as a size, is independent of the settings or has a tie of its own to them.
+    """
+    every = slice(None, None, 1 + len(features) // _ROWS_EXAMINED)
+    runs, y = features.iloc[every], np.log(durations[every])
+    numeric = runs.select_dtypes("number").astype(float)
+    numeric = numeric.loc[:, numeric.nunique() > _FEW_VALUES]
+    logarithms = np.log(numeric.where(numeric > 0))
+    logarithms = logarithms.loc[:, logarithms.count() >= 0.9 * len(runs)]
+    suspects = [name for name in logarithms if not _is_named_as_input(name)]
+    if not suspects:
+        return []
+    sizes = logarithms.drop(columns=suspects)
+    labels = [n for n in runs if n not in numeric and runs[n].nunique() < len(runs) / 4]
+    flags = [pd.get_dummies(runs[name], dtype=float) for name in labels]
+    settings = np.column_stack([np.ones(len(y)), sizes.fillna(sizes.mean()), *flags])
+    return [
+        name
+        for name, column in logarithms[suspects].items()
+        if _is_effect(column.dropna().to_numpy(), y[column.notna()], settings[column.notna()])
+    ]
+
+
+def _is_effect(column: Floats, y: Floats, settings: Floats) -> bool:
+    def unexplained(values: Floats, *parts: Floats) -> tuple[float, int]:
+        terms = np.column_stack(parts)
+        weights, _, rank, _ = np.linalg.lstsq(terms, values)
+        return float(((values - terms @ weights) ** 2).sum()), len(values) - int(rank)
+
+    noise, free = unexplained(y, settings)
+    if free < _FEWEST_TO_TEST or noise >= 0.8 * y.var() * free:
+        return False
+    if unexplained(y, settings, column)[0] >= noise / 2:
+        return False
+    (alone, more_free), (both, free) = (
+        unexplained(column, y, known) for known in (settings[:, 0], settings)
+    )
+    ratio = (alone - both) / (more_free - free) / max(both / free, 1e-12)
+    return bool(both > 1e-9 and fdtrc(more_free - free, free, ratio) > 0.002)
+
+
+def _is_named_as_input(name: str) -> bool:
+    words = words_of(name)
+    if {"out", "output"} & set(words):
+        return False
+    return _is_foreseen(name) or any(map(_INPUT.fullmatch, words))
+
+
+def _is_foreseen(name: str) -> bool:
+    return bool(_FORESEEN.search(column_key(name)) or any(map(_EARLIER.fullmatch, words_of(name))))
+
+
+def _is_named_as_measurement(name: str) -> bool:
+    def has(pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, words_of(name)))
+
+    foreseen = _is_foreseen(re.sub(r"(?i)max", "", name))
+    return not foreseen and (has(_MEASUREMENT) or (has(_STATISTIC) and has(_RESOURCE)))
 
 
 def warn_of_twins(features: pd.DataFrame, durations: Floats) -> None:

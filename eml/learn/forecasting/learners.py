@@ -12,8 +12,19 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from eml.errors import EmlError
-from eml.learn.forecasting.sums import trees_of
-from eml.predictors import Activation, Affine, Curve, Feature, Impute, OneHot, Stage, evaluate, fuse
+from eml.learn.forecasting.tree_terms import trees_of
+from eml.predictors import (
+    Activation,
+    Affine,
+    Curve,
+    Feature,
+    Impute,
+    OneHot,
+    Stage,
+    Trees,
+    evaluate,
+    fuse,
+)
 from eml.predictors.arrays import Floats
 from eml.readers import read
 
@@ -71,13 +82,18 @@ def _quick_boosting(examples: Examples) -> tuple[Stage, ...]:
     return _boosted(examples, 80, 0.2, _leaves(examples), 5)
 
 
+def small_boosting(examples: Examples) -> Trees:
+    """For a rough correction, which should add little to a model's size."""
+    return _boosted(examples, 25, 0.25, 6, int(np.clip(len(examples.y) // 10, 3, 20)))[0]
+
+
 def _leaves(examples: Examples) -> int:
     return int(np.clip(np.sqrt(len(examples.y)) / 2, 6, 40))
 
 
 def _boosted(
     examples: Examples, trees: int, rate: float, leaves: int, least_leaf: int
-) -> tuple[Stage, ...]:
+) -> tuple[Trees]:
     model = HistGradientBoostingRegressor(
         max_iter=trees,
         learning_rate=rate,

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from eml.learn.forecasting.sums import add_trees, trees_of
+from eml.learn.forecasting.tree_terms import add_trees, trees_of
 from eml.predictors import LEAF, Trees
 from eml.predictors.arrays import Floats
 

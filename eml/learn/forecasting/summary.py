@@ -23,6 +23,11 @@ def summary(model: DurationModel) -> str:
         f"  baseline   WMAPE {scores['baseline_wmape']:.1%} ({scores['baseline']})",
         f"  {scores['coverage']:.0%} of runs lie between q25 and q75",
     ]
+    if (also := scores.get("also")) is not None:
+        lines.append(
+            f"On {also['split']}: WMAPE {also['wmape']:.1%}, baseline "
+            f"{also['baseline_wmape']:.1%} ({also['baseline']})"
+        )
     if "quantile" in scores:
         lines.append(
             f"The model's duration is now its {scores['quantile']:g} quantile, distilled with an "

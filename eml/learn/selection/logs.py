@@ -8,16 +8,17 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files import logs
-from eml.files.columns import instants
 from eml.files.tables import Source
+from eml.files.times import instants
 from eml.learn.forecasting.choosing import Names, choose_target, listed
-from eml.learn.forecasting.dataset import Dataset, Splits, prepare
+from eml.learn.forecasting.dataset import Dataset, prepare
 from eml.learn.forecasting.history import REFERENCE
 from eml.learn.forecasting.inputs import find_feature, learnable_numbers
-from eml.learn.selection.folds import ENOUGH_ROWS, Examples, make_splits
+from eml.learn.selection.folds import Examples
 from eml.learn.selection.judge import Progress
 from eml.learn.selection.methods import Selection, Settings, run
 from eml.learn.selection.models import Subset
+from eml.learn.splits import ENOUGH_ROWS, Splits, make_splits
 from eml.predictors.arrays import Floats
 
 _FEW_ZEROS = 0.05  # a share of rows that may be skipped for the sake of a logarithm
@@ -116,10 +117,11 @@ def _prepared(
         if not logarithmic and (known <= 0).any():
             shift = np.abs(known).max() * 2 or 1.0  # `prepare` takes durations, which are positive
             table = table.assign(**{target: values + shift})
-    data = prepare(table, target, None if features is None else [*listed(features), *pins])
+    named = None if features is None else [*listed(features), *pins]
+    data = prepare(table, target, named, zeros=False)
     if not set(pins) <= set(data.choice.features):
         left_out = {name: why for name, why in data.choice.left_out.items() if name not in pins}
-        data = prepare(table, target, [*data.choice.features, *pins])
+        data = prepare(table, target, [*data.choice.features, *pins], zeros=False)
         data = replace(data, choice=data.choice._replace(left_out=left_out))
     if np.ptp(data.y) == 0:
         raise EmlError(f"{data.target!r} is the same in every row. Choose another --target.")

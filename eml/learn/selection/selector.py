@@ -16,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from eml.errors import EmlError
 from eml.files.columns import require_column
 from eml.learn.forecasting.dataset import Splits
-from eml.learn.selection.folds import Examples, make_splits
+from eml.learn.selection.folds import Examples
 from eml.learn.selection.methods import Settings, run
 from eml.learn.selection.models import Subset
+from eml.learn.splits import make_splits
 from eml.predictors.arrays import Bools
 
 

@@ -1,0 +1,164 @@
+"""How durations go on growing past the largest sizes in a log.
+
+Trees stay flat there and networks bend at random. Instead, each kind of job keeps the slope that
+its own largest runs show, in the logarithms of size and duration.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eml.learn.forecasting.learners import Examples
+from eml.predictors.arrays import Floats, Ints
+from eml.predictors.features import UNKNOWN
+
+# The multiples of the largest size at which the growth is stated: steps of 8%, and then of 26%.
+FACTORS = np.append(np.geomspace(1, 10, 31), np.geomspace(10, 1000, 21)[1:])
+_IN_STEP = 0.9  # a correlation from which two columns measure one size
+_LEAST_SLOPE, _MOST_SLOPE = 0.1, 3.0
+_SLOPES_DIFFER_BY = 0.3  # between kinds of job, before their runs are seen
+_TOP = np.log(8.0)  # the range of sizes that shows the slope at the top
+_MOST_KINDS = 80
+_PROBED_RUNS = 6
+
+
+class Growth(NamedTuple):
+    """Curves for one size: the first for any job, and the others for the labels with `codes`."""
+
+    columns: list[int]  # the size, then the others that grow in step with it
+    label: int | None
+    codes: Floats
+    sizes: Floats  # (curves, FACTORS)
+    rises: Floats  # of the logarithm of the duration, at those sizes
+    largest: Ints  # (curves, _PROBED_RUNS), each curve's largest runs
+    climbs: Floats  # how far each of those is below the curve's start
+
+    def probes(self, x: Floats) -> Floats:
+        """(curves, FACTORS, runs, inputs): the largest runs, grown to each size."""
+        probes = np.repeat(x[self.largest][:, None], len(FACTORS), axis=1)
+        factors = self.sizes[:, :, None] / probes[..., self.columns[0]]
+        probes[..., self.columns] *= factors[..., None]
+        return probes
+
+
+class _Line(NamedTuple):
+    slope: float
+    error: float  # its standard error
+
+
+def slopes(examples: Examples) -> Floats:
+    """For each input alone, the slope of the duration in the logarithms; NaN if it is no size."""
+    logarithms, y = _within_labels(examples)
+    found = np.full(len(examples.features), np.nan)
+    for column, values in logarithms.items():
+        found[column] = _line(values.to_numpy(), y).slope
+    return found
+
+
+def growths(examples: Examples) -> Iterator[Growth]:
+    """One for each size that the logarithm of the duration, `examples.y`, clearly grows with."""
+    logarithms, y = _within_labels(examples)
+    families: dict[int, list[int]] = {}
+    for column in sorted(logarithms, key=lambda c: -abs(_correlation(logarithms[c], y))):
+        like = (c for c in families if _correlation(logarithms[c], logarithms[column]) > _IN_STEP)
+        families.setdefault(next(like, column), []).append(column)
+    if not families:
+        return
+    leaders = logarithms[list(families)].to_numpy()
+    effects = leaders * np.linalg.lstsq(leaders, y)[0]
+    label = _main_label(examples)
+    for place, columns in enumerate(families.values()):
+        others = effects.sum(axis=1) - effects[:, place]
+        whole = _line(leaders[:, place], y - others)
+        if whole.slope > max(_LEAST_SLOPE, 3 * whole.error):
+            rest = examples.y - others
+            labels = [c for c in _labels(examples) if c != label]
+            settled = _label_effects(examples.x[:, labels], rest, examples.x[:, columns[0]], whole)
+            yield _growth(examples.x, rest - settled, columns, label, whole.slope)
+
+
+def _growth(x: Floats, y: Floats, columns: list[int], label: int | None, usual: float) -> Growth:
+    sized = np.flatnonzero(x[:, columns[0]] > 0)
+    sized = sized[np.argsort(x[sized, columns[0]], kind="stable")]
+    kinds = np.full(len(sized), UNKNOWN) if label is None else x[sized, label]
+    work = pd.Series(np.exp(y[sized])).groupby(kinds).sum().drop(UNKNOWN, errors="ignore")
+    codes = np.sort(work.nlargest(_MOST_KINDS).index.to_numpy(float))
+    groups = [sized, *(sized[kinds == code] for code in codes)]
+    sizes, rises, largest, climbs = [], [], [], []
+    for rows in groups:
+        size = np.log(x[rows, columns[0]])
+        pooled = label is not None and rows is sized
+        slope, bends_up = (usual, False) if pooled else _top_slope(size, y[rows], usual)
+        # A slope that is still rising comes from a fixed cost, beside a part in proportion.
+        rises.append(np.log1p(slope * (FACTORS - 1)) if bends_up else slope * np.log(FACTORS))
+        sizes.append(x[rows[-1], columns[0]] * FACTORS)
+        largest.append(np.resize(rows[::-1], _PROBED_RUNS))
+        climbs.append(slope * (size[-1] - np.resize(size[::-1], _PROBED_RUNS)))
+    return Growth(
+        columns=columns,
+        label=label,
+        codes=codes,
+        sizes=np.array(sizes),
+        rises=np.array(rises),
+        largest=np.array(largest),
+        climbs=np.array(climbs),
+    )
+
+
+def _top_slope(size: Floats, y: Floats, usual: float) -> tuple[float, bool]:
+    """The slope among the largest of ascending sizes, and whether it is still rising towards 1."""
+    top = size >= min(size[-1] - _TOP, np.unique(size)[-3:][0], size[-10:][0])
+    line, whole = _line(size[top], y[top]), _line(size, y)
+    trust = _SLOPES_DIFFER_BY**2 / (_SLOPES_DIFFER_BY**2 + line.error**2)
+    slope = float(np.clip(usual + trust * (line.slope - usual), 0, _MOST_SLOPE))
+    return slope, whole.slope + max(line.error, 0.05) < slope < 1
+
+
+def _line(x: Floats, y: Floats) -> _Line:
+    x, y = x - x.mean(), y - y.mean()
+    if len(x) < 4 or x @ x < 1e-9:
+        return _Line(0.0, np.inf)
+    slope = x @ y / (x @ x)
+    return _Line(slope, float(np.sqrt(((y - slope * x) ** 2).sum() / (len(x) - 2) / (x @ x))))
+
+
+def _correlation(first: pd.Series, second: pd.Series | Floats) -> float:
+    return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-300))
+
+
+def _labels(examples: Examples) -> list[int]:
+    return [column for column, feature in enumerate(examples.features) if feature.labels]
+
+
+def _main_label(examples: Examples) -> int | None:
+    """The category that explains most, among those with a few runs for each label."""
+    x, y = examples.x, examples.y
+    labels = [c for c in _labels(examples) if 4 * len(np.unique(x[:, c])) <= len(y)]
+    return min(labels, key=lambda c: _centred(y[:, None], x[:, [c]]).var(), default=None)
+
+
+def _within_labels(examples: Examples) -> tuple[pd.DataFrame, Floats]:
+    """The logarithms of the sizes, by column, and of the duration, less the labels' effects."""
+    table = pd.DataFrame(examples.x).drop(columns=_labels(examples))
+    logarithms = np.log(table.where(table > 0))
+    logarithms = logarithms.loc[:, (logarithms.nunique() > 2) & ~(table < 0).any()]
+    known = np.column_stack([logarithms.fillna(logarithms.mean()), examples.y])
+    centred = _centred(known, examples.x[:, _labels(examples)])
+    return pd.DataFrame(centred[:, :-1], columns=logarithms.columns), centred[:, -1]
+
+
+def _label_effects(labels: Floats, y: Floats, size: Floats, line: _Line) -> Floats:
+    """What the labels add to `y` beside the size."""
+    logarithm = pd.Series(np.log(np.where(size > 0, size, np.nan)))
+    rest = y - line.slope * logarithm.fillna(logarithm.mean()).to_numpy()
+    return rest - rest.mean() - _centred(rest[:, None], labels)[:, 0]
+
+
+def _centred(values: Floats, labels: Floats) -> Floats:
+    """The columns of `values` less an additive effect of each label, by backfitting."""
+    table = pd.DataFrame(values - values.mean(axis=0))
+    for column in [*labels.T] * (3 if labels.shape[1] > 1 else 1):
+        table -= table.groupby(column, dropna=False).transform("mean")
+    return table.to_numpy()

@@ -1,0 +1,15 @@
+"""An amount to add to a forecast's logarithm as one input passes the largest that a log held."""
+
+from typing import NamedTuple
+
+from eml.predictors.arrays import Floats
+
+
+class Ramps(NamedTuple):
+    """A curve for each of some labels, after a first one for all other jobs."""
+
+    column: int  # the size
+    label: int | None  # the category that picks the curve
+    codes: Floats  # of the labels with a curve of their own, ascending
+    sizes: Floats  # (curves, points), from the largest in the log
+    rises: Floats  # (curves, points), to add at those sizes

@@ -1,0 +1,96 @@
+"""Where a log's runs lie, and so how sure a forecast is: surer on them, less sure far from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.predictors.arrays import Bools, Floats, Ints
+
+SHAPE_LEVELS = (np.arange(200) + 0.5) / 200
+_MOST_DOUBT = 2.0
+_APART = 1e4  # between labels, on a line along which values are sought
+
+
+class _Values(NamedTuple):
+    """The values of one number that a log has, for each label of one category or for all runs."""
+
+    number: int
+    label: int | None
+    keys: Floats  # ascending
+    usual_gap: float  # from one configuration to the nearest other
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """All figures are of the logarithm of the duration."""
+
+    configurations: Floats  # the log's distinct inputs
+    scatter: Floats  # of each one's next run, as a standard deviation; NaN without repeats
+    shape: Floats  # of held-out repeats' errors over their scatter, at SHAPE_LEVELS
+    is_label: Bools
+    # For each input, the doubt of a new label, or of each factor e from the log's values.
+    doubts: Floats
+
+    def __post_init__(self) -> None:
+        sizes = len(self.scatter), len(self.is_label), len(self.doubts), len(self.shape)
+        if sizes != (*self.configurations.shape, self.configurations.shape[1], len(SHAPE_LEVELS)):
+            raise ValueError("the log's configurations do not match their figures")
+
+    def scatter_at(self, x: Floats) -> Floats:
+        """NaN for a row that is no recurring configuration."""
+        return np.array([self._scatter.get(row, np.nan) for row in _as_bytes(x)], float)
+
+    def doubt_at(self, x: Floats) -> Floats:
+        """A standard deviation beyond that of held-out errors, for new labels and distant values.
+
+        A value is distant if no run with the same label comes near it. Between two values that a
+        log has, half the distance counts.
+        """
+        distance = np.zeros(len(x))
+        for values in self._values:
+            asked = self._keys(x, values.number, values.label)
+            after = np.searchsorted(values.keys, asked).clip(1, len(values.keys) - 1)
+            near, far = np.sort(np.abs(values.keys[[after - 1, after]] - asked), axis=0)
+            gap = (near - values.usual_gap) / np.where(far < _APART / 2, 2, 1)
+            gap = np.where(near < _APART / 2, gap, 0)
+            distance = np.maximum(distance, self.doubts[values.number] * gap)
+        new = (x[:, self.is_label] < 0) @ self.doubts[self.is_label] ** 2
+        return np.sqrt(distance.clip(max=_MOST_DOUBT) ** 2 + new)
+
+    @cached_property
+    def _scatter(self) -> dict[bytes, float]:
+        known = ~np.isnan(self.scatter)
+        return dict(zip(_as_bytes(self.configurations[known]), self.scatter[known], strict=True))
+
+    @cached_property
+    def _values(self) -> list[_Values]:
+        labels, numbers = (np.flatnonzero(m).tolist() for m in (self.is_label, ~self.is_label))
+        found = []
+        for number, label in product(numbers, [None, *labels]):
+            keys = np.sort(self._keys(self.configurations, number, label))
+            keys = np.concatenate([[-np.inf], keys[~np.isnan(keys)], [np.inf]])
+            gaps = np.minimum(np.diff(keys)[:-1], np.diff(keys)[1:])
+            usual = np.median(gaps[gaps < _APART / 2]) if (gaps < _APART / 2).any() else 0.0
+            found.append(_Values(number, label, keys, float(usual)))
+        return found
+
+    def _keys(self, x: Floats, number: int, label: int | None) -> Floats:
+        """A positive number counts by its logarithm, and another by the log's range."""
+        low, high = (bound.reduce(self.configurations[:, number]) for bound in (np.fmin, np.fmax))
+        if low > 0:
+            keys = np.log(x[:, number].clip(low / 1000))
+        else:
+            keys = np.arcsinh(2 * x[:, number] / (high - low or 1))
+        return keys.clip(-1e3, 1e3) + (0 if label is None else _APART * x[:, label])
+
+
+def _as_bytes(x: Floats) -> list[bytes]:
+    return [row.tobytes() for row in np.nan_to_num(x, nan=-np.inf) + 0.0]
+
+
+def distinct_rows(x: Floats) -> Ints:
+    """One number for all equal rows."""
+    return np.unique(np.nan_to_num(x, nan=-1e308), axis=0, return_inverse=True)[1].ravel()
