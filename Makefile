@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test
+.PHONY: demo test test-newest
 
 demo: .venv-demo/installed
 	.venv-demo/bin/eml demo --out out/demo
@@ -11,6 +11,16 @@ test: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n auto
+
+# The newest scikit-learn and XGBoost need Python 3.12. torch is left out for its size, and
+# skl2onnx because it does not import beside scikit-learn 1.10.
+test-newest: .venv-newest/bin/pip
+	.venv-newest/bin/pip install -q --no-compile --upgrade --upgrade-strategy eager \
+		-e ".[lightgbm,xgboost]" pytest hypothesis
+	EML_TEST_WITHOUT="torch skl2onnx" OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/readers
+
+.venv-newest/bin/pip:
+	python=$$(.ci/newer-python) && "$$python" -m venv .venv-newest
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

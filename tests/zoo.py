@@ -157,7 +157,7 @@ def network(name, domain=UNIT):
 
 def in_onnx(name):
     """Another case, exported."""
-    from tests.readers.networks import exported, run_onnx
+    from tests.readers.exports import exported, run_onnx
 
     source = CASES[name]()
     proto = exported(source.model, len(source.lower))

@@ -7,6 +7,7 @@ from typing import Any
 
 from eml.errors import UnsupportedError
 from eml.predictors import Predictor
+from eml.readers.foreign import BY_PACKAGE
 
 __all__ = ["read", "to_omlt"]
 
@@ -66,10 +67,8 @@ def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
         return UnsupportedError(
             "A dict is no model. If it is a state_dict, load it into its module and pass that."
         )
-    if packages & {"keras", "tensorflow", "tf_keras"}:
-        return UnsupportedError(
-            'Keras models come by way of ONNX: model.export("model.onnx", format="onnx").'
-        )
+    if foreign := sorted(packages & BY_PACKAGE.keys()):
+        return UnsupportedError(BY_PACKAGE[foreign[0]])
     return UnsupportedError(
         f"eml cannot read a {type(model).__name__}. Pass a trained scikit-learn, XGBoost, "
         "LightGBM, torch, ONNX or OMLT model, or the path of a model file."

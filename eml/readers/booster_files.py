@@ -21,12 +21,16 @@ _XGBOOST_PER_NODE = "right_children parents split_indices split_conditions defau
 _LIGHTGBM_PER_SPLIT = "split_feature threshold decision_type left_child right_child"
 
 
-def read_xgboost(data: bytes) -> Predictor:
-    library = import_extra("xgboost", "xgboost")
+def parsed(data: bytes) -> dict[str, Any]:
+    """A JSON or UBJSON object."""
     is_binary = data[1:2].isalpha()  # the type of the first key's length, where JSON has a quote
-    document = ubjson.loads(data) if is_binary else json.loads(data)
+    return ubjson.loads(data) if is_binary else json.loads(data)
+
+
+def read_xgboost(data: bytes, document: dict[str, Any]) -> Predictor:
     check_known(document)
     _check_learner(document["learner"])
+    library = import_extra("xgboost", "xgboost")
     saved_by = [int(part) for part in document["version"]]
     installed = [int(part) for part in re.findall(r"\d+", library.__version__)[:3]]
     remedy = f"Install XGBoost {'.'.join(map(str, saved_by))}, which saved it."

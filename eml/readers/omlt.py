@@ -83,9 +83,10 @@ def _evaluate(layer: Any, x: Floats) -> Floats:
 def _layer(layer: Any, x: Signal) -> Signal:
     if layer.activation not in _CURVES:
         raise UnsupportedError(f"it has the activation {layer.activation!r}")
-    if hasattr(layer, "weights"):
+    kinds = {kind.__name__ for kind in type(layer).__mro__}
+    if "DenseLayer" in kinds:
         y = matmul(x, Signal.of(layer.weights)) + layer.biases
-    elif hasattr(layer, "strides"):
+    elif kinds & {"ConvLayer2D", "PoolingLayer2D"}:
         y = _windowed(layer, x.reshape((1, *x.shape)))
     else:
         raise UnsupportedError(f"it has a {type(layer).__name__}")

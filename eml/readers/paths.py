@@ -6,6 +6,7 @@ from pathlib import Path
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
+from eml.readers.foreign import KERAS, described_by_fields, described_by_start
 from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES
 from eml.readers.refusals import DAMAGE
 
@@ -23,11 +24,13 @@ def read_path(path: Path, shape: int | Sequence[int] | None) -> Predictor:
 
     try:
         with path.open("rb") as file:
-            start = file.read(64)
+            start = file.read(512)
     except OSError as error:
         raise EmlError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if is_model_file(path):
         return load_predictor(path)
+    if description := described_by_start(start):
+        raise UnsupportedError(f"{path} is {description}")
     if start.startswith(_PICKLES):
         raise UnsupportedError(_NO_CODE.format(path=path, kind="a pickle or joblib file"))
     if start.startswith((b"PK", b"\x89HDF")):
@@ -48,9 +51,7 @@ def _archive_error(path: Path) -> EmlError:
     if from_torch:
         return UnsupportedError(_NO_CODE.format(path=path, kind="a torch archive"))
     if path.suffix in (".keras", ".h5"):
-        return UnsupportedError(
-            f'{path} is a Keras model. Export it first: model.export("model.onnx", format="onnx").'
-        )
+        return UnsupportedError(f"{path} is {KERAS}")
     return _damaged(path, "a model file that eml knows")
 
 
@@ -71,11 +72,16 @@ def _contents(path: Path, limit: int) -> bytes:
 
 
 def _read_booster(path: Path, is_lightgbm: bool) -> Predictor:
-    from eml.readers.booster_files import read_lightgbm, read_xgboost
+    from eml.readers.booster_files import parsed, read_lightgbm, read_xgboost
 
     data = _contents(path, MOST_BOOSTER_BYTES)
     try:
-        return read_lightgbm(data) if is_lightgbm else read_xgboost(data)
+        if is_lightgbm:
+            return read_lightgbm(data)
+        document = parsed(data)
+        if description := described_by_fields(document):
+            raise UnsupportedError(f"{path} is {description}")
+        return read_xgboost(data, document)
     except EmlError:
         raise
     except DAMAGE as error:

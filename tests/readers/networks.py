@@ -1,11 +1,5 @@
-"""Small torch networks, and their way to ONNX."""
+"""Small torch networks."""
 
-import io
-import warnings
-
-import numpy as np
-import onnx
-import onnxruntime
 import torch
 from torch import nn
 
@@ -69,36 +63,3 @@ def trained(name, X, y):
             for weights in module.parameters():
                 weights -= 0.05 * weights.grad
     return module.eval()
-
-
-def exported(model, *shape, opset=17, batch=None):
-    """A scikit-learn or torch model as ONNX; with a fixed batch size if one is given."""
-    example = np.zeros((batch or 1, *shape), np.float32)
-    if not isinstance(model, nn.Module):
-        import skl2onnx
-
-        options = {"zipmap": False} if hasattr(model, "predict_proba") else None
-        return skl2onnx.to_onnx(model, example, options=options)
-    file, axes = io.BytesIO(), None if batch else {"x": [0]}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            model,
-            (torch.tensor(example),),
-            file,
-            input_names=["x"],
-            dynamic_axes=axes,
-            opset_version=opset,
-            dynamo=False,
-        )
-    return onnx.load_from_string(file.getvalue())
-
-
-def run_onnx(proto, X):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
-    feed = session.get_inputs()[0]
-    return session.run(
-        None, {feed.name: np.asarray(X, float if "double" in feed.type else np.float32)}
-    )

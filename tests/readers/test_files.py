@@ -1,5 +1,6 @@
 """Model files that are damaged or too large. Several of these end the process if not caught."""
 
+import json
 import os
 import re
 from contextlib import suppress
@@ -12,8 +13,8 @@ import xgboost as xgb
 from sklearn.ensemble import GradientBoostingClassifier
 
 import eml
+from tests.readers.exports import exported
 from tests.readers.helpers import assert_close, classes, mixed, numbers
-from tests.readers.networks import NETWORKS, exported, seeded
 
 TRIALS = int(os.environ.get("EML_FUZZ_TRIALS", "60"))
 ODD = (b"0", b"1", b"3", b"99", b"-1", b"-9", b"2000000000", b"1e99", b"", b"x")
@@ -27,14 +28,22 @@ def saved():
     small = {"n_estimators": 2, "max_depth": 2, "n_jobs": 1}
     extreme = xgb.XGBClassifier(enable_categorical=True, max_cat_to_onehot=1, **small).fit(X, label)
     light = lgb.LGBMClassifier(min_data_per_group=5, linear_tree=True, verbose=-1, **small)
-    trees = GradientBoostingClassifier(n_estimators=2).fit(numbers(n=300)[0], label)
     return {
         "json": bytes(extreme.get_booster().save_raw("json")),
         "ubj": bytes(extreme.get_booster().save_raw("ubj")),
         "text": light.fit(X, label).booster_.model_to_string().encode(),
-        "trees": exported(trees, 4).SerializeToString(),
-        "network": exported(seeded(NETWORKS["convolution"]), 9).SerializeToString(),
     }
+
+
+def boosted_trees():
+    X, y = numbers(n=300)
+    return exported(GradientBoostingClassifier(n_estimators=2).fit(X, classes(y, 3)), 4)
+
+
+def network(name, width):
+    from tests.readers.networks import NETWORKS, seeded
+
+    return exported(seeded(NETWORKS[name]), width)
 
 
 def read(data, folder):
@@ -54,7 +63,9 @@ def spoilt(data, is_text, rng):
 
 @pytest.mark.parametrize("kind", ["json", "ubj", "text", "trees", "network"])
 def test_spoilt_files_are_read_or_refused(saved, kind, tmp_path):
-    data, rng = saved[kind], np.random.default_rng(0)
+    protos = {"trees": boosted_trees, "network": lambda: network("convolution", 9)}
+    data = saved.get(kind) or protos[kind]().SerializeToString()
+    rng = np.random.default_rng(0)
     read(data, tmp_path)
     for _ in range(TRIALS):
         with suppress(eml.EmlError):
@@ -81,8 +92,55 @@ def test_a_wrong_index_never_reaches_the_library(saved, kind, before, after, tmp
         read(saved[kind].replace(before, after), tmp_path)
 
 
-def test_a_tree_with_a_cycle(saved):
-    proto = onnx.load_from_string(saved["trees"])
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "message"),
+    [
+        ("json", b'"multi:softprob"', b'"multi:sparsemax"', "objective 'multi:sparsemax'"),
+        ("json", b'"name":"gbtree"', b'"name":"gboblique"', "booster 'gboblique'"),
+        ("json", b'"tree_info"', b'"tree_scale":[2],"tree_info"', "field 'tree_scale'"),
+        ("json", b'"sum_hessian"', b'"slopes":[],"sum_hessian"', "field 'slopes'"),
+        ("json", b'"num_target"', b'"cap":"9","num_target"', "field 'cap'"),
+        ("json", b'"split_type":[', b'"split_type":[2,', "split type 2"),
+        ("text", b"objective=multiclass", b"objective=ordinal", "objective 'ordinal'"),
+        ("text", b"num_class:3", b"num_class:3 cap:9", "option 'cap'"),
+        ("text", b"label_index=", b"cap=9\nlabel_index=", "field 'cap'"),
+        ("text", b"shrinkage=", b"leaf_cap=9\nshrinkage=", "field 'leaf_cap'"),
+        ("text", b"version=v4", b"version=v5", "version 'v5'"),
+    ],
+)
+def test_unknown_parts_are_refused_by_name(saved, kind, before, after, message, tmp_path):
+    with pytest.raises(eml.EmlError, match=f"{message}, which eml does not know.*upgrade eml"):
+        read(saved[kind].replace(before, after), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'{"features_info": {}, "model_info": {}, "oblivious_trees": []}', "CatBoost.*onnx"),
+        (b'{"features_info": {}, "model_info": {}, "trees": []}', "CatBoost.*onnx"),
+        (b"CBM1\x10\x00\x00\x00", "CatBoost.*onnx"),
+        (b'<?xml version="1.0"?>\n<PMML version="4.4">', "PMML.*ONNX"),
+    ],
+)
+def test_other_formats_are_named(data, message, tmp_path):
+    with pytest.raises(eml.EmlError, match=message):
+        read(data, tmp_path)
+
+
+def test_dumps_are_told_from_saved_models(tmp_path):
+    extreme = xgb.XGBRegressor(n_estimators=1, n_jobs=1).fit(*numbers()).get_booster()
+    light = lgb.LGBMRegressor(n_estimators=1, verbose=-1).fit(*numbers()).booster_
+    texts = [extreme.save_config(), json.dumps(light.dump_model())]
+    for style in "text", "json":
+        extreme.dump_model(tmp_path / "dump", dump_format=style)
+        texts.append((tmp_path / "dump").read_text())
+    for text in texts:
+        with pytest.raises(eml.EmlError, match="Save it with save_model"):
+            read(text.encode(), tmp_path)
+
+
+def test_a_tree_with_a_cycle():
+    proto = boosted_trees()
     attributes = {a.name: a for node in proto.graph.node for a in node.attribute}
     attributes["nodes_falsenodeids"].ints[0] = 0
     with pytest.raises(eml.EmlError, match="do not form trees"):
@@ -129,7 +187,7 @@ def test_functions_that_multiply_are_refused():
 def test_external_weights_are_read_only_from_the_models_folder(tmp_path):
     path, X = tmp_path / "inner" / "net.onnx", numbers()[0][:, :3]
     path.parent.mkdir()
-    proto = exported(seeded(NETWORKS["plain"]), 3)
+    proto = network("plain", 3)
     expected = eml.read(proto).predict(X)
     onnx.save(proto, path, save_as_external_data=True, location="w", size_threshold=0)
     assert_close(eml.read(path).predict(X), expected)

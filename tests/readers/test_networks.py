@@ -10,8 +10,9 @@ from torch.nn import functional
 
 import eml
 from eml.predictors import Activation, Curve
+from tests.readers.exports import exported
 from tests.readers.helpers import assert_close, kinds
-from tests.readers.networks import NETWORKS, Skip, chain, exported, seeded
+from tests.readers.networks import NETWORKS, Skip, chain, seeded
 
 
 class Custom(nn.Module):
@@ -191,7 +192,15 @@ def test_double_precision_and_inference_mode():
         (lambda: chain(nn.GELU()), r"layer '1' \(GELU\).*'gelu'"),
         (lambda: chain(nn.ReLU(), nn.LayerNorm(6)), r"layer '3' \(LayerNorm\)"),
         (lambda: chain(nn.BatchNorm1d(6, track_running_stats=False)), "statistics of each batch"),
-        (lambda: chain(nn.Softplus(threshold=0.1)), r"layer '1' \(Softplus\) does not compute"),
+        (lambda: chain(nn.Softplus(threshold=0.1)), r"layer '1' \(Softplus\): it jumps"),
+        (lambda: chain(nn.Softplus(threshold=12)), "jumps"),
+        (around(lambda h: h if h.numpy().max() < 1e6 else -h), "out of torch"),
+        (around(lambda h: h if max(h.tolist()[0]) < 1e6 else -h), "out of torch"),
+        (around(lambda h: h.view(torch.int32).view(torch.float32)), "bits"),
+        (around(lambda h: h + h.sum(dtype=torch.int64)), "rounds"),
+        (around(lambda h: h + torch.zeros(h.shape, dtype=torch.int64).copy_(h)), "rounds"),
+        (around(lambda h: torch.add(h, h, out=torch.empty_like(h))), "does not know"),
+        (around(lambda h: torch.ops.prims.abs(h)), "prims::abs"),
         (around(lambda h: h * h.flip(1)), "multiplies two values"),
         (around(lambda h: torch.where(h > 1, h, 0.0)), "jumps"),
         (around(lambda h: h + (h > 0)), "branches"),

@@ -1,17 +1,15 @@
 import numpy as np
 import onnx
 import pytest
-import skl2onnx
 from onnx import TensorProto, helper, numpy_helper
 from sklearn import ensemble, linear_model, neural_network, svm
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
-from torch import nn
 
 import eml
+from tests.readers.exports import exported, run_onnx, to_onnx
 from tests.readers.helpers import around_thresholds, assert_close, classes, kinds, mixed, numbers
-from tests.readers.networks import chain, exported, run_onnx, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 FEW = {"n_estimators": 4, "max_depth": 4, "random_state": 0}
@@ -86,7 +84,7 @@ def test_linear_operators(model):
 def test_stock_classifier_exports(model, count):
     X, y = numbers()
     model.fit(X, 10 + classes(y, count))
-    predictor = eml.read(skl2onnx.to_onnx(model, X[:1].astype(np.float32)))
+    predictor = eml.read(to_onnx(model, X[:1].astype(np.float32)))
     assert_close(predictor.predict(X, "probability"), model.predict_proba(X), 1e-5)
     assert (predictor.predict(X, "label") == model.predict(X)).mean() > 0.98  # ties may differ
 
@@ -146,7 +144,7 @@ def test_named_inputs_with_categories(encoder):
         (StandardScaler(), ["size", "load"]), (encoder, ["nodes"]), (encoder, ["kind"])
     )
     model = make_pipeline(columns, ensemble.GradientBoostingRegressor(**FEW)).fit(X, y)
-    predictor = eml.read(skl2onnx.to_onnx(model, X[:1]))
+    predictor = eml.read(to_onnx(model, X[:1]))
     assert predictor.feature_names == ["size", "load", "nodes", "kind"]
     assert [f.labels for f in predictor.features[2:]] == [(2, 4, 8, 16), tuple("abcde")]
     assert_close(predictor.predict(X), model.predict(X), 1e-5)
@@ -156,9 +154,9 @@ def test_named_inputs_with_categories(encoder):
 def test_exports_in_double_precision():
     X, y = numbers()
     trees = ensemble.RandomForestRegressor(**FEW).fit(X, y)
-    assert_close(eml.read(skl2onnx.to_onnx(trees, X[:1])).predict(X), trees.predict(X), 1e-5)
+    assert_close(eml.read(to_onnx(trees, X[:1])).predict(X), trees.predict(X), 1e-5)
     logistic = linear_model.LogisticRegression().fit(X, classes(y, 2))
-    predictor = eml.read(skl2onnx.to_onnx(logistic, X[:1]))
+    predictor = eml.read(to_onnx(logistic, X[:1]))
     assert_close(predictor.predict(X, "probability"), logistic.predict_proba(X))
 
 
@@ -187,17 +185,50 @@ def test_opsets_that_onnxruntime_may_lack(opset):
     assert_close(eml.read(proto).predict([[1, 1], [0, 2]]), [3, 0])
 
 
-def test_the_reference_evaluator_stands_in_for_onnxruntime(monkeypatch):
-    proto, X = exported(seeded(lambda: chain(nn.ReLU())), 3), numbers()[0][:, :3]
-    monkeypatch.setattr("eml.readers.onnx.runtime.find_spec", lambda _: None)
-    assert_close(eml.read(proto).original(X, "value"), run_onnx(proto, X)[0], 1e-5)
+def graph(body, opset=17, kind="float", version=8):
+    return onnx.parser.parse_model(f"""
+        <ir_version: {version}, opset_import: ["": {opset}, "ai.onnx.ml": 3, "other": 1]>
+        g ({kind}[N, 2] x) => ({kind}[N, 2] y) {{ {body} }}""")
+
+
+@pytest.mark.parametrize("options", [{"kind": "double"}, {"version": 99}])
+def test_the_reference_evaluator_stands_in_for_what_onnxruntime_lacks(options):
+    predictor = eml.read(graph("y = Elu(x)", **options))
+    assert_close(predictor.original(np.array([[-1.0, 2.0]]), "value"), [np.expm1(-1), 2], 1e-6)
+
+
+def test_a_graph_that_onnxruntime_finds_invalid_is_refused():
+    with pytest.raises(eml.EmlError, match="does not run"):
+        eml.read(graph("y = Celu(x)", opset=11))
+
+
+@pytest.mark.parametrize(
+    ("proto", "message"),
+    [
+        (graph("y = Relu <ceiling = 1000.0> (x)"), "attribute 'ceiling'"),
+        (graph("y = other.Relu(x)"), "domain 'other'"),
+        (graph("y = Relu(x)", opset=999), "opset 999"),
+        (graph('y = Pad <pads = [0, 0, 0, 0], mode = "mean"> (x)', opset=10), "mode 'mean'"),
+        (graph("on = Constant <value = bool {1}> () y = Dropout(x, , on)"), "training mode"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unknown_settings_are_refused(proto, message):
+    with pytest.raises(eml.EmlError, match=message):
+        eml.read(proto)
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_argmax_breaks_ties_as_told(last):
+    body = f"at = ArgMax <axis = 1, select_last_index = {last}> (x) y = Cast <to = 1> (at)"
+    assert eml.read(graph(body)).predict([[1, 1], [2, 1], [1, 2]]).tolist() == [last, 0, 1]
 
 
 def test_unsupported_operators_and_damaged_files_are_refused(tmp_path):
-    proto = exported(seeded(lambda: chain(nn.GELU())), 3, opset=20)
+    proto = graph("y = Gelu(x)", opset=20)
     with pytest.raises(eml.EmlError, match="the Gelu node"):
         eml.read(proto)
-    for content in proto.SerializeToString()[:200], b"", b"a,b\n1,2\n":
+    for content in proto.SerializeToString()[:30], b"", b"a,b\n1,2\n":
         (tmp_path / "net.onnx").write_bytes(content)
         with pytest.raises(eml.EmlError, match="damaged"):
             eml.read(tmp_path / "net.onnx")

@@ -12,8 +12,9 @@ from eml.readers.choices import BRANCHES, is_comparison
 from eml.readers.columns import Column, Frame, Warp, by_column
 from eml.readers.layers import rearranged
 from eml.readers.limits import MOST_NUMBERS, check_layer, check_limit
+from eml.readers.onnx.known import check_known
 from eml.readers.onnx.moves import MOVES
-from eml.readers.onnx.nodes import Attributes, attributes_of, subgraphs
+from eml.readers.onnx.nodes import Attributes, attributes_of, domain_of, subgraphs
 from eml.readers.onnx.operators import OPERATORS
 from eml.readers.onnx.runtime import GraphRunner
 from eml.readers.onnx.sizes import output_size
@@ -26,13 +27,15 @@ _ENCODERS = {  # and the attributes that may list their categories
     "OneHotEncoder": ("cats_int64s", "cats_strings"),
     "LabelEncoder": ("keys_int64s", "keys_strings", "keys_floats"),
 }
+_COMPUTING = {*OPERATORS, *TREES, *_ENCODERS}
+_FOLLOWED = {*_COMPUTING, *MOVES, "Constant", "Shape", "If"}
 _TAKE_COMPARISONS = ("Where", "Mul", "Cast", "CastLike", "Identity")
 
 
 class Follower:
     def __init__(self, runtime: GraphRunner) -> None:
         self._runtime, model, feeds = runtime, runtime.model, runtime.feeds
-        self._opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+        self._opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
         self.inputs = runtime.inputs
         self.values: dict[str, Any] = _weights(model.graph)
         self.followed: list[tuple[str, str]] = []  # each node that reads the inputs, and its output
@@ -72,6 +75,8 @@ class Follower:
 
     def _results(self, node: Any, attributes: Attributes, operands: list[Any]) -> Any:
         kind, varies = node.op_type, any(isinstance(x, Signal) for x in operands)
+        if kind in _FOLLOWED and (varies or kind not in _COMPUTING):  # onnx runs the others
+            check_known(node, attributes, self._opsets)
         if kind == "Constant":
             return np.asarray(next(iter(attributes.values())))
         if kind == "Shape":
@@ -190,10 +195,6 @@ class Follower:
                 inputs.signal, j, frozenset([j]), () if copied else ((warp, i),)
             )
         return frame
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
 
 
 def _weights(graph: Any) -> dict[str, Any]:

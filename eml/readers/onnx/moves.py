@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eml.errors import UnsupportedError
 from eml.readers.onnx.nodes import Attributes
 
 
@@ -46,9 +47,15 @@ def _pad(a: Attributes, x: Any, filler: Any, pads: Any = None, axes: Any = None)
     return np.pad(x[tuple(kept)], np.maximum(widths, 0), mode, **options)
 
 
+def _dropout(a: Attributes, x: Any, ratio: Any = None, training: Any = None) -> Any:
+    if training:
+        raise UnsupportedError("it was exported in training mode")
+    return x
+
+
 MOVES: dict[str, Callable[..., Any]] = {
     "Identity": lambda a, x: x,
-    "Dropout": lambda a, x, *_: x,
+    "Dropout": _dropout,
     "Reshape": _reshape,
     "Flatten": lambda a, x: x.reshape(prod(x.shape[: a.get("axis", 1)]), -1),
     "Squeeze": _squeeze,

@@ -23,6 +23,11 @@ def attributes_of(node: Any) -> Attributes:
     return Attributes({name.removesuffix("_as_tensor"): _plain(v) for name, v in values.items()})
 
 
+def domain_of(name: str) -> str:
+    """The standard operators' domain has two spellings."""
+    return "" if name == "ai.onnx" else name
+
+
 def subgraphs(node: Any) -> list[Any]:
     return [a.g for a in node.attribute if a.type == onnx.AttributeProto.GRAPH]
 

@@ -85,7 +85,8 @@ def _softmax(a: Attributes, x: Signal) -> Signal:
 def _argmax(a: Attributes, x: Signal) -> Signal:
     if x.shape[a.get("axis", 0)] != x.size:
         raise UnsupportedError("it picks several maxima for one row of inputs")
-    winner = x.through(Argmax(np.arange(x.size, dtype=float)))
+    order = np.arange(x.size)[:: -1 if a.get("select_last_index") else 1]  # the first wins a tie
+    winner = x.take(order).through(Argmax(order.astype(float)))
     return winner.reshape((1,) * (x.ndim - 1 + a.get("keepdims", 1)))
 
 

@@ -1,9 +1,8 @@
 """A graph's inputs, and running it on rows of numbers."""
 
 import os
+import re
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib.util import find_spec
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,6 +15,8 @@ from eml.readers.columns import ModelInputs
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import ancestors, names_read
 
+_TOO_NEW = re.compile("is till opset|Unsupported model IR version")  # these have no class
+
 
 class Feed(NamedTuple):
     """One input of a graph, with the shape that it has for one row."""
@@ -26,7 +27,7 @@ class Feed(NamedTuple):
 
 
 class GraphRunner:
-    """Runs a graph with onnxruntime where possible, else with onnx's own evaluator."""
+    """Runs a graph with onnxruntime, or with onnx's own evaluator for opsets that it lacks."""
 
     def __init__(
         self, model: Any, shape: int | Sequence[int] | None, first_axis_is_batch: bool
@@ -123,23 +124,23 @@ def _sizes(value: Any) -> list[int]:
 
 
 def _session(model: Any) -> Any:
-    if find_spec("onnxruntime") is not None:
-        # It lacks the oldest and the newest opsets, and some operators in double precision.
-        with suppress(Exception):
-            return _onnxruntime_session(model)
-    from onnx.reference import ReferenceEvaluator
-
-    return ReferenceEvaluator(model)
-
-
-def _onnxruntime_session(model: Any) -> Any:
     # Its builds report on the models that they load to Microsoft, unless told before they start.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    try:
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+    except errors.NotImplemented:
+        pass  # it lacks the oldest opsets, and some operators in double precision
+    except errors.Fail as error:
+        if not _TOO_NEW.search(str(error)):
+            raise
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(model)

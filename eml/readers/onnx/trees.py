@@ -15,6 +15,7 @@ from eml.readers.forests import CategorySet, SourceForest, spread_over
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import Attributes
 from eml.readers.onnx.operators import post_transformed, two_classes
+from eml.readers.refusals import require_known
 from eml.readers.signals import Signal
 from eml.readers.thresholds import below, float32_boundary
 
@@ -91,6 +92,7 @@ def _listed_forest(
     value = np.zeros((len(tree), width))
     leaves = place(a[f"{prefix}_treeids"], a[f"{prefix}_nodeids"])
     np.add.at(value, (leaves, outputs), a[f"{prefix}_weights"])
+    require_known("node mode", a["nodes_modes"], _MODES)
     modes = np.array([_MODES[mode] for mode in a["nodes_modes"]])
     branches = np.array([place(tree, a[f"nodes_{side}nodeids"]) for side in ("true", "false")])
     roots = np.setdiff1d(np.arange(len(tree)), branches[:, modes != _NONE])
@@ -120,6 +122,7 @@ def _classifier(a: Attributes, frame: Frame, doubles: bool) -> list[Signal | Non
 
 def _ensemble(a: Attributes, frame: Frame, doubles: bool) -> Signal:
     """Splits and leaves are listed apart. Each use of a leaf becomes a node after the splits."""
+    require_known("node mode", np.unique(a["nodes_modes"]).tolist(), range(_NONE))
     splits = len(a["nodes_modes"])
     branches = np.array([a["nodes_truenodeids"], a["nodes_falsenodeids"]])
     to_leaf = np.array([a["nodes_trueleafs"], a["nodes_falseleafs"]], bool)

@@ -17,7 +17,7 @@ from eml.readers.proof import silence
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import Head
 from eml.readers.torch.shapes import input_shape
-from eml.readers.torch.tracing import Tracer, layer_name, tensors_in
+from eml.readers.torch.tracing import ExitGuard, Tracer, layer_name, tensors_in
 
 
 def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
@@ -61,7 +61,7 @@ def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
 
 def _traced(module: Any, example: Any, inputs: Signal) -> Signal:
     try:
-        with Tracer(module, example, inputs) as tracer:
+        with Tracer(module, example, inputs) as tracer, ExitGuard(tracer):
             outputs = module(example)
     except EmlError:
         raise

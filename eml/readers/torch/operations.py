@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,43 @@ from eml.errors import UnsupportedError
 from eml.predictors import Curve
 from eml.readers import choices, layers, links
 from eml.readers.limits import check_layer
+from eml.readers.refusals import require_known
 from eml.readers.signals import Signal, constant
 from eml.readers.windows import KernelWindow, average_pool, convolve, max_pool
+
+ROUNDS = "it rounds values to whole numbers"
+_LEAST_SOFTPLUS_THRESHOLD = 15  # torch jumps there by exp(-threshold), which is then mere rounding
+_STORAGE_OPTIONS = ("device", "layout", "memory_format", "non_blocking", "pin_memory")
+_IGNORE_VALUES = (
+    "_unsafe_view",
+    "squeeze_",
+    "unsqueeze_",
+    "t_",
+    "transpose_",
+    "detach_",
+    "unsafe_split",
+    "unsafe_split_with_sizes",
+    "empty_like",
+    "zeros_like",
+    "ones_like",
+    "full_like",
+    "new_empty",
+    "new_empty_strided",
+    "new_zeros",
+    "new_ones",
+    "new_full",
+)
 
 
 def ignores_values(name: str) -> bool:
     """Whether an operation uses no more than a tensor's shape, or only changes how it is viewed."""
-    viewing = ("_unsafe_view", "squeeze_", "unsqueeze_", "t_", "transpose_", "detach_")
-    return name in viewing or name.endswith("_like") or name.startswith(("new_", "unsafe_split"))
+    return name in _IGNORE_VALUES
 
 
 def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
     name = func.overloadpacket.__name__.removesuffix("_")
+    if func.namespace != "aten":
+        raise UnsupportedError(f"it uses the operation {func.name()!r}")
     if name == "index_put" and len(args[1]) == 1 and choices.is_comparison(args[1][0]):
         return choices.where(args[1][0], args[2], args[0])  # h[h < 0] = 0
     if name not in _TAKE_COMPARISONS and any(map(choices.is_comparison, args)):
@@ -35,6 +61,12 @@ def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
         raise UnsupportedError(choices.BRANCHES)
     if name not in _OPERATIONS:
         raise UnsupportedError(f"it uses the operation {name.strip('_')!r}")
+    try:
+        signature(_OPERATIONS[name]).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UnsupportedError(
+            f"it calls {name!r} in a way that eml does not know ({error})"
+        ) from None
     return _OPERATIONS[name](*args, **kwargs)
 
 
@@ -139,20 +171,25 @@ def _batch_norm(x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, *re
     return layers.batch_norm(x, scale, shift, constant(mean), constant(variance), rest[-1])
 
 
-def _converted(x: Signal, dtype: Any = None, **_: Any) -> Signal:
+def _converted(x: Signal, dtype: Any = None, **options: Any) -> Signal:
+    require_known("option", options, _STORAGE_OPTIONS)
     if dtype is not None and not dtype.is_floating_point:
-        raise UnsupportedError("it rounds values to whole numbers")
+        raise UnsupportedError(ROUNDS)
     return x
 
 
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Signal:
     if rounding_mode:
-        raise UnsupportedError("it rounds values to whole numbers")
+        raise UnsupportedError(ROUNDS)
     return Signal.of(a) / b
 
 
-def _reduction(how: str, x: Signal, axes: Any = None, keepdim: bool = False, **_: Any) -> Signal:
-    return layers.reduced(x, [axes] if isinstance(axes, int) else axes, keepdim, how)
+def _reduction(
+    how: str, x: Signal, axes: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Signal:
+    return layers.reduced(
+        _converted(x, dtype), [axes] if isinstance(axes, int) else axes, keepdim, how
+    )
 
 
 def _curve(curve: Curve) -> Callable[[Signal], Signal]:
@@ -165,6 +202,12 @@ def _threshold(x: Signal, limit: float, value: float) -> Signal:
     return layers.clip(x, limit, None)
 
 
+def _softplus(x: Signal, beta: float = 1, threshold: float = 20) -> Signal:
+    if threshold < _LEAST_SOFTPLUS_THRESHOLD:
+        raise UnsupportedError("it jumps at its threshold")
+    return layers.softplus(x, beta)
+
+
 def _affine_product(
     bias: Signal, a: Signal, b: Signal, beta: float = 1, alpha: float = 1
 ) -> Signal:
@@ -173,20 +216,30 @@ def _affine_product(
 
 
 _MOVES = (
-    *("cat", "stack", "index", "index_select", "gather", "flip", "roll", "repeat"),
-    *("index_put", "pixel_shuffle", "pixel_unshuffle"),
-    *(
-        f"{how}{n}d"
-        for how in ("reflection_pad", "replication_pad", "upsample_nearest")
-        for n in (1, 2)
-    ),
+    "cat",
+    "stack",
+    "index",
+    "index_select",
+    "gather",
+    "flip",
+    "roll",
+    "repeat",
+    "index_put",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "reflection_pad1d",
+    "reflection_pad2d",
+    "replication_pad1d",
+    "replication_pad2d",
+    "upsample_nearest1d",
+    "upsample_nearest2d",
 )
 _TAKE_COMPARISONS = ("where", "masked_fill", "mul", "_to_copy")
 _LINEAR = ("_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "upsample_bilinear2d", "cumsum")
 _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "clone": _converted,
     "_to_copy": _converted,
-    "copy": lambda target, x, *_: Signal.of(x).broadcast(target.shape),
+    "copy": lambda target, x, non_blocking=False: Signal.of(x).broadcast(target.shape),
     "fill": lambda target, x: Signal.of(x).broadcast(target.shape),
     "zero": lambda target: target * 0.0,
     "constant_pad_nd": _pad,
@@ -237,7 +290,7 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "expm1": lambda x: x.curved(Curve.EXP) - 1.0,
     "log1p": lambda x: (x + 1.0).curved(Curve.LOG),
     "sqrt": lambda x: links.power(x, 0.5),
-    "softplus": lambda x, beta=1, _=20: layers.softplus(x, beta),
+    "softplus": _softplus,
     "log_sigmoid_forward": lambda x: -layers.softplus(-x),
     "_softmax": lambda x, axis, _: layers.softmax(x, axis),
     "_log_softmax": lambda x, axis, _: layers.log_softmax(x, axis),

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from eml.errors import UnsupportedError
+from eml.readers.choices import is_comparison
 from eml.readers.signals import Signal, join
-from eml.readers.torch.operations import follow, ignores_values
+from eml.readers.torch.operations import ROUNDS, follow, ignores_values
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -49,6 +51,8 @@ class Tracer(TorchDispatchMode):
             raise self._refusal(f"its {name} is random even in evaluation mode")
         operands = tensors_in([args, kwargs])
         traced = any(_address(tensor) in self._memory for tensor in operands)
+        if traced and func is torch.ops.aten.view.dtype:
+            raise self._refusal("it reads the bits of a value as another type")
         if not traced or func.is_view or ignores_values(name):
             return func(*args, **kwargs)
         try:
@@ -58,10 +62,17 @@ class Tracer(TorchDispatchMode):
         except UnsupportedError as error:
             raise self._refusal(str(error).rstrip(".")) from None
         result = func(*args, **kwargs)
-        self._store(tensors_in(result)[0], signal)
+        output = tensors_in(result)[0]
+        if signal.terms and not (output.is_floating_point() or is_comparison(signal)):
+            raise self._refusal(ROUNDS)
+        self._store(output, signal)
         for positions in tensors_in(result)[1:] if "max" in name or "min" in name else ():
             self._memory[_address(positions)] = positions, Signal.of(np.zeros(0))
         return result
+
+    def check_stays_inside(self, tensor: Any) -> None:
+        if _address(tensor) in self._memory:
+            raise self._refusal("it takes values out of torch, where eml cannot follow them")
 
     def load(self, tensor: Any) -> Signal:
         if _address(tensor) not in self._memory:
@@ -103,6 +114,19 @@ class Tracer(TorchDispatchMode):
             f"eml cannot read {where}: {cause}. Build the network from the layers in "
             "docs/models.md, such as Linear, convolutions, pooling, batch norm, ReLU and tanh."
         )
+
+
+class ExitGuard(TorchFunctionMode):
+    """Conversions to NumPy and lists bypass the tracer, which would take them for constants."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in ("numpy", "tolist", "__array__", "__dlpack__"):
+            self._tracer.check_stays_inside(args[0])
+        return func(*args, **(kwargs or {}))
 
 
 def _address(tensor: Any) -> int:

@@ -1,0 +1,47 @@
+"""Models and files that eml does not read: what each is, and how to export it."""
+
+_CATBOOST = (
+    'Export it with model.save_model("model.onnx", format="onnx"), which CatBoost can do for '
+    "models without categorical features."
+)
+_XGBOOST = 'Save it with save_model("model.json").'
+KERAS = 'a Keras model. Export it first: model.export("model.onnx", format="onnx").'
+_ONNX = "Export the model to ONNX instead."
+
+BY_PACKAGE = {
+    "catboost": f"CatBoost models come by way of ONNX. {_CATBOOST}",
+    **dict.fromkeys(
+        ("keras", "tensorflow", "tf_keras"),
+        'Keras models come by way of ONNX: model.export("model.onnx", format="onnx").',
+    ),
+}
+_BY_JSON_FIELD = {
+    "oblivious_trees": f"a CatBoost model. {_CATBOOST}",
+    "features_info": f"a CatBoost model. {_CATBOOST}",
+    "tree_info": 'a dump of a LightGBM model. Save it with save_model("model.txt").',
+    "class_name": KERAS,
+}
+_BY_START = (  # the bytes, and the offset at which they stand
+    (b"CBM1", 0, f"a CatBoost model. {_CATBOOST}"),
+    (b"booster[", 0, f"a dump of XGBoost's trees, which lacks the base score. {_XGBOOST}"),
+    (b"binf", 0, f"an XGBoost model in the old binary format. {_XGBOOST}"),
+    (b"TFL3", 4, f"a TensorFlow Lite model. {_ONNX}"),
+    (b'\0\0\0{"', 5, "a safetensors file, which holds only weights. Pass the module itself."),
+)
+
+
+def described_by_start(start: bytes) -> str | None:
+    """What a file with these first bytes is, and the way out."""
+    if start.lstrip().startswith(b"[") and b'"nodeid"' in start:
+        start = b"booster["
+    if start.lstrip().startswith(b"<") and b"<PMML" in start:
+        return f"a PMML model. {_ONNX}"
+    return next((text for mark, at, text in _BY_START if start.startswith(mark, at)), None)
+
+
+def described_by_fields(document: dict[str, object]) -> str | None:
+    """What a JSON file with these top fields is, and the way out."""
+    learner = document.get("learner")
+    if isinstance(learner, dict) and "learner_train_param" in learner:
+        return f"XGBoost's configuration, which holds no trees. {_XGBOOST}"
+    return next((text for field, text in _BY_JSON_FIELD.items() if field in document), None)
