@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.processes import run_eml
 from benchmarks.summary import markdown
 from eml.summary import Uncertainty, summarize
-from eml.summary.generated import generated_programme, with_typos
+from eml.summary.generated import generated_fit_out, generated_programme, with_typos
 
 Row = dict[str, Any]
 Split = tuple[pd.DataFrame, pd.DataFrame]
@@ -67,6 +68,12 @@ def generated(_: Path) -> Iterator[Row]:
         yield scored(f"trained on {vehicles}", splits)
         slipped = [[t.assign(name=with_typos(t["name"], 0.1)) for t in split] for split in splits]
         yield scored(f"trained on {vehicles}, typos", [(train, test) for train, test in slipped])
+    floors = [generated_fit_out(10, seed) for seed in SEEDS]
+    for last, unused in product((1, 3), ([], ["predecessors"])):
+        taught = [f"Floor {floor + 1}" for floor in range(last)]
+        parts = [(plan.drop(columns=unused), plan["unit"].isin(taught)) for plan in floors]
+        name = f"fit-out, trained on {last}" + ", no links" * bool(unused)
+        yield scored(name, [(plan[rows], plan[~rows]) for plan, rows in parts])
 
 
 def scale(_: Path) -> Iterator[Row]:

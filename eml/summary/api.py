@@ -11,6 +11,7 @@ from eml.files.tables import Source
 from eml.summary.labelling import label_tasks
 from eml.summary.labels import labels_between_milestones, labels_of, required, units_of
 from eml.summary.links import TaskLink, laid_out, read_links
+from eml.summary.namesakes import surroundings_of
 from eml.summary.network import PhaseNetwork, build_network
 from eml.summary.plan import ProjectPlan, read_plan
 from eml.summary.result import Summary
@@ -56,6 +57,10 @@ def summarize(
             required(target, header)
     tasks, links = _linked_tasks(target, unit)
     training = _labelled_tasks(example, unit, label, milestones)
+    tasks = tasks.assign(surroundings=surroundings_of(tasks, links))
+    training["surroundings"] = (
+        tasks["surroundings"] if train is None else _training_surroundings(example, unit)
+    )
     corrected = pd.Series(None, tasks.index, object)
     if corrections is not None:
         corrected = read_corrections(corrections, tasks, training["phase"])
@@ -104,6 +109,14 @@ def _linked_tasks(plan: ProjectPlan, unit: str | None) -> tuple[pd.DataFrame, li
     links = read_links(rows, plan.dated)
     rows = laid_out(rows, links)
     return rows[rows["is_task"]], links
+
+
+def _training_surroundings(plan: ProjectPlan, unit: str | None) -> pd.Series:
+    try:
+        return surroundings_of(*_linked_tasks(plan, unit))
+    except EmlError:  # a training plan's links are only hints, so faulty ones do not stop the run
+        rows = plan.rows.assign(unit=units_of(plan, unit))
+        return surroundings_of(rows[rows["is_task"]], [])
 
 
 def _labelled_tasks(

@@ -112,3 +112,23 @@ def _vehicle(number: int, tasks: int, rng: np.random.Generator) -> pd.DataFrame:
         finish=start + pd.to_timedelta(table["days"], "D"),
         cost=table["days"] * rng.integers(5, 20, len(table)) * 1000,
     )[["vehicle", "name", "start", "finish", "cost", "phase"]]
+
+
+def generated_fit_out(floors: int, seed: int = 0) -> pd.DataFrame:
+    """Generated floors, on which three trades run side by side and share most task names."""
+    steps = {
+        "Walls": ("stud frame", "board", "plaster coat", "sand", "paint", "inspect"),
+        "Ceilings": ("hang grid", "board", "plaster coat", "paint", "fit lights", "inspect"),
+        "Floors": ("pour screed", "sand", "seal", "paint", "lay skirting", "inspect"),
+    }
+    rng, rows = np.random.default_rng(seed), []
+    usual = {phase: rng.uniform(1, 8, len(names)) for phase, names in steps.items()}
+    for floor in range(floors):
+        for phase, names in steps.items():
+            days = (usual[phase] * rng.lognormal(0, 0.3, len(names))).round(1)
+            starts = 10 * floor + rng.uniform(0, 8) + days.cumsum() - days
+            for step, name in enumerate(names):
+                task = {"id": f"T{len(rows)}", "predecessors": f"T{len(rows) - 1}" * (step > 0)}
+                task |= {"name": name, "unit": f"Floor {floor + 1}", "phase": phase}
+                rows.append(task | {"start": starts[step], "duration": days[step]})
+    return pd.DataFrame(rows).sort_values("start", ignore_index=True)

@@ -35,8 +35,8 @@ def label_tasks(
 ) -> tuple[pd.DataFrame, Validation]:
     """`phase, confidence, alternative` for each task of the plan.
 
-    Both tables have `name`, `unit` and `start`, and `training` has `phase`. The `known` phases of
-    some of the plan's tasks are kept, and learned from.
+    Both tables have `name`, `unit`, `start` and `surroundings`, and `training` has `phase`. The
+    `known` phases of some of the plan's tasks are kept, and learned from.
     """
     _check_labels(training["phase"])
     phases = pd.Index(pd.concat([training["phase"], known]).dropna().unique())

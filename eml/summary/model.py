@@ -1,6 +1,7 @@
 """A phase model: emissions from a task's name, joined by a chain over its unit's tasks."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from scipy.special import log_softmax, softmax
 from eml.predictors.arrays import Floats, Ints
 from eml.summary.chain import Chain, decode_mixture, held_back, learn_chain, stacked
 from eml.summary.emissions import bayes_emissions, classifier_margins
+from eml.summary.namesakes import Namesakes
 from eml.summary.tasks import UNLABELLED, Order, Tasks
 from eml.summary.text import Vocabulary
 
 Kind = Literal["classifier", "hmm"]
 
+_NAMESAKE_WEIGHT = 5.0  # of a task's surroundings, in margins
 _PERIODS = 5  # into which a unit is cut to see when each phase comes
 _MIXED_UNITS = 5  # the largest training units each get a model in the HMM's mixture
 
@@ -24,6 +27,7 @@ class PhaseSettings:
     model: Kind
     timed: bool = False  # whether the classifier sees a task's place in time
     balanced: bool = False  # whether it makes up for phases that have few examples
+    surroundings: bool = False  # whether they tell apart one name under several phases
     order: Order = "time"
     transition_weight: float = 0.0
     threshold: float = 0.0
@@ -34,7 +38,7 @@ class PhaseSettings:
         text = "hidden Markov model on words and word pairs"
         if self.model == "classifier":
             text = "classifier on character n-grams and words" + " and place in time" * self.timed
-            text = "balanced " * self.balanced + text
+            text = "balanced " * self.balanced + text + " and surroundings" * self.surroundings
         if not self.transition_weight:
             return f"{text}, each task by itself"
         text += f", transitions in {self.order} order at weight {self.transition_weight:g}"
@@ -67,6 +71,7 @@ class PhaseModel:
         units, sizes = np.unique(examples.unit, return_counts=True)
         largest = units[np.argsort(-sizes, kind="stable")]
         self._units = largest[: _MIXED_UNITS if len(units) > 1 else 0]
+        self._namesakes = Namesakes(examples.words, examples.label, examples.surroundings)
         self._examples = examples.joined(Tasks.named(phases))
         self._vocabulary = Vocabulary(self._examples)
         self._seen = self._vocabulary.terms(self._examples)
@@ -75,11 +80,17 @@ class PhaseModel:
         """For each kind, (tasks, models, phases): log likelihoods or margins."""
         known, terms = (self._examples, self._seen), self._vocabulary.terms(tasks)
 
+        shortfalls = self._namesakes.shortfalls(tasks.words, tasks.surroundings, self._phases)
+
+        @cache
+        def margins(timed: bool, balanced: bool) -> Floats:
+            return classifier_margins(*known, tasks, terms, timed, balanced)
+
         def of(kind: PhaseSettings) -> Floats:
             if kind.model == "hmm":
                 return bayes_emissions(*known, terms, self._phases, self._units)
-            margins = classifier_margins(*known, tasks, terms, kind.timed, kind.balanced)
-            return margins[:, None]
+            penalty = _NAMESAKE_WEIGHT * kind.surroundings * shortfalls
+            return (margins(kind.timed, kind.balanced) - penalty)[:, None]
 
         return [of(kind) for kind in kinds]
 

@@ -82,6 +82,6 @@ class Summary:
             lines.append(f"Finish: planned {planned}, P50 {p50}, P80 {p80}")
             lines[-1] += f", on {risk.assumption}" * bool(risk.assumption)
         if len(drivers := self.drivers.head(3)):
-            named = drivers["name"] + drivers["added_days"].map(" ({:+,.0f} days)".format)
+            named = drivers["name"] + drivers["added_days"].map(" ({:+,.1f} days)".format)
             lines.append(f"Driven by: {', '.join(named)}")
         return "\n".join(lines)

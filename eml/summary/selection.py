@@ -56,17 +56,30 @@ def cross_validate(training: Tasks, phases: pd.Index, search: PhaseSearch) -> li
         for timed, balanced in product(timings, (False, True))
     ]
     kinds = [kind for kind in (*kinds, PhaseSettings("hmm")) if search.model in (None, kind.model)]
+    plain = len(kinds)
+    kinds += [replace(kind, surroundings=True) for kind in kinds if kind.model == "classifier"]
     split = _unit_folds if has_units(training) else _name_folds
     folds = list(split(training, phases, kinds))
     truth = np.concatenate([fold.tasks.label[fold.scored] for fold in folds])
-    trials = []
-    for index, kind in enumerate(kinds):
-        if kind.model == "classifier":
+
+    def tried(index: int) -> list[PhaseTrial]:
+        if (kind := kinds[index]).model == "classifier":
             margins = np.concatenate([fold.scores[index][fold.scored, 0] for fold in folds])
             kind = replace(kind, scale=_calibration(margins, truth, (1.0, 10.0)))
-        for settings in _variants(kind, _orders(training, search.dated), search):
-            trials.append(_trial(folds, index, settings, truth, search.threshold))
+        variants = _variants(kind, _orders(training, search.dated), search)
+        return [_trial(folds, index, settings, truth, search.threshold) for settings in variants]
+
+    trials = [trial for index in range(plain) for trial in tried(index)]
+    if len(kinds) > plain and any((f.scores[0] != f.scores[plain]).any() for f in folds):
+        trials += [trial for index in range(plain, len(kinds)) for trial in tried(index)]
+    else:  # no held-out task had namesakes, but the plan's may
+        trials = [_with_surroundings(trial) for trial in trials]
     return sorted(trials, key=lambda trial: round(trial.brier, 3))
+
+
+def _with_surroundings(trial: PhaseTrial) -> PhaseTrial:
+    settings = replace(trial.settings, surroundings=trial.settings.model == "classifier")
+    return trial._replace(settings=settings)
 
 
 def has_units(training: Tasks) -> bool:

@@ -21,23 +21,33 @@ class Tasks:
     era: Floats  # likewise within the whole plan
     label: Ints
     weight: Floats  # how much the label counts in training
+    surroundings: np.ndarray  # `Surroundings` for each task
 
     @classmethod
     def of(cls, table: pd.DataFrame, label: Ints) -> "Tasks":
-        """From `name`, `unit` and `start`. A task with no start stays with its neighbour."""
+        """From `name`, `unit`, `start` and `surroundings`. An undated task follows the last."""
         unit = pd.factorize(table["unit"])[0]
         start = table["start"].groupby(unit).ffill().groupby(unit).bfill().fillna(0.0)
         grouped = start.groupby(unit)
         place = (grouped.rank() - 0.5) / grouped.transform("size")
         words = table["name"].map({name: words_of(name) for name in set(table["name"])}.get)
         era = (start.rank().to_numpy() - 0.5) / len(start)
-        return cls(words.to_numpy(), unit, place.to_numpy(), era, label, np.ones(len(table)))
+        return cls(
+            words=words.to_numpy(),
+            unit=unit,
+            place=place.to_numpy(),
+            era=era,
+            label=label,
+            weight=np.ones(len(table)),
+            surroundings=table.get("surroundings", pd.Series(None, table.index, object)).to_numpy(),
+        )
 
     @classmethod
     def named(cls, phases: pd.Index) -> "Tasks":
         """Each phase's own name as an example of it, at no time."""
         tasks = cls.of(
-            pd.DataFrame({"name": phases, "unit": 0, "start": 0}), np.arange(len(phases))
+            pd.DataFrame({"name": phases, "unit": 0, "start": 0}),
+            np.arange(len(phases)),
         )
         return replace(tasks, place=np.nan * tasks.place, era=np.nan * tasks.era)
 

@@ -3,7 +3,7 @@ import pytest
 
 from eml.errors import EmlError
 from eml.summary import summarize
-from eml.summary.generated import generated_programme, with_typos
+from eml.summary.generated import generated_fit_out, generated_programme, with_typos
 from eml.summary.words import Lexicon, words_of
 
 PROGRAMME = generated_programme(4, 300, seed=100)
@@ -20,6 +20,16 @@ def test_generated_programmes_with_and_without_typos(last, least):
     )
     assert clean > least
     assert slipped >= clean - 0.02
+
+
+def test_one_name_under_several_phases_is_told_apart_by_its_surroundings():
+    plan = generated_fit_out(6, seed=7)
+    known = plan["unit"] <= "Floor 2"
+    by_name, default = (
+        summarize(plan[~known], plan[known], unit="unit", model=model).agreement
+        for model in ("hmm", "auto")
+    )
+    assert by_name < 0.7 < 0.8 < default
 
 
 def test_the_mine(data_dir):
