@@ -29,9 +29,8 @@ from eml.thermal import (
     random_jobs,
     train_platform,
 )
-from eml.thermal.api import Jobs
-from eml.thermal.problem import Problem
-from eml.thermal.starts import balanced
+from eml.thermal.api import CpiJobs
+from eml.thermal.problem import MappingProblem, balanced
 
 PEERS = {
     "scip-tanh": ("scip", "tanh"),
@@ -100,12 +99,12 @@ def _compare(name: str, data: Path, seconds: float) -> dict:
     jobs, platform = read_table(data / "jobs.csv"), Platform.read(data / "platform")
     if curve == "relu":
         platform = train_platform(data / "training.csv", platform.layout, "relu")
-    problem = Problem.of(platform, jobs["cpi"].to_numpy())
-    start = Jobs.read(jobs).sorted_mapping(data / "reference_mapping.csv", problem)
+    problem = MappingProblem.of(platform, jobs["cpi"].to_numpy())
+    start = CpiJobs.read(jobs).sorted_mapping(data / "reference_mapping.csv", problem)
     mapping, bound = getattr(thermal_peers, peer)(problem, curve, start, seconds)
     row = {"peer": name, "start": problem.scores(start).min(), "peer's bound": bound}
     row["peer's value"] = np.nan if mapping is None else problem.scores(mapping).min()
-    annealing.KERNELS.compiled()
+    annealing.KERNELS.wait()
     for share in 100, 10:
         result = dispatch(jobs, platform, time_limit=seconds / share, threads=1)
         row[f"eml in 1/{share}"] = result.objective
@@ -135,7 +134,7 @@ def loop(options: argparse.Namespace) -> pd.DataFrame:
 
 def _learn(seed: int) -> pd.DataFrame:
     chip = Chip()
-    annealing.KERNELS.compiled()
+    annealing.KERNELS.wait()
     system = DispatchSystem(random_jobs(6 * len(chip.layout), seed), chip.layout, chip.efficiency)
     study = accuracy_study(system, ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
     study["method"] = [f"network of {size}" if size else "linear" for size in study["size"]]

@@ -13,10 +13,10 @@ from sklearn.neural_network import MLPRegressor
 from eml.predictors import Affine
 from eml.thermal.assignment import add_assignment
 from eml.thermal.models import CoreModel
-from eml.thermal.problem import Problem
+from eml.thermal.problem import MappingProblem
 
 
-def scip(problem: Problem, curve: str, start: np.ndarray, seconds: float) -> tuple:
+def scip(problem: MappingProblem, curve: str, start: np.ndarray, seconds: float) -> tuple:
     import pyscipopt
 
     from benchmarks.peers import scip_ml
@@ -42,7 +42,7 @@ def scip(problem: Problem, curve: str, start: np.ndarray, seconds: float) -> tup
     return _mapping(values, start), host.getDualbound()
 
 
-def omlt(problem: Problem, curve: str, start: np.ndarray, seconds: float) -> tuple:
+def omlt(problem: MappingProblem, curve: str, start: np.ndarray, seconds: float) -> tuple:
     import pyomo.environ as pyo
     from pyomo.contrib.appsi.solvers import Highs
 

@@ -69,9 +69,13 @@ class Kernels:
         return self._compiled.done()
 
     @property
+    def is_loading(self) -> bool:
+        return os.getpid() in self._loaders and not self._compiled.done()
+
+    @property
     def is_compiling(self) -> bool:
         """Whether the cache was cold, so that the compiled form is still seconds away."""
-        return self._missed and os.getpid() in self._loaders and not self._compiled.done()
+        return self._missed and self.is_loading
 
     def wait(
         self, budget: Budget | None = None, poll: Hook | None = None

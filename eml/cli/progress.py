@@ -1,5 +1,6 @@
 """Progress on stderr, so that stdout stays clean for results."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,11 +21,16 @@ def progress(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+    seconds = None if seconds == math.inf else seconds
     console, began = Console(stderr=True), time.monotonic()
     words = TextColumn("{task.description}", markup=False)
     detail = TextColumn("{task.fields[detail]}", markup=False)
     display = Progress(
-        *(SpinnerColumn(), words, BarColumn(20), TimeElapsedColumn(), detail),
+        SpinnerColumn(),
+        words,
+        BarColumn(20),
+        TimeElapsedColumn(),
+        detail,
         console=console,
         transient=True,
         redirect_stdout=False,

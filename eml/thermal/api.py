@@ -1,8 +1,7 @@
 """Dispatch from tables to tables."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from os import PathLike
 from typing import Any, Literal, get_args
@@ -10,22 +9,22 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from eml.embedding import options
+from eml.anytime import Budget
 from eml.errors import EmlError, import_extra
 from eml.files.columns import find_column, label_text, numbers, require_column
 from eml.files.tables import Source, read_table
-from eml.learn.designs import whole_number
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import INPUTS
 from eml.thermal.platform import Layout, Platform, names_in
-from eml.thermal.problem import Best, Objective, Problem
-from eml.thermal.search import Search
-from eml.thermal.starts import balanced
+from eml.thermal.problem import BestMapping, MappingProblem, Objective, balanced
+from eml.thermal.search import search
 
 Method = Literal["auto", "milp", "cpsat", "smt"]
 Folder = str | PathLike[str]
 MAX_JOBS = 1_000_000
-_MOST_THREADS = 8
+_DEFAULT_SECONDS, _DEFAULT_THREADS = 10.0, 8
+_SEARCH_SHARE = 0.98  # of the time limit
+_LEAST_SHARE = 0.2  # of the limit or of a second, for the search, even if reading took it all
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class Dispatch:
     cores: pd.DataFrame = field(repr=False)
     cores_before: pd.DataFrame = field(repr=False)
     start: str = field(repr=False)  # where the start came from, in words
-    problem: Problem = field(repr=False)
+    problem: MappingProblem = field(repr=False)
     interrupted: bool = field(repr=False, default=False)
 
     @property
@@ -62,15 +61,15 @@ class Dispatch:
 
 
 @dataclass(frozen=True, eq=False)
-class Jobs:
-    """Jobs in the table's order. `order` sorts them by CPI, as a `Problem` has them."""
+class CpiJobs:
+    """Jobs in the table's order. `order` sorts them by CPI, as a `MappingProblem` has them."""
 
     names: list[Any]
     cpi: Floats
     order: Ints
 
     @classmethod
-    def read(cls, source: Source) -> "Jobs":
+    def read(cls, source: Source) -> "CpiJobs":
         table = read_table(source, text=("job", "core"))
         if not 0 < len(table) <= MAX_JOBS:
             raise EmlError(f"Dispatch takes from 1 to {MAX_JOBS:,} jobs, not {len(table):,}.")
@@ -94,7 +93,7 @@ class Jobs:
                 raise EmlError(f"The mapping has no core for job {name} (row {row + 1}). Add it.")
         return np.array([placed[label_text(name)] for name in self.names], np.int64)
 
-    def sorted_mapping(self, source: Source, problem: Problem) -> Ints:
+    def sorted_mapping(self, source: Source, problem: MappingProblem) -> Ints:
         """A table of `job` and `core` as a mapping of the problem."""
         layout = problem.platform.layout
         mapping = self.cores_in(source, layout)[self.order]
@@ -118,7 +117,7 @@ def dispatch(
     objective: Objective = "worst",
     *,
     threshold: float = 0.97,
-    time_limit: float = 10.0,
+    time_limit: float | None = _DEFAULT_SECONDS,
     method: Method = "auto",
     start: Source | None = None,
     threads: int | None = None,
@@ -132,43 +131,53 @@ def dispatch(
     `time_limit` includes reading. `progress` is called with the objective and the bound so far.
     After Ctrl-C, the best mapping so far is returned.
     """
-    began = time.monotonic()
-    _check_options(objective, threshold, time_limit, method, threads, seed)
+    budget = Budget.of(
+        time_limit,
+        threads,
+        seed,
+        default_seconds=_DEFAULT_SECONDS,
+        default_threads=_DEFAULT_THREADS,
+    )
+    _check_options(objective, threshold, method)
     if method == "smt":  # said at once, though a short run may end before z3's turn
         import_extra("z3", "z3")
-    listed = Jobs.read(jobs)
-    problem = Problem.of(_platform(platform), listed.cpi, objective, threshold)
+    listed = CpiJobs.read(jobs)
+    problem = MappingProblem.of(_platform(platform), listed.cpi, objective, threshold)
     if method != "auto":
         from eml.thermal.exact import check_size
 
         check_size(problem)
     naive = balanced(len(problem.cpi), problem.n_cores)
     first = naive if start is None else listed.sorted_mapping(start, problem)
-    best, cores_before = Best(problem, first), cores_table(problem, first)
-    before, workers = best.value, threads or min(options.cores(), _MOST_THREADS)
-    # If reading took all the time, a late answer is better than none.
-    deadline = max(began + 0.98 * time_limit, time.monotonic() + 0.2 * min(time_limit, 1.0))
-    search = Search(best, deadline, workers, seed)
-    if progress:
-        search.show = lambda best: progress(best.value, best.bound)
-    interrupted = False
+    read = budget.elapsed
+    cores_before = cores_table(problem, first)
+    budget = _for_search(budget, closing=2 * (budget.elapsed - read))
+    best = BestMapping(problem, first, budget, progress)
+    before = best.value
     try:
-        search.run(method)
+        search(best, method, budget)
     except KeyboardInterrupt:
-        interrupted = True
+        budget.interrupt()
     return Dispatch(
-        "optimal" if best.proven else "feasible",
-        best.value,
-        max(best.bound, best.value),
-        before,
-        time.monotonic() - began,
-        listed.mapping_table(best.mapping, problem.platform.layout),
-        cores_table(problem, best.mapping),
-        cores_before,
-        "jobs dealt out by CPI" if start is None else "the given mapping",
-        problem,
-        interrupted,
+        status="optimal" if best.proven else "feasible",
+        objective=best.value,
+        bound=best.bound,
+        before=before,
+        mapping=listed.mapping_table(best.mapping, problem.platform.layout),
+        cores=cores_table(problem, best.mapping),
+        cores_before=cores_before,
+        start="jobs dealt out by CPI" if start is None else "the given mapping",
+        problem=problem,
+        interrupted=budget.interrupted,
+        seconds=budget.elapsed,
     )
+
+
+def _for_search(budget: Budget, closing: float) -> Budget:
+    """The budget, less `closing` seconds for scoring the result."""
+    limit = budget.deadline - budget.began
+    least = budget.elapsed + _LEAST_SHARE * min(limit, 1.0)
+    return replace(budget, deadline=budget.began + max(_SEARCH_SHARE * limit - closing, least))
 
 
 def evaluate(
@@ -178,12 +187,12 @@ def evaluate(
 
     The efficiency is NaN for an idle core, and for a classifier, which only tells `efficient`.
     """
-    listed = Jobs.read(jobs)
-    problem = Problem.of(_platform(platform), listed.cpi, "count", threshold)
+    listed = CpiJobs.read(jobs)
+    problem = MappingProblem.of(_platform(platform), listed.cpi, "count", threshold)
     return cores_table(problem, listed.sorted_mapping(mapping, problem))
 
 
-def cores_table(problem: Problem, mapping: Ints) -> pd.DataFrame:
+def cores_table(problem: MappingProblem, mapping: Ints) -> pd.DataFrame:
     platform, scores = problem.platform, problem.scores(mapping)
     busy, classifies = scores < np.inf, np.array([model.classifies for model in platform.models])
     table = pd.DataFrame(problem.inputs(mapping[None])[0], columns=list(INPUTS))
@@ -198,9 +207,7 @@ def _platform(platform: Platform | Folder) -> Platform:
     return platform if isinstance(platform, Platform) else Platform.read(platform)
 
 
-def _check_options(
-    objective: Any, threshold: Any, time_limit: Any, method: Any, threads: Any, seed: Any
-) -> None:
+def _check_options(objective: Any, threshold: Any, method: Any) -> None:
     for name, value, kind in ("objective", objective, Objective), ("method", method, Method):
         if value not in get_args(kind):
             raise EmlError(
@@ -208,8 +215,3 @@ def _check_options(
             )
     if not (isinstance(threshold, Real) and np.isfinite(float(threshold))):
         raise EmlError(f"The threshold must be a number such as 0.97, not {threshold!r}.")
-    if not (isinstance(time_limit, Real) and 0 < float(time_limit) < np.inf):
-        raise EmlError(f"The time limit must be a positive number of seconds, not {time_limit!r}.")
-    if threads is not None:
-        whole_number("`threads`", threads, 1)
-    whole_number("The seed", seed, 0)

@@ -15,7 +15,7 @@ from eml.encoders.fragment import Builder
 from eml.encoders.lowering import lower
 from eml.hosts import host_for
 from eml.predictors.arrays import Floats, Ints
-from eml.thermal.problem import Problem
+from eml.thermal.problem import MappingProblem
 
 _DIGITS = 7  # that a CPI keeps where a solver has only integers
 _INPUT_DIGITS = 6
@@ -25,6 +25,7 @@ class Assignment(NamedTuple):
     """A solver's own variables. Input i of core c is `sums[c][i] * units[c, i]`."""
 
     on: list[Any]  # job j is on core c: at j * cores + c
+    handles: list[Any]  # the same, as the host knows them
     sums: list[list[Any]]
     units: Floats
     span: Interval  # of the sums
@@ -35,7 +36,7 @@ class Assignment(NamedTuple):
         ]
 
 
-def add_assignment(model: Any, problem: Problem) -> Assignment:
+def add_assignment(model: Any, problem: MappingProblem) -> Assignment:
     """Add the assignment to any model that `eml.embed` takes."""
     host, none = host_for(model), np.zeros(0)
     builder = Builder(host.abilities, Interval(none, none), np.zeros(0, bool), 0.0)
@@ -48,10 +49,14 @@ def add_assignment(model: Any, problem: Problem) -> Assignment:
         units = units * steps
     lower(builder)
     fragment = builder.finish()
-    variables = np.fromiter(map(host.variable, host.post(fragment, [])), object)
-    span = Interval(fragment.lower[columns], fragment.upper[columns])
+    handles = host.post(fragment, [])
+    variables = np.fromiter(map(host.variable, handles), object)
     return Assignment(
-        variables[rules.on].tolist(), variables[columns].tolist(), units / scale, span
+        on=variables[rules.on].tolist(),
+        handles=[handles[column] for column in rules.on.tolist()],
+        sums=variables[columns].tolist(),
+        units=units / scale,
+        span=Interval(fragment.lower[columns], fragment.upper[columns]),
     )
 
 
@@ -75,7 +80,7 @@ def _shortened(builder: Builder, sums: Ints) -> tuple[Ints, Floats]:
 
 
 class _Rules:
-    def __init__(self, builder: Builder, problem: Problem, cpi: Floats) -> None:
+    def __init__(self, builder: Builder, problem: MappingProblem, cpi: Floats) -> None:
         self.builder, self.problem, self.cpi, self.cores = builder, problem, cpi, problem.n_cores
         self.job, self.core = np.divmod(np.arange(len(cpi) * self.cores), self.cores)
         self.on = builder.shares("on", len(self.job), np.zeros_like)
@@ -114,7 +119,7 @@ class _Rules:
 
     def _least(self) -> Ints:
         builder, cpi, on = self.builder, self.cpi, Forms.of(self.on)
-        binary = not builder.abilities.tolerance  # in a MILP the rows make it whole
+        binary = not builder.abilities.is_milp  # in a MILP the rows make it whole
         seen = builder.shares("seen", len(on), np.zeros_like, binary)
         step = Forms.of(seen) - Forms.of(np.roll(seen, self.cores)) * (self.job > 0)
         builder.rows("seen_stays", step, lower=0)

@@ -6,51 +6,51 @@ Let each core choose its own cell and its number of jobs, and relax what ties th
 - the cores whose hottest job is in group k are filled, in number and in summed CPI, by jobs of
   group k or cooler, at least one a core from group k itself.
 
-With a price on each tie, every core and every job decides alone, and the sum of their best choices
-is a bound at any prices. Column generation finds good ones. For the objective `worst`, a score that
-too few cores can reach is an upper bound, and bisection finds the lowest such score.
+With a multiplier on each tie, every core and every job decides alone, and the sum of their best
+choices is a bound. Column generation finds good multipliers. For the objective `worst`, a score
+that too few cores can reach is an upper bound, and bisection finds the lowest such score.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget, LinearProgram
 from eml.predictors.arrays import Floats, Ints
-from eml.search.aside import aside
-from eml.thermal.cells import Cells, cut
-from eml.thermal.problem import GAP, Best
+from eml.thermal.cells import InputCells, cut
+from eml.thermal.problem import GAP, BestMapping
 
 _COARSE, _FINEST = np.array([6, 6, 3]), 10.0  # cells a core, and the largest multiple of each count
 _MOST_CELLS = 8e6
-_SMOOTHING = 0.6  # the weight of the best prices so far, which damps the LP's swings
+_CUTTING_SHARE = 0.4  # of the time left, for the next finer cells
+_SMOOTHING = 0.6  # the weight of the best multipliers so far, which damps the LP's swings
 _SLACK = 1e-6
 
 
-def rough_bound(best: Best) -> None:
+def rough_bound(best: BestMapping) -> None:
     """Bound on one cell a core. It costs less than reading the models, so it takes no deadline."""
-    _bound_cores_alone(best, cut(best.problem, (1, 1, 1), np.inf))
+    _bound_cores_alone(best, cut(best.problem, (1, 1, 1), Budget()))
 
 
-def tighten_bound(best: Best, deadline: float) -> None:
+def tighten_bound(best: BestMapping, budget: Budget) -> None:
     """Bound on coarse cells, then on the finest that the time left allows."""
     problem, fineness = best.problem, 1.0
     finest = min(_FINEST, (_MOST_CELLS / problem.n_cores / _COARSE.prod()) ** (1 / 3))
-    while not best.proven and (began := time.monotonic()) < deadline:
-        k, i, j = (fineness * _COARSE).astype(int)
-        cells = cut(problem, (k, i, j), deadline)
-        cutting = time.monotonic() - began
+    while not best.proven and budget.left:
+        began, (k, i, j) = budget.elapsed, (fineness * _COARSE).astype(int)
+        cells = cut(problem, (k, i, j), budget)
+        cutting = budget.elapsed - began
         _bound_cores_alone(best, cells)
-        _bound_cores_together(best, cells, deadline)
-        affordable = (0.4 * max(deadline - time.monotonic(), 0) / (cutting + 1e-4)) ** (1 / 3)
+        _bound_cores_together(best, cells, budget)
+        affordable = (_CUTTING_SHARE * budget.left / (cutting + 1e-4)) ** (1 / 3)
         finer = min(finest, fineness * min(affordable, 4))
         if finer < 1.2 * fineness:
             return
         fineness = finer
 
 
-def _bound_cores_alone(best: Best, cells: Cells) -> None:
+def _bound_cores_alone(best: BestMapping, cells: InputCells) -> None:
     ceilings = cells.ceiling.max(axis=(1, 2, 3))
     if best.problem.objective == "count":
         best.limit(float((ceilings >= 0).sum()))
@@ -58,20 +58,20 @@ def _bound_cores_alone(best: Best, cells: Cells) -> None:
         best.limit(float(np.sort(ceilings)[-best.problem.n_busy]))
 
 
-def _bound_cores_together(best: Best, cells: Cells, deadline: float) -> None:
-    if best.proven or not np.isfinite(best.bound) or time.monotonic() > deadline:
+def _bound_cores_together(best: BestMapping, cells: InputCells, budget: Budget) -> None:
+    if best.proven or not np.isfinite(best.bound) or not budget.left:
         return
-    relaxation, needed = _Relaxation(best, cells), best.problem.n_busy
+    relaxation, needed = _MasterProgram(best, cells), best.problem.n_busy
     if best.problem.objective == "count":
-        best.limit(relaxation.most_cores(0.0, None, deadline))
+        best.limit(relaxation.most_cores(0.0, None, budget))
         return
     reachable = best.value
-    while time.monotonic() < deadline:
+    while budget.left:
         close_enough = max(0.04 * (best.bound - best.value), GAP * abs(best.value) / 4, 1e-12)
         if best.proven or best.bound - reachable < close_enough:
             return
         score = (reachable + best.bound) / 2
-        if relaxation.most_cores(score, needed, deadline) < needed - _SLACK:
+        if relaxation.most_cores(score, needed, budget) < needed - _SLACK:
             best.limit(score)
         else:
             reachable = score
@@ -88,7 +88,7 @@ class _Choices(NamedTuple):
     ceiling: Floats
 
 
-class _Relaxation:
+class _MasterProgram:
     """The LP over the choices found so far.
 
     A group's jobs are supplied as a mix of its two ends that keeps their number and summed CPI.
@@ -96,9 +96,7 @@ class _Relaxation:
     then one choice a core, then the supply of each end.
     """
 
-    def __init__(self, best: Best, cells: Cells) -> None:
-        import highspy
-
+    def __init__(self, best: BestMapping, cells: InputCells) -> None:
         problem, groups, layout = best.problem, cells.groups, best.problem.platform.layout
         self.cells, self.sizes = cells, problem.sizes
         self.n_cores, self.n_groups = problem.n_cores, len(cells.mean_edges)
@@ -112,35 +110,31 @@ class _Relaxation:
         self.end_cpi = np.concatenate([groups.low, groups.high])
         self.end_group = np.tile(np.arange(len(upper)), 2)
 
-        self.lp = highspy.Highs()
-        self.lp.silent()
-        self.lp.setOptionValue("threads", 1)
-        self.lp.setOptionValue("simplex_strategy", 4)  # primal: new columns keep the basis feasible
-        self.lp.changeObjectiveSense(highspy.ObjSense.kMaximize)
+        # The primal simplex, since new columns keep the basis feasible.
+        self.lp = LinearProgram(maximise=True, simplex_strategy=4)
         lower = np.concatenate([np.zeros(self.n_ties), np.ones(self.n_cores), self.supply])
         upper = lower.copy()
         upper[self.n_ties - self.n_groups : self.n_ties] = np.inf
-        self.lp.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
+        self.lp.add_rows(lower, upper)
         self.ceilings, self.score = np.zeros(0), 0.0
         self._add_supply()
         self._add_choices(self._choices_of(best))
 
-    def most_cores(self, score: float, needed: int | None, deadline: float) -> float:
+    def most_cores(self, score: float, needed: int | None, budget: Budget) -> float:
         """The bound. It stops improving once it is clear on which side of `needed` it will end."""
-        self.score, columns = score, np.arange(len(self.ceilings), dtype=np.int32)
-        self.lp.changeColsCost(len(columns), columns, 1.0 * (self.ceilings >= score))
+        self.score = score
+        self.lp.set_costs(self.ceilings >= score)
         reach = self._reach(score)
         bound, centre, weight = np.inf, np.zeros(self.n_ties), 0.0
-        while (left := deadline - time.monotonic()) > 0:
-            self.lp.setOptionValue("time_limit", self.lp.getRunTime() + left)
-            aside(self.lp.run)
-            solution, attained = self.lp.getSolution(), self.lp.getObjectiveValue()
-            if not solution.dual_valid or (needed and attained >= needed - _SLACK):
+        while budget.left:
+            solution = self.lp.solve(budget)
+            attained = solution.value
+            if solution.duals is None or (needed and attained >= needed - _SLACK):
                 break
-            prices = weight * centre + (1 - weight) * np.array(solution.row_dual[: self.n_ties])
-            value, choices = self._price(prices, reach)
+            multipliers = weight * centre + (1 - weight) * solution.duals[: self.n_ties]
+            value, choices = self._price(multipliers, reach)
             weight = _SMOOTHING if value < bound else weight / 2
-            bound, centre = (value, prices) if value < bound else (bound, centre)
+            bound, centre = (value, multipliers) if value < bound else (bound, centre)
             goal = needed or np.floor(attained + _SLACK) + 1
             if bound < goal - _SLACK or bound - attained < 1e-4:
                 break
@@ -157,12 +151,12 @@ class _Relaxation:
         ends = open_cells.argmax(-1), ceiling.shape[-1] - 1 - open_cells[..., ::-1].argmax(-1)
         return np.where(open_cells.any(-1), np.stack(ends), -1)
 
-    def _price(self, prices: Floats, reach: Ints) -> tuple[float, _Choices]:
+    def _price(self, multipliers: Floats, reach: Ints) -> tuple[float, _Choices]:
         """The Lagrangian's value, and each core's best choice."""
         cells, cores = self.cells, np.arange(self.n_cores)
-        of_near = prices[: self.n_cores] * self.tied
-        of_count, of_mass, of_hottest = prices[self.n_cores :].reshape(3, -1)
-        of_hottest = np.minimum(of_hottest, 0)  # the price of an inequality has a sign
+        of_near = multipliers[: self.n_cores] * self.tied
+        of_count, of_mass, of_hottest = multipliers[self.n_cores :].reshape(3, -1)
+        of_hottest = np.minimum(of_hottest, 0)  # an inequality's multiplier has a sign
 
         # A choice's worth is linear within a cell, so only ends matter: first the neighbours' mean.
         upward = (of_near < 0).astype(int)
@@ -188,7 +182,7 @@ class _Relaxation:
         supplied = self.supply @ np.where(end >= group, worth, -np.inf).max(axis=1)
         return float(gain[cores, s, k, i].sum() + supplied), choices
 
-    def _choices_of(self, best: Best) -> _Choices:
+    def _choices_of(self, best: BestMapping) -> _Choices:
         """The choices of a real mapping, which make the LP feasible."""
         problem, mapping = best.problem, best.mapping
         inputs = problem.inputs(mapping[None])
@@ -219,9 +213,5 @@ class _Relaxation:
         return sparse.csc_array((np.concatenate(entries), places), (3 * self.n_groups, len(group)))
 
     def _add(self, columns: sparse.sparray, ceilings: Floats) -> None:
-        matrix, count = columns.tocsc(), len(ceilings)
-        matrix.eliminate_zeros()
-        limits = np.zeros(count), np.full(count, np.inf)
-        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        self.lp.addCols(count, 1.0 * (ceilings >= self.score), *limits, *entries)
+        self.lp.add_columns(ceilings >= self.score, matrix=columns)
         self.ceilings = np.append(self.ceilings, ceilings)

@@ -1,16 +1,16 @@
 """Each core's possible inputs, cut into cells, with a ceiling on its score in each."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
 from eml.predictors import Activation, Trees
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import CoreModel
-from eml.thermal.problem import Problem
+from eml.thermal.problem import MappingProblem
 
 _WORK_AT_ONCE = 1 << 21  # cells × nodes or neurons
 _FEW_NEURONS = 8  # up to here, interval arithmetic on a small cell loses next to nothing
@@ -36,7 +36,7 @@ class Groups(NamedTuple):
         return cls(first, count, cpi[first], cpi[first + count - 1], np.add.reduceat(cpi, first))
 
 
-class Cells(NamedTuple):
+class InputCells(NamedTuple):
     """Cell (k, i, j) of a core has its hottest job in group k, its mean between edges i and i + 1,
     and its neighbours' mean between edges j and j + 1. The other cores' mean follows from these.
     """
@@ -47,24 +47,24 @@ class Cells(NamedTuple):
     ceiling: Floats  # (cores, K, I, J), over the core's bar; -inf where no mapping reaches
 
 
-def cut(problem: Problem, shape: tuple[int, int, int], deadline: float) -> Cells:
-    """About K × I × J cells a core. Those that the deadline leaves out have no ceiling."""
+def cut(problem: MappingProblem, shape: tuple[int, int, int], budget: Budget) -> InputCells:
+    """About K × I × J cells a core. Those that there is no time for have no ceiling."""
     groups, degree = Groups.of(problem.cpi, shape[0]), problem.platform.layout.degree
     mean_edges = np.geomspace(*_own_means(problem, groups), shape[1] + 1, axis=1)
     near_edges = np.geomspace(*problem.mean_range(np.maximum(degree, 1)), shape[2] + 1, axis=1)
     ceiling = np.full((problem.n_cores, len(mean_edges), *shape[1:]), np.inf)
-    cells = Cells(groups, mean_edges, near_edges, ceiling)
+    cells = InputCells(groups, mean_edges, near_edges, ceiling)
     known: dict[tuple[CoreModel, int], int] = {}
     for core, model in enumerate(problem.platform.models):
         if (twin := known.setdefault((model, degree[core]), core)) != core:
             ceiling[core] = ceiling[twin]
-        elif time.monotonic() < deadline:
-            highest = _highest(model, _boxes(problem, cells, core), deadline)
+        elif budget.left:
+            highest = _highest(model, _boxes(problem, cells, core), budget)
             ceiling[core] = highest.reshape(ceiling.shape[1:]) - problem.bars[core]
     return cells
 
 
-def _own_means(problem: Problem, groups: Groups) -> Interval:
+def _own_means(problem: MappingProblem, groups: Groups) -> Interval:
     """The range of a core's mean, for each group that its hottest job can come from."""
     size, cpi = problem.sizes[0], problem.cpi
     first, sums = groups.first[groups.first <= len(cpi) - size], np.append(0, np.cumsum(cpi))
@@ -73,7 +73,7 @@ def _own_means(problem: Problem, groups: Groups) -> Interval:
     return Interval(lowest * (1 - 1e-9), np.max(highest, axis=0) * (1 + 1e-9))
 
 
-def _boxes(problem: Problem, cells: Cells, core: int) -> Interval:
+def _boxes(problem: MappingProblem, cells: InputCells, core: int) -> Interval:
     """A core's four inputs in each of its cells. A box that cannot occur is empty."""
     degree = int(problem.platform.layout.degree[core])
     others, total = problem.n_cores - 1 - degree, problem.total_range
@@ -93,7 +93,7 @@ def _boxes(problem: Problem, cells: Cells, core: int) -> Interval:
     return Interval(*ends)
 
 
-def _highest(model: CoreModel, boxes: Interval, deadline: float) -> Floats:
+def _highest(model: CoreModel, boxes: Interval, budget: Budget) -> Floats:
     possible = (boxes.lower <= boxes.upper).all(axis=1)
     highest = np.where(possible, np.inf, -np.inf)
     if model.predictor.prelude:  # code, which can be run but not bounded
@@ -104,7 +104,7 @@ def _highest(model: CoreModel, boxes: Interval, deadline: float) -> Floats:
     tighteners = [lagrangian(stages, 0)] if neurons > _FEW_NEURONS else []
     step = max(1, _WORK_AT_ONCE // (16 + 16 * neurons + nodes // 8))
     for first in range(0, len(rows), step):
-        if time.monotonic() > deadline:
+        if not budget.left:
             break
         part = rows[first : first + step]
         box = Interval(*(end[part][:, model.order] for end in boxes))

@@ -11,15 +11,14 @@ from numpy.typing import ArrayLike
 from eml.errors import EmlError
 from eml.files.tables import Source
 from eml.learn.active import Region
-from eml.learn.designs import latin_hypercube
-from eml.learn.surrogates import fit_surrogate, through
+from eml.learn.active.designs import latin_hypercube
+from eml.learn.active.surrogates import fit_surrogate, through
 from eml.predictors import Activation, Curve, Predictor
 from eml.predictors.arrays import Floats, Ints
-from eml.thermal.annealing import Annealer
-from eml.thermal.api import Jobs
+from eml.thermal.annealing import MappingAnnealer
+from eml.thermal.api import CpiJobs
 from eml.thermal.platform import Layout, Platform
-from eml.thermal.problem import Problem, loads
-from eml.thermal.starts import balanced
+from eml.thermal.problem import MappingProblem, balanced, loads
 
 ChipSimulator = Callable[[Sequence[Floats]], ArrayLike]
 _DECAY = 0.2  # strong, since what the four inputs leave out acts as noise
@@ -38,7 +37,7 @@ class DispatchSystem:
     def __init__(
         self, jobs: Source, layout: Layout, efficiency: ChipSimulator, sweeps: int = 500
     ) -> None:
-        self.jobs, self.layout, self.sweeps = Jobs.read(jobs), layout, sweeps
+        self.jobs, self.layout, self.sweeps = CpiJobs.read(jobs), layout, sweeps
         self.cpi = self.jobs.cpi[self.jobs.order]
         if len(self.cpi) < len(layout):
             raise EmlError(f"Learning needs a job for each of the {len(layout)} cores. Add jobs.")
@@ -91,7 +90,7 @@ class DispatchSystem:
         return Platform(self.layout, models)
 
     def predict(self, model: Platform, design: pd.DataFrame) -> pd.DataFrame:
-        predicted = Problem.of(model, self.cpi).predict(self._core_inputs(design))
+        predicted = MappingProblem.of(model, self.cpi).predict(self._core_inputs(design))
         return pd.DataFrame(predicted, columns=self.outputs)
 
     def decide(self, model: Platform, region: Region | None = None, seed: int = 0) -> pd.DataFrame:
@@ -99,14 +98,16 @@ class DispatchSystem:
 
         The models do not see the last. Left free, it would change the heat behind their backs.
         """
-        problem = Problem.of(model, self.cpi)
+        problem = MappingProblem.of(model, self.cpi)
         start, trusted = balanced(len(self.cpi), len(self.layout)), None
         if region:
             start = region.centre[self.inputs].to_numpy()[0]
             reach = region.radius * self._log_range * np.array([-1, 1])
             trusted = self._log_loads(region.centre)[0, :, :, None] + reach
             trusted[:, :2] = np.exp(trusted[:, :2])
-        return self.table(Annealer(problem, trusted).run_sweeps(start, self.sweeps, seed)[None])
+        return self.table(
+            MappingAnnealer(problem, trusted).run_sweeps(start, self.sweeps, seed)[None]
+        )
 
     def _core_inputs(self, runs: pd.DataFrame) -> Floats:
         return self.layout.inputs(*loads(self.cpi, runs[self.inputs].to_numpy(), len(self.layout)))

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
-from eml.thermal.program import Program, run_model
+from eml.predictors.compiled import Program, run_model
 
 MOVES_PER_CORE = 8  # in one sweep
 _LIKE_JOBS, _TWO_PAIRS, _WHOLE_LOADS = 0.5, 0.15, 0.05  # shares of the moves
 _RELIEF = 0.25  # the share of their penalty that neighbours are assumed to shed at most
 
 
-class Chip(NamedTuple):
+class ChipArrays(NamedTuple):
     """What stays fixed. After the jobs come holes, which fill the slots of the smaller cores."""
 
     cpi: Floats
@@ -31,6 +31,7 @@ class Chip(NamedTuple):
     neighbours: Ints
     watcher_start: Ints
     watchers: Ints  # the cores that have this one as a neighbour
+    input_order: Ints  # (cores, 4): where each of the four inputs goes in the core's model
     counting: bool
     bars: Floats
     trusted: Floats  # (cores, 3, 2): the range of the mean, the least and the mean logarithm
@@ -50,7 +51,7 @@ class State(NamedTuple):
     best_value: Floats  # (1,)
 
 
-class Scale(NamedTuple):
+class SweepScale(NamedTuple):
     """What one sweep holds fixed."""
 
     softness: float
@@ -60,7 +61,7 @@ class Scale(NamedTuple):
 
 
 def anneal(
-    chip: Chip,
+    chip: ChipArrays,
     program: Program,
     state: State,
     sweeps: int,
@@ -70,12 +71,12 @@ def anneal(
 ) -> None:
     np.random.seed(seed)  # noqa: NPY002 (numba keeps this generator for each thread)
     for sweep in range(sweeps + 1):
-        scale = _take_stock(chip, program, state, softness)
+        scale = _score_all(chip, program, state, softness)
         for _ in range(MOVES_PER_CORE * len(state.mean) if sweep < sweeps else 0):
             _try_move(chip, program, state, scale, -temperature * math.log(1 - _uniform()))
 
 
-def _take_stock(chip: Chip, program: Program, state: State, softness: float) -> Scale:
+def _score_all(chip: ChipArrays, program: Program, state: State, softness: float) -> SweepScale:
     """Score every core exactly, keep the mapping if it is the best, and centre the penalties."""
     cores, total, worst, count = len(state.mean), 0.0, math.inf, 0.0
     for core in range(cores):
@@ -92,17 +93,20 @@ def _take_stock(chip: Chip, program: Program, state: State, softness: float) -> 
     weight = 0.0
     for core in range(cores):
         weight += math.exp((worst - state.trial[core]) / softness)
-    scale = Scale(softness, worst - softness * math.log(weight / cores), total, 0.0)
+    level = worst - softness * math.log(weight / cores)
+    scale = SweepScale(softness=softness, level=level, total=total, slope=0.0)
     slope, nudge = 0.0, 1e-3 * total
     for core in range(cores):
         state.penalty[core] = _penalty(chip, core, state.trial[core], scale)
         if chip.n_jobs < len(state.slots):
             nudged = _score(chip, program, state, core, total + nudge)
             slope += (_penalty(chip, core, nudged, scale) - state.penalty[core]) / nudge
-    return Scale(softness, scale.level, total, slope)
+    return SweepScale(softness=softness, level=level, total=total, slope=slope)
 
 
-def _try_move(chip: Chip, program: Program, state: State, scale: Scale, allowed: float) -> None:
+def _try_move(
+    chip: ChipArrays, program: Program, state: State, scale: SweepScale, allowed: float
+) -> None:
     """Make a random move, and take it back if the penalties rise by more than `allowed`."""
     swaps, width = _draw_swaps(state), len(state.swaps)
     a, b = state.swaps[0, 0] // width, state.swaps[0, 1] // width
@@ -140,7 +144,13 @@ def _draw_swaps(state: State) -> int:
 
 
 def _accept(
-    chip: Chip, program: Program, state: State, scale: Scale, a: int, b: int, allowed: float
+    chip: ChipArrays,
+    program: Program,
+    state: State,
+    scale: SweepScale,
+    a: int,
+    b: int,
+    allowed: float,
 ) -> bool:
     """Score the two cores, then those next to them while the move still stands a chance."""
     state.touched[0], state.touched[1], count, ahead = a, b, 2, 0.0
@@ -167,7 +177,7 @@ def _accept(
     return True
 
 
-def _load(chip: Chip, state: State, core: int) -> bool:
+def _load(chip: ChipArrays, state: State, core: int) -> bool:
     """Update a core's mean and least CPI, and tell whether its load is allowed."""
     width, total, logs, size, first = len(state.swaps), 0.0, 0.0, 0, len(state.slots)
     for slot in range(core * width, (core + 1) * width):
@@ -184,14 +194,14 @@ def _load(chip: Chip, state: State, core: int) -> bool:
     )
 
 
-def _score(chip: Chip, program: Program, state: State, core: int, total: float) -> float:
+def _score(chip: ChipArrays, program: Program, state: State, core: int, total: float) -> float:
     if chip.n_real < chip.n_jobs and state.slots[core] >= chip.n_real:
         return math.inf  # idle; here every core has one slot
     first, last = chip.neighbour_start[core], chip.neighbour_start[core + 1]
     near, cores, mean = 0.0, len(state.mean), state.mean[core]
     for link in range(first, last):
         near += state.mean[chip.neighbours[link]]
-    others, values, order = cores - 1 - (last - first), state.values, program.order
+    others, values, order = cores - 1 - (last - first), state.values, chip.input_order
     values[0, order[core, 0]] = mean
     values[0, order[core, 1]] = state.least[core]
     values[0, order[core, 2]] = near / (last - first) if last > first else total / cores
@@ -199,8 +209,8 @@ def _score(chip: Chip, program: Program, state: State, core: int, total: float) 
     return run_model(program, core, values)
 
 
-def _penalty(chip: Chip, core: int, score: float, scale: Scale) -> float:
-    """As `Problem.penalties`, for one core."""
+def _penalty(chip: ChipArrays, core: int, score: float, scale: SweepScale) -> float:
+    """As `MappingProblem.penalties`, for one core."""
     if not chip.counting:
         return math.exp((scale.level - score) / scale.softness)
     short = (chip.bars[core] - score) / scale.softness
@@ -222,6 +232,14 @@ def _below(count: int) -> int:
 
 
 HELPERS = (
-    *(_take_stock, _try_move, _draw_swaps, _accept, _load),
-    *(_score, _penalty, _swap, _uniform, _below),
+    _score_all,
+    _try_move,
+    _draw_swaps,
+    _accept,
+    _load,
+    _score,
+    _penalty,
+    _swap,
+    _uniform,
+    _below,
 )

@@ -5,16 +5,18 @@ model is called once a round. What an exchange does to the cores next door is ta
 slopes. Each pair then draws one exchange, the better ones being likelier.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget, CoolingStep, cooling
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.thermal.problem import Best, Schedule
+from eml.thermal.problem import BestMapping, CoolingRange
 
-_SCHEDULES = {
-    "worst": Schedule(temperature=(0.15, 0.02), softness=(0.5, 0.025)),
-    "count": Schedule(temperature=(0.02, 0.001), softness=(6.0, 2.0)),
+_RANGES = {
+    "worst": CoolingRange(temperature=(0.15, 0.02), softness=(0.5, 0.025)),
+    "count": CoolingRange(temperature=(0.02, 0.001), softness=(6.0, 2.0)),
 }
 _FEWEST_EXCHANGES, _MOST_EXCHANGES = 4, 100
 _WORK_A_ROUND = 1 << 17  # exchanges × jobs
@@ -33,7 +35,7 @@ class _Outcomes(NamedTuple):
 class Pairing:
     """Walks on from the best mapping, and offers every one that improves on it."""
 
-    def __init__(self, best: Best, rng: np.random.Generator) -> None:
+    def __init__(self, best: BestMapping, rng: np.random.Generator) -> None:
         self.best, self.problem, self.rng = best, best.problem, rng
         self.slots = self.problem.slots_of(best.mapping)
         holes = self.slots.size - len(self.problem.cpi)
@@ -42,15 +44,22 @@ class Pairing:
         self.exchanges = _exchanges(self.slots.shape[1], count, rng)
         self.links = self.problem.platform.layout.adjacency.tocoo()
 
-    def step(self, progress: float) -> None:
-        """One round, at a point of the schedule from 0 to 1."""
+    def improve(self, budget: Budget, until: Callable[[], bool]) -> None:
+        """Cool once over the budget, unless `until` ends it early."""
+        for step in cooling(budget):
+            if until():
+                return
+            for _ in range(step.moves):
+                self.round(step)
+
+    def round(self, step: CoolingStep) -> None:
         problem, cores = self.problem, self.problem.n_cores
-        temperature, softness = _SCHEDULES[problem.objective].at(progress)
+        temperature, softness = _RANGES[problem.objective].at(step)
         pairs = self.rng.permutation(cores)[: cores // 2 * 2].reshape(-1, 2)
         trials = self._trials(pairs)
         outcomes = self._outcomes(trials)
         if problem.values(outcomes.scores[0]) > self.best.value + 1e-12:
-            self.best.offer(problem.mapping_of(self.slots))
+            self.best.consider(problem.mapping_of(self.slots))
         costs = self._costs(outcomes, softness)[:, pairs].sum(axis=2)
         drawn = (costs - temperature * self.rng.gumbel(size=costs.shape)).argmin(axis=0)
         self.slots[pairs] = trials[drawn[:, None], pairs]

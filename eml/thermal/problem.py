@@ -1,5 +1,6 @@
 """A dispatch problem as arrays, and the value of a mapping."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb, exp, lgamma, log
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget, CoolingStep, Incumbent
 from eml.bounds.interval import Interval
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
@@ -17,14 +19,20 @@ GAP = 1e-4  # a value this close to the bound, relatively, is optimal
 _STEEPEST = 50.0  # the largest exponent of a penalty
 
 
-class Schedule(NamedTuple):
+class CoolingRange(NamedTuple):
     """How annealing cools: each setting at the start of a run, and at its end."""
 
     temperature: tuple[float, float]
     softness: tuple[float, float]  # of the penalties, in spreads
 
-    def at(self, progress: float) -> list[float]:
-        return [first * (last / first) ** float(progress) for first, last in self]
+    def at(self, step: CoolingStep) -> tuple[float, float]:
+        return step.between(*self.temperature), step.between(*self.softness)
+
+
+def balanced(jobs: int, cores: int) -> Ints:
+    """The naive policy: deal the jobs out by CPI, back and forth, so that the heat is even."""
+    turn, core = np.divmod(np.arange(jobs), cores)
+    return np.where(turn % 2, cores - 1 - core, core)
 
 
 def loads(cpi: Floats, mappings: Ints, cores: int) -> tuple[Floats, Floats]:
@@ -38,7 +46,7 @@ def loads(cpi: Floats, mappings: Ints, cores: int) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class MappingProblem:
     """Jobs in order of rising CPI. A mapping is the position of each job's core.
 
     With fewer jobs than cores, placeholders as cool as the coolest job follow the `n_real` real
@@ -58,7 +66,7 @@ class Problem:
         cpi: Floats,
         objective: Objective = "worst",
         threshold: float = 0.97,
-    ) -> "Problem":
+    ) -> "MappingProblem":
         padded = np.pad(np.sort(cpi), (0, max(len(platform) - len(cpi), 0)), "edge")
         classifiers = [c for c, model in enumerate(platform.models) if model.classifies]
         if objective == "worst" and classifiers:
@@ -146,14 +154,12 @@ class Problem:
             for model, cores in self.platform.cores_by_model.items():
                 rows = inputs[:, cores].reshape(-1, inputs.shape[2])
                 scores[:, cores] = model.score(rows).reshape(len(inputs), -1)
-        for core in np.flatnonzero(~np.isfinite(scores).all(axis=0))[:1]:
-            _check_scores(core, inputs[:, core], scores[:, core])
-        return scores
-
-    def predict_core(self, core: int, inputs: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            scores = self.platform.models[core].score(inputs)
-        _check_scores(core, inputs, scores)
+        if not np.isfinite(scores).all():
+            core, row = np.argwhere(~np.isfinite(scores.T))[0]
+            raise EmlError(
+                f"The model in row {core + 1} of the cores predicts no number at the inputs "
+                f"{inputs[row, core].tolist()}. Train it on such CPIs."
+            )
         return scores
 
     def without_idle(self, scores: Floats, mappings: Ints) -> Floats:
@@ -182,35 +188,33 @@ class Problem:
         return ((scores >= self.bars) & (scores < np.inf)).sum(axis=-1).astype(float)
 
 
-def _check_scores(core: int, inputs: Floats, scores: Floats) -> None:
-    if not np.isfinite(scores).all():
-        raise EmlError(
-            f"The model in row {core + 1} of the cores predicts no number at the inputs "
-            f"{inputs[np.isfinite(scores).argmin()].tolist()}. Train it on such CPIs."
-        )
-
-
 def _outward(lower: Floats, upper: Floats) -> Interval:
     return Interval(lower * (1 - 1e-9), upper * (1 + 1e-9))
 
 
-class Best:
+class BestMapping(Incumbent[Ints]):
     """The best mapping so far, and the tightest upper bound on any mapping's value."""
 
-    def __init__(self, problem: Problem, mapping: Ints) -> None:
-        self.problem, self.mapping = problem, mapping
-        self.value = float(problem.values(problem.scores(mapping)))
-        self.bound = np.inf if problem.objective == "worst" else float(problem.n_busy)
-
-    def offer(self, mapping: Ints) -> None:
-        value = float(self.problem.values(self.problem.scores(mapping)))
-        if value > self.value:
-            self.mapping, self.value = mapping, value
-
-    def limit(self, bound: float) -> None:
-        whole = self.problem.objective == "count"
-        self.bound = min(self.bound, float(np.floor(bound + 1e-6)) if whole else bound)
+    def __init__(
+        self,
+        problem: MappingProblem,
+        mapping: Ints,
+        budget: Budget | None = None,
+        progress: Callable[[float, float], object] | None = None,
+    ) -> None:
+        super().__init__(maximise=True, relative_gap=GAP, budget=budget, progress=progress)
+        self.problem = problem
+        self.consider(mapping)
+        if problem.objective == "count":
+            self.limit(problem.n_busy)
 
     @property
-    def proven(self) -> bool:
-        return self.bound - self.value <= GAP * abs(self.value)
+    def mapping(self) -> Ints:
+        assert self.point is not None
+        return self.point
+
+    def consider(self, mapping: Ints) -> None:
+        self.offer(mapping, float(self.problem.values(self.problem.scores(mapping))))
+
+    def limit(self, bound: float) -> None:
+        self.tighten(float(np.floor(bound + 1e-6)) if self.problem.objective == "count" else bound)

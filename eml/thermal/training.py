@@ -12,8 +12,8 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files.columns import label_text, numbers, require_column
 from eml.files.tables import Source, read_table
-from eml.learn.designs import whole_number
-from eml.learn.surrogates import fit_surrogate
+from eml.learn.active.designs import whole_number
+from eml.learn.active.surrogates import fit_surrogate
 from eml.predictors import Curve, Feature
 from eml.predictors.arrays import Floats
 from eml.thermal.models import INPUTS

@@ -1,17 +1,16 @@
 """Every method against enumeration from the problem's definition."""
 
-import time
-
 import numpy as np
 import pytest
 
+from eml.anytime import Budget, cooling
 from eml.thermal import Layout, Platform, dispatch
-from eml.thermal.annealing import Annealer
+from eml.thermal.annealing import MappingAnnealer
 from eml.thermal.bound import tighten_bound
+from eml.thermal.enumeration import enumerate_all
 from eml.thermal.exact import solve_exactly
 from eml.thermal.pairing import Pairing
-from eml.thermal.problem import Best, Problem
-from eml.thermal.rearrange import Resolver, enumerate_all
+from eml.thermal.problem import BestMapping, MappingProblem
 from tests.thermal.helpers import THRESHOLD, case, jobs_table, model, models, values_of
 
 SHAPES = ["even", "uneven", "idle"]
@@ -26,16 +25,12 @@ everywhere = pytest.mark.parametrize(
 def poor_start(kind, objective, shape):
     """The worst of some mappings, and the optimum."""
     jobs, neighbours, predictors, optimum = case(kind, objective, shape)
-    problem = Problem.of(
+    problem = MappingProblem.of(
         Platform(neighbours, predictors), jobs.cpi.to_numpy(), objective, THRESHOLD
     )
     rng = np.random.default_rng(0)
-    starts = [Best(problem, rng.permutation(problem.in_turn())) for _ in range(10)]
+    starts = [BestMapping(problem, rng.permutation(problem.in_turn())) for _ in range(10)]
     return min(starts, key=lambda best: best.value), optimum
-
-
-def later():
-    return time.monotonic() + 300
 
 
 @everywhere
@@ -65,7 +60,7 @@ def test_dispatch_proves_the_optimum(kind, objective, shape):
 )
 def test_exact_models_prove_the_optimum(method, kind, objective, shape):
     best, optimum = poor_start(kind, objective, shape)
-    solve_exactly(best, method, later(), 1)
+    solve_exactly(best, method, Budget())
     assert best.proven
     assert best.value == pytest.approx(optimum, abs=5e-5)
     assert best.bound >= optimum - 1e-9
@@ -74,17 +69,17 @@ def test_exact_models_prove_the_optimum(method, kind, objective, shape):
 @everywhere
 def test_annealing_finds_the_optimum(kind, objective, shape):
     best, optimum = poor_start(kind, objective, shape)
-    mapping = Annealer(best.problem).run_sweeps(best.mapping, 2000, 0)
+    mapping = MappingAnnealer(best.problem).run_sweeps(best.mapping, 2000, 0)
     assert np.ptp(np.bincount(mapping)) <= 1
-    assert Best(best.problem, mapping).value == pytest.approx(optimum)
+    assert BestMapping(best.problem, mapping).value == pytest.approx(optimum)
 
 
 @everywhere
 def test_annealing_in_numpy_comes_close_to_the_optimum(kind, objective, shape):
     best, optimum = poor_start(kind, objective, shape)
     pairing = Pairing(best, np.random.default_rng(0))
-    for progress in np.linspace(0, 1, 60):
-        pairing.step(progress)
+    for step in cooling(Budget(), moves=60):
+        pairing.round(step)
         assert np.ptp(np.bincount(best.problem.mapping_of(pairing.slots))) <= 1
     assert optimum - 0.01 <= best.value <= optimum + 1e-9
 
@@ -92,7 +87,7 @@ def test_annealing_in_numpy_comes_close_to_the_optimum(kind, objective, shape):
 @everywhere
 def test_the_lagrangian_bound_is_valid(kind, objective, shape):
     best, optimum = poor_start(kind, objective, shape)
-    tighten_bound(best, time.monotonic() + 0.1)
+    tighten_bound(best, Budget.of(0.1, 1))
     assert best.bound >= optimum - 1e-9
 
 
@@ -101,20 +96,11 @@ def test_the_lagrangian_bound_is_valid(kind, objective, shape):
 def test_the_lagrangian_bound_is_close(jobs, seed):
     layout = Layout.grid(1, 4)
     platform = Platform(layout, models("tanh", layout, 10 * seed))
-    problem = Problem.of(platform, jobs_table(jobs, seed).cpi.to_numpy())
-    truth, best = Best(problem, problem.in_turn()), Best(problem, problem.in_turn())
-    enumerate_all(truth, later())
-    tighten_bound(best, later())
+    problem = MappingProblem.of(platform, jobs_table(jobs, seed).cpi.to_numpy())
+    truth, best = BestMapping(problem, problem.in_turn()), BestMapping(problem, problem.in_turn())
+    enumerate_all(truth, Budget())
+    tighten_bound(best, Budget())
     assert truth.value - 1e-9 <= best.bound <= 1.05 * truth.value
-
-
-def test_resolving_all_cores_at_once_finds_the_optimum():
-    best, optimum = poor_start("relu", "worst", "even")
-    assert best.value < optimum
-    resolver = Resolver(best, np.random.default_rng(0))
-    for _ in range(20):
-        resolver.step(later())
-    assert best.value == pytest.approx(optimum)
 
 
 @pytest.mark.parametrize("method", ["milp", "cpsat", "smt"])
@@ -126,9 +112,9 @@ def test_dispatch_takes_each_exact_method(method):
 
 def test_a_large_exact_model_is_solved_in_a_process_of_its_own():
     hot_or_cool = np.repeat([1.0, 9.0], 52)
-    problem = Problem.of(Platform({0: [1], 1: [0]}, model("boosting", 0)), hot_or_cool)
+    problem = MappingProblem.of(Platform({0: [1], 1: [0]}, model("boosting", 0)), hot_or_cool)
     splits = [np.roll(np.repeat([0, 1], 52), shift) for shift in range(53)]
-    every = sorted((Best(problem, split) for split in splits), key=lambda best: best.value)
-    solve_exactly(best := every[0], "milp", later(), 1)
+    every = sorted((BestMapping(problem, split) for split in splits), key=lambda best: best.value)
+    solve_exactly(best := every[0], "milp", Budget())
     assert best.proven
     assert best.value == pytest.approx(every[-1].value)

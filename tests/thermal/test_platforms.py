@@ -13,14 +13,14 @@ from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
 from eml import EmlError
+from eml.anytime import Budget, cooling
 from eml.cli import build_app
 from eml.predictors import Activation, Affine, Curve, Predictor
 from eml.thermal import Layout, Platform, dispatch, evaluate, train_platform
-from eml.thermal.annealing import KERNELS, Annealer
+from eml.thermal.annealing import KERNELS, MappingAnnealer
 from eml.thermal.models import INPUTS, CoreModel
 from eml.thermal.pairing import Pairing
-from eml.thermal.problem import Best, Problem
-from eml.thermal.program import flatten, run_model
+from eml.thermal.problem import BestMapping, MappingProblem
 from tests.thermal.helpers import LINE, inputs_of, jobs_table, model, models, samples, values_of
 
 X, Y = samples(0)
@@ -88,12 +88,16 @@ def test_the_public_platform(data_dir):
     jobs, platform = data / "jobs.csv", Platform.read(data / "platform")
     reference = evaluate(jobs, platform, data / "reference_mapping.csv")
     assert reference["efficiency"].min() == pytest.approx(0.7417, abs=5e-5)
-    problem = Problem.of(platform, pd.read_csv(jobs)["cpi"].to_numpy())
-    assert problem.scores(Annealer(problem).run_sweeps(problem.in_turn(), 3000, 0)).min() >= 0.799
-    best = Best(problem, problem.in_turn())
+    problem = MappingProblem.of(platform, pd.read_csv(jobs)["cpi"].to_numpy())
+    assert (
+        problem.scores(MappingAnnealer(problem).run_sweeps(problem.in_turn(), 3000, 0)).min()
+        >= 0.799
+    )
+    best = BestMapping(problem, problem.in_turn())
     pairing = Pairing(best, np.random.default_rng(0))
-    for progress in np.linspace(0, 1, 200):
-        pairing.step(progress)
+    for step in cooling(Budget(), moves=200):
+        for _ in range(step.moves):
+            pairing.round(step)
     assert best.value >= 0.79
 
 
@@ -101,7 +105,7 @@ def test_the_public_platform(data_dir):
 def test_the_search_reports_what_its_mapping_is_worth(objective):
     layout, jobs = Layout.grid(3, 4), jobs_table(40, 1)
     neighbours, predictors = dict(enumerate(layout.neighbours)), models("tanh", layout)
-    KERNELS.compiled()
+    KERNELS.wait()
     result = dispatch(jobs, Platform(layout, predictors), objective, threshold=0.8, time_limit=0.7)
     cores = list(result.mapping.core)
     assert result.objective == pytest.approx(
@@ -118,7 +122,7 @@ def test_the_search_reports_what_its_mapping_is_worth(objective):
     "estimator",
     [AdaBoostRegressor(n_estimators=3), make_pipeline(PolynomialFeatures(), LinearRegression())],
 )
-def test_models_without_a_kernel_are_searched_too(estimator):
+def test_medians_and_the_users_own_steps_are_searched_too(estimator):
     layout, jobs, fitted = Layout.grid(2, 4), jobs_table(24, 2), estimator.fit(X, Y)
     result = dispatch(jobs, Platform(layout, fitted), time_limit=0.4)
     assert result.objective == pytest.approx(
@@ -129,17 +133,19 @@ def test_models_without_a_kernel_are_searched_too(estimator):
 
 def test_a_bound_stands_even_with_no_time():
     layout = Layout.grid(3, 4)
-    result = dispatch(jobs_table(20, 1), Platform(layout, models("tanh", layout)), time_limit=1e-9)
+    result = dispatch(jobs_table(20, 1), Platform(layout, models("tanh", layout)), time_limit=0)
     assert result.objective <= result.bound < 1.2
 
 
 def test_ctrl_c_returns_the_best_mapping_so_far():
     def interrupt(value, bound):
-        raise KeyboardInterrupt
+        if value > start:
+            raise KeyboardInterrupt
 
     layout = Layout.grid(3, 4)
     platform = Platform(layout, models("tanh", layout))
-    result = dispatch(jobs_table(40, 1), platform, time_limit=300, progress=interrupt)
+    start = dispatch(jobs_table(40, 1), platform, time_limit=0).objective
+    result = dispatch(jobs_table(40, 1), platform, time_limit=np.inf, progress=interrupt)
     assert result.interrupted
     assert result.before < result.objective == result.cores["efficiency"].min()
 
@@ -149,12 +155,13 @@ def test_the_kernel_computes_what_the_models_do():
     forest = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, Y > 0.9)
     sources = [Predictor.of(first, Activation(np.array(list(Curve))), last), model("boosting", 0)]
     sources += [forest, LinearRegression().fit(NAMED.iloc[:, [2, 0, 3, 1]], Y)]
-    cores = [CoreModel.of(source) for source in sources]
-    program, values = flatten(cores), np.zeros((2, 8))
-    for c, core in enumerate(cores):
-        for x in X[:20]:
-            values[0, program.order[c]] = x
-            assert run_model(program, c, values) == pytest.approx(core.score(x[None])[0])
+    sources += [AdaBoostRegressor(n_estimators=3).fit(X, Y)]
+    layout, cpi = Layout.grid(1, len(sources)), jobs_table(12, 0).cpi.to_numpy()
+    problem = MappingProblem.of(Platform(layout, sources), cpi, "count")
+    annealer, mapping = MappingAnnealer(problem), problem.in_turn()
+    state = annealer.state_of(mapping)
+    KERNELS.wait().anneal(annealer.chip, annealer.program, state, 0, 1.0, 1.0, 0)
+    assert state.trial == pytest.approx(problem.scores(mapping))
 
 
 def test_named_inputs_are_matched_by_name():
@@ -222,7 +229,7 @@ def test_a_bad_cpi_is_named_by_its_row(folder, cpi):
     ("options", "message"),
     [
         ({"objective": "best"}, "worst, count"),
-        ({"time_limit": 0}, "positive number"),
+        ({"time_limit": -1}, "0 or more"),
         ({"start": jobs_table(6, 0).assign(core=0)}, "core 0 6 jobs"),
         ({"start": jobs_table(6, 0).assign(core=7)}, "Row 1 of the mapping"),
         ({"start": jobs_table(5, 0).assign(core=0)}, "no core for job j5"),
