@@ -28,7 +28,7 @@ _TEXT = (
     (r"(?s)(%YAML.*\n)?(---\n)?(meta|jobs):\s*\n", "Slurm's YAML", f"Run: {SACCT}"),
     (r"\s*JobId=\d+ ", "output of scontrol, or Slurm's completion log", f"Run: {SACCT}"),
     (
-        rf"\s*\d[\d_+.\[\]%-]*(\|(.*\|)?| +(.* )?){_SLURM_STATE}",
+        rf"\s*\d[\d_+.\[\]%-]*(\|(.*\|)?|  (.* )?)({_SLURM_STATE}|[\dT-]+:\d\d:\d\d\b)",
         "sacct's output with no header",
         "Run sacct again without --noheader (-n), or add a first row that names each column.",
     ),

@@ -63,15 +63,14 @@ def _first_lines(text: str) -> list[str]:
 
 def _separator(head: list[str]) -> str | None:
     """None for a single column. A separator stands between names, unlike the comma of 1,5."""
-    from clevercsv import Detector
-
     lines = [line for line in head if not line.startswith("# ")]
-    named = lines[:1] + [
-        line for line in lines if len(head[0].split()) > 1 or re.search(r"[^\W\d]", line)
-    ]
+    is_titled = bool(head) and len(head[0].split()) > 1
+    named = lines[:1] + [line for line in lines if is_titled or re.search(r"[^\W\d]", line)]
     marks = [mark for mark in _SEPARATORS if any(mark in line for line in named)]
     if len(marks) < 2:
         return next(iter(marks), None)
+    from clevercsv import Detector
+
     sample = "\n".join(lines[: max(3, _SAMPLED_CHARACTERS // max(map(len, lines)))])
     dialect = Detector().detect(sample.replace("\0", ""), marks)
     if dialect is None or not dialect.delimiter:
@@ -84,9 +83,11 @@ def _separator(head: list[str]) -> str | None:
 
 def _delimited(text: str, separator: str) -> Grid:
     cell_start = rf"(?:^|(?<={re.escape(separator)}))"
-    if separator + ' "' in text:  # Arrow sees a quotation mark only as a cell's first character
+    quoted = '"' in text
+    # Arrow sees a quotation mark only as a cell's first character.
+    if quoted and separator + ' "' in text:
         text = re.sub(rf'(?m){cell_start} *("(?:[^"]|"")*+")', r"\1", text)
-    if '"' in text and _has_odd_quotes(text):
+    if quoted and _has_odd_quotes(text):
         # A cell spans lines, as it also does if its quotation mark is never closed.
         closed = rf'(" *(?:{re.escape(separator)}|$))?'
         for cell in re.finditer(rf'(?m){cell_start}"(?:[^"]|"")*+{closed}', text + "\n"):
@@ -95,7 +96,7 @@ def _delimited(text: str, separator: str) -> Grid:
                 raise EmlError(f"Line {line} has a stray quotation mark. Remove it, or close it.")
     bare = (re.sub(r'"[^"]*"', "", line) for line in _first_lines(text))
     widths = [line.count(separator) + 1 for line in bare]
-    return split(text, separator, mode(widths or [1]), quoted='"' in text)
+    return split(text, separator, mode(widths or [1]), quoted)
 
 
 def _has_odd_quotes(text: str) -> bool:

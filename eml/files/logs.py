@@ -72,7 +72,7 @@ def read_log(source: Source, target: str | None = None) -> pd.DataFrame:
         log = log.join(table.drop(columns=[*names.values(), *log.columns], errors="ignore"))
     elif "gpus" in table:
         log["gpus"] = table["gpus"]
-    log.attrs = table.attrs
+    log.attrs = {key: value for key, value in table.attrs.items() if key != "format"}
     known = [role for role in names if role in log and in_seconds(table, names[role])]
     return mark_seconds(log, known)
 

@@ -22,6 +22,7 @@ _OWN_FIELDS = {
 }
 _COMMON_FIELDS = {"elapsed", "exitcode", "state", "jobname", "qos", "partition", "account"}
 _OTHER_FIELDS = {
+    *("jobid", "jobidraw"),
     *("user", "uid", "group", "gid", "cluster", "submit", "eligible", "start", "end", "nodelist"),
     *("ntasks", "priority", "reason", "constraints", "comment", "workdir", "submitline", "wckey"),
     *("maxrss", "maxvmsize", "averss", "avecpu", "cputime", "cputimeraw", "totalcpu", "usercpu"),
@@ -42,10 +43,12 @@ def is_sacct(table: pd.DataFrame) -> bool:
     if table.attrs.get("format") == "sacct":
         return True
     names = {str(name).lower() for name in table.columns}
+    if names <= _OWN_FIELDS | _COMMON_FIELDS | _OTHER_FIELDS and _is_slurms(table):
+        return True
     if (job := find_column(table, "JobID", "JobIDRaw")) is None:
-        return names <= _OWN_FIELDS | _COMMON_FIELDS | _OTHER_FIELDS and _is_slurms(table)
+        return False
     # Other exports have a job_id, a state and an account too, but do not spell JobID so.
-    several = len(names & (_OWN_FIELDS | _COMMON_FIELDS)) >= 3 or _is_slurms(table)
+    several = len(names & (_OWN_FIELDS | _COMMON_FIELDS)) >= 3
     steps = tuple(f".{name}" for name in _STEP_NAMES)
     return (several and job.lower().startswith("jobid")) or bool(
         table[job].astype(str).str.endswith(steps).any()
@@ -107,7 +110,7 @@ def _are_steps(table: pd.DataFrame) -> pd.Series:
             f"The JobID {table[job][untold].iloc[0]!r} is cut short, so it may be a job or one of "
             f"its steps. {_UNCUT}"
         )
-    if (name := find_column(table, "JobName")) and table[name].isin(_STEP_NAMES).any():
+    if (named_by := find_column(table, "JobName")) and table[named_by].isin(_STEP_NAMES).any():
         raise EmlError(
             "With no JobID, jobs cannot be told from their steps. Add it to sacct's --format."
         )

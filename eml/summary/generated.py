@@ -121,7 +121,8 @@ def generated_fit_out(floors: int, seed: int = 0) -> pd.DataFrame:
         "Ceilings": ("hang grid", "board", "plaster coat", "paint", "fit lights", "inspect"),
         "Floors": ("pour screed", "sand", "seal", "paint", "lay skirting", "inspect"),
     }
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows: list[dict[str, object]] = []
     usual = {phase: rng.uniform(1, 8, len(names)) for phase, names in steps.items()}
     for floor in range(floors):
         for phase, names in steps.items():

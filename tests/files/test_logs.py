@@ -111,3 +111,8 @@ def test_a_format_that_is_not_read_is_named(tmp_path, content, message):
     (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(EmlError, match=message):
         read_log(tmp_path / "log")
+
+
+def test_a_table_that_borrows_one_of_slurms_names_keeps_its_other_columns(tmp_path):
+    (tmp_path / "log").write_text("JobID,Timelimit,runtime,size\n1,60,20,1.5\n")
+    assert read_log(tmp_path / "log")["size"].tolist() == [1.5]
