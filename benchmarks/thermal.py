@@ -1,13 +1,15 @@
 """Thermal dispatch: the command on the public platform, the peers, and the loop on our simulator.
 
-python -m benchmarks thermal command|peers|loop [--data FOLDER] [--out FOLDER]
+python -m benchmarks thermal command|ablation|peers|loop [--data FOLDER] [--out FOLDER]
 """
 
 import argparse
 import json
+from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,16 @@ COMMANDS = [
     *product([480], ["worst"], [1, 3, 10], ["filled"]),
     *product([480], ["worst"], [3], ["empty"]),
 ]
+ABLATIONS = [  # cores, jobs, what is switched off, and the name in eml.thermal that does so
+    (48, 288, "nothing", None),
+    (48, 288, "compiled annealing", ("search.can_compile", lambda problem: False)),
+    (48, 288, "the ties between cores", ("bound._bound_cores_together", lambda *_: None)),
+    (4, 8, "nothing", None),
+    (4, 8, "enumeration", ("search._ENUMERATED", 0)),
+    (4, 12, "nothing", None),
+    (4, 12, "the MILP", ("search._PROVEN_BY_MILP", 0)),
+]
+ABLATION_SECONDS = 3
 ONE_SHOT_RUNS, SIZES = 60, (0, 1, 2, 4, 8)
 
 
@@ -82,6 +94,22 @@ def _time(words: tuple, empty_cache: bool, out: Path) -> dict:
     measured = {"seconds": run.seconds, "MB": run.megabytes}
     summary = json.loads((out / "summary.json").read_text())
     return {key: summary[key] for key in ("before", "objective", "bound")} | measured
+
+
+def ablation(options: argparse.Namespace) -> pd.DataFrame:
+    """Each method switched off in turn. The small chips have ReLU networks, which a MILP holds."""
+    data = options.data / "thermal"
+    jobs, public = read_table(data / "jobs.csv"), Platform.read(data / "platform")
+    trained = train_platform(data / "training.csv", public.layout, "relu").models[:4]
+    chips = {48: public, 4: Platform(Layout.grid(2, 2), [model.predictor for model in trained])}
+    annealing.KERNELS.wait()
+    rows = []
+    for cores, count, without, switch in ABLATIONS:
+        with patch(f"eml.thermal.{switch[0]}", switch[1]) if switch else nullcontext():
+            result = dispatch(jobs[:count], chips[cores], time_limit=ABLATION_SECONDS, threads=1)
+        figures = {key: result.summary()[key] for key in ("status", "objective", "bound", "seconds")}
+        rows.append({"cores": cores, "jobs": count, "without": without} | figures)
+    return pd.DataFrame(rows)
 
 
 def peers(options: argparse.Namespace) -> pd.DataFrame:
@@ -136,7 +164,17 @@ def _learn(seed: int) -> pd.DataFrame:
     chip = Chip()
     annealing.KERNELS.wait()
     system = DispatchSystem(random_jobs(6 * len(chip.layout), seed), chip.layout, chip.efficiency)
-    study = accuracy_study(system, ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
+    study = accuracy_study(system, ABLATIONS = [  # cores, jobs, what is switched off, and the name in eml.thermal that does so
+    (48, 288, "nothing", None),
+    (48, 288, "compiled annealing", ("search.can_compile", lambda problem: False)),
+    (48, 288, "the ties between cores", ("bound._bound_cores_together", lambda *_: None)),
+    (4, 8, "nothing", None),
+    (4, 8, "enumeration", ("search._ENUMERATED", 0)),
+    (4, 12, "nothing", None),
+    (4, 12, "the MILP", ("search._PROVEN_BY_MILP", 0)),
+]
+ABLATION_SECONDS = 3
+ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
     study["method"] = [f"network of {size}" if size else "linear" for size in study["size"]]
     dealt = system.table(balanced(len(system.cpi), len(chip.layout))[None])
     naive = system.judge(simulate(system.simulator, dealt))[0][0]
@@ -152,7 +190,7 @@ def _learn(seed: int) -> pd.DataFrame:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (command, peers, loop)}
+    parts = {part.__name__: part for part in (command, ablation, peers, loop)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of public data sets")

@@ -27,6 +27,7 @@ from eml.predictors.trees import LEAF, Trees
 
 AFFINE, ACTIVATION, TREES, LINEAR_TREES, ONE_HOT, IMPUTE, MEDIAN, SOFTMAX, ARGMAX = range(9)
 IDENTITY, RELU, TANH, SIGMOID, SOFTPLUS, EXP, LOG, SIGNED_SQUARE = map(int, Curve)
+_NARROW = 6  # outputs, up to which a vectorised loop costs more to enter than it saves
 _LINKS = 4  # of a node: its feature, and its child for a low, a high and a missing value
 
 
@@ -167,6 +168,15 @@ def apply_curve(curve: int, x: float) -> float:
 
 def _affine(reals: Floats, x: Floats, inputs: int, y: Floats, outputs: int) -> None:
     """Reals: each input's weights, then the bias. A zero weight ignores a missing value."""
+    if outputs <= _NARROW:
+        for i in range(outputs):
+            total, at = 0.0, i
+            for j in range(inputs):
+                weight = reals[np.uint64(at)]
+                total += weight * x[j] if weight != 0 else 0.0
+                at += outputs
+            y[i] = total + reals[np.uint64(at)]
+        return
     for i in range(outputs):
         y[i] = 0.0
     for j in range(inputs):

@@ -62,6 +62,7 @@ def test_every_stage_agrees_with_evaluate(form):
     models = [
         [],
         [affine],
+        [Affine(weights[:2], affine.bias[:2])],
         [Activation(list(Curve))],
         [OneHot(WIDTH, [0, 0, 3, 1], [1, 2, np.nan, 0])],
         [WeightedMedian(np.full(WIDTH, 0.1))],
