@@ -236,7 +236,7 @@ def judge(case: Case, goal: Goal, answer: Answer, absolute_gap: float = 0.0) -> 
     predicted = case.predict(answer.x[None])[0]
     rounding = (1e-6 if case.names["model"] == "xgboost" else 1e-9) * abs(predicted) + 1e-12
     if abs(answer.claim - predicted) > answer.error_bound + CLAIM_SLACK * case.spread + rounding:
-        return "wrong claim", f"{answer.claim!r} for {predicted!r} at {answer.x.tolist()}"
+        return "wrong claim", f"{answer.claim:.9g} for {predicted:.9g} at {answer.x.tolist()}"
     if answer.status != "optimal":
         return "unproven", answer.status
     slack = PROOF_SLACK * case.spread + 2 * answer.error_bound + rounding
@@ -248,7 +248,7 @@ def judge(case: Case, goal: Goal, answer: Answer, absolute_gap: float = 0.0) -> 
         value, best = -answer.x[:2].sum(), -costs.min(initial=np.inf)
         slack = PROOF_SLACK * case.budget
     if value < best - slack - GAP * abs(best):
-        return "false proof", f"{value!r} is beaten by {best!r}"
+        return "false proof", f"{value:.9g} is beaten by {best:.9g}"
     return "right", ""
 
 

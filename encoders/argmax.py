@@ -8,10 +8,9 @@ import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.encoders.cuts import RESOLUTION
-from eml.encoders.edges import MARGIN
 from eml.encoders.forms import Forms
-from eml.encoders.fragment import Builder
-from eml.encoders.signal import Signal, Site, hold, measure
+from eml.encoders.fragment import MARGIN, Builder
+from eml.encoders.signal import USUAL_ARGUMENT, Signal, Site, hold, measure
 from eml.predictors import Argmax
 
 
@@ -29,6 +28,9 @@ def argmax(builder: Builder, stage: Argmax, signal: Signal, site: Site, votes: b
     difference = signal.forms[earlier] - signal.forms[later]
     difference = Forms.from_matrix(difference.matrix(builder.n_columns), difference.offset)
     width = np.where(np.isfinite(span.width) & (span.width > 0), span.width, 1.0)
+    builder.resolve(width / USUAL_ARGUMENT)
+    # Loose bounds must not widen the margin by more than finer tolerances can make up for.
+    view = np.clip(USUAL_ARGUMENT, width / 2**12, width)
     error = signal.error[earlier] + signal.error[later]
     allowed = np.maximum(RESOLUTION * width / 10, error / 4)
     lead = measure(builder, Signal(difference, error), span, allowed)
@@ -41,7 +43,7 @@ def argmax(builder: Builder, stage: Argmax, signal: Signal, site: Site, votes: b
     wins = builder.shares("label", n_rows * k, winners)
     builder.rows("one_label", Forms.of(wins).summed(row, n_rows), 1, 1)
     size = np.nan_to_num(scores.magnitude[earlier] + scores.magnitude[later], posinf=1.0)
-    unsure = np.maximum(MARGIN * builder.abilities.tolerance * width, 16 * builder.precision * size)
+    unsure = np.maximum(MARGIN * builder.abilities.tolerance * view, 16 * builder.precision * size)
     margin = (unsure + 2 * lead.error + 1e-12 * width) / lead.unit
     keeps = -(lead.error + 1e-13 * width) / lead.unit if votes else margin
     builder.rows("label_leads", column, lower=keeps, only_if=wins[earlier])

@@ -17,7 +17,7 @@ from eml.encoders.median import weighted_median
 from eml.encoders.one_hot import one_hot
 from eml.encoders.piecewise import piecewise
 from eml.encoders.planes import Enclosure, enclosed
-from eml.encoders.signal import Signal, Site
+from eml.encoders.signal import USUAL_ARGUMENT, Signal, Site
 from eml.encoders.trees import Formulation, ensemble
 from eml.encoders.vertices import Meshes, on_vertices
 from eml.predictors import (
@@ -84,8 +84,9 @@ def encode(
         match stage:
             case Affine():
                 if all(isinstance(s, OneHot | Impute) for s in stages[:position]):
-                    signal = _well_scaled(builder, stage, signal, site.before)
-                signal = _affine(builder, stage, signal)
+                    signal = _first_affine(builder, stage, signal, site.before)
+                else:
+                    signal = _affine(builder, stage, signal)
             case Activation():
                 signal = _activation(builder, stage, signal, spans[position], site, formulations)
             case Trees():
@@ -114,10 +115,16 @@ def _with_constants(signal: Signal, index: Ints, site: Site) -> Signal:
     return signal.replaced(index, Signal.exact(Forms.constant(site.after.lower[index])))
 
 
-def _well_scaled(builder: Builder, stage: Affine, signal: Signal, span: Interval) -> Signal:
-    """Rescale the inputs that are weighted; one that is only copied must stay as it is."""
-    weighted = ((stage.weights != 0) & (stage.weights != 1)).any(axis=0)
-    return rescaled(builder, signal, span, np.tile(weighted, len(signal.error) // stage.n_inputs))
+def _first_affine(builder: Builder, stage: Affine, signal: Signal, span: Interval) -> Signal:
+    """Weights go on well-scaled copies of the inputs. One that is handed on stays the user's own."""
+    n_rows = len(signal.error) // stage.n_inputs
+    hands_on = (np.count_nonzero(stage.weights, axis=1) == 1) & (stage.weights.sum(axis=1) == 1)
+    weight = np.tile(np.abs(stage.weights[~hands_on]).max(axis=0, initial=0), n_rows)
+    scaled = rescaled(builder, signal, span, weight > 0, weight)
+    output = _affine(builder, stage, scaled)
+    if scaled is signal or not len(own := np.flatnonzero(np.tile(hands_on, n_rows))):
+        return output
+    return output.replaced(own, _affine(builder, stage, signal)[own])
 
 
 def _affine(builder: Builder, stage: Affine, signal: Signal) -> Signal:
@@ -146,6 +153,7 @@ def _activation(
     reach, open_[flat] = site.after.at(flat), False
     middle = Forms.constant(reach.lower + reach.width / 2)
     output = output.replaced(flat, Signal(middle, reach.width / 2))
+    builder.resolve(site.before.width[open_] / USUAL_ARGUMENT)
     for curve, _ in stage.groups():
         neurons = np.flatnonzero(open_ & (curves == curve))
         if not len(neurons):

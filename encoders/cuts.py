@@ -20,6 +20,9 @@ from eml.predictors.arrays import Bools, Floats, Ints
 RESOLUTION = 1e-6  # of its range: the error allowed in a computed value that is then compared
 _NEGLIGIBLE = 1e-30  # LightGBM puts thresholds of ±1e-35 around zero
 _CROWDED = 1e-5  # of a value's range: a quarter of its cells are narrower than this
+_LOOSE = 32  # times the reach of its thresholds from zero: a range past this is mostly empty
+_WIDE = 2.0**10  # a range below this is not taken to be loose
+CROWDED_ZOOM = 256 * _CROWDED
 _LEAST_ZOOM = 2.0**-22
 _SLIVER = 2e-9  # of a value's range: no MILP solver tells cuts apart that all lie within this
 
@@ -57,7 +60,8 @@ def cut(
     entries, entry = np.unique(entry, return_inverse=True)
     zoom = _zoom(span.at(entries), entry, threshold)
     if builder.abilities.is_milp:
-        _refuse_slivers(span.at(entries), entry, threshold, zoom < 1)
+        _refuse_slivers(span.at(entries), entry, threshold, zoom <= CROWDED_ZOOM)
+        builder.resolve(1 / zoom)
     signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom)
     offset, blur = signal.forms.offset, signal.error[entry]
     first_step = _last_up_to(np.nextafter(span.lower, -np.inf), offset, step) + 1
@@ -88,7 +92,22 @@ def cut(
 
 
 def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
-    """For each value 1, or if its cuts are crowded, the share of its range that 256 cells take."""
+    """The share of each value's range that its margins are sized to."""
+    zoom = np.minimum(_where_crowded(span, entry, threshold), _where_loose(span, entry, threshold))
+    return np.maximum(zoom, _LEAST_ZOOM)
+
+
+def _where_loose(span: Interval, entry: Ints, threshold: Floats) -> Floats:
+    """1, or if all thresholds lie in one corner of a wide range, a few times that corner."""
+    reach = np.zeros(len(span.lower))
+    np.maximum.at(reach, entry, np.abs(threshold - np.clip(0.0, *span)[entry]))
+    reach = np.where(reach < _NEGLIGIBLE, _WIDE, np.maximum(reach, 1))
+    loose = np.isfinite(span.width) & (span.width > np.maximum(_LOOSE * reach, _WIDE))
+    return np.where(loose, _LOOSE / 4 * reach / np.maximum(span.width, 1), 1.0)
+
+
+def _where_crowded(span: Interval, entry: Ints, threshold: Floats) -> Floats:
+    """1, or if a value's cuts are crowded, the share of its range that 256 cells take."""
     order = np.lexsort((threshold, entry))
     owner, ordered = entry[order][1:], threshold[order]
     with np.errstate(all="ignore"):
@@ -101,13 +120,17 @@ def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
     values, first, counts = np.unique(owner, return_index=True, return_counts=True)
     quartile = np.ones(len(span.lower))
     quartile[values] = share[np.lexsort((share, owner))][first + counts // 4]
-    return np.where(quartile < _CROWDED, np.maximum(256 * quartile, _LEAST_ZOOM), 1.0)
+    return np.where(quartile < _CROWDED, 256 * quartile, 1.0)
 
 
 def _refuse_slivers(span: Interval, entry: Ints, threshold: Floats, crowded: Bools) -> None:
     for value in np.flatnonzero(crowded).tolist():
         own, (lower, upper) = threshold[entry == value], span.at(value)
-        if np.ptp(own) < _SLIVER * (upper - lower):
+        if (
+            0
+            < np.abs(own - np.clip(0, lower, upper)).max() - _NEGLIGIBLE
+            < _SLIVER * (upper - lower)
+        ):
             raise EmlError(
                 f"An input ranges over [{lower:g}, {upper:g}], but the model splits it only within "
                 f"[{own.min():g}, {own.max():g}], too fine for the solver's tolerances at that "
@@ -124,9 +147,9 @@ def _comparable(
     # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
     if builder.abilities.is_milp:
-        noise += 2 * PLAY * np.nan_to_num(span.width, posinf=0.0)
+        noise += 2 * PLAY * np.nan_to_num(span.width * zoom, posinf=0.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
-    signal = rescaled(builder, signal, span, (step == 0) & (zoom == 1), exactly=True)
+    signal = rescaled(builder, signal, span, (step == 0) & (zoom > CROWDED_ZOOM), exactly=True)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
         allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)

@@ -17,7 +17,6 @@ from eml.encoders.fragment import Abilities
 from eml.encoders.signal import power_below, row_scale
 from eml.predictors.arrays import Bools, Floats, Ints
 
-MARGIN = 3  # solver tolerances, relative to the value's range
 HAIR = 1e-10  # of the value's range; presolve would take much more for a real gap
 _WIDEST_TOLERANCE = 1e-4  # of a value's range
 _ROUNDING = 1e-15  # of sums near 1, which Gurobi passes on to values of any size
@@ -56,7 +55,9 @@ def edges_of(
     view = zoom * width
     scale = np.where(gridded, np.minimum(1, row_scale(view)), row_scale(view))
     as_bound = abilities.bound_tolerance * extent
-    margin = MARGIN * np.clip(as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view)
+    margin = abilities.margin * np.clip(
+        as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view
+    )
 
     owner = np.sort(np.append(entry, values))  # of each cell
     tick = _TICK * power_below(np.where(np.isfinite(span.width), span.magnitude, extent))

@@ -14,6 +14,8 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 
 Recipe = Callable[[Floats], ArrayLike]  # from the values of earlier columns to those of new ones
+MARGIN = 3  # solver tolerances: a gap that they cannot bridge
+_COPIES = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low_digit"
 
 
 class UnboundedError(EmlError):
@@ -108,6 +110,7 @@ class Abilities:
     raw_integers: bool = False  # if it returns them as its simplex left them, not rounded
     keeps_copies: bool = False  # if its presolve can be told to keep an input's scaled copy
     bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
+    margin: float = MARGIN  # tolerances, kept clear beside a split; with 0, no point is lost
 
     @property
     def is_milp(self) -> bool:
@@ -120,7 +123,7 @@ class Needs(NamedTuple):
 
     feasibility: float = np.inf  # the most that its feasibility and integrality tolerances may be
     optimality: float = np.inf  # the same for reduced costs
-    objective_scale: float = 1.0  # a power of two that brings the outputs' range near 1
+    gap: float = np.inf  # and for a difference in an objective that is made of the outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +145,12 @@ class Fragment:
     @property
     def binary(self) -> Bools:
         return self.integer & (self.lower >= 0) & (self.upper <= 1)
+
+    @property
+    def kept(self) -> Ints:
+        """Well-scaled copies of inputs. Presolve should keep these, and drop what they copy."""
+        blocks = [columns for name, columns, _ in self.column_blocks if name in _COPIES]
+        return np.concatenate([np.zeros(0, np.int64), *blocks])
 
     def complete(self, port_values: Floats) -> Floats:
         """The value of every column at the given values of the user's variables."""
@@ -187,15 +196,17 @@ class Builder:
         """New columns from 0 to 1."""
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
 
-    def need(
-        self, feasibility: float = np.inf, optimality: float = np.inf, objective_scale: float = 1.0
-    ) -> None:
-        """Ask for finer tolerances than those asked for so far."""
-        self.needs = Needs(
-            feasibility=min(self.needs.feasibility, feasibility),
-            optimality=min(self.needs.optimality, optimality),
-            objective_scale=max(self.needs.objective_scale, objective_scale),
-        )
+    def need(self, **tolerances: float) -> None:
+        """Ask for some of the `Needs`, where they are finer than those so far."""
+        self.needs = Needs(*map(min, self.needs, Needs(**tolerances)))
+
+    def resolve(self, looseness: Floats) -> None:
+        """Ask for tolerances that suit ranges so many times wider than what matters in them.
+
+        A binary within tolerance of 0 or 1 lets that share of a big-M through.
+        """
+        if (most := looseness[np.isfinite(looseness)].max(initial=0)) > 1:
+            self.need(feasibility=self.abilities.tolerance / most)
 
     def named(self, name: str) -> Ints:
         """The columns of that name so far, oldest first."""

@@ -5,12 +5,13 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Table
-from eml.encoders.signal import Signal, grid_steps, in_steps, power_below, row_scale
+from eml.encoders.signal import Signal, equation_scale, grid_steps, in_steps, origin_of, power_below
 from eml.predictors.arrays import Bools, Floats
 
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
-PLAY = 2e-8  # of an input's range
+PLAY = 2e-9  # of the unit of an input's scaled copy
 _USUAL_WIDTHS = 2.0**-6, 2.0**14
+_WIDEST_COPY = 2.0**14
 _MOST_DIGIT = 2.0**20
 
 
@@ -37,7 +38,9 @@ def single_columns(builder: Builder, forms: Forms) -> Forms:
             span = builder.range_of(total)
             reach = span if whole else span.rounded_outward(span.magnitude)
             own = Forms.of(builder.columns("input", reach, total.at, whole))
-            builder.rows("input", (own - total) * (1 if whole else row_scale(span.width)), 0, 0)
+            builder.rows(
+                "input", (own - total) * (1 if whole else equation_scale(span.width)), 0, 0
+            )
             forms = forms.replaced(index, own * steps + forms.offset[index] if whole else own)
     return forms
 
@@ -85,27 +88,37 @@ def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
 
 
 def rescaled(
-    builder: Builder, signal: Signal, span: Interval, wanted: Bools, exactly: bool = False
+    builder: Builder,
+    signal: Signal,
+    span: Interval,
+    wanted: Bools,
+    weight: Floats | float = 0.0,
+    exactly: bool = False,
 ) -> Signal:
-    """Give very wide or narrow inputs a column with a range near 1.
+    """Give very wide, narrow or far-off inputs a column that starts near 0, with a range near 1.
 
-    Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero.
+    Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero. Where an
+    input's largest `weight` is not tiny, its bounds may only be loose, and it is scaled down less.
     A value that will be compared with thresholds must be copied `exactly`.
     """
     width = span.width
-    usual = (width >= _USUAL_WIDTHS[0]) & (width <= _USUAL_WIDTHS[1])
+    with np.errstate(divide="ignore"):
+        reach = np.clip(np.divide(1.0, weight), width / _WIDEST_COPY, width)
+    usual = (width >= _USUAL_WIDTHS[0]) & (reach <= _USUAL_WIDTHS[1]) & (width <= _MOST_DIGIT)
+    usual &= origin_of(span) == 0
     extreme = np.flatnonzero(wanted & np.isfinite(width) & (width > 0) & ~usual)
     if not (builder.abilities.is_milp and len(extreme)):
         return signal
     # Only a range far from zero is shifted. There the subtraction is exact, like the scaling.
-    nearest, goal = np.clip(0.0, *span.at(extreme)), power_below(width[extreme])
+    nearest = np.clip(0.0, *span.at(extreme))
     origin = np.where(np.abs(nearest) >= width[extreme], nearest, 0.0)
+    goal = power_below(np.where(width > 1, reach, width)[extreme])
     scaled = _in_two_digits(builder, signal.forms[extreme])
     # Presolve may keep an integer or a wide input, and substitute its copy away. It cannot where
     # the row between them has some play.
     whole = scaled.totals(builder.integer[scaled.column]) > 0
     wide = (width[extreme] > _USUAL_WIDTHS[1]) & (not (exactly or builder.abilities.keeps_copies))
-    play = np.where(whole | wide, PLAY * width[extreme], 0.0)
+    play = np.where(whole | wide, PLAY * goal, 0.0)
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
         share = Interval(*((end - origin) / unit for end in span.at(extreme)))

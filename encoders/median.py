@@ -7,9 +7,8 @@ of the weight and the second more than half, which only the lower median achieve
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.encoders.edges import MARGIN
 from eml.encoders.forms import Forms
-from eml.encoders.fragment import Builder
+from eml.encoders.fragment import MARGIN, Builder
 from eml.encoders.signal import Signal, Site, hold, measure
 from eml.predictors import WeightedMedian
 

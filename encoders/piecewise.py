@@ -13,7 +13,7 @@ from eml.bounds.interval import Interval
 from eml.bounds.lines import chord_slope, intercept, steepest
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError, UnboundedError
-from eml.encoders.signal import Signal, Site, held, measure, power_below, row_scale
+from eml.encoders.signal import Signal, Site, equation_scale, held, measure, power_below
 from eml.errors import EmlError
 from eml.predictors import Curve
 from eml.predictors.arrays import Floats, Ints, spans
@@ -30,11 +30,6 @@ class Segments(NamedTuple):
     @property
     def first(self) -> Ints:
         return np.flatnonzero(np.diff(self.neuron, prepend=-1))
-
-    def holding(self, arguments: Floats) -> Ints:
-        """The segment of each neuron in which its argument lies."""
-        passed = np.bincount(self.neuron, arguments[self.neuron] >= self.span.lower)
-        return self.first + np.maximum(passed.astype(np.int64) - 1, 0)
 
 
 def piecewise(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
@@ -65,10 +60,7 @@ def segments(curve: Curve, span: Interval, allowed: Floats) -> Segments:
                 f"Following the model's {curve.name.lower()} this closely takes over "
                 f"{MAX_SEGMENTS} segments. Raise `tolerance`, or narrow the inputs' bounds."
             )
-        old, part = np.repeat(np.arange(len(parts)), parts), spans(0 * parts, parts)
-        lower, upper, step = span.lower[old], span.upper[old], (span.width / parts)[old]
-        ends = np.where(part + 1 == parts[old], upper, lower + (part + 1) * step)
-        neuron, span = neuron[old], Interval(lower + part * step, ends)
+        neuron, span = np.repeat(neuron, parts), span.divided(parts)
 
 
 def _chord_error(curve: Curve, span: Interval) -> Floats:
@@ -79,34 +71,50 @@ def _chord_error(curve: Curve, span: Interval) -> Floats:
 
 
 def _logarithmic(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
-    span, size = site.before.widened(signal.error), len(site.allowed)
+    span = site.before.widened(signal.error)
     pieces = segments(curve, span, site.allowed)
-    counts = np.bincount(pieces.neuron)
-    x = np.insert(pieces.span.upper, pieces.first, span.lower)
-    owner, rank = np.repeat(np.arange(size), counts + 1), spans(0 * counts, counts + 1)
+    knots = np.insert(pieces.span.upper, pieces.first, span.lower)
+    owner = np.insert(pieces.neuron, pieces.first, pieces.neuron[pieces.first])
+    weight = Forms.of(interpolating_weights(builder, signal.forms, knots, owner))
+    y, base = SHAPES[curve].value(knots), SHAPES[curve].value(span.lower)
+    output = (weight * (y - base[owner])).summed(owner, len(base)) + base
+    error = pieces.error + steepest(curve, span) * signal.error
+    return held(builder, "curve", Signal(output, error), site.after, site.allowed)
+
+
+def interpolating_weights(builder: Builder, arguments: Forms, knots: Floats, owner: Ints) -> Ints:
+    """A weight a knot. Argument i is the weighted mean of two neighbours among its own knots."""
+    size, counts = len(arguments), np.bincount(owner) - 1
+    first = np.flatnonzero(np.diff(owner, prepend=-1))
+    rank, ends = np.arange(len(knots)) - first[owner], Interval(knots[first], knots[first + counts])
+
+    def segment_at(at: Floats) -> Ints:
+        passed = np.bincount(owner, arguments.at(at)[owner] >= knots).astype(np.int64)
+        return np.clip(passed - 1, 0, counts - 1)
 
     def interpolation(at: Floats) -> Floats:
-        segment = pieces.holding(arguments := signal.forms.at(at))
-        part = pieces.span.at(segment)
-        along = np.clip((arguments - part.lower) / np.maximum(part.width, 1e-300), 0, 1)
-        weights, left = np.zeros(len(x)), segment + np.arange(size)
+        left, weights = first + segment_at(at), np.zeros(len(knots))
+        width = np.maximum(knots[left + 1] - knots[left], 1e-300)
+        along = np.clip((arguments.at(at) - knots[left]) / width, 0, 1)
         weights[left], weights[left + 1] = 1 - along, along
         return weights
 
-    weight = Forms.of(builder.shares("curve_weight", len(x), interpolation, binary=False))
+    columns = builder.shares("curve_weight", len(knots), interpolation, binary=False)
+    weight = Forms.of(columns)
     builder.rows("curve_weights", weight.summed(owner, size), 1, 1)
-    position = (weight * (x - span.lower[owner])).summed(owner, size) + span.lower
-    builder.rows("curve_argument", (signal.forms - position) * row_scale(span.width), 0, 0)
+    # From the point nearest to zero, where a curve bends, the terms that matter are small.
+    origin = np.clip(0.0, *ends)
+    position = (weight * (knots - origin[owner])).summed(owner, size) + origin
+    builder.rows("curve_argument", (arguments - position) * equation_scale(ends.width), 0, 0)
 
     n_bits = np.ceil(np.log2(counts)).astype(np.int64)
     first_bit = np.cumsum(n_bits) - n_bits
 
     def code(at: Floats) -> Ints:
-        segment = pieces.holding(signal.forms.at(at)) - pieces.first
-        return _gray_bit(np.repeat(segment, n_bits), spans(0 * n_bits, n_bits))
+        return _gray_bit(np.repeat(segment_at(at), n_bits), spans(0 * n_bits, n_bits))
 
     bits = Forms.of(builder.shares("curve_segment", n_bits.sum(), code))
-    point = np.repeat(np.arange(len(x)), n_bits[owner])
+    point = np.repeat(np.arange(len(knots)), n_bits[owner])
     bit, neuron = spans(0 * owner, n_bits[owner]), owner[point]
     neighbours = np.maximum(rank[point] - 1, 0), np.minimum(rank[point], counts[neuron] - 1)
     agreement = _gray_bit(neighbours[0], bit) + _gray_bit(neighbours[1], bit)
@@ -115,11 +123,7 @@ def _logarithmic(builder: Builder, curve: Curve, signal: Signal, site: Site) -> 
             first_bit[neuron] + bit, len(bits)
         )
         builder.rows("curve_segment", confined - room, upper=0)
-
-    y, base = SHAPES[curve].value(x), SHAPES[curve].value(span.lower)
-    output = (weight * (y - base[owner])).summed(owner, size) + base
-    error = pieces.error + steepest(curve, span) * signal.error
-    return held(builder, "curve", Signal(output, error), site.after, site.allowed)
+    return columns
 
 
 def _gray_bit(number: Ints, bit: Ints) -> Ints:

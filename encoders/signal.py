@@ -18,6 +18,9 @@ from eml.encoders.fragment import Builder
 from eml.predictors.arrays import Floats, Ints
 
 _FINEST_WITHOUT_ROUNDING = 2.0**12  # a step this much finer than needed saves a rounding row
+USUAL_ARGUMENT = 2.0**8  # the widest range of a neuron or a score that tight bounds tend to give
+_LARGEST_COLUMN, _WIDEST_ROW = 2.0**13, 2.0**10
+_FAR = 2.0**6  # widths from zero, past which a range is measured from its own end
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +79,28 @@ def power_below(values: Floats | float) -> Floats:
 
 
 def unit_for(magnitude: Floats) -> Floats:
-    """The power of two nearest to 1 that brings a magnitude between 1 and 128."""
+    """The power of two nearest to 1 that brings a magnitude between 1 and about 16,000.
+
+    Large values shrink no further, since their bounds may be far looser than the values in play.
+    """
     size = power_below(magnitude)
-    return size / np.clip(size, 1, 64)
+    return size / np.clip(size, 1, _LARGEST_COLUMN)
 
 
 def row_scale(width: Floats) -> Floats:
     """Brings a range near 1, but keeps a user's variable clear of the solver's zero."""
     return np.clip(1 / power_below(width), 2.0**-20, 2.0**30)
+
+
+def equation_scale(width: Floats) -> Floats:
+    """As `row_scale`, but a wide range, which may only be loose, stays as wide as it safely can."""
+    return row_scale(np.clip(1.0, width / _WIDEST_ROW, width))
+
+
+def origin_of(span: Interval) -> Floats:
+    """The near end of each range that lies far from zero, and else zero."""
+    nearest = np.clip(0.0, *span)
+    return np.where(np.abs(nearest) > _FAR * span.width, nearest, 0.0)
 
 
 def measure(builder: Builder, signal: Signal, span: Interval, allowed: Floats) -> Measured:
@@ -124,9 +141,12 @@ def hold(builder: Builder, name: str, measured: Measured) -> Ints:
 
 
 def held(builder: Builder, name: str, signal: Signal, span: Interval, allowed: Floats) -> Signal:
-    """The same values, each as a multiple of one column."""
-    measured = measure(builder, signal, span, allowed)
-    return measured.signal(hold(builder, name, measured))
+    """The same values, each as a multiple of one column, plus a constant in a MILP."""
+    origin = origin_of(span.widened(signal.error)) * builder.abilities.is_milp
+    centred = Signal(signal.forms - origin, signal.error)
+    measured = measure(builder, centred, span.shifted(-origin), allowed)
+    stored = measured.signal(hold(builder, name, measured))
+    return Signal(stored.forms + origin, stored.error)
 
 
 def quantize(builder: Builder, constants: Floats, allowed: float) -> tuple[Floats, float]:

@@ -5,7 +5,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import Signal, measure
+from eml.encoders.signal import Signal, measure, origin_of
 from eml.predictors.arrays import Floats, Ints
 
 
@@ -14,8 +14,11 @@ def switch(
 ) -> Signal:
     """`span` and `allowed` have one entry a group."""
     size = len(allowed)
-    shared = Signal(candidates.forms, _largest(candidates.error, group, size)[group])
-    measured = measure(builder, shared, span.at(group), allowed)
+    origin = origin_of(span) * builder.abilities.is_milp
+    shared = Signal(
+        candidates.forms - origin[group], _largest(candidates.error, group, size)[group]
+    )
+    measured = measure(builder, shared, span.shifted(-origin).at(group), allowed)
     reach = Interval(
         -_largest(-measured.span.lower, group, size), _largest(measured.span.upper, group, size)
     )
@@ -24,7 +27,7 @@ def switch(
     )
     measured.equate(builder, "switch", Forms.of(output[group]), only_if=chosen)
     unit = _largest(measured.unit, group, size)
-    return Signal(Forms.of(output) * unit, _largest(measured.error, group, size))
+    return Signal(Forms.of(output) * unit + origin, _largest(measured.error, group, size))
 
 
 def _largest(values: Floats, group: Ints, size: int) -> Floats:

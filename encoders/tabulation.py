@@ -8,7 +8,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Table
-from eml.encoders.signal import Signal, quantize
+from eml.encoders.signal import Signal, origin_of, quantize, unit_for
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
 
@@ -52,7 +52,15 @@ def tabulate(
             "Fill in missing inputs, or narrow the bounds."
         )
 
-    levels, unit = quantize(builder, outputs, allowed)
+    exact = Interval(np.minimum.reduceat(outputs, starts), np.maximum.reduceat(outputs, starts))
+    origin = origin_of(exact) * builder.abilities.is_milp
+    rises = outputs - np.repeat(origin, counts, axis=0)
+    if builder.abilities.is_milp:  # each output of each row has its own scale
+        unit = unit_for(exact.shifted(-origin).magnitude)
+        levels = rises / np.repeat(unit, counts, axis=0)
+    else:
+        levels, shared = quantize(builder, rises, allowed)
+        unit = np.full(origin.shape, shared)
     span = Interval(np.minimum.reduceat(levels, starts), np.maximum.reduceat(levels, starts))
 
     def looked_up(at: Floats) -> Floats:
@@ -67,9 +75,8 @@ def tabulate(
         if counts[i] > 1:
             tuples = np.hstack([grids[i], own_levels])
             builder.structured.append(Table(np.append(columns[i], output[i]), tuples))
-    error = np.maximum.reduceat(np.abs(levels * unit - outputs), starts).ravel()
-    exact = Interval(np.minimum.reduceat(outputs, starts), np.maximum.reduceat(outputs, starts))
-    return Signal(Forms.of(output.ravel()) * unit, error), exact
+    error = np.maximum.reduceat(np.abs(levels * np.repeat(unit, counts, axis=0) - rises), starts)
+    return Signal(Forms.of(output.ravel()) * unit.ravel() + origin.ravel(), error.ravel()), exact
 
 
 def _free_columns(builder: Builder, inputs: Forms, width: int) -> tuple[Ints, Ints]:

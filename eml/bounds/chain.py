@@ -1,11 +1,11 @@
 """Bounds on the input of every stage of a chain, and on its output."""
 
-import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval, image
 from eml.bounds.lagrangian import lagrangian_bounds
 from eml.predictors import Activation, Affine, Curve, Stage
@@ -13,6 +13,7 @@ from eml.predictors.arrays import Bools
 
 # Given the bounds so far and the values worth the effort, returns a tighter last interval.
 Tightener = Callable[[list[Interval], Bools], Interval]
+_SIGNED = Curve.SIGNED_SQUARE, Curve.LOG, Curve.EXP
 
 
 def propagate(
@@ -27,13 +28,13 @@ def propagate(
 
 
 def improve(
-    stages: Sequence[Stage], known: list[Interval], tighteners: Sequence[Tightener], deadline: float
+    stages: Sequence[Stage], known: list[Interval], tighteners: Sequence[Tightener], budget: Budget
 ) -> list[Interval]:
     """Another pass, from known bounds. The stages that it has no time for keep those."""
     spans = known[:1]
     for stage, (before, old) in zip(stages, pairwise(known), strict=True):
         # The two sides of an activation must agree on which neurons are constant.
-        if time.monotonic() > deadline and not isinstance(stage, Activation):
+        if not budget.left and not isinstance(stage, Activation):
             return spans + known[len(spans) :]
         unchanged = np.array_equal(spans[-1], before)
         spans.append(old if unchanged else old.within(image(stage, spans[-1])))
@@ -61,7 +62,7 @@ def undecided(stage: Stage | None, span: Interval) -> Bools:
     return np.where(stage.curves == Curve.RELU, unstable, varying & (stage.curves > Curve.RELU))
 
 
-def lagrangian(stages: Sequence[Stage], steps: int, deadline: float = np.inf) -> Tightener:
+def lagrangian(stages: Sequence[Stage], steps: int, budget: Budget | None = None) -> Tightener:
     """Bound back through the network layers that lead up to the latest interval."""
 
     def tighten(spans: list[Interval], wanted: Bools) -> Interval:
@@ -75,10 +76,25 @@ def lagrangian(stages: Sequence[Stage], steps: int, deadline: float = np.inf) ->
         if len(layers) < 2:
             return last
         targets = np.flatnonzero(wanted.any(axis=0))
-        found = lagrangian_bounds(layers, spans[-1 - len(layers) : -1], targets, steps, deadline)
         lower, upper = last.lower.copy(), last.upper.copy()
-        lower[:, targets], upper[:, targets] = found
+        for slope in (None, *_exact_slopes((*stages, None)[len(spans) - 1])):
+            inner = spans[-1 - len(layers) : -1]
+            found = lagrangian_bounds(layers, inner, targets, steps, budget or Budget(), slope)
+            lower[:, targets] = np.fmax(lower[:, targets], found.lower)
+            upper[:, targets] = np.fmin(upper[:, targets], found.upper)
         tighter = Interval(lower, upper).widened(1e-10 * last.magnitude)
         return Interval(*np.where(last.lower < last.upper, tighter, last))
 
     return tighten
+
+
+def _exact_slopes(following: Stage | None) -> tuple[float, ...]:
+    """Slopes that prove signs exactly, where a curve beyond the usual activations depends on them.
+
+    A square takes |x| = 2 relu(x) - x, which 1/2 shows to be 0 or more; 1 does so for relu(x) - x.
+    """
+    return (
+        (0.5, 1.0)
+        if isinstance(following, Activation) and np.isin(following.curves, _SIGNED).any()
+        else ()
+    )

@@ -11,6 +11,7 @@ from eml.predictors import (
     Activation,
     Affine,
     Argmax,
+    Curve,
     Impute,
     OneHot,
     Softmax,
@@ -18,7 +19,7 @@ from eml.predictors import (
     Trees,
     WeightedMedian,
 )
-from eml.predictors.arrays import Bools, Floats, Ints, weighted_sums
+from eml.predictors.arrays import Bools, Floats, Ints, spans, weighted_sums
 
 ROUNDING = 1e-11  # relative; covers the float64 error of sums of up to 45,000 terms
 
@@ -50,12 +51,26 @@ class Interval(NamedTuple):
     def widened(self, by: Floats | float) -> "Interval":
         return Interval(self.lower - by, self.upper + by)
 
+    def shifted(self, by: Floats) -> "Interval":
+        return Interval(self.lower + by, self.upper + by)
+
+    def divided(self, parts: Ints) -> "Interval":
+        """Each interval as so many equal parts, in order."""
+        old, part = np.repeat(np.arange(len(parts)), parts), spans(0 * parts, parts)
+        lower, step = self.lower[old], (self.width / parts)[old]
+        ends = np.where(part + 1 == parts[old], self.upper[old], lower + (part + 1) * step)
+        return Interval(lower + part * step, ends)
+
     def within(self, other: "Interval") -> "Interval":
         return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
 
     def rounded_outward(self, size: Floats) -> "Interval":
-        """Allow for rounding in terms of the given size. Constants stay constants."""
-        return self.widened(np.where(self.lower < self.upper, ROUNDING * size, 0.0))
+        """Allow for rounding in terms of the given size, one for both ends or one for each.
+
+        Constants stay constants.
+        """
+        below, above = np.where(self.lower < self.upper, ROUNDING * size, np.zeros(np.shape(self)))
+        return Interval(self.lower - below, self.upper + above)
 
 
 def image(stage: Stage, box: Interval) -> Interval:
@@ -65,8 +80,7 @@ def image(stage: Stage, box: Interval) -> Interval:
             return _affine(stage, box)
         case Activation():
             bounds = Interval(stage(box.lower), stage(box.upper))
-            smooth = stage.curves > 1
-            return bounds.rounded_outward(np.where(smooth, _finite(bounds.magnitude), 0.0))
+            return bounds.rounded_outward((stage.curves > Curve.RELU) * _finite(np.abs(bounds)))
         case Trees():
             return _trees(stage, box)
         case OneHot():
@@ -106,7 +120,9 @@ def _affine(stage: Affine, box: Interval) -> Interval:
     rising, falling = np.maximum(stage.weights, 0), np.minimum(stage.weights, 0)
     lower = weighted_sums(box.lower, rising) + weighted_sums(box.upper, falling) + stage.bias
     upper = weighted_sums(box.upper, rising) + weighted_sums(box.lower, falling) + stage.bias
-    size = (np.abs(_finite(box.lower)) + np.abs(_finite(box.upper))) @ (rising - falling).T
+    # Each end has its own terms, so that a sum of squares plus a small constant stays positive.
+    ends = _finite(np.abs(box))
+    size = ends @ rising.T - ends[::-1] @ falling.T
     return Interval(lower, upper).rounded_outward(size + np.abs(stage.bias))
 
 

@@ -7,13 +7,13 @@ makes the first guess (the chord) the usual backward linear bound, and subgradie
 slopes improve on it.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.bounds.lines import chord_slope, intercept, steepest
 from eml.predictors import Activation, Affine, Curve
@@ -24,10 +24,10 @@ _PRODUCTS_AT_ONCE, _FEWEST_TARGETS = 10_000_000, 8  # targets × weights: a few 
 _FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
 
 
-class _Relaxation:
+class _LayerLines:
     """One line above and one below each neuron of a layer, for each box and objective."""
 
-    def __init__(self, stage: Activation, span: Interval) -> None:
+    def __init__(self, stage: Activation, span: Interval, relu_slope: float | None) -> None:
         self.groups = stage.groups()
         self.span = Interval(span.lower[:, None], span.upper[:, None])
         self.above, self.below = np.ones((2, *self.span.lower.shape))
@@ -38,6 +38,8 @@ class _Relaxation:
             self.above[..., neurons] = chord
             self.below[..., neurons] = chord > 0.5 if curve == Curve.RELU else chord
             straight = (curve == Curve.RELU) & (part.lower * part.upper >= 0)
+            if curve == Curve.RELU and relu_slope is not None:
+                self.below[..., neurons] = np.where(straight, chord, relu_slope)
             self.room[..., neurons] = np.where(straight, 0.0, steepest(curve, part))
         self.is_relu = stage.curves == Curve.RELU
         self.momentum: Floats | float = 0.0
@@ -84,11 +86,13 @@ def lagrangian_bounds(
     spans: Sequence[Interval],
     targets: Ints,
     steps: int,
-    deadline: float = np.inf,
+    budget: Budget,
+    relu_slope: float | None = None,
 ) -> Interval:
     """Bound some outputs of the last layer, given finite bounds on each layer's inputs.
 
-    The work goes in chunks. After the first, those that the deadline cuts off stay unbounded.
+    The work goes in chunks. After the first, those that the budget cuts off stay unbounded.
+    `relu_slope` is that of the line below every open ReLU at first, in place of a guess.
     """
     n_boxes, widest = len(spans[0].lower), max(layer.n_outputs for layer in layers)
     weights = sum(layer.weights.size for layer in layers if isinstance(layer, Affine))
@@ -98,9 +102,9 @@ def lagrangian_bounds(
     for boxes, own in product(_chunks(n_boxes, some_boxes), _chunks(len(targets), some_targets)):
         picked = 1.0 * (targets[own, None] == np.arange(layers[-1].n_outputs))
         inner = [span.at(boxes) for span in spans]
-        found = _maximum(layers, inner, np.vstack([-picked, picked]), steps, deadline)
+        found = _maximum(layers, inner, np.vstack([-picked, picked]), steps, budget, relu_slope)
         bounds[:, boxes, own] = np.hsplit(found, 2)
-        if time.monotonic() > deadline:
+        if not budget.left:
             break
     return Interval(-bounds[0], bounds[1])
 
@@ -114,11 +118,12 @@ def _maximum(
     spans: Sequence[Interval],
     objectives: Floats,
     steps: int,
-    deadline: float,
+    budget: Budget,
+    relu_slope: float | None,
 ) -> Floats:
     box = Interval(spans[0].lower[:, None], spans[0].upper[:, None])
     relaxed = [
-        layer if isinstance(layer, Affine) else _Relaxation(layer, span)
+        layer if isinstance(layer, Affine) else _LayerLines(layer, span, relu_slope)
         for layer, span in zip(layers, spans, strict=True)
     ]
     best = np.full((len(box.lower), len(objectives)), np.inf)
@@ -134,7 +139,7 @@ def _maximum(
                 weight = weight * lines.slope
         value = np.where(weight > 0, box.upper, box.lower)
         best = np.fmin(best, bound + (weight * value).sum(axis=2))
-        if step is None or time.monotonic() > deadline:
+        if step is None or not budget.left:
             break
         for layer in relaxed:
             if isinstance(layer, Affine):

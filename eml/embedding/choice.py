@@ -66,6 +66,11 @@ class Choice:
     vertices: bool | None
 
     @property
+    def traces(self) -> bool:
+        """Whether smooth layers that hang on one value become one polyline."""
+        return self.abilities.is_milp and self.curve == "piecewise" and self.tabulate is None
+
+    @property
     def formulations(self) -> Formulations:
         chosen = RELU[self.relu], TREES[self.trees], CURVES[self.curve]
         return Formulations(*(encoding.formulation for encoding in chosen))
@@ -95,7 +100,14 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
     tabulate = True if "tabulate" in names else None if "auto" in names else False
     open_to_mesh = "auto" in names and abilities.is_milp and not RELU.keys() & names
     vertices = None if open_to_mesh else for_relu == "vertices"
-    return Choice(for_relu, for_trees, for_curves, abilities, tabulate, vertices)
+    return Choice(
+        relu=for_relu,
+        trees=for_trees,
+        curve=for_curves,
+        abilities=abilities,
+        tabulate=tabulate,
+        vertices=vertices,
+    )
 
 
 def available(host: Host) -> list[str]:

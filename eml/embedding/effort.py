@@ -1,6 +1,8 @@
-"""How much work goes into an embedding's bounds: as much as its difficulty repays."""
+"""How much work goes into an embedding's bounds: as much as its difficulty repays.
 
-import time
+Work is counted, never timed, so the same call builds the same model.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.bounds.chain import lagrangian, propagate, undecided
+from eml.bounds.envelope import enclose
 from eml.bounds.hull import Planes
 from eml.bounds.interval import Interval
 from eml.bounds.leaves import reachable
@@ -16,16 +19,22 @@ from eml.bounds.mesh import Mesh, mesh_of
 from eml.embedding.choice import Choice
 from eml.embedding.tighten import Bounds, bounded, open_neurons
 from eml.encoders.planes import Enclosure
+from eml.encoders.tracing import traceable_from
 from eml.encoders.vertices import Meshes
 from eml.errors import UnsupportedError
-from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Stage, Trees
+from eml.predictors import Activation, Affine, Argmax, Curve, Impute, OneHot, Stage, Trees
 from eml.predictors.arrays import Bools, Ints
 
 _LP_NEURONS = 400  # open neurons past the first layer, over all distinct rows
-_LP_SECONDS = 20.0
+_LP_WORK = 3e8  # see _lp_work; about two seconds
 _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
-_SEARCH_NEURONS, _SEARCH_SECONDS = 18, 1.0  # the least that repays a search, and its time
+_SPLIT_NEURONS = 18  # the least that repays splitting the box
+_SPLIT_WORK = 3e7  # see _box_work; about half a second
+_FEWEST_BOXES = 16  # for each free input, or splitting gains nothing
+# Past this range of a neuron, the bounds may be loose. Vertices and planes would then lie so far
+# out that the solver's tolerances blur the part of the box that matters.
+_LOOSE_ARGUMENT = 2.0**12
 _PLANES = 12  # for each side of each output; an ensemble's relaxation gains nothing from them
 _MESH_ROWS, _MESH_VALUES = 64, 40_000_000  # at most; the values of all neurons at all vertices
 # The most vertices of a mesh, by the number of free inputs, for each of its uses.
@@ -39,6 +48,7 @@ _MESHED_NEURONS = {1: 1000, 2: 300, 3: 110, 4: 56, 5: 36, 6: 26, 7: 20, 8: 14}
 class RowBounds(NamedTuple):
     spans: list[Interval]
     core: Enclosure | Meshes | None = None
+    traced: int | None = None  # the stage from which each row is one polyline
 
 
 def bound_rows(
@@ -52,13 +62,20 @@ def bound_rows(
         spans = propagate(stages, box, [lagrangian(stages, 0), how.reused(stages, box, integer)])
     else:
         spans = bounded(stages, box, integer, "linear" if how == "auto" else how)
+    traced = (
+        traceable_from(stages, [span.at(position) for span in spans]) if choice.traces else None
+    )
+    if traced is not None and not (core and core.stop <= traced):
+        return RowBounds([span.at(position) for span in spans], traced=traced)
     rows = _DistinctRows(stages, spans, integer, position)
     found: Enclosure | Meshes | None = None
+    if core and not choice.vertices and widest_argument(stages, spans) > _LOOSE_ARGUMENT:
+        core = None
     if core and not isinstance(stages[core.start], Trees):
         found = rows.as_meshes(core, choice.vertices)
     if how == "auto" and found is None:
         found = rows.tighten(core, in_milp=choice.relu == "bigm" and choice.abilities.is_milp)
-    return RowBounds([span.at(position) for span in rows.spans], found)
+    return RowBounds([span.at(position) for span in rows.spans], found, traced)
 
 
 @dataclass
@@ -87,7 +104,7 @@ class _DistinctRows:
         return None
 
     def tighten(self, core: slice | None, in_milp: bool) -> Enclosure | None:
-        """Use the vertices where they are few enough, and else LPs and the search.
+        """Use the vertices where they are few enough, and else LPs and splitting.
 
         `in_milp` says that the ReLUs become big-M rows, whose binaries the planes can use.
         """
@@ -96,17 +113,20 @@ class _DistinctRows:
             few = neurons <= _MESHED_NEURONS.get(inputs, 0)
             if few and (meshes := self._meshes(core, _FOR_PLANES)):
                 return self._enclosure(core, self._from_vertices(core, meshes, in_milp))
-        if 0 < sum(open_neurons(self.stages, self.spans)[1:]) <= _LP_NEURONS:
-            deadline = time.monotonic() + _LP_SECONDS
-            self.spans = bounded(self.stages, self.spans[0], self.integer, "lp", deadline)
+        few = 0 < sum(open_neurons(self.stages, self.spans)[1:]) <= _LP_NEURONS
+        if few and _lp_work(self.stages, self.spans) <= _LP_WORK:
+            self.spans = bounded(self.stages, self.spans[0], self.integer, "lp")
         if not (core and self._worth_enclosing(core)):
             return None
         inputs, neurons = self._size(core)
         # With fewer neurons than inputs squared, plain planes cap a MILP's relaxation for many
         # levels of branching, during which the solver cannot tell good branches from bad.
-        if 0 < neurons < max(_SEARCH_NEURONS, inputs**2 if in_milp else 0):
+        if 0 < neurons < max(_SPLIT_NEURONS, inputs**2 if in_milp else 0):
             return None
-        return self._enclosure(core, self._from_search(core))
+        n_boxes = int(_SPLIT_WORK / _box_work(self.stages[core]) / np.sqrt(len(self.integer)))
+        if neurons and n_boxes < _FEWEST_BOXES * inputs:
+            return None
+        return self._enclosure(core, self._from_splitting(core, n_boxes))
 
     def _size(self, core: slice) -> tuple[int, float]:
         """The most free inputs that a row has, and the mean number of open neurons."""
@@ -160,16 +180,10 @@ class _DistinctRows:
         self._narrow(core.stop, [spans[-1] for spans in exact])
         return planes
 
-    def _from_search(self, core: slice) -> list[Planes]:
-        from eml.embedding.envelope import enclose
-
-        before, found = self.spans[core.start], []
+    def _from_splitting(self, core: slice, n_boxes: int) -> list[Planes]:
         count = 0 if isinstance(self.stages[core.start], Trees) else _PLANES
-        for row, integer in enumerate(self.integer):
-            whole = integer if core.start == 0 else np.zeros(before.lower.shape[1], bool)
-            deadline = time.monotonic() + _SEARCH_SECONDS / np.sqrt(len(self.integer))
-            box = Box(before.lower[row], before.upper[row], whole)
-            found.append(enclose(self.stages[core], box, count, deadline))
+        boxes = map(self.spans[core.start].at, range(len(self.integer)))
+        found = [enclose(self.stages[core], box, count, n_boxes) for box in boxes]
         self._narrow(core.stop, [span for span, _ in found])
         return [planes for _, planes in found]
 
@@ -194,6 +208,40 @@ class _DistinctRows:
             if isinstance(stage, Activation)
         ]
         return Enclosure(core.start, core.stop, by_rows, np.concatenate(owners))
+
+
+def widest_argument(stages: Sequence[Stage], spans: Sequence[Interval]) -> float:
+    """The widest finite range of an open neuron in the first layer, or of scores that compete."""
+    for stage, span in zip(stages, spans, strict=False):
+        if isinstance(stage, Activation | Argmax):
+            return float(
+                span.width[undecided(stage, span) & np.isfinite(span.width)].max(initial=0)
+            )
+    return 0.0
+
+
+def _lp_work(stages: Sequence[Stage], spans: Sequence[Interval]) -> float:
+    """Each open value takes two LPs, whose cost is their rows times their terms."""
+    work, rows, terms, fan_in = np.zeros((4, len(spans[0].lower)))
+    for stage, span in zip((*stages, None), spans, strict=True):
+        if isinstance(stage, Affine):
+            fan_in = np.minimum(rows + (spans[0].width > 0).sum(axis=1), _fan_in(stage))
+        elif stage is None or isinstance(stage, Activation):
+            opened = undecided(stage, span).sum(axis=1)
+            work += opened * rows * terms
+            rows, terms = rows + opened, terms + opened * (fan_in + 1)
+    return float(work.sum())
+
+
+def _fan_in(stage: Affine) -> float:
+    return np.count_nonzero(stage.weights) / stage.n_outputs
+
+
+def _box_work(stages: Sequence[Stage]) -> float:
+    """The cost of bounding one box: an ensemble's nodes, or a network's neurons squared."""
+    if isinstance(stages[0], Trees):
+        return 2.0 * len(stages[0].feature)
+    return (sum(s.n_inputs for s in stages if isinstance(s, Activation)) + 4.0 * _PLANES) ** 2
 
 
 def _core(stages: Sequence[Stage]) -> slice | None:

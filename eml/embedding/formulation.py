@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eml.bounds.interval import Interval
+from eml.bounds.sizes import term_sizes
 from eml.embedding.choice import Choice
 from eml.embedding.domain import Domain
-from eml.embedding.effort import bound_rows
+from eml.embedding.effort import bound_rows, widest_argument
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
@@ -16,9 +17,10 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.lowering import lower
 from eml.encoders.planes import Enclosure
-from eml.encoders.signal import Signal, hold, measure, row_scale
+from eml.encoders.signal import USUAL_ARGUMENT, Signal, equation_scale, hold, measure
 from eml.encoders.softmax import without_softmax
 from eml.encoders.tabulation import combinations, tabulate
+from eml.encoders.tracing import along, polylines
 from eml.encoders.vertices import Meshes
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import (
@@ -40,6 +42,9 @@ from eml.predictors.arrays import Bools, Floats, Ints
 RELATIVE_TOLERANCES = 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2
 MAX_TUPLES = 2_000_000  # over all rows
 _CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
+_LEAST_CLEARANCE = 1e-5  # presolve fixes a variable whose bounds are within its tolerance
+_RESOLUTION = 1e-4  # of an output's scale: what a solver must tell apart in an objective
+_WIDEST_ARGUMENT = 2.0**22  # of a neuron: past this, no tolerance keeps a big-M from leaking
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
 
 
@@ -56,7 +61,7 @@ class Formulation:
     stages: tuple[Stage, ...]
     spans: list[Interval]  # of the rows that are not tabulated
     meshed: bool
-    wide_outputs: bool  # whether their columns' bounds are much wider than `output_bounds`
+    wide_outputs: bool  # whether their columns' bounds are wider than `output_bounds`
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +85,19 @@ class Formulator:
         self.tabulated = self._rows_to_tabulate()
         self.stages = self.whole_model
         self.core: Enclosure | Meshes | None = None
+        self.traced: int | None = None
         self.spans: list[Interval] = []
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
             box, integer = self.domain.box.at(rows), self.domain.integer[rows]
-            self.spans, self.core = bound_rows(self.stages, box, integer, self.how, self.choice)
+            found = bound_rows(self.stages, box, integer, self.how, self.choice)
+            self.spans, self.core, self.traced = found
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
-        integer_only = self.choice.abilities.integer_only
-        exact = not (integer_only or any(approximates(stage, False) for stage in self.stages))
-        spread = 1.0 if exact or tolerance else self._spread()
+        if self.choice.abilities.is_milp and tolerance is None:
+            self._refuse_loose()
+        spread = 1.0 if self._is_exact or tolerance else self._spread()
         *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= self._finest())
         for share in finer:
             try:
@@ -98,6 +105,11 @@ class Formulator:
             except PrecisionError:
                 self.builder, self.domain = self._begin()
         return self._within(Accuracy(tolerance or coarsest * spread, coarsest))
+
+    @property
+    def _is_exact(self) -> bool:
+        curved = any(approximates(stage, False) for stage in self.stages)
+        return not (curved or self.choice.abilities.integer_only)
 
     def _finest(self) -> float:
         """An SMT solver optimises over many segments very slowly, so it starts coarser."""
@@ -144,6 +156,8 @@ class Formulator:
     def _refuse_missing(self, rows: Ints) -> None:
         for position, span in enumerate(self.spans[1:], 1):
             last = position == len(self.stages)
+            if self.traced is not None and position > self.traced:
+                return  # the trace has far tighter bounds
             if np.isnan(span.lower).any() and (last or isinstance(self.stages[position], Argmax)):
                 row = rows[np.isnan(span.lower).any(axis=1).argmax()]
                 missing = np.isnan(self.domain.box.lower[row, : self.predictor.n_inputs])
@@ -153,6 +167,24 @@ class Formulator:
                 raise EmlError(
                     f"Input {name!r} is missing, which this model cannot take. Fill it in."
                 )
+
+    def _refuse_loose(self) -> None:
+        if (width := widest_argument(self.stages, self.spans)) <= _WIDEST_ARGUMENT:
+            return
+        widest = self.spans[0].width.max(axis=0)[: self.predictor.n_inputs]
+        if self.choice.relu not in ("indicator", "max") or not self._is_exact:
+            raise EmlError(
+                f"Input {self.predictor.feature_names[np.nanargmax(widest)]!r} has a range of "
+                f"{np.nanmax(widest):g}, over which the model's values span {width:.2g}: too much "
+                "for a MILP solver's tolerances. Narrow the variable's bounds, or add the "
+                "constraints that limit it before you embed. If it does range that far, pass "
+                "`tolerance`, the error that you can accept."
+            )
+
+    def _term_sizes(self) -> Floats:
+        """The outputs' scale at the inputs nearest to zero, which loose bounds do not move."""
+        with np.errstate(all="ignore"):
+            return term_sizes(self.whole_model, np.clip(0.0, *self.domain.box))
 
     def _spread(self) -> float:
         """The range of the outputs, from seeded samples, since bounds can be far too wide."""
@@ -165,9 +197,13 @@ class Formulator:
         outputs = evaluate(self.whole_model, points.reshape(-1, self.domain.width))
         outputs = np.nan_to_num(outputs, posinf=0, neginf=0)
         spreads = np.ptp(outputs, axis=0)
-        width = np.nan_to_num(self.spans[-1].width, posinf=0).max() if self.spans else 0
+        bounded = self.spans and self.traced is None
+        width = np.nan_to_num(self.spans[-1].width, posinf=0).max() if bounded else 0
         floor = max(1e-3 * spreads.max(), 1e-3 * np.abs(outputs).max(), 1e-4 * width)
-        return max(spreads.min(), floor) or 1.0
+        spread = max(spreads.min(), floor) or 1.0
+        if widest_argument(self.stages, self.spans) > USUAL_ARGUMENT:  # the bounds may be loose
+            return float(np.fmin(spread, 10 * self._term_sizes().max())) or spread
+        return spread
 
     def _within(self, accuracy: Accuracy) -> Formulation:
         builder, domain = self.builder, self.domain
@@ -183,21 +219,52 @@ class Formulator:
                 predict = domain.predicting(self.predictor, self.inputs, self.whole_model, rows)
                 part, bounds = tabulate(builder, forms, domain.width, predict, inner)
             else:
-                arguments = self.spans, self.choice.formulations, accuracy._replace(tolerance=inner)
-                part = encode(builder, self.stages, Signal.exact(forms), *arguments, self.core)
-                bounds = self.spans[-1]
+                part, bounds = self._encoded(forms, accuracy._replace(tolerance=inner))
             signal = signal.replaced(_entries(rows, k), part)
             span[:, _entries(rows, k)] = bounds.flat()
         columns, unit, error = self._outputs(signal, Interval(*span), accuracy.tolerance - inner)
         lower(builder)
-        parts = columns, unit, error, Interval(*span), self.tabulated, self.stages, self.spans
+        self._ask_for_resolution(Interval(*span), error)
         return Formulation(
-            builder.finish(), *parts, isinstance(self.core, Meshes), self._wide_outputs
+            fragment=builder.finish(),
+            outputs=columns,
+            unit=unit,
+            error=error,
+            output_bounds=Interval(*span),
+            tabulated=self.tabulated,
+            stages=self.stages,
+            spans=self.spans,
+            meshed=isinstance(self.core, Meshes),
+            wide_outputs=builder.abilities.is_milp,
         )
 
-    @property
-    def _wide_outputs(self) -> bool:
-        return self.choice.abilities.raw_integers and _ends_in_steps(self.stages)
+    def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[Signal, Interval]:
+        """The outputs of the rows that are not tabulated, and their bounds."""
+        stages, spans, lines = self.stages, self.spans, []
+        if self.traced is not None:
+            stages, tail, spans = (
+                stages[: self.traced],
+                stages[self.traced :],
+                spans[: self.traced + 1],
+            )
+            share = accuracy.tolerance / (1 + any(approximates(stage, False) for stage in stages))
+            lines = polylines(tail, spans[-1], share)
+            gain = max(line.steepest.max() for line in lines)
+            accuracy = accuracy._replace(tolerance=share / max(gain, 1e-300))
+        signal, formulations = Signal.exact(inputs), self.choice.formulations
+        signal = encode(self.builder, stages, signal, spans, formulations, accuracy, self.core)
+        return along(self.builder, lines, signal) if lines else (signal, spans[-1])
+
+    def _ask_for_resolution(self, span: Interval, error: Floats) -> None:
+        """Solvers judge an objective and its slopes in absolute terms, however small they are."""
+        sizes, builder = self._term_sizes(), self.builder
+        width = np.where(np.isfinite(span.width), span.width, sizes.ravel()).reshape(sizes.shape)
+        scales = np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0)
+        gaps = np.maximum(_RESOLUTION * scales, error.reshape(sizes.shape).max(axis=0))
+        if (scales > 0).any():
+            gap = float(gaps[scales > 0].min())
+            ranges = builder.upper - builder.lower
+            builder.need(gap=gap, optimality=gap / ranges[np.isfinite(ranges)].max(initial=1))
 
     def _outputs(
         self, signal: Signal, span: Interval, allowed: float
@@ -209,8 +276,10 @@ class Formulator:
         label = bool(self.stages) and isinstance(self.stages[-1], Argmax)
         # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
         clearance = _CLEARANCE * span.width
+        if builder.abilities.is_milp:
+            clearance = np.maximum(clearance, _LEAST_CLEARANCE * np.maximum(span.magnitude, 1))
         reach = span if label else span.widened(signal.error + clearance + 1e-12 * span.magnitude)
-        if self._wide_outputs:
+        if builder.abilities.raw_integers and _ends_in_steps(self.stages):
             # Presolve removes a column whose row implies its bounds. Left in, that dense row would
             # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
             implied = builder.range_of(signal.forms)
@@ -218,7 +287,7 @@ class Formulator:
                 np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper)
             )
         columns = builder.columns("output", reach, signal.forms.at, integer=label)
-        scale = row_scale(np.maximum(span.width, 1e-6 * span.magnitude))
+        scale = equation_scale(np.maximum(span.width, 1e-6 * span.magnitude))
         builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
         return columns, 1.0, signal.error
 

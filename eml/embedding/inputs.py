@@ -1,5 +1,6 @@
 """Read the user's mix of variables, linear expressions and constants."""
 
+from collections import ChainMap
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eml.bounds.interval import Interval
+from eml.bounds.interval import Interval, image
 from eml.embedding.containers import arrange, is_constant
+from eml.embedding.implied import within_rows
 from eml.encoders.forms import Forms
 from eml.errors import EmlError
-from eml.hosts.host import Handle, Host, Linear
-from eml.predictors import Predictor
+from eml.hosts.host import Handle, Host, Linear, MilpHost
+from eml.predictors import Affine, Predictor
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.predictor import Table
 
@@ -34,17 +36,27 @@ class Inputs:
     @classmethod
     def read(cls, host: Host, predictor: Predictor, given: Any) -> "Inputs":
         entries, single = arrange(host, predictor, given)
-        return cls.of(host, predictor, entries, single)
+        inputs = cls.of(host, predictor, entries, single)
+        # An affine model takes any bounds, and should not tie the user to today's rows.
+        bends = predictor.classifier or not all(isinstance(s, Affine) for s in predictor.stages)
+        if bends and isinstance(host, MilpHost):
+            return replace(inputs, bounds=within_rows(host, inputs.ports, inputs.bounds))
+        return inputs
 
     @classmethod
     def of(cls, host: Host, predictor: Predictor, entries: Table, single: bool) -> "Inputs":
         flat = entries.ravel()
         symbolic = np.array([not is_constant(entry) for entry in flat])
         ports: dict[Hashable, tuple[int, Handle]] = {}
+        rational = not (host.abilities.is_milp or host.abilities.integer_only)
+        computed: dict[Hashable, tuple[float, float]] = {}
         rows: list[int] = []
         columns, coefficients, offset = [], [], np.zeros(len(flat))
         for position in np.flatnonzero(symbolic).tolist():
             linear = _linear(host, predictor, flat[position], position)
+            if rational and (whole_range := _as_one_value(host, linear)):
+                linear = Linear([flat[position]], [1.0], 0.0)
+                computed[host.key(flat[position])] = whole_range
             for handle in linear.handles:
                 columns.append(ports.setdefault(host.key(handle), (len(ports), handle))[0])
             rows += [position] * len(linear.handles)
@@ -57,7 +69,7 @@ class Inputs:
         domains: Floats = np.array(host.domains(handles), float).reshape(-1, 3).T
         domains = np.where(abs(domains) < _INFINITE, domains, np.copysign(np.inf, domains))
         lower, upper, whole = domains
-        if ranges := host.embeddings.ranges:
+        if ranges := ChainMap(computed, host.embeddings.ranges):
             known = np.array([ranges.get(key, (-np.inf, np.inf)) for key in ports]).reshape(-1, 2)
             lower, upper = Interval(lower, upper).within(Interval(*known.T))
         bounds = Interval(
@@ -97,3 +109,19 @@ def _linear(host: Host, predictor: Predictor, entry: Any, position: int) -> Line
             f"of this {host.name} model. Give it a variable of its own, with bounds."
         )
     return linear
+
+
+def _as_one_value(host: Host, linear: Linear) -> tuple[float, float] | None:
+    """The range of an expression of real variables; None for a plain variable or for integers.
+
+    A solver in rational arithmetic must compare the user's own expression with a threshold. Its
+    terms, rounded to float64, can add up to the other side.
+    """
+    if (linear.coefficients, linear.constant) == ([1.0], 0.0):
+        return None
+    lower, upper, whole = np.array(host.domains(linear.handles), float).reshape(-1, 3).T
+    if ((whole > 0) | (lower == upper)).all():
+        return None
+    total = Affine(np.array([linear.coefficients]), np.array([linear.constant]))
+    span = image(total, Interval(lower[None], upper[None]))
+    return span.lower.item(), span.upper.item()

@@ -1,12 +1,12 @@
 """Tighten bounds by optimising over the encoding of the stages so far, as an LP or a MILP."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget, in_time
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
 from eml.encoders import relu
@@ -19,7 +19,6 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError
 from eml.predictors import Activation, Affine, Impute, OneHot, Stage
 from eml.predictors.arrays import Bools, Floats
-from eml.search.aside import in_time
 
 _SAFETY = 1e-6  # of a bound's width: covers the solver's optimality tolerances
 _SOLVER_SHARE = 0.8  # of a MILP's time: HiGHS stops late, and a bound after the deadline is lost
@@ -52,7 +51,7 @@ class SolverBounds:
     stages: Sequence[Stage]
     integer: Bools  # for each row of boxes, its whole-numbered inputs
     exact: bool  # keep the binaries
-    deadline: float
+    budget: Budget
     region: Polytope | None = None
 
     def __call__(self, spans: list[Interval], wanted: Bools) -> Interval:
@@ -64,11 +63,11 @@ class SolverBounds:
             return spans[-1]
         tight = Interval(spans[-1].lower.copy(), spans[-1].upper.copy())
         for row in np.flatnonzero(wanted.any(axis=1)).tolist():
-            if time.monotonic() < self.deadline:
+            if self.budget.left:
                 rows = slice(row, row + 1)
                 own = [span.at(rows) for span in spans]
                 job = _RowJob(self, own, self.integer[row], wanted[row], tight.at(rows))
-                in_time(job.run, self.deadline, job.cancel)
+                in_time(job.run, self.budget, job.cancel)
         return tight
 
 
@@ -110,7 +109,7 @@ class _RowJob:
         solves_left = self.wanted.sum() * (len(later) + 2)
         for sign, end in ((1, tight.lower[0]), (-1, tight.upper[0])):
             for j in np.flatnonzero(self.wanted & undecided(following, tight)[0]).tolist():
-                if self.cancelled or (seconds := self.task.deadline - time.monotonic()) <= 0:
+                if self.cancelled or not (seconds := self.task.budget.left):
                     return
                 scale = float(row_scale(width[j]))
                 self.solver.changeColsCost(len(columns), columns, sign * scale * _dense(costs, j))

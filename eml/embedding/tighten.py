@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.chain import Tightener, improve, lagrangian, propagate, undecided
 from eml.bounds.interval import Interval
-from eml.embedding.options import checked_limits
 from eml.embedding.region import constraint_rows, given_box
 from eml.embedding.relaxation import Polytope, SolverBounds
 from eml.encoders.softmax import without_softmax
@@ -16,7 +16,6 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Activation, Affine, Output, Stage
 from eml.predictors.arrays import Bools, Floats
 from eml.readers import read
-from eml.search.query import part_way
 
 Method = Literal["interval", "linear", "lagrangian", "lp", "milp"]
 
@@ -91,7 +90,7 @@ def tighten(
     "lagrangian", "lp" and "milp". The box and the `constraints` are given as to `eml.optimize`.
     When `time_limit` runs out, the remaining neurons keep the cheaper bounds.
     """
-    deadline = part_way(checked_limits(time_limit)[0], _WORKING_SHARE)
+    budget = Budget.of(time_limit, threads=1).share(_WORKING_SHARE)
     predictor = read(model)
     if predictor.prelude:
         raise UnsupportedError(
@@ -104,11 +103,13 @@ def tighten(
     inner = span
     if region:
         copy = Affine(np.eye(predictor.n_inputs), np.zeros(predictor.n_inputs))
-        shrink = SolverBounds([copy], whole, False, deadline, region)
+        shrink = SolverBounds([copy], whole, False, budget, region)
         inner = span.within(shrink([span, span], span.lower < span.upper))
         inner = Interval(*np.where(whole, [np.ceil(inner.lower), np.floor(inner.upper)], inner))
-    spans = bounded(stages, inner, whole, method, deadline, region)
-    return Bounds(stages, [span, *spans[1:]], box.integer, region, method)
+    spans = bounded(stages, inner, whole, method, budget, region)
+    return Bounds(
+        stages=stages, spans=[span, *spans[1:]], integer=box.integer, region=region, method=method
+    )
 
 
 def region_of(constraints: Any, width: int) -> Polytope | None:
@@ -122,19 +123,20 @@ def bounded(
     box: Interval,
     integer: Bools,
     method: str,
-    deadline: float = np.inf,
+    budget: Budget | None = None,
     region: Polytope | None = None,
 ) -> list[Interval]:
     """Bounds for a batch of boxes. Each cheaper method covers all layers before the next starts."""
     if method not in get_args(Method):
         raise EmlError(f"There is no bounding method {method!r}. Use one of {get_args(Method)}.")
-    chosen = [] if method == "interval" else [lagrangian(stages, 0, deadline)]
+    budget = budget or Budget()
+    chosen = [] if method == "interval" else [lagrangian(stages, 0, budget)]
     spans = propagate(stages, box, chosen)
     if method == "lagrangian":
-        return improve(stages, spans, [lagrangian(stages, _LAGRANGIAN_STEPS, deadline)], deadline)
+        return improve(stages, spans, [lagrangian(stages, _LAGRANGIAN_STEPS, budget)], budget)
     for exact in {"lp": [False], "milp": [False, True]}.get(method, []):
-        chosen.append(SolverBounds(stages, integer, exact, deadline, region))
-        spans = improve(stages, spans, chosen, deadline)
+        chosen.append(SolverBounds(stages, integer, exact, budget, region))
+        spans = improve(stages, spans, chosen, budget)
     return spans
 
 

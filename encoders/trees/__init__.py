@@ -10,12 +10,13 @@ from eml.bounds.leaves import Forest, leaf_ranges, reachable
 from eml.encoders.cuts import cut
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
+from eml.encoders.inputs import rescaled
 from eml.encoders.signal import Signal, Site, quantize
 from eml.encoders.switch import switch
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.thresholds import leaf_weights
 from eml.predictors import Trees
-from eml.predictors.arrays import Ints
+from eml.predictors.arrays import Bools
 
 # Returns one form for each tree and output: the level of the leaf that the tree reaches.
 Formulation = Callable[[Builder, Leaves], Forms]
@@ -35,6 +36,8 @@ def ensemble(
         cuts = replace(cuts, asked=cuts.asked[splits], settled=cuts.settled[splits])
 
     values = stage.value[forest.leaf_node]
+    linear = _linear_trees(stage, forest)
+    values = np.where(linear[forest.leaf_tree, None], 0.0, values)
     least = np.minimum.reduceat(values, forest.first_leaves)
     rises = values - least[forest.leaf_tree]
     allowed = site.allowed.min() / (n_trees + 1)
@@ -42,45 +45,61 @@ def ensemble(
     leaves = Leaves.of(builder, forest, cuts, levels)
     target = (np.arange(len(least))[:, None] // n_trees * k + np.arange(k)).ravel()
     base = np.tile(stage.base, size // k)
-    if stage.slopes is not None:
-        chosen = leaf_weights(builder, leaves, binary=True)
-        trees = _linear_leaves(builder, stage, forest, chosen, signal, box, allowed)
-        return Signal(
-            trees.forms.summed(target, size) + base, np.bincount(target, trees.error).astype(float)
-        )
-
     base += np.bincount(target, least.ravel())
     offset, offset_unit = quantize(builder, base, allowed)
     rounding = np.maximum.reduceat(np.abs(levels * unit - rises), forest.first_leaves)
     error = np.abs(offset * offset_unit - base)
     error += np.bincount(target, rounding.ravel())
-    total = (formulation(builder, leaves) * unit).summed(target, size)
-    return Signal(total + offset * offset_unit, error)
+    base = offset * offset_unit
+    if not linear.any():
+        return Signal((formulation(builder, leaves) * unit).summed(target, size) + base, error)
+
+    models = _leaf_models(builder, stage, forest, signal, site.before, linear)
+    alone = np.bincount(forest.leaf_tree)[forest.leaf_tree] == 1
+    slot = (forest.leaf_tree[:, None] * k + np.arange(k)).ravel()
+    parts = [(models[np.flatnonzero(np.repeat(alone, k))], slot[np.repeat(alone, k)])]
+    if len(chosen := np.flatnonzero(linear[forest.leaf_tree] & ~alone)):
+        weight = leaf_weights(builder, leaves, binary=True)
+        steps = leaves.weighted(Forms.of(weight))
+        entries = (chosen[:, None] * k + np.arange(k)).ravel()
+        slots, group = np.unique(slot[entries], return_inverse=True)
+        lowest, highest = leaf_ranges(stage, forest, *box)
+        first = forest.first_leaves
+        span = Interval(np.minimum.reduceat(lowest, first), np.maximum.reduceat(highest, first))
+        span = span.rounded_outward(100 * span.magnitude).flat().at(slots)
+        picks, allowance = np.repeat(weight[chosen], k), np.full(len(slots), allowed)
+        parts.append((switch(builder, models[entries], picks, group, span, allowance), slots))
+    else:
+        steps = formulation(builder, leaves)
+    total = (steps * unit).summed(target, size) + base
+    for part, slots in parts:
+        total += part.forms.summed(target[slots], size)
+        error += np.bincount(target[slots], part.error, size)
+    return Signal(total, error)
 
 
-def _linear_leaves(
-    builder: Builder,
-    stage: Trees,
-    forest: Forest,
-    chosen: Ints,
-    signal: Signal,
-    box: Interval,
-    allowed: float,
+def _linear_trees(stage: Trees, forest: Forest) -> Bools:
+    """Which trees can reach a leaf that has slopes."""
+    if stage.slopes is None:
+        return np.zeros(len(forest.first_leaves), bool)
+    sloped = stage.slopes.any(axis=(1, 2))[forest.leaf_node]
+    return np.logical_or.reduceat(sloped, forest.first_leaves)
+
+
+def _leaf_models(
+    builder: Builder, stage: Trees, forest: Forest, signal: Signal, span: Interval, linear: Bools
 ) -> Signal:
-    """Each tree's outputs are the linear model of the leaf that it reaches."""
+    """The outputs of each reachable leaf's linear model; zero outside the `linear` trees."""
     assert stage.slopes is not None
-    k, first = stage.n_outputs, forest.first_leaves
     slopes = stage.slopes[forest.leaf_node].reshape(-1, stage.n_inputs)
     model, feature = np.nonzero(slopes)
-    inputs = signal[forest.leaf_tree[model // k] // len(stage.roots) * stage.n_inputs + feature]
-    slope = slopes[model, feature]
-    models = Signal(
-        (inputs.forms * slope).summed(model, len(slopes)) + stage.value[forest.leaf_node].ravel(),
+    row = forest.leaf_tree[model // stage.n_outputs] // len(stage.roots)
+    entry, slope = row * stage.n_inputs + feature, slopes[model, feature]
+    steepest = np.zeros(len(signal.error))
+    np.maximum.at(steepest, entry, np.where(slope == 1, 0.0, np.abs(slope)))
+    inputs = rescaled(builder, signal, span, steepest > 0, steepest)[entry]
+    values = stage.value[forest.leaf_node] * linear[forest.leaf_tree, None]
+    return Signal(
+        (inputs.forms * slope).summed(model, len(slopes)) + values.ravel(),
         np.bincount(model, inputs.error * np.abs(slope), len(slopes)).astype(float),
     )
-    least, most = leaf_ranges(stage, forest, *box)
-    span = Interval(np.minimum.reduceat(least, first), np.maximum.reduceat(most, first)).flat()
-    span = span.widened(1e-9 * span.magnitude)
-    group = (forest.leaf_tree[:, None] * k + np.arange(k)).ravel()
-    allowance = np.full(len(span.lower), allowed)
-    return switch(builder, models, np.repeat(chosen, k), group, span, allowance)

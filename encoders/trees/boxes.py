@@ -8,6 +8,7 @@ then agree only through x, so a few cuts on each value, its landmarks, get a sha
 
 import numpy as np
 
+from eml.encoders.cuts import CROWDED_ZOOM
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, UnboundedError
 from eml.encoders.sides import ordered_binaries
@@ -23,7 +24,7 @@ def boxes(builder: Builder, leaves: Leaves) -> Forms:
     cuts, edges = leaves.cuts, leaves.cuts.edges
     if not np.isfinite(cuts.span).all():
         raise UnboundedError("split margins need finite bounds")
-    if (cuts.zoom < 1).any():
+    if (cuts.zoom <= CROWDED_ZOOM).any():
         # A weight within tolerance of zero on a wide leaf would carry x across crowded cuts.
         return thresholds(builder, leaves)
     columns = leaves.weights(builder, binary=True)

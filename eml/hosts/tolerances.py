@@ -1,0 +1,57 @@
+"""Tighten the solver's options that the user has left alone, where an embedding needs it."""
+
+import math
+from typing import NamedTuple
+
+from eml.encoders.fragment import Needs
+from eml.hosts.host import Host, MilpHost
+
+_LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
+
+
+class Option(NamedTuple):
+    default: float
+    wanted: float
+
+
+def meet(host: Host, needs: Needs) -> None:
+    """The options stay in the model, so the user's own call to the solver has them too."""
+    if not isinstance(host, MilpHost):
+        return
+    ours = host.embeddings.tightened
+    for name, (default, wanted) in options_meeting(host.name, needs).items():
+        if host.option(name) == ours.get(name, default):
+            finest = max if name == "user_objective_scale" else min
+            ours[name] = finest(wanted, ours.get(name, wanted))
+            host.set_option(name, ours[name])
+
+
+def options_meeting(solver: str, needs: Needs) -> dict[str, Option]:
+    """The options that must change. Their floors are what each solver can bear."""
+    feasibility, optimality, gap = needs
+    match solver:
+        case "HiGHS":  # in a MILP it ignores its dual tolerance, so the objective grows instead
+            scale = min(max(1e-6 / gap, 1e-7 / optimality, 1), _LARGEST_SCALE)
+            finer = {"mip_feasibility_tolerance": Option(1e-6, max(feasibility, 1e-8))}
+            scaling = {"user_objective_scale": Option(0, math.ceil(math.log2(scale)))}
+        case "Gurobi":
+            scale = min(max(1e-6 / gap, 1e-9 / optimality, 1), _LARGEST_SCALE)
+            finer = {
+                "IntFeasTol": Option(1e-5, max(feasibility, 1e-9)),
+                "FeasibilityTol": Option(1e-6, max(feasibility, 1e-8)),
+                "OptimalityTol": Option(1e-6, max(optimality, 1e-9)),
+                "MIPGapAbs": Option(1e-10, gap),
+            }
+            scaling = {"ObjScale": Option(0, 1 / scale)}
+        case "SCIP":  # it keeps the scaled copies of wide inputs, so only a tiny output needs more
+            scale, scaling, optimality = 1, {}, optimality if gap < 1e-6 else math.inf
+            finer = {
+                "numerics/feastol": Option(1e-6, max(feasibility, 1e-7)),
+                "numerics/dualfeastol": Option(1e-7, max(optimality, 1e-10)),
+                "numerics/sumepsilon": Option(1e-6, max(gap, 1e-10)),
+                "numerics/epsilon": Option(1e-9, max(min(optimality, gap / 100), 1e-13)),
+            }
+        case _:
+            return {}
+    changed = {name: option for name, option in finer.items() if option.wanted < option.default}
+    return changed | (scaling if scale > 1 else {})

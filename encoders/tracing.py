@@ -1,0 +1,77 @@
+"""The last layers of a model as one polyline, where they hang on a single varying value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eml.bounds.chain import undecided
+from eml.bounds.interval import Interval
+from eml.bounds.trace import Polyline, trace
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, PrecisionError
+from eml.encoders.inputs import rescaled
+from eml.encoders.piecewise import MAX_SEGMENTS, interpolating_weights
+from eml.encoders.signal import Signal, held
+from eml.predictors import Activation, Affine, Curve, Stage
+
+_MOST_ROWS = 64
+
+
+def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval]) -> int | None:
+    """The first stage from which one value a row decides layers with several smooth curves."""
+    first, curves = None, 0
+    for position in reversed(range(len(stages) if len(spans[0].lower) <= _MOST_ROWS else 0)):
+        stage, span = stages[position], spans[position]
+        if not isinstance(stage, Affine | Activation):
+            break
+        if isinstance(stage, Activation):
+            curves += (undecided(stage, span) & (stage.curves > Curve.RELU)).sum(axis=1).max()
+        if curves > 1 and np.isfinite(span).all() and ((span.width > 0).sum(axis=1) <= 1).all():
+            first = position
+    return first
+
+
+def polylines(stages: Sequence[Stage], span: Interval, tolerance: float) -> list[Polyline]:
+    """One for each row of a batch."""
+    layers = [stage for stage in stages if isinstance(stage, Affine | Activation)]
+    _, first, position = np.unique(np.hstack(span), axis=0, return_index=True, return_inverse=True)
+    lines = []
+    for row in first:
+        line = trace(layers, span.at(row), tolerance)
+        if line is None or len(line.knots) > MAX_SEGMENTS:
+            raise PrecisionError(
+                "The model is undefined within these bounds, or bends too much to be followed this "
+                "closely. Raise `tolerance`, or narrow the inputs' bounds."
+            )
+        lines.append(line)
+    return [lines[row] for row in position]
+
+
+def along(builder: Builder, lines: list[Polyline], signal: Signal) -> tuple[Signal, Interval]:
+    """The outputs and their bounds, from the signal that enters the traced layers."""
+    n_rows, k = len(lines), lines[0].values.shape[1]
+    entries = np.arange(n_rows) * (len(signal.error) // n_rows) + [line.entry for line in lines]
+    ends = Interval(*np.array([line.knots[[0, -1]] for line in lines]).T)
+    argument = rescaled(builder, signal[entries], ends, np.ones(n_rows, bool), weight=1.0)
+    # An inexact argument can lie past the ends, where the line runs on level.
+    padded = [_padded(line, by) for line, by in zip(lines, argument.error, strict=True)]
+    owner = np.repeat(np.arange(n_rows), [len(line.knots) for line in padded])
+    knots = np.concatenate([line.knots for line in padded])
+    values = np.vstack([line.values for line in padded])
+    weight = interpolating_weights(builder, argument.forms, knots, owner)
+
+    least = np.array([line.values.min(axis=0) for line in lines])
+    most = np.array([line.values.max(axis=0) for line in lines])
+    knot, output = np.nonzero(rises := values - least[owner])
+    outputs = Forms(owner[knot] * k + output, weight[knot], rises[knot, output], least.ravel())
+    error = np.array([line.error for line in lines])
+    span = Interval(least, most).widened(error)
+    error += np.array([line.steepest for line in lines]) * argument.error[:, None]
+    return held(builder, "curve", Signal(outputs, error.ravel()), span.flat(), error.ravel()), span
+
+
+def _padded(line: Polyline, by: float) -> Polyline:
+    if not by:
+        return line
+    knots = np.concatenate([line.knots[:1] - by, line.knots, line.knots[-1:] + by])
+    return line._replace(knots=knots, values=np.pad(line.values, ((1, 1), (0, 0)), "edge"))
