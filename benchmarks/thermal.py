@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.processes import fill_cache, run_eml
+from benchmarks.processes import run_eml
 from benchmarks.summary import markdown
 from eml.files.outputs import csv_text, write_files
 from eml.files.tables import read_table
@@ -62,7 +62,7 @@ def command(options: argparse.Namespace) -> pd.DataFrame:
     """`eml dispatch` from start to exit, with its peak memory."""
     data = options.data / "thermal"
     public = data / "jobs.csv", "--platform", data / "platform"
-    fill_cache()
+    annealing.KERNELS.wait()  # which fills the cache
     with TemporaryDirectory() as name:
         folder = Path(name)
         chips = {48: public, 480: _tenfold(data, folder)}
@@ -107,7 +107,7 @@ def ablation(options: argparse.Namespace) -> pd.DataFrame:
     for cores, count, without, switch in ABLATIONS:
         with patch(f"eml.thermal.{switch[0]}", switch[1]) if switch else nullcontext():
             result = dispatch(jobs[:count], chips[cores], time_limit=ABLATION_SECONDS, threads=1)
-        figures = {key: result.summary()[key] for key in ("status", "objective", "bound", "seconds")}
+        figures = {key: getattr(result, key) for key in ("objective", "bound", "seconds")}
         rows.append({"cores": cores, "jobs": count, "without": without} | figures)
     return pd.DataFrame(rows)
 
@@ -164,17 +164,7 @@ def _learn(seed: int) -> pd.DataFrame:
     chip = Chip()
     annealing.KERNELS.wait()
     system = DispatchSystem(random_jobs(6 * len(chip.layout), seed), chip.layout, chip.efficiency)
-    study = accuracy_study(system, ABLATIONS = [  # cores, jobs, what is switched off, and the name in eml.thermal that does so
-    (48, 288, "nothing", None),
-    (48, 288, "compiled annealing", ("search.can_compile", lambda problem: False)),
-    (48, 288, "the ties between cores", ("bound._bound_cores_together", lambda *_: None)),
-    (4, 8, "nothing", None),
-    (4, 8, "enumeration", ("search._ENUMERATED", 0)),
-    (4, 12, "nothing", None),
-    (4, 12, "the MILP", ("search._PROVEN_BY_MILP", 0)),
-]
-ABLATION_SECONDS = 3
-ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
+    study = accuracy_study(system, ONE_SHOT_RUNS, SIZES, seed=seed).assign(runs=ONE_SHOT_RUNS)
     study["method"] = [f"network of {size}" if size else "linear" for size in study["size"]]
     dealt = system.table(balanced(len(system.cpi), len(chip.layout))[None])
     naive = system.judge(simulate(system.simulator, dealt))[0][0]
