@@ -11,6 +11,7 @@ import eml
 from benchmarks.coupled import Allocation, train
 from benchmarks.summary import markdown
 from eml.embedding.choice import RELU, TREES, available
+from eml.anytime import Budget
 from eml.hosts import host_for
 from eml.hosts.host import Limits
 from tests.embedding.solvers import SOLVERS
@@ -37,7 +38,7 @@ def seconds(host: str, encoding: str, problem: Allocation, limit: float) -> floa
     else:
         solver.add(sum(firsts[1:], firsts[0]) <= -len(rows) / 2)
     set_objective(host, solver.model, sum(outputs[1:], outputs[0]), "max")
-    proven = host_for(solver.model).solve(Limits(limit)).status == "optimal"
+    proven = host_for(solver.model).solve(Limits(Budget.of(limit, 1))).status == "optimal"
     return time.perf_counter() - began if proven else limit
 
 

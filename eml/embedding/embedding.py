@@ -1,6 +1,6 @@
 """A model embedded in a host: its outputs, its check, and a warm start."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,39 +11,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from eml.bounds.interval import Interval
+from eml.embedding.check import Report, compare
 from eml.embedding.containers import arrange
-from eml.embedding.derived import source_output
 from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
+from eml.embedding.placing import changed_inputs, formulate
 from eml.embedding.summary import Summary
-from eml.embedding.trust import Trusted
 from eml.errors import EmlError
 from eml.files.outputs import write_file
-from eml.hosts.host import Handle, Host, Placement
+from eml.hosts.host import Handle, Host, MilpHost
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.predictors.predictor import Table
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Report:
-    """The solver's claim beside the original model's prediction at the solver's inputs."""
-
-    ok: bool
-    error: float  # the largest absolute difference
-    inputs: Table
-    claimed: Floats
-    predicted: Floats
-    distance: float | None = None  # from the data, as a share of its range; 0 inside
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        verdict = "agrees with" if self.ok else "DIFFERS from"
-        place = (
-            "" if self.distance is None else f"; {self.distance:.1%} of its range outside the data"
-        )
-        return f"<Report: the solution {verdict} the model; largest error {self.error:.3g}{place}>"
 
 
 class Switches(NamedTuple):
@@ -59,21 +36,118 @@ class Embedding:
     `scale`, and `outputs` are those divided by `scale`, which CP-SAT takes in an objective.
     """
 
-    def __init__(
-        self, host: Host, request: Request, formulation: Formulation, placement: Placement
-    ) -> None:
+    def __init__(self, host: Host, request: Request, tolerance: float | None) -> None:
         self.predictor = request.predictor
-        self._host, self._request, self._inputs = host, request, request.inputs
-        self.placement, columns = placement, placement.columns
-        self._formulation, self._columns = formulation, columns
+        self._host, self._tolerance = host, tolerance
+        self._place(request, formulate(host, request, tolerance), kept_outputs=[])
+        self._show_outputs()
+        host.embeddings.append(self)
+
+    def _place(
+        self, request: Request, formulation: Formulation, kept_outputs: list[Handle]
+    ) -> None:
+        given = dict(enumerate(request.inputs.ports))
+        given.update(zip(formulation.outputs.tolist(), kept_outputs, strict=False))
+        self.placement = self._host.place(formulation.fragment, given)
+        self.placement.outputs = formulation.outputs
+        self._request, self._inputs, self._formulation = request, request.inputs, formulation
+        self._columns = self.placement.columns
         self._start: Floats | None = None
         self.scale = float(1 / formulation.unit)
         self.error_bound = float(formulation.error.max())
-        self._outputs = [columns[column] for column in formulation.outputs]
+        self._note_bounds()
+
+    @property
+    def _outputs(self) -> list[Handle]:
+        return [self._columns[column] for column in self._formulation.outputs.tolist()]
+
+    def _show_outputs(self) -> None:
+        host, unit = self._host, float(self._formulation.unit)
         variables = [host.variable(handle) for handle in self._outputs]
         self.integer_outputs = self._objects(variables) if host.abilities.integer_only else None
-        unit = float(formulation.unit)
         self.outputs = self._objects(variables if unit == 1 else [v * unit for v in variables])
+
+    def _note_bounds(self) -> None:
+        """Tell later embeddings the bounds that this one rests on, and its outputs' range."""
+        host, formulation, record = self._host, self._formulation, self._host.embeddings
+        ends = (end.tolist() for end in self._inputs.bounds)
+        for key, lower, upper in zip(map(host.key, self._inputs.ports), *ends, strict=True):
+            least, most = record.held.get(key, (lower, upper))
+            record.held[key] = max(least, lower), min(most, upper)
+        for key in map(host.key, self._outputs):
+            record.ranges.pop(key, None)
+        if formulation.wide_outputs:
+            span = formulation.output_bounds
+            span = span.widened(formulation.error).rounded_outward(span.magnitude)
+            keys = map(host.key, self._outputs)
+            record.ranges.update(zip(keys, zip(*span, strict=True), strict=True))
+
+    def renumber(self) -> None:
+        """Follow the placement, after the host has given its variables new handles."""
+        host, inputs = self._host, self._inputs
+        ports, forms = self._columns[: len(inputs.ports)], inputs.forms
+        if ports != inputs.ports:
+            entries = inputs.entries.flatten()
+            symbolic = inputs.symbolic.ravel()
+            entries[symbolic] = forms.offset[symbolic].tolist()
+            terms = forms.row.tolist(), forms.column.tolist(), forms.coefficient.tolist()
+            for entry, port, coefficient in zip(*terms, strict=True):
+                entries[entry] = host.variable(ports[port]) * coefficient + entries[entry]
+            self._inputs = replace(
+                inputs, entries=entries.reshape(-1, self.predictor.n_inputs), ports=ports
+            )
+            self._request = replace(self._request, inputs=self._inputs)
+        self._show_outputs()
+        self._note_bounds()
+
+    def _refresh(self) -> None:
+        """Encode the model anew, onto the same outputs, if its inputs have outgrown it."""
+        host, old = self._host, self.placement
+        inputs = changed_inputs(host, self.predictor, self._inputs)
+        if inputs is None:
+            return
+        request, outputs = replace(self._request, inputs=inputs), self._outputs
+        try:
+            if not isinstance(host, MilpHost):
+                raise EmlError(f"{host.name} cannot change its outputs.")
+            formulation = formulate(host, request, self._tolerance)
+        except EmlError as error:
+            raise EmlError(
+                f"The inputs of {self!r} have wider bounds or other values than when it was "
+                f"embedded, and it cannot follow: {error} Or call its remove() and embed again."
+            ) from error
+        present = np.array(host.domains(outputs), float)[:, :2].T
+        before = np.array([old.fragment.lower, old.fragment.upper])[:, old.outputs]
+        new = formulation.fragment
+        after = np.array([new.lower, new.upper])[:, formulation.outputs]
+        self._place(request, formulation, kept_outputs=outputs)
+        host.withdraw(old)
+        ends = np.where(present == before, after, present)  # a bound of the user's own stays
+        host.redefine(outputs, Interval(*ends), bool(new.integer[formulation.outputs].any()))
+
+    def remove(self) -> None:
+        """Take the model out of the host. Its outputs stay as variables, tied to nothing."""
+        host, record = self._host, self._host.embeddings
+        if self not in record:
+            return
+        active, outputs = host.active(), self._outputs
+        keys = set(map(host.key, outputs))
+        for other in active:
+            if not keys.isdisjoint(map(host.key, other._inputs.ports)):
+                raise EmlError(f"These outputs are inputs of {other!r}. Remove that one first.")
+        if host.is_present(self.placement):
+            host.withdraw(self.placement)
+            if isinstance(host, MilpHost):
+                free = np.full(len(outputs), np.inf)
+                host.redefine(outputs, Interval(-free, free), integer=False)
+        record.remove(self)
+        for key in keys:
+            record.ranges.pop(key, None)
+
+    def _follow(self) -> None:
+        self._host.follow()
+        if not (self in self._host.embeddings and self._host.is_present(self.placement)):
+            raise EmlError("This embedding was removed from its model. Embed the model again.")
 
     def _shaped(self, flat: NDArray[Any]) -> NDArray[Any]:
         return flat.ravel() if self._inputs.single else flat.reshape(len(self._inputs.entries), -1)
@@ -91,25 +165,9 @@ class Embedding:
         With a trust region or training data, given here or to `embed`, the report also tells how
         far outside the data the solution lies.
         """
-        host, predictor, formulation = self._host, self.predictor, self._formulation
-        # Read the expressions again: a parameter in them may have changed since.
-        inputs = Inputs.of(host, predictor, self._inputs.entries, self._inputs.single)
-        claimed = host.values(self._outputs, solver) / self.scale
-        ports = host.values(inputs.ports, solver)
-        ports = np.where(inputs.integer, np.round(ports), ports)
-        table = inputs.table(predictor, inputs.forms.at(ports))
-        predicted = np.ravel(source_output(predictor, table, self._request.output))
-
-        width = np.nan_to_num(formulation.output_bounds.width, posinf=0.0)
-        size = np.abs(predicted)
-        noise = 3e-6 * width + 1e-7 * size + 32 * predictor.precision * (size + width) + 1e-12
-        errors = np.abs(claimed - predicted)
-        ok = bool((errors <= formulation.error + noise).all())
-        rows = table[0] if inputs.single else table
-        trusted = self._request.trust if trust is None else Trusted(trust, predictor)
-        distance = trusted.distance(predictor.encode(table)) if trusted else None
-        claimed, predicted = self._shaped(claimed), self._shaped(predicted)
-        return Report(ok, float(errors.max()), rows, claimed, predicted, distance)
+        if solver is None:
+            self._follow()
+        return compare(self._host, self._request, self._formulation, self._outputs, solver, trust)
 
     def warm_start(self, inputs: Any) -> None:
         """Give the solver a start: input values, shaped like the inputs, fix every variable."""
@@ -127,11 +185,12 @@ class Embedding:
 
     def start_from_variables(self, ports: Floats) -> None:
         """Start from values of the variables that stand in the inputs, in order of appearance."""
+        self._follow()
         self._start = self._formulation.fragment.complete(ports)
         # A host keeps one start, so it gets those of all its embeddings together.
         starts = {
             self._host.key(handle): (handle, value)
-            for embedding in (*self._host.embeddings, self)
+            for embedding in (*self._host.active(), self)
             if embedding._start is not None
             for handle, value in zip(embedding._columns, embedding._start, strict=True)
         }
@@ -183,6 +242,16 @@ class Embedding:
             f"<Embedding in {summary.host} ({summary.encoding}): outputs {self.outputs.shape}, "
             f"{summary.variables} variables, {summary.binaries} binary, {summary.rows} rows>"
         )
+
+
+def refresh_embeddings(host: Host) -> None:
+    """Encode anew those whose inputs have changed; oldest first, since outputs feed inputs."""
+    active = host.active()
+    for embedding in active:
+        embedding._refresh()
+    host.embeddings.held.clear()
+    for embedding in active:
+        embedding._note_bounds()
 
 
 def _solve_for_ports(inputs: Inputs, codes: Floats) -> Floats:

@@ -8,10 +8,10 @@ solving again climbs to a local optimum at little cost, so that follows every ga
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.embedding.embedding import Embedding
 from eml.hosts.host import Limits, MilpHost, Outcome
@@ -25,12 +25,10 @@ _CROSSING_SHARE, _CROSSING_TRIES = 0.7, 3  # of the edges at once; fruitless tri
 
 
 class Neighbourhoods:
-    def __init__(self, host: MilpHost, threads: int, deadline: float) -> None:
-        self.host, self.threads, self.deadline = host, threads, deadline
-        self.began, self.rng = time.monotonic(), np.random.default_rng(0)
-        self.rows = [
-            (embedding, row) for embedding in host.embeddings for row in embedding.switches()
-        ]
+    def __init__(self, host: MilpHost, budget: Budget) -> None:
+        self.host, self.budget, self.rng = host, budget, np.random.default_rng(0)
+        self.embeddings = host.active()
+        self.rows = [(each, row) for each in self.embeddings for row in each.switches()]
         self.binaries = [handle for _, row in self.rows for handle in row.handles]
         self.row_of = np.repeat(
             np.arange(len(self.rows)), [len(row.handles) for _, row in self.rows]
@@ -47,6 +45,10 @@ class Neighbourhoods:
         coupled = len(self.rows) > 1 and len(self.binaries) >= _FEWEST_BINARIES
         return coupled and not any(isinstance(stage, Trees) for stage in stages)
 
+    @property
+    def value(self) -> float:
+        return self.score if self.host.maximising else -self.score
+
     def find_start(self, so_far: Outcome) -> bool:
         """Leave the best solution found as the host's start, and the model as it was."""
         self._keep_if_better(so_far)
@@ -61,8 +63,8 @@ class Neighbourhoods:
         return self.start is not None
 
     def _limits(self) -> Limits:
-        seconds = np.clip(self.deadline - time.monotonic(), 0.01, _STEP_SECONDS)
-        return Limits(float(seconds), 1e-3, self.threads, proving=self.start is not None)
+        budget = self.budget.within(_STEP_SECONDS)
+        return Limits(budget=budget, gap=1e-3, proving=self.start is not None)
 
     def _try(self, setting: Floats) -> bool:
         """Solve with all binaries fixed. Whether that gains notably."""
@@ -71,22 +73,20 @@ class Neighbourhoods:
 
     def _gathered(self, by_column: Callable[[Embedding], Floats | Bools]) -> Floats:
         """One entry for each binary, from one for each column of each embedding."""
-        found = {id(embedding): by_column(embedding) for embedding in self.host.embeddings}
+        found = {id(embedding): by_column(embedding) for embedding in self.embeddings}
         return np.concatenate([found[id(e)][row.columns] for e, row in self.rows], dtype=float)
 
     def _from_relaxation(self) -> None:
         """The relaxation's inputs meet the user's constraints on them; take their regions."""
         self.host.redefine(self.binaries, self.free, integer=False)
-        # For an LP, HiGHS counts its earlier runs against the limit too.
-        limits = replace(self._limits(), seconds=max(self.deadline - self.began, 0.01))
-        solved = self.host.solve(limits).status in ("optimal", "feasible")
+        solved = self.host.solve(Limits(budget=self.budget)).found
         if solved and self._try(self._gathered(Embedding.completion)):
             self._cross_edges()
 
     def _cross_edges(self) -> None:
         """Climb from the host's present solution, which must be the best so far."""
         on_edge, tries = self._gathered(Embedding.on_edge), 0
-        while on_edge.any() and tries < _CROSSING_TRIES and time.monotonic() < self.deadline:
+        while on_edge.any() and tries < _CROSSING_TRIES and self.budget.left:
             crossed = on_edge * self.rng.random(len(on_edge)) > 1 - _CROSSING_SHARE
             before = self.score
             notable = self._try(np.where(crossed, 1 - self.setting, self.setting))
@@ -101,7 +101,7 @@ class Neighbourhoods:
             began, gained, order = time.monotonic(), False, self.rng.permutation(n_rows)
             steps = np.array_split(order, n_rows // size)
             for rows in steps:
-                if time.monotonic() > self.deadline:
+                if not self.budget.left:
                     return
                 gained |= self._step(np.isin(self.row_of, rows))
             quick = time.monotonic() - began < _QUICK_STEP * len(steps)
@@ -122,7 +122,7 @@ class Neighbourhoods:
     def _keep_if_better(self, outcome: Outcome) -> bool:
         """Whether the host's present solution is notably better."""
         score = outcome.value if self.host.maximising else -outcome.value
-        if not score > self.score:
+        if not (outcome.found and score > self.score):
             return False
         notable = score - self.score > 1e-3 * abs(score)
         variables = list(self.host.all_variables())

@@ -23,6 +23,11 @@ def host_for(model: Any) -> Host:
         loaded = sys.modules.get(package)
         if loaded and isinstance(model, tuple(getattr(loaded, name) for name in classes)):
             return getattr(import_module(f"eml.hosts.{module}"), host)(model)
+    if any(kind.__module__.startswith("pyomo.core.kernel") for kind in type(model).__mro__):
+        raise UnsupportedError(
+            "eml does not embed into pyomo.kernel models. Build the model with pyomo.environ, as "
+            "a ConcreteModel."
+        )
     raise UnsupportedError(
         f"Cannot embed into a {type(model).__name__}. The first argument must be a Pyomo block, "
         "a highspy.Highs, a CP-SAT CpModel, a z3 solver, or a PySCIPOpt or gurobipy Model."

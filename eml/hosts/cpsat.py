@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from ortools.sat.python import cp_model
 
+from eml.anytime import run_all
 from eml.encoders.fragment import (
     Abilities,
     Bisect,
@@ -131,13 +132,14 @@ class CpSatHost(Host):
         self.model.proto.solution_hint.values.extend(list(hints.values()))
 
     def solve(self, limits: Limits) -> Outcome:
-        solver = cp_model.CpSolver()
-        solver.parameters.max_time_in_seconds = limits.seconds
+        solver, budget = cp_model.CpSolver(), limits.budget
+        solver.parameters.max_time_in_seconds = budget.left
+        solver.parameters.catch_sigint_signal = False  # it would not put Python's handler back
         solver.parameters.relative_gap_limit = limits.gap
         solver.parameters.absolute_gap_limit = 0
         # From eight workers on, CP-SAT runs its own neighbourhood searches beside the proof.
-        solver.parameters.num_workers = max(8, limits.threads) if limits.threads > 1 else 1
-        ending = solver.solve(self.model)
+        solver.parameters.num_workers = max(8, budget.threads) if budget.threads > 1 else 1
+        (ending,) = run_all([lambda: solver.solve(self.model)], budget, cancel=solver.stop_search)
         if ending == cp_model.MODEL_INVALID:
             raise EmlError(f"CP-SAT refuses the model: {self.model.validate()}")
         found = ending in (cp_model.OPTIMAL, cp_model.FEASIBLE)

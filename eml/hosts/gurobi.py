@@ -1,7 +1,8 @@
 """gurobipy."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import gurobipy as gp
 import numpy as np
@@ -11,6 +12,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
 from eml.errors import EmlError
 from eml.hosts.host import (
+    GRACE_SECONDS,
     STRICT_TOLERANCE,
     Domain,
     Limits,
@@ -23,6 +25,7 @@ from eml.hosts.host import (
     new_columns,
     status_of,
     upper_limits,
+    watching,
 )
 from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
@@ -36,7 +39,6 @@ class _Constraints(NamedTuple):
 class GurobiHost(MilpHost):
     name = "Gurobi"
     abilities = Abilities(frozenset({Implies, Relu}), tolerance=1e-5)
-    tolerances: ClassVar = {"IntFeasTol": (1e-5, 1e-9), "FeasibilityTol": (1e-6, 1e-9)}
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -65,6 +67,9 @@ class GurobiHost(MilpHost):
         terms = range(expression.size())
         variables = [expression.getVar(i) for i in terms]
         return Linear(variables, [expression.getCoeff(i) for i in terms], expression.getConstant())
+
+    def frozen(self, entry: Any) -> Any:
+        return entry.copy() if isinstance(entry, gp.LinExpr) else entry
 
     def key(self, handle: Any) -> Hashable:
         return id(handle)  # an index would confuse it with another model's variable
@@ -119,7 +124,7 @@ class GurobiHost(MilpHost):
         self.model.remove([*placement.rows.linear, *placement.rows.general, *placement.inner])
         self.model.update()
 
-    def is_active(self, placement: Placement) -> bool:
+    def is_present(self, placement: Placement) -> bool:
         # What was added together stays one run of indices, and what is removed has a negative one.
         inner = placement.inner_columns
         ends = [placement.columns[j] for j in inner[[0, -1]]] if len(inner) else []
@@ -174,19 +179,32 @@ class GurobiHost(MilpHost):
             unread=named(others),
         ).without(inner)
 
-    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+    def _adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+        model = self.model
+        if model.IsMIP and self._take_up(handles, values):
+            return True
+        # Switch the embeddings' rows off. The changes that switch them on again stay pending,
+        # since an update would discard the solution; the user's next one applies them.
+        rows = [row for embedding in self.active() for row in embedding.placement.rows.linear]
+        saved = {name: model.getAttr(name, rows) for name in ("Sense", "RHS")}
+        added = [] if model.IsMIP else [model.addSOS(gp.GRB.SOS_TYPE1, list(handles[:1]))]
+        try:  # only a MIP takes a start as it is, and a set of one variable restricts nothing
+            model.setAttr("Sense", rows, ["<"] * len(rows))
+            model.setAttr("RHS", rows, [gp.GRB.INFINITY] * len(rows))
+            return self._take_up(handles, values)
+        finally:
+            model.remove(added)
+            for name, setting in saved.items():
+                model.setAttr(name, rows, setting)
+
+    def _take_up(self, handles: Sequence[Any], values: Floats) -> bool:
+        """Gurobi has a solution only after a run, so this one ends as soon as it has the start."""
         self.model.reset()
         self.start(handles, values)
-        # Gurobi has a solution only after a run, so this one ends as soon as it has the start.
         brief = {"SolutionLimit": 1, "Heuristics": 0, "Presolve": 0, "TimeLimit": np.inf}
         with self.options({"OutputFlag": 0, "NodeLimit": 0, "Threads": 1} | brief):
             self.model.optimize()
         return self.holds(handles, values)
-
-    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
-        self.model.setAttr("LB", list(handles), span.lower.tolist())
-        self.model.setAttr("UB", list(handles), span.upper.tolist())
-        self.model.update()
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
         if not self.model.SolCount:
@@ -203,32 +221,43 @@ class GurobiHost(MilpHost):
     def all_variables(self) -> Sequence[Any]:
         return self.model.getVars()
 
-    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
-        self.model.setAttr("VType", list(binaries), ["B" if integer else "C"] * len(binaries))
-        self.set_bounds(binaries, span)
+    def redefine(self, handles: Sequence[Any], span: Interval, integer: bool) -> None:
+        kinds = np.where((span.lower >= 0) & (span.upper <= 1), "B", "I")
+        self.model.setAttr("VType", list(handles), np.where(integer, kinds, "C").tolist())
+        self.model.setAttr("LB", list(handles), span.lower.tolist())
+        self.model.setAttr("UB", list(handles), span.upper.tolist())
+        self.model.update()
 
-    def solve(self, limits: Limits) -> Outcome:
-        model = self.model
-        options = {"TimeLimit": limits.seconds, "MIPGap": limits.gap, "Threads": limits.threads}
+    def _run(self, limits: Limits) -> Outcome:
+        model, budget = self.model, limits.budget
+        options = {"TimeLimit": budget.left, "Threads": budget.threads}
+        options |= {"MIPGap": limits.gap, "MIPGapAbs": min(self.option("MIPGapAbs"), 1e-10)}
         if limits.strict:
             tolerances = "IntFeas", "Feasibility", "Optimality"
             options |= {f"{name}Tol": STRICT_TOLERANCE for name in tolerances}
             model.reset()  # or it returns the last solution unchecked
-        saved = {name: model.getParamInfo(name)[2] for name in options}
-        try:
-            for name, value in options.items():
-                model.setParam(name, value)
+        if not limits.presolve:
+            options["Presolve"] = 0
+        with self.options(options), watching(budget, model.terminate, GRACE_SECONDS):
             model.optimize()
-        finally:
-            for name, value in saved.items():
-                model.setParam(name, value)
-        if model.Status == gp.GRB.INTERRUPTED:
+        ending, found = model.Status, model.SolCount > 0
+        if ending == gp.GRB.INTERRUPTED and budget.left:  # Gurobi takes Ctrl-C for itself
             raise KeyboardInterrupt
-        found, proven = model.SolCount > 0, model.Status == gp.GRB.OPTIMAL
-        status = status_of(proven, found, model.Status == gp.GRB.INFEASIBLE)
-        return Outcome(
-            status, model.ObjVal if found else np.nan, getattr(model, "ObjBound", np.nan)
-        )
+        unbounded = ending in (gp.GRB.UNBOUNDED, gp.GRB.INF_OR_UNBD)
+        status = status_of(ending == gp.GRB.OPTIMAL, found, ending == gp.GRB.INFEASIBLE, unbounded)
+        value = model.ObjVal if found else np.nan
+        return Outcome(status, value, getattr(model, "ObjBound", np.nan))
+
+    @contextmanager
+    def _without_objective(self) -> Iterator[None]:
+        variables = self.model.getVars()
+        cost = self.model.getAttr("Obj", variables)
+        try:
+            self.model.setAttr("Obj", variables, [0.0] * len(variables))
+            yield
+        finally:
+            self.model.setAttr("Obj", variables, cost)
+            self.model.update()
 
     def write(self, path: str) -> None:
         try:

@@ -1,17 +1,21 @@
 """highspy. A handle is a column's index."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import highspy
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget, highs_solution, run_highs
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment
 from eml.errors import EmlError
+from eml.hosts.highs_process import solve_apart
 from eml.hosts.highs_rows import RowBlock, relocate, rows_at
 from eml.hosts.host import (
+    GRACE_SECONDS,
     STRICT_TOLERANCE,
     Domain,
     Limits,
@@ -25,17 +29,17 @@ from eml.hosts.host import (
 )
 from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
-from eml.search.linear import run_aside
 
 _Kind = highspy.HighsVarType
+_LARGE = 50_000  # coefficients, from which HiGHS may overrun a time limit by seconds
+_UNBOUNDED = "kUnbounded", "kUnboundedOrInfeasible"
 
 
-def options_for(limits: Limits) -> dict[str, Any]:
-    options = {
-        "time_limit": float(limits.seconds),
-        "mip_rel_gap": float(limits.gap),
-        "threads": limits.threads,
-    }
+def _options_for(limits: Limits) -> dict[str, Any]:
+    options: dict[str, Any] = {"mip_rel_gap": float(limits.gap), "mip_abs_gap": 1e-6}
+    options |= {"threads": limits.budget.threads, "solve_relaxation": False}
+    if not limits.presolve:
+        options["presolve"] = "off"
     if limits.proving:
         heuristics = "rins", "rens", "root_reduced_cost", "feasibility_jump"
         options |= {f"mip_heuristic_run_{name}": False for name in heuristics}
@@ -49,10 +53,6 @@ def options_for(limits: Limits) -> dict[str, Any]:
 class HighsHost(MilpHost):
     name = "HiGHS"
     abilities = Abilities(tolerance=1e-6, raw_integers=True)
-    tolerances: ClassVar = {
-        "mip_feasibility_tolerance": (1e-6, 1e-10),
-        "primal_feasibility_tolerance": (1e-7, 1e-10),
-    }
 
     def option(self, name: str) -> Any:
         return self.model.getOptionValue(name)[1]
@@ -69,6 +69,11 @@ class HighsHost(MilpHost):
             indices = [int(index) for index in expression.idxs]
             return Linear(indices, list(expression.vals), expression.constant or 0.0)
         return None
+
+    def frozen(self, entry: Any) -> Any:
+        if isinstance(entry, highspy.highs_var):
+            return self.variable(entry.index)
+        return entry.copy() if isinstance(entry, highspy.highs_linear_expression) else entry
 
     def variable(self, handle: int) -> Any:
         return highspy.highs_var(handle, self.model)
@@ -106,11 +111,13 @@ class HighsHost(MilpHost):
             raise EmlError("HiGHS refused coefficients this large. Narrow the inputs' bounds.")
         if len(whole):
             model.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
-        return Placement(fragment, columns, block)
+        self.embeddings.newest = Placement(fragment, columns, block)
+        return self.embeddings.newest
 
     def withdraw(self, placement: Placement) -> None:
         """Deleting would renumber the user's objects, so rows are freed and columns fixed at 0."""
         rows, inner = placement.rows.indices, placement.inner
+        self.embeddings.newest = None
         if len(rows) and rows[-1] == self.model.getNumRow() - 1:
             self.model.deleteRows(len(rows), rows)
         else:
@@ -119,9 +126,21 @@ class HighsHost(MilpHost):
         self.redefine(inner, Interval.up_to(np.zeros(len(inner))), integer=False)
 
     def follow(self) -> None:
-        relocate(self.model, [embedding.placement for embedding in self.embeddings])
+        record = self.embeddings
+        if record.newest and record.newest.rows.is_in_place(self.model):
+            return
+        present = [embedding for embedding in record if not embedding.placement.rows.lost]
+        present.sort(key=lambda embedding: embedding.placement.rows.first)
+        if present and not present[-1].placement.rows.is_in_place(self.model):
+            relocate(self.model, [embedding.placement for embedding in present])
+            present = [embedding for embedding in present if not embedding.placement.rows.lost]
+            record.ranges.clear()
+            record.held.clear()
+            for embedding in present:
+                embedding.renumber()
+        record.newest = present[-1].placement if present else None
 
-    def is_active(self, placement: Placement) -> bool:
+    def is_present(self, placement: Placement) -> bool:
         return not placement.rows.lost
 
     def active(self) -> list[Any]:
@@ -180,15 +199,16 @@ class HighsHost(MilpHost):
     def values(self, handles: Sequence[int], solver: Any) -> Floats:
         return self.snapshot(solver)[np.array(handles, np.int64)]
 
-    def adopt(self, handles: Sequence[int], values: Floats) -> bool:
+    def _adopt(self, handles: Sequence[int], values: Floats) -> bool:
         point, solution = np.zeros(self.model.getNumCol()), highspy.HighsSolution()
         point[np.array(handles, np.int64)] = values
         solution.col_value = point
         self.model.clearSolver()
         self.model.setSolution(solution)
         # Given no time, HiGHS takes up the start and works out its objective value.
-        with self.options({"output_flag": False, "time_limit": 0.0, "threads": 1}):
-            run_aside(self.model, 1)
+        lenient = {"mip_feasibility_tolerance": 1e15, "primal_feasibility_tolerance": 1e15}
+        with self.options({"output_flag": False, "presolve": "off"} | lenient):
+            run_highs(self.model, Budget().within(0))
         self.embeddings.adopted = None
         if not self.holds(handles, values):
             self.model.clearSolver()
@@ -206,37 +226,85 @@ class HighsHost(MilpHost):
     def all_variables(self) -> Sequence[int]:
         return range(self.model.getNumCol())
 
-    def set_bounds(self, handles: Sequence[int], span: Interval) -> None:
-        self.model.changeColsBounds(len(handles), np.array(handles, np.int32), *span)
-
-    def redefine(self, binaries: Sequence[int], span: Interval, integer: bool) -> None:
-        count, columns = len(binaries), np.array(binaries, np.int32)
+    def redefine(self, handles: Sequence[int], span: Interval, integer: bool) -> None:
+        count, columns = len(handles), np.array(handles, np.int32)
         self.model.changeColsBounds(count, columns, *span)
         self.model.changeColsIntegrality(count, columns, np.full(count, integer, np.uint8))
 
-    def solve(self, limits: Limits) -> Outcome:
-        model, options = self.model, options_for(limits)
-        saved = {name: model.getOptionValue(name)[1] for name in options}
+    def _run(self, limits: Limits) -> Outcome:
+        model = self.model
+        self.embeddings.adopted = None
+        with self.options(_options_for(limits)):
+            if model.getNumNz() >= _LARGE and (arrays := self._plain_milp()):
+                return self._run_apart(arrays, limits.budget)
+            run_highs(model, limits.budget)
+        ending = model.getModelStatus().name
+        if ending in _UNBOUNDED:
+            return Outcome("unbounded")
+        if ending == "kNotset" and model.getHessianNumNz():
+            raise EmlError(
+                "HiGHS takes a quadratic objective only if it is convex and no variable is an "
+                "integer, and most embeddings add integers. Use SCIP or Gurobi."
+            )
+        found = highs_solution(model)
+        return Outcome(found.status, found.value, found.bound)
+
+    def _plain_milp(self) -> dict[str, Any] | None:
+        """The model as arrays, if it has integers, and arrays are all there is to it."""
+        model, count = self.model, self.model.getNumCol()
+        if model.getHessianNumNz() or model.getNumLinearObjectives():
+            return None
+        kinds = np.array([model.getColIntegrality(j)[1].value for j in range(count)], np.uint8)
+        if not kinds.any() or any(hook.callbacks for hook in model.callbacks):
+            return None
+        matrix, row_lower, row_upper = rows_at(model, np.arange(model.getNumRow(), dtype=np.int32))
+        cost, lower, upper = model.getCols(count, np.arange(count, dtype=np.int32))[2:5]
+        solution = model.getSolution()
+        return {
+            "cost": cost,
+            "lower": lower,
+            "upper": upper,
+            "kinds": kinds,
+            "indptr": matrix.indptr,
+            "indices": matrix.indices,
+            "data": matrix.data,
+            "row_lower": row_lower,
+            "row_upper": row_upper,
+            "offset": model.getObjectiveOffset()[1],
+            "sense": model.getObjectiveSense()[1].value,
+            "start": np.array(solution.col_value if solution.value_valid else [], float),
+            "verbose": self.option("output_flag"),
+        }
+
+    def _run_apart(self, arrays: dict[str, Any], budget: Budget) -> Outcome:
+        overdue = Budget(deadline=budget.deadline + GRACE_SECONDS)
         try:
-            for name, value in options.items():
-                model.setOptionValue(name, value)
-            run_aside(model, limits.threads)
+            heard = solve_apart(
+                self.model, arrays, budget.left, lambda: budget.stopped or not overdue.left
+            )
+        except OSError as error:
+            raise EmlError(
+                f"The process that runs HiGHS failed ({error}). Check that there is memory and "
+                "temporary disk space for this model."
+            ) from error
+        ending, value = heard.get("ending"), np.nan
+        if "x" in heard:
+            self._adopt(range(len(heard["x"])), heard["x"])
+            value = float(arrays["cost"] @ heard["x"] + arrays["offset"])
+        status = status_of(
+            ending == "kOptimal", "x" in heard, ending == "kInfeasible", ending in _UNBOUNDED
+        )
+        return Outcome(status, value, float(heard.get("bound", -arrays["sense"] * np.inf)))
+
+    @contextmanager
+    def _without_objective(self) -> Iterator[None]:
+        columns = np.arange(self.model.getNumCol(), dtype=np.int32)
+        cost = self.model.getCols(len(columns), columns)[2]
+        try:
+            self.model.changeColsCost(len(columns), columns, np.zeros_like(cost))
+            yield
         finally:
-            for name, value in saved.items():
-                model.setOptionValue(name, value)
-        info, status = model.getInfo(), model.getModelStatus().name
-        found = info.primal_solution_status == highspy.kSolutionStatusFeasible
-        value = info.objective_function_value if found else np.nan
-        bound = (
-            info.mip_dual_bound
-            if info.mip_node_count >= 0
-            else value
-            if status == "kOptimal"
-            else np.nan
-        )
-        return Outcome(
-            status_of(status == "kOptimal", found, status == "kInfeasible"), value, bound
-        )
+            self.model.changeColsCost(len(columns), columns, cost)
 
     def write(self, path: str) -> None:
         if self.model.writeModel(path) == highspy.HighsStatus.kError:

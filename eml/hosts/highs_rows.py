@@ -71,13 +71,10 @@ def rows_at(model: Any, rows: Any) -> tuple[sparse.csr_array, Floats, Floats]:
 
 
 def relocate(model: Any, placements: list[Placement]) -> None:
-    """Renumber the placements, and mark as lost those that are no longer whole."""
-    present = [placement for placement in placements if not placement.rows.lost]
-    if not present or max(present, key=_first_row).rows.is_in_place(model):
-        return
+    """Renumber placements, given in their order, and mark as lost those no longer whole."""
     matrix, lower, upper = rows_at(model, np.arange(model.getNumRow(), dtype=np.int32))
     earliest = 0
-    for placement in sorted(present, key=_first_row):
+    for placement in placements:
         block, fragment = placement.rows, placement.fragment
         own = block.matrix(placement.columns)
         starts = np.arange(earliest, min(block.first, len(lower) - block.count) + 1)
@@ -98,10 +95,6 @@ def relocate(model: Any, placements: list[Placement]) -> None:
                 break
         else:
             block.lost = True
-
-
-def _first_row(placement: Placement) -> int:
-    return placement.rows.first
 
 
 def _renumbered(columns: list[int], moved: dict[int, int]) -> list[int]:

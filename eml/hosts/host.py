@@ -1,8 +1,9 @@
 """What eml asks of a modelling layer."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -11,16 +12,17 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget, Status
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
 from eml.hosts.model import HostModel
 from eml.predictors.arrays import Floats, Ints
-from eml.search.query import Status
 
 Handle = Any  # whatever identifies one of the host's variables most cheaply
 Domain = tuple[float, float, bool]  # lower, upper, integer
 STRICT_TOLERANCE = 1e-9
+GRACE_SECONDS = 0.3  # for a solver to heed its own time limit, before it is stopped
 
 
 class Linear(NamedTuple):
@@ -40,11 +42,11 @@ class Row(NamedTuple):
 class Limits:
     """How long and how hard a solver may work."""
 
-    seconds: float = np.inf
+    budget: Budget = field(default_factory=Budget)
     gap: float = 1e-4
-    threads: int = 1
     proving: bool = False  # a good start is in hand, so the solver's own heuristics can rest
     strict: bool = False  # the usual tolerances are too coarse for this model
+    presolve: bool = True
 
 
 class Outcome(NamedTuple):
@@ -58,10 +60,29 @@ class Outcome(NamedTuple):
         return self.status in ("optimal", "feasible")
 
 
-def status_of(proven: bool, found: bool, infeasible: bool) -> Status:
-    return (
-        "optimal" if proven else "feasible" if found else "infeasible" if infeasible else "unknown"
-    )
+def status_of(proven: bool, found: bool, infeasible: bool, unbounded: bool = False) -> Status:
+    if unbounded or infeasible:
+        return "unbounded" if unbounded else "infeasible"
+    return "optimal" if proven else "feasible" if found else "unknown"
+
+
+@contextmanager
+def watching(budget: Budget, cancel: Callable[[], object], grace: float = 0.0) -> Iterator[None]:
+    """Cancel a solver on this thread, again and again, once the budget is stopped or overdue."""
+    done, overdue = threading.Event(), Budget(deadline=budget.deadline + grace)
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            if budget.stopped or not overdue.left:
+                cancel()
+
+    watcher = threading.Thread(target=watch, name="eml", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
 
 
 @dataclass(eq=False)
@@ -98,6 +119,8 @@ class Embedded(list[Any]):
         self.held: dict[Hashable, tuple[float, float]] = {}  # the bounds that encodings rest on
         self.tightened: dict[str, float] = {}  # the options that eml has set for good
         self.serial = count()  # for names that never repeat
+        self.newest: Placement | None = None  # the last in the host's numbering, if known
+        self.known: set[Hashable] = set()  # variables that were seen to be this model's
         self.adopted: Floats | None = None  # a solution that the host does not count as one
 
 
@@ -117,6 +140,10 @@ class Host(ABC):
     @abstractmethod
     def linear(self, expression: Any) -> Linear | None:
         """The terms of one of the user's expressions; None if it is not a linear one of ours."""
+
+    def frozen(self, entry: Any) -> Any:
+        """A copy of an expression that the user could change in place; anything else as it is."""
+        return entry
 
     def key(self, handle: Handle) -> Hashable:
         return handle
@@ -142,9 +169,12 @@ class Host(ABC):
     def withdraw(self, placement: Placement) -> None:
         """Take out a fragment's constraints and inner columns. The user's objects stay valid."""
 
-    def is_active(self, placement: Placement) -> bool:
+    def is_present(self, placement: Placement) -> bool:
         """Whether the model still holds the fragment's constraints."""
         return True
+
+    def is_active(self, placement: Placement) -> bool:
+        return self.is_present(placement)
 
     def binds(self, placement: Placement) -> bool:
         """Whether an active fragment applies in the present solution, as a disjunct may not."""
@@ -156,13 +186,6 @@ class Host(ABC):
 
     def follow(self) -> None:  # noqa: B027
         """Bring the placements up to date, in a host whose handles move when the user deletes."""
-
-    def tighten(self, tolerance: float) -> bool:
-        """Lower the feasibility and integrality tolerances for good, unless the user has set them.
-
-        Returns whether the user's own call to the solver will now work to that tolerance.
-        """
-        return not self.abilities.tolerance
 
     def snapshot(self, solver: Any) -> Any:
         """What to give `values` as its solver, to read one solution many times."""
@@ -198,23 +221,50 @@ class Host(ABC):
 
 
 class MilpHost(Host):
-    """A host that can be read back, and whose binaries can be relaxed or fixed between solves."""
-
-    tolerances: ClassVar[dict[str, tuple[float, float]]] = {}  # by option: its default and least
+    """A host that can be read back, and whose variables can be relaxed or fixed between solves."""
 
     @abstractmethod
     def read(self) -> HostModel:
         """The user's part of the model."""
 
-    @abstractmethod
     def adopt(self, handles: Sequence[Handle], values: Floats) -> bool:
-        """Make a complete, feasible point the host's solution, without a search.
+        """Make a point the host's solution, without a search. Returns whether that worked.
 
-        Returns whether the host now holds that point. It may refuse one that misses its rows.
+        It needs every variable of `read`, and must meet the user's rows, but not the embeddings'.
         """
+        return self._adopt(*self.completed(handles, values))
 
     @abstractmethod
-    def set_bounds(self, handles: Sequence[Handle], span: Interval) -> None: ...
+    def _adopt(self, handles: Sequence[Handle], values: Floats) -> bool: ...
+
+    def completed(self, handles: Sequence[Handle], values: Floats) -> tuple[list[Handle], Floats]:
+        """Add the inner columns that are not given, by a forward pass from the inputs."""
+        position = {self.key(handle): j for j, handle in enumerate(handles)}
+        every, parts = list(handles), [values]
+        for placement in (embedding.placement for embedding in self.active()):
+            fragment, inner = placement.fragment, placement.inner
+            if inner and self.key(inner[0]) not in position:
+                ports = [position[self.key(port)] for port in placement.columns[: fragment.n_ports]]
+                every += inner
+                parts.append(fragment.complete(values[ports])[placement.inner_columns])
+        return every, np.concatenate(parts)
+
+    def solve(self, limits: Limits) -> Outcome:
+        outcome = self._run(limits)
+        if outcome.status != "unbounded":
+            return outcome
+        with self._without_objective():
+            probe = self._run(limits)
+        if not probe.found:
+            return Outcome("infeasible" if probe.status == "infeasible" else "unknown")
+        return Outcome("unbounded", bound=np.inf if self.maximising else -np.inf)
+
+    def _run(self, limits: Limits) -> Outcome:
+        """One call to the solver. Its "unbounded" leaves open whether there is any solution."""
+        raise NotImplementedError
+
+    def _without_objective(self) -> AbstractContextManager[None]:
+        raise NotImplementedError
 
     def option(self, name: str) -> Any:
         raise NotImplementedError
@@ -234,14 +284,6 @@ class MilpHost(Host):
             for name, value in reversed(saved.items()):
                 self.set_option(name, value)
 
-    def tighten(self, tolerance: float) -> bool:
-        ours = self.embeddings.tightened
-        for name, (default, least) in self.tolerances.items():
-            if tolerance < self.option(name) == ours.get(name, default):
-                ours[name] = max(tolerance, least)
-                self.set_option(name, ours[name])
-        return max(map(self.option, self.tolerances), default=np.inf) <= tolerance
-
     def holds(self, handles: Sequence[Handle], values: Floats) -> bool:
         """Whether the host's solution is this point."""
         try:
@@ -257,7 +299,8 @@ class MilpHost(Host):
     def all_variables(self) -> Sequence[Handle]: ...
 
     @abstractmethod
-    def redefine(self, binaries: Sequence[Handle], span: Interval, integer: bool) -> None: ...
+    def redefine(self, handles: Sequence[Handle], span: Interval, integer: bool) -> None:
+        """Change the bounds and the kind of some variables that eml added."""
 
 
 def new_columns(fragment: Fragment, given: Mapping[int, Handle]) -> Ints:

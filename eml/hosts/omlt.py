@@ -1,5 +1,6 @@
 """Layers formulated by OMLT inside a Pyomo block, with the bounds that eml found."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -20,16 +21,26 @@ from eml.predictors import Curve
 from eml.predictors.curves import SHAPES
 
 _PARTITIONS = 2
+_LOG = logging.getLogger("pyomo.core")
 
 
 def add_layers(block: Any, layers: list[Layer], fragment: Fragment, columns: list[Any]) -> None:
     block.omlt, block.omlt_links = OmltBlock(range(len(layers))), pyo.ConstraintList()
     for own, layer in zip(block.omlt.values(), layers, strict=True):
-        own.build_formulation(_formulation(layer, fragment))
+        _LOG.addFilter(_not_about_first_values)
+        try:
+            own.build_formulation(_formulation(layer, fragment))
+        finally:
+            _LOG.removeFilter(_not_about_first_values)
         for ends, members in ((own.inputs, layer.inputs), (own.outputs, layer.outputs)):
             for position, column in enumerate(members):
                 block.omlt_links.add(ends[position] == columns[column])
         own._eml_layer = layer, [columns[column] for column in layer.inputs]
+
+
+def _not_about_first_values(record: logging.LogRecord) -> bool:
+    """OMLT starts every variable at 0, and Pyomo warns of each whose bounds exclude that."""
+    return getattr(record, "id", None) != "W1002"
 
 
 def _formulation(layer: Layer, fragment: Fragment) -> Any:

@@ -25,7 +25,7 @@ from pyomo.repn import generate_standard_repn
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
-from eml.errors import EmlError, UnsupportedError
+from eml.errors import EmlError
 from eml.hosts.host import (
     Domain,
     Embedded,
@@ -37,12 +37,10 @@ from eml.hosts.host import (
     Row,
     implied_rows,
     plain_rows,
-    status_of,
 )
 from eml.hosts.model import HostModel
 from eml.hosts.pyomo_reading import PyomoReader, domain_of
 from eml.predictors.arrays import Floats
-from eml.search.aside import aside
 
 
 class _NotCopied(Embedded):
@@ -58,8 +56,6 @@ class PyomoHost(MilpHost):
     abilities = Abilities(
         frozenset({Implies, Layer}), tolerance=1e-5, raw_integers=True, bound_tolerance=1e-6
     )
-
-    _solver: Any = None  # kept between solves, so that only changes are passed on
 
     def unpack(self, container: Any) -> Any:
         indexed = isinstance(container, IndexedComponent) and container.is_indexed()
@@ -138,6 +134,9 @@ class PyomoHost(MilpHost):
             return whole
         return self.model if len(_objectives(self.model)) == 1 else whole
 
+    def is_present(self, placement: Placement) -> bool:
+        return placement.rows.model() is not None
+
     def is_active(self, placement: Placement) -> bool:
         for block in _enclosing(placement.rows):
             if block is self.scope:
@@ -164,13 +163,9 @@ class PyomoHost(MilpHost):
         inner = [id(variable.parent_block()) in ours for variable in model.handles[n_visible:]]
         return model.without(np.array([False] * n_visible + inner, bool))
 
-    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+    def _adopt(self, handles: Sequence[Any], values: Floats) -> bool:
         self.start(handles, values)
         return True
-
-    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
-        for variable, *bounds in zip(handles, *(end.tolist() for end in span), strict=True):
-            variable.bounds = bounds
 
     def values(self, handles: Sequence[Any], solver: Any) -> Floats:
         values = np.array([variable.value for variable in handles], float)
@@ -193,36 +188,18 @@ class PyomoHost(MilpHost):
         variables = self.model.model().component_data_objects(pyo.Var)
         return [variable for variable in variables if variable.value is not None]
 
-    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
-        for variable, *bounds in zip(binaries, *(end.tolist() for end in span), strict=True):
-            variable.domain, variable.bounds = pyo.Binary if integer else pyo.Reals, bounds
+    def redefine(self, handles: Sequence[Any], span: Interval, integer: bool) -> None:
+        for variable, lower, upper in zip(handles, *(end.tolist() for end in span), strict=True):
+            whole = pyo.Binary if lower >= 0 and upper <= 1 else pyo.Integers
+            variable.domain = whole if integer else pyo.Reals
+            variable.bounds = (None, None) if variable.fixed else (lower, upper)
 
     def solve(self, limits: Limits) -> Outcome:
         """With HiGHS, which comes with eml."""
-        from pyomo.contrib.appsi.solvers.highs import DegreeError, Highs
+        from eml.hosts.pyomo_solving import solve_on_highs
 
-        from eml.hosts.highs import options_for
-
-        model = self.model.model()
-        if any(True for _ in model.component_objects(Disjunction, active=True)):
-            pyo.TransformationFactory("gdp.bigm").apply_to(model)
-        solver = self._solver = self._solver or Highs(only_child_vars=False)
-        solver.config.load_solution, solver.config.warmstart = False, True
-        solver.highs_options = options_for(limits)
-        try:
-            result = aside(solver.solve, model)
-        except DegreeError:
-            raise UnsupportedError(
-                "eml.solve runs Pyomo models on HiGHS, which takes only linear ones. "
-                "Call a nonlinear solver yourself, then embedding.check()."
-            ) from None
-        ending = result.termination_condition.name
-        # With no objective, there is a solution but no value.
-        if found := ending == "optimal" or result.best_feasible_objective is not None:
-            solver.load_vars()
-        ends = result.best_feasible_objective, result.best_objective_bound
-        value, bound = (np.nan if end is None else end for end in ends)
-        return Outcome(status_of(ending == "optimal", found, ending == "infeasible"), value, bound)
+        with PauseGC():
+            return solve_on_highs(self.scope, [each.placement for each in self.active()], limits)
 
     def write(self, path: str) -> None:
         if guess_format(path) is None:

@@ -1,7 +1,6 @@
 """Read a Pyomo model's linear rows, and name whatever else it holds."""
 
-import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from pyomo.dae import ContinuousSet
 from pyomo.network import Port
 from pyomo.repn import generate_standard_repn
 
+from eml.anytime import Budget
 from eml.hosts.model import HostModel, RowCollector, with_infinities
+from eml.predictors.arrays import Floats
 
 # Components that restrict nothing by being there.
 _INERT = {
@@ -33,8 +34,8 @@ _INERT = {
 class PyomoReader:
     """Only the variables that something mentions become columns, as in Pyomo's own writers."""
 
-    def __init__(self, deadline: float = np.inf) -> None:
-        self.deadline = deadline
+    def __init__(self, budget: Budget | None = None) -> None:
+        self.budget = budget  # reading raises a TimeoutError at its end
         self.variables: list[Any] = []
         self.rows = RowCollector()
         self.objectives: list[Any] = []
@@ -62,7 +63,7 @@ class PyomoReader:
                 self.walk(part, skipped)
 
     def _add_row(self, constraint: Any) -> None:
-        if time.monotonic() > self.deadline:
+        if self.budget and not self.budget.left:
             raise TimeoutError
         lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
         terms = generate_standard_repn(body, quadratic=False)
@@ -84,13 +85,13 @@ class PyomoReader:
         priced = self.columns(goal.linear_vars)
         cost = np.zeros(len(self.variables))
         cost[priced] = goal.linear_coefs
-        lower, upper, step = np.array(list(map(domain_of, self.variables))).reshape(-1, 3).T
+        lower, upper, step = domains_of(self.variables, self.budget)
         if not np.isin(step, (0, 1)).all():
             self.unread["variables whose domain is a list of values"] = None
         return HostModel(
             handles=self.variables,
-            lower=with_infinities(lower),
-            upper=with_infinities(upper),
+            lower=lower,
+            upper=upper,
             integer=step == 1,
             matrix=self.rows.matrix(len(self.variables)),
             row_lower=with_infinities(self.rows.lower),
@@ -101,6 +102,18 @@ class PyomoReader:
             maximising=any(objective.sense == pyo.maximize for objective in self.objectives),
             unread=tuple(self.unread),
         )
+
+
+def domains_of(variables: Sequence[Any], budget: Budget | None = None) -> Floats:
+    """An array each of lower bounds, upper bounds and steps."""
+    domains: list[tuple[float, float, float]] = []
+    for first in range(0, len(variables), 10_000):
+        if budget and not budget.left:
+            raise TimeoutError
+        domains += map(domain_of, variables[first : first + 10_000])
+    ends = np.array(domains, float).reshape(-1, 3).T
+    ends[:2] = with_infinities(ends[:2])
+    return ends
 
 
 def domain_of(variable: Any) -> tuple[float, float, float]:

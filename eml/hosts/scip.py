@@ -1,9 +1,10 @@
 """PySCIPOpt."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -14,6 +15,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
 from eml.hosts.host import (
+    GRACE_SECONDS,
     STRICT_TOLERANCE,
     Domain,
     Embedded,
@@ -26,6 +28,7 @@ from eml.hosts.host import (
     plain_rows,
     status_of,
     upper_limits,
+    watching,
 )
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
@@ -49,8 +52,6 @@ class ScipHost(MilpHost):
         frozenset({Implies}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
     )
 
-    tolerances: ClassVar = {"numerics/feastol": (1e-6, 1e-8)}  # its LP solver goes no lower
-
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         # A Model takes no attributes. The list lives on in the `data` of eml's constraints.
@@ -72,12 +73,17 @@ class ScipHost(MilpHost):
         terms = {term: a for term, a in expression.terms.items() if len(term)}
         return Linear([term[0] for term in terms], list(terms.values()), expression[Term()])
 
+    def frozen(self, entry: Any) -> Any:
+        return Expr(dict(entry.terms)) if type(entry) is Expr else entry
+
     def key(self, handle: Any) -> Hashable:
         return handle.ptr()
 
     def domains(self, handles: Sequence[Any]) -> list[Domain]:
-        owned = {variable.ptr() for variable in self.model.getVars()}
-        if any(variable.ptr() not in owned for variable in handles):
+        addresses, known = {variable.ptr() for variable in handles}, self.embeddings.known
+        if not addresses <= known:
+            known.update(variable.ptr() for variable in self.model.getVars())
+        if not addresses <= known:
             raise self.foreign()
         return [_domain(variable) for variable in handles]
 
@@ -118,14 +124,14 @@ class ScipHost(MilpHost):
         return Placement(fragment, columns, record)
 
     def withdraw(self, placement: Placement) -> None:
-        self._reopen()
         self._forget_solutions()
+        self.embeddings.known.clear()
         for constraint in placement.rows.all:
             self.model.delCons(constraint)
         for variable in (*placement.inner, *(slack for slack, _ in placement.rows.slacks)):
             self.model.delVar(variable)
 
-    def is_active(self, placement: Placement) -> bool:
+    def is_present(self, placement: Placement) -> bool:
         constraints = placement.rows.all
         return all(constraint.ptr() for constraint in constraints[:1] + constraints[-1:])
 
@@ -172,7 +178,23 @@ class ScipHost(MilpHost):
             unread=tuple(unread),
         )
 
-    def adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+    def _adopt(self, handles: Sequence[Any], values: Floats) -> bool:
+        if self._take_up(handles, values):
+            return True
+        self._forget_solutions()
+        rows = [row for embedding in self.active() for row in embedding.placement.rows.all]
+        try:
+            for row in rows:
+                self.model.setCheck(row, False)
+            return self._take_up(handles, values)
+        finally:
+            transformed = self.model.getStage() != pyscipopt.SCIP_STAGE.PROBLEM
+            for row in rows:
+                self.model.setCheck(row, True)
+                if transformed:
+                    self.model.setCheck(self.model.getTransformedCons(row), True)
+
+    def _take_up(self, handles: Sequence[Any], values: Floats) -> bool:
         self._forget_solutions()  # or SCIP would prefer one that only its tolerances make better
         self.start(handles, values)
         self._take_up_starts()
@@ -220,41 +242,49 @@ class ScipHost(MilpHost):
     def all_variables(self) -> Sequence[Any]:
         return self.model.getVars()
 
-    def set_bounds(self, handles: Sequence[Any], span: Interval) -> None:
-        self._reopen()
-        for variable, lower, upper in zip(handles, *span, strict=True):
-            lower, upper = _sides(lower, upper)
-            self.model.chgVarLb(variable, 0 if variable.vtype() == "BINARY" else None)
-            self.model.chgVarUb(variable, upper)
-            self.model.chgVarLb(variable, lower)
-
-    def redefine(self, binaries: Sequence[Any], span: Interval, integer: bool) -> None:
-        self._reopen()
-        for variable, lower, upper in zip(binaries, *span, strict=True):
-            self.model.chgVarType(variable, "B" if integer else "C")
-            self.model.chgVarLb(variable, 0)
-            self.model.chgVarUb(variable, upper)
-            self.model.chgVarLb(variable, lower)
-
-    def solve(self, limits: Limits) -> Outcome:
+    def redefine(self, handles: Sequence[Any], span: Interval, integer: bool) -> None:
         self._reopen()
         model = self.model
-        options = {"limits/time": min(limits.seconds, 1e20), "limits/gap": limits.gap}
+        for variable, lower, upper in zip(handles, *span, strict=True):
+            model.chgVarType(variable, "C")
+            model.chgVarLb(variable, None)
+            model.chgVarUb(variable, _sides(lower, upper)[1])
+            model.chgVarLb(variable, _sides(lower, upper)[0])
+            if integer:
+                model.chgVarType(variable, "B" if lower >= 0 and upper <= 1 else "I")
+
+    def _run(self, limits: Limits) -> Outcome:
+        self._reopen()
+        model, budget = self.model, limits.budget
+        options = {"limits/time": min(budget.left, 1e20), "limits/gap": limits.gap}
+        options["limits/absgap"] = 0.0
         if limits.strict:
             options["numerics/feastol"] = 10 * STRICT_TOLERANCE  # its LP solver goes no lower
-        saved = {name: model.getParam(name) for name in options}
-        try:
-            model.setParams(options)
-            model.optimize()
-        finally:
-            status = model.getStatus()
-            model.setParams(saved)
-        if status == "userinterrupt":
+        if not limits.presolve:
+            options["presolving/maxrounds"] = 0
+        with self.options(options), watching(budget, model.interruptSolve, GRACE_SECONDS):
+            model.optimizeNogil()
+            ending = model.getStatus()
+        if ending == "userinterrupt" and budget.left:  # SCIP takes Ctrl-C for itself
             raise KeyboardInterrupt
-        found = model.getNSols() > 0
-        value = model.getObjVal() if found else np.nan
-        status = status_of(status in ("optimal", "gaplimit"), found, status == "infeasible")
-        return Outcome(status, value, model.getDualbound())
+        found, unbounded = model.getNSols() > 0, ending in ("unbounded", "inforunbd")
+        status = status_of(
+            ending in ("optimal", "gaplimit"), found, ending == "infeasible", unbounded
+        )
+        bound = float(with_infinities(model.getDualbound()))
+        return Outcome(status, model.getObjVal() if found else np.nan, bound)
+
+    @contextmanager
+    def _without_objective(self) -> Iterator[None]:
+        self._forget_solutions()
+        model = self.model
+        objective, sense = model.getObjective(), model.getObjectiveSense()
+        try:
+            model.setObjective(Expr(), sense)
+            yield
+        finally:
+            self._forget_solutions()
+            model.setObjective(objective, sense)
 
     def write(self, path: str) -> None:
         try:

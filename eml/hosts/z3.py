@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import ceil, floor
 from pathlib import Path
-from threading import TIMEOUT_MAX, Timer
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,8 @@ from eml.hosts.host import (
     Row,
     implied_rows,
     plain_rows,
-    status_of,
 )
+from eml.hosts.z3_solving import as_fraction, solve
 from eml.predictors.arrays import Floats
 
 Terms = dict[int | None, tuple[Any, Fraction]]  # by a term's id; None is the constant
@@ -84,7 +83,7 @@ class Z3Host(Host):
             "z3 cannot take back an assertion. Call push() before eml.embed, and pop() to remove."
         )
 
-    def is_active(self, placement: Placement) -> bool:
+    def is_present(self, placement: Placement) -> bool:
         return placement.rows.get_id() in self._asserted()
 
     def active(self) -> list[Any]:
@@ -102,7 +101,7 @@ class Z3Host(Host):
         if not len(model):
             raise self.unsolved()
         found = (model.eval(_number(handle), model_completion=True) for handle in handles)
-        return np.array([float(_fraction(value)) for value in found])
+        return np.array([float(as_fraction(value)) for value in found])
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         for handle, value in zip(handles, values.tolist(), strict=True):
@@ -111,25 +110,10 @@ class Z3Host(Host):
                 self.model.set_initial_value(handle, value > 0.5 if z3.is_bool(handle) else whole)
 
     def solve(self, limits: Limits) -> Outcome:
-        # An interrupt, unlike the timeout option, leaves nothing behind in the user's solver.
-        alarm = Timer(min(limits.seconds, TIMEOUT_MAX), self.model.ctx.interrupt)
-        alarm.start()
-        try:
-            answer = self.model.check()
-        except z3.Z3Exception:
-            answer = z3.unknown
-        finally:
-            alarm.cancel()
-        if answer != z3.sat:
-            return Outcome(status_of(False, False, answer == z3.unsat))
-        goals = self.model.objectives() if isinstance(self.model, z3.Optimize) else ()
-        if not goals:
-            return Outcome("optimal")
-        best = z3.OptimizeObjective(self.model, 0, True).upper_values()
-        if _fraction(best[0]):  # a multiple of infinity
-            return Outcome("feasible")
-        value = float(_fraction(best[1]))
-        return Outcome("optimal", value, value)
+        ours = vars(self.model).get("_eml_assertions", {})
+        terms = [fact for fact in self.model.assertions() if fact.get_id() not in ours]
+        terms += [port for each in self.active() for port in each.placement.visible]
+        return solve(self.model, terms, limits)
 
     def write(self, path: str) -> None:
         if not path.endswith(".smt2"):
@@ -224,15 +208,9 @@ def _is_numeral(term: Any) -> bool:
     return z3.is_int_value(term) or z3.is_rational_value(term)
 
 
-def _fraction(value: Any) -> Fraction:
-    if z3.is_int_value(value):
-        return Fraction(value.as_long())
-    return (value if z3.is_rational_value(value) else value.approx(30)).as_fraction()
-
-
 def _own_range(term: Any) -> tuple[float, float]:
     if z3.is_app_of(term, z3.Z3_OP_ITE) and all(map(_is_numeral, term.children()[1:])):
-        ends = [float(_fraction(branch)) for branch in term.children()[1:]]
+        ends = [float(as_fraction(branch)) for branch in term.children()[1:]]
         return min(ends), max(ends)
     return -np.inf, np.inf
 
@@ -246,10 +224,10 @@ def _terms(expression: Any) -> Terms:
         if z3.is_add(term) or z3.is_to_real(term):
             pending += [(child, factor) for child in term.children()]
         elif z3.is_mul(term) and term.num_args() == 2 and _is_numeral(term.arg(0)):
-            pending.append((term.arg(1), factor * _fraction(term.arg(0))))
+            pending.append((term.arg(1), factor * as_fraction(term.arg(0))))
         else:
             key, part = (
-                (None, factor * _fraction(term)) if _is_numeral(term) else (term.get_id(), factor)
+                (None, factor * as_fraction(term)) if _is_numeral(term) else (term.get_id(), factor)
             )
             terms[key] = term, terms.get(key, (term, 0))[1] + part
     return terms

@@ -9,6 +9,7 @@ import pytest
 
 import eml
 from eml.hosts import host_for
+from eml.predictors import Affine, Predictor
 from tests.embedding.random_models import model
 from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, set_objective
@@ -94,16 +95,24 @@ def test_an_adopted_point_is_read_as_the_hosts_own(host, encoding):
     assert eml.solve(solver.model, threads=1).value == pytest.approx(best)
 
 
-@pytest.mark.parametrize("host", ["highs", "scip", "gurobi"])
-def test_only_tolerances_that_the_user_left_alone_are_tightened(host):
-    solver, _, _ = small(host)
-    target = host_for(solver.model)
-    assert target.tighten(1e-7) and target.tighten(1e-8)
-    name = next(iter(target.tolerances))
-    assert target.option(name) == 1e-8
-    target.set_option(name, 1e-4)
-    assert not target.tighten(1e-8)
-    assert target.option(name) == 1e-4
+@pytest.mark.parametrize("kind", ["relu", "linear"])
+@pytest.mark.parametrize("host", MILP)
+def test_a_point_is_adopted_even_if_it_misses_an_embeddings_rows(host, kind):
+    solver = SOLVERS[host]()
+    x = solver.variables([-2] * 3, [2] * 3)
+    source = model(kind, 4) if kind == "relu" else Predictor.of(Affine([[1, 2, 3]], [0]))
+    embedding = eml.embed(solver.model, source, x, encoding="bigm")
+    set_objective(host, solver.model, embedding.outputs[0], "max")
+    best, placement = eml.solve(solver.model, threads=1).value, embedding.placement
+    point = np.array([0.25, -0.5, 1, best - 0.01])
+    assert host_for(solver.model).adopt(placement.visible, point)
+    assert solver.read([*x, embedding.outputs[0]]) == pytest.approx(point)
+    assert embedding.check().claimed == pytest.approx(best - 0.01)
+    if (host, kind) == ("highs", "relu"):
+        assert solver.model.getObjectiveValue() == pytest.approx(best - 0.01)
+    again = eml.solve(solver.model, threads=1)
+    assert again.ok
+    assert again.value == pytest.approx(best)
 
 
 def test_highs_rows_and_columns_are_followed_through_deletions():

@@ -3,6 +3,7 @@ import pyomo.environ as pyo
 import pytest
 
 import eml
+from eml.anytime import Budget
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.hosts import host_for
 from eml.hosts.host import Outcome
@@ -54,7 +55,7 @@ def test_solve_reaches_the_optimum_and_checks_it(host, sense):
 def test_the_search_finds_a_good_start_and_restores_the_model(host):
     solver, objective = coupled(host)
     set_objective(host, solver.model, objective, "max")
-    search = Neighbourhoods(host_for(solver.model), 1, np.inf)
+    search = Neighbourhoods(host_for(solver.model), Budget())
     assert len(search.rows) == 6
     assert search.find_start(Outcome("unknown"))
     reference, total = coupled("highs")

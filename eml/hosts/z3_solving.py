@@ -1,0 +1,163 @@
+"""Solve a z3 model, and say no more than is proven.
+
+z3's optimum is exact only for linear problems. Where a strict inequality keeps it out of reach,
+z3 returns any point at all. In both cases a plain solver bisects on the objective instead.
+"""
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import z3
+
+from eml.anytime import Budget
+from eml.hosts.host import Limits, Outcome, watching
+
+_LEAST_GAP, _HUGE = 1e-9, 1e20
+_QUOTIENTS = z3.Z3_OP_DIV, z3.Z3_OP_IDIV, z3.Z3_OP_MOD, z3.Z3_OP_REM
+
+
+class _Goal(NamedTuple):
+    """The first objective that is not a group of soft constraints."""
+
+    index: int
+    gain: Any  # the term to maximise
+    sign: int  # of the user's objective in it
+
+    def at(self, point: Any) -> float:
+        return float(as_fraction(point.eval(self.gain, model_completion=True)))
+
+
+def as_fraction(value: Any) -> Fraction:
+    if z3.is_int_value(value) or z3.is_bv_value(value):
+        return Fraction(value.as_long())
+    return (value if z3.is_rational_value(value) else value.approx(30)).as_fraction()
+
+
+def solve(model: Any, users_terms: Iterable[Any], limits: Limits) -> Outcome:
+    goal = _goal(model)
+    linear = goal is None or _is_linear([*users_terms, *model.objectives()])
+    alone = goal is not None and len(model.objectives()) == 1 and z3.is_arith(goal.gain)
+    if goal and alone and not linear:
+        return _bisect(model, goal, None, np.inf, limits)
+    answer = _check(model, limits.budget)
+    if answer == z3.unsat:
+        return Outcome("infeasible")
+    point = model.model() if answer == z3.sat else _best_so_far(model)
+    if point is None:
+        return Outcome("unknown")
+    if goal is None:
+        return Outcome("optimal" if answer == z3.sat else "feasible", solver=point)
+    value, bound = goal.at(point), np.inf
+    if answer == z3.sat and linear:
+        infinite, finite, _ = z3.OptimizeObjective(model, goal.index, True).upper_values()
+        if as_fraction(infinite):
+            return Outcome("unbounded", bound=goal.sign * np.inf)
+        bound = goal.sign * float(as_fraction(finite))
+        if alone and bound - value > _allowed(value, limits):
+            return _bisect(model, goal, point, bound, limits)
+    return _outcome(goal, point, bound, limits)
+
+
+def _outcome(goal: _Goal, point: Any, bound: float, limits: Limits) -> Outcome:
+    value = goal.at(point)
+    status = "optimal" if bound - value <= _allowed(value, limits) else "feasible"
+    return Outcome(status, goal.sign * value, goal.sign * bound, point)  # type: ignore[arg-type]
+
+
+def _allowed(value: float, limits: Limits) -> float:
+    return max(limits.gap * abs(value), _LEAST_GAP)
+
+
+def _check(solver: Any, budget: Budget, *assumptions: Any) -> Any:
+    # An interrupt, unlike the timeout option, leaves nothing behind in the user's solver.
+    try:
+        with watching(budget, solver.ctx.interrupt):
+            answer = solver.check(*assumptions)
+        reason = solver.reason_unknown() if answer == z3.unknown else ""
+    except z3.Z3Exception as error:
+        answer, reason = z3.unknown, str(error)
+    z3.SimpleSolver(solver.ctx).check()  # uses up an interrupt that came too late
+    if "keyboard" in reason:  # z3 takes Ctrl-C for itself
+        raise KeyboardInterrupt
+    return answer
+
+
+def _best_so_far(model: Any) -> Any:
+    try:
+        point = model.model()
+    except z3.Z3Exception:
+        return None
+    holds = len(point) and z3.is_true(point.eval(z3.And(model.assertions()), True))
+    return point if holds else None
+
+
+def _goal(model: Any) -> _Goal | None:
+    if not isinstance(model, z3.Optimize) or not len(terms := model.objectives()):
+        return None
+    # z3 hands every objective back as one to minimise. Only its text keeps the user's sense.
+    groups = set()
+    for command in re.split(r"\n(?=\()", model.sexpr()):
+        if command.startswith("(assert-soft"):
+            groups.add(tuple(re.findall(r":id (.*)\)", command)))
+        elif command.startswith(("(maximize", "(minimize")):
+            sign, term = 1 if command.startswith("(max") else -1, terms[len(groups)]
+            if z3.is_bv(term):
+                return None
+            return _Goal(index=len(groups), gain=-term, sign=sign)
+    return _Goal(index=0, gain=-terms[0], sign=-1)
+
+
+def _is_linear(terms: list[Any]) -> bool:
+    seen = set()
+    while terms:
+        term = terms.pop()
+        if term.get_id() in seen:
+            continue
+        seen.add(term.get_id())
+        if not z3.is_app(term):  # a quantifier
+            return False
+        kind, parts = term.decl().kind(), term.children()
+        if kind in (z3.Z3_OP_MUL, z3.Z3_OP_POWER, *_QUOTIENTS):
+            varies = [not _is_constant(part) for part in parts]
+            if {z3.Z3_OP_MUL: sum(varies) > 1, z3.Z3_OP_POWER: any(varies)}.get(kind, varies[-1]):
+                return False
+        terms += parts
+    return True
+
+
+def _is_constant(term: Any) -> bool:
+    return z3.is_int_value(term := z3.simplify(term)) or z3.is_rational_value(term)
+
+
+def _bisect(model: Any, goal: _Goal, point: Any, bound: float, limits: Limits) -> Outcome:
+    """Ask for ever better points, and leave the best in the user's solver."""
+
+    def ask(*demands: Any) -> tuple[Any, Any]:
+        solver = z3.Solver(ctx=model.ctx)  # used once, it picks a complete method
+        solver.add(*model.assertions(), *demands)
+        answer = _check(solver, limits.budget)
+        return answer, solver.model() if answer == z3.sat else None
+
+    if point is None:
+        answer, point = ask()
+        if point is None:
+            return Outcome("infeasible" if answer == z3.unsat else "unknown")
+    value, supremum = goal.at(point), bound
+    stride = max(abs(value), 1.0)
+    while bound - value > _allowed(value, limits) and stride < _HUGE and limits.budget.left:
+        near = supremum - _allowed(supremum, limits) / 4 if supremum < np.inf else -np.inf
+        target = max(min(value + stride, (value + bound) / 2), near if near < bound else -np.inf)
+        answer, better = ask(goal.gain >= z3.RealVal(str(Fraction(target)), model.ctx))
+        if answer == z3.unknown:
+            break
+        if better is None:
+            bound = target
+        else:
+            point, value, stride = better, goal.at(better), 4 * stride
+    pins = [name() == point[name] for name in point.decls() if name.arity() == 0]
+    if _check(model, Budget().within(max(limits.budget.left, 0.5)), *pins) == z3.unsat:
+        return Outcome("unknown")  # tracked assertions, which only the user's solver knows of
+    return _outcome(goal, point, bound, limits)
