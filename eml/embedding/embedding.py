@@ -20,6 +20,7 @@ from eml.embedding.summary import Summary
 from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host, MilpHost
+from eml.hosts.tolerances import meet
 from eml.predictors.arrays import Bools, Floats, Ints
 
 
@@ -50,6 +51,7 @@ class Embedding:
         given.update(zip(formulation.outputs.tolist(), kept_outputs, strict=False))
         self.placement = self._host.place(formulation.fragment, given)
         self.placement.outputs = formulation.outputs
+        meet(self._host, formulation.fragment.needs)
         self._request, self._inputs, self._formulation = request, request.inputs, formulation
         self._columns = self.placement.columns
         self._start: Floats | None = None

@@ -102,7 +102,7 @@ def _second_opinion(
     from eml.hosts.mirror import joined, mirror
 
     try:
-        copy = mirror(joined(model, placements, host.key))
+        copy = mirror(joined(model, placements, host.key), placements)
     except EmlError:  # numbers that only the host's own solver takes
         return
     if copy.solve(replace(limits, strict=True, presolve=False)).found:

@@ -18,7 +18,6 @@ from eml.hosts.model import HostModel
 from eml.predictors.arrays import Floats
 
 _FIRST_SECONDS = 1.5  # most models are solved by then, and need no search
-_TINY_OUTPUT = 1e-2  # a range against which a solver's absolute tolerances exceed the usual gap
 _SEARCH_SHARE = 0.6  # of the time limit, at most, before the solver gets the whole model
 _MOST_VIOLATION = 1e-5  # the loosest of the solvers' default tolerances
 
@@ -72,8 +71,6 @@ def solve(
 
 def solve_milp(host: MilpHost, model: HostModel, limits: Limits) -> Solution:
     """Solve with the host's solver, mend a point that fails its check, and test any proof."""
-    widths = (embedding.output_bounds.width.max() for embedding in host.active())
-    limits = replace(limits, strict=any(0 < width < _TINY_OUTPUT for width in widths))
     began = limits.budget.elapsed
     outcome = _search(host, limits)
     seconds = limits.budget.elapsed - began
@@ -137,7 +134,7 @@ def _mended(host: MilpHost, model: HostModel, outcome: Outcome, limits: Limits) 
         host.start(handles, values)
     if limits.budget.left:
         solution = checked(host, model, host.solve(replace(limits, strict=True)))
-        if solution.status != "unknown":
+        if solution.found:  # at such tolerances, "infeasible" is no proof
             return solution
     # The last resort is the true outputs at the solver's inputs.
     placements = [embedding.placement for embedding in host.active()]

@@ -247,7 +247,18 @@ class HighsHost(MilpHost):
                 "integer, and most embeddings add integers. Use SCIP or Gurobi."
             )
         found = highs_solution(model)
+        if found.x is not None and model.getNumLinearObjectives():
+            value = self._leading_objective(found.x)
+            return Outcome(found.status, value, value if found.status == "optimal" else np.nan)
         return Outcome(found.status, found.value, found.bound)
+
+    def _leading_objective(self, x: Floats) -> float:
+        """Of several objectives, HiGHS reports no value: take their blend, or else the first."""
+        goals = list(map(self.model.getLinearObjective, range(self.model.getNumLinearObjectives())))
+        values = [float(x @ goal.coefficients + goal.offset) for goal in goals]
+        if self.option("blend_multi_objectives"):
+            return sum(goal.weight * value for goal, value in zip(goals, values, strict=True))
+        return values[np.argmax([goal.priority for goal in goals])]
 
     def _plain_milp(self) -> dict[str, Any] | None:
         """The model as arrays, if it has integers, and arrays are all there is to it."""

@@ -11,6 +11,7 @@ from eml.errors import EmlError
 from eml.hosts.highs import HighsHost
 from eml.hosts.host import Handle, Placement
 from eml.hosts.model import HostModel
+from eml.hosts.tolerances import meet
 
 
 def joined(
@@ -46,8 +47,8 @@ def joined(
     )
 
 
-def mirror(model: HostModel) -> HighsHost:
-    """Column j of the copy is the model's handle j."""
+def mirror(model: HostModel, placements: Sequence[Placement]) -> HighsHost:
+    """Column j of the copy is the model's handle j. Its options suit the placed fragments."""
     highs, matrix, count = highspy.Highs(), model.matrix, len(model.handles)
     highs.silent()
     columns = np.arange(count, dtype=np.int32)
@@ -68,4 +69,7 @@ def mirror(model: HostModel) -> HighsHost:
     highs.changeObjectiveOffset(model.offset)
     if model.maximising:
         highs.setMaximize()
-    return HighsHost(highs)
+    copy = HighsHost(highs)
+    for needs in {placement.fragment.needs for placement in placements}:
+        meet(copy, needs)
+    return copy

@@ -45,7 +45,7 @@ def solve_on_highs(scope: Any, placements: Sequence[Placement], limits: Limits) 
             f"{' and '.join(model.unread)}. Transform or deactivate that, or call a solver that "
             "takes it, such as a nonlinear solver, and then embedding.check()."
         )
-    copy, columns = mirror(model), range(len(model.handles))
+    copy, columns = mirror(model, placements), range(len(model.handles))
     start = np.array([variable.value for variable in model.handles], float)
     if model.integer.any() and len(known := np.flatnonzero(np.isfinite(start))):
         copy.start(known.tolist(), np.clip(start, model.lower, model.upper)[known])

@@ -33,8 +33,6 @@ from eml.hosts.host import (
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
 
-# Presolve must keep these columns, and drop the ill-scaled ones that they stand for.
-_KEPT = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low_digit"
 _EMBEDDED: WeakValueDictionary[int, Embedded] = WeakValueDictionary()  # by the model's id
 
 
@@ -97,9 +95,9 @@ class ScipHost(MilpHost):
             for j in (j for j in members.tolist() if j not in given):
                 lower, upper = _sides(fragment.lower[j], fragment.upper[j])
                 columns[j] = model.addVar(f"{prefix}_{name}_{j}", "CIB"[kinds[j]], lower, upper)
-                if name in _KEPT:
-                    model.markDoNotAggrVar(columns[j])
-                    model.markDoNotMultaggrVar(columns[j])
+        for j in fragment.kept.tolist():
+            model.markDoNotAggrVar(columns[j])
+            model.markDoNotMultaggrVar(columns[j])
         terms = [Term(variable) for variable in columns]
 
         def total(members: list[int], coefficients: list[float]) -> Any:

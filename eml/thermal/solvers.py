@@ -64,7 +64,7 @@ class ExactSolver(ABC):
         """The caller hands each finding to `best`. The objective is within `error` of the truth."""
 
     def _solve(self, budget: Budget) -> Outcome:
-        return self.host.solve(Limits(seconds=budget.left, gap=GAP / 10, threads=budget.threads))
+        return self.host.solve(Limits(budget=budget, gap=GAP / 10))
 
 
 class MilpSolver(ExactSolver):
