@@ -28,6 +28,9 @@ def weighted_sums(values: Floats, weights: Floats) -> Floats:
     if finite.all():
         return values @ weights.T
     sums = np.where(finite, values, 0.0) @ weights.T
+    # Products of booleans are slow, so they take only the columns that need them.
+    odd = ~finite.reshape(-1, values.shape[-1]).all(axis=0)
+    values, weights = values[..., odd], weights[:, odd]
     above, below = values == np.inf, values == -np.inf
     rises = (above @ (weights > 0).T) | (below @ (weights < 0).T)
     falls = (above @ (weights < 0).T) | (below @ (weights > 0).T)

@@ -70,29 +70,31 @@ class Trees:
 
     @cached_property
     def _children(self) -> Ints:
-        """Each node's right and left child in turn: one look-up is faster than a choice of two."""
-        return np.column_stack([self.right, self.left]).ravel()
+        """Each node's right and left child in turn. A leaf leads to itself."""
+        children, itself = np.column_stack([self.right, self.left]), np.arange(len(self.left))
+        return np.where((self.feature == LEAF)[:, None], itself[:, None], children).ravel()
 
     def leaves_of(self, x: Floats) -> Ints:
         """The node that each row reaches in each tree: (n, trees)."""
         flat, has_missing, children = x.ravel(), np.isnan(x).any(), self._children
-        reached = np.tile(self.roots, len(x))
+        reached = np.repeat(self.roots, len(x))  # tree by tree, which keeps its nodes in cache
         walking, nodes = np.arange(len(reached)), reached
-        offsets = np.repeat(np.arange(len(x)) * self.n_inputs, len(self.roots))
+        offsets = np.tile(np.arange(len(x)) * self.n_inputs, len(self.roots))
         while len(nodes):
-            features = self.feature[nodes]
-            if (arrived := features == LEAF).any():
-                reached[walking[arrived]] = nodes[arrived]
-                on = np.flatnonzero(~arrived)
+            features = self.feature.take(nodes)
+            on_the_way = features != LEAF
+            if 2 * np.count_nonzero(on_the_way) <= len(nodes):  # else dropping the rest costs more
+                reached[walking] = nodes
+                on = np.flatnonzero(on_the_way)
                 walking, nodes, offsets, features = (
-                    part[on] for part in (walking, nodes, offsets, features)
+                    part.take(on) for part in (walking, nodes, offsets, features)
                 )
-            tested = flat[offsets + features]
-            goes_left = tested <= self.threshold[nodes]
+            tested = flat.take(offsets + features)
+            goes_left = tested <= self.threshold.take(nodes)
             if has_missing:
-                goes_left |= np.isnan(tested) & self.missing_left[nodes]
-            nodes = children[2 * nodes + goes_left]
-        return reached.reshape(len(x), len(self.roots))
+                goes_left |= np.isnan(tested) & self.missing_left.take(nodes)
+            nodes = children.take(2 * nodes + goes_left)
+        return np.ascontiguousarray(reached.reshape(len(self.roots), len(x)).T)
 
     def __call__(self, x: Floats) -> Floats:
         y = np.tile(self.base, (len(x), 1))
@@ -100,7 +102,7 @@ class Trees:
         for first in range(0, len(x), step):
             rows = slice(first, first + step)
             leaves = self.leaves_of(x[rows])
-            y[rows] += self.value[leaves].sum(axis=1)
+            y[rows] += self.value.take(leaves, axis=0).sum(axis=1)
             if self.slopes is not None:
                 slopes = self.slopes[leaves].sum(axis=1)
                 y[rows] += np.where(slopes == 0, 0.0, slopes * x[rows, None]).sum(axis=2)

@@ -99,7 +99,7 @@ def predicting(
     if link.kind == "increments" and width > 1:
         increments = layers.softplus(signal.take(range(1, width))) + LEAST_INCREMENT
         signal = join([signal.take([0]), increments]).linear(np.tri(width))
-    return Head(signal, predict, classifier, precision)
+    return Head(signal, predict, classifier=classifier, precision=precision)
 
 
 def classifier_of(classes: Any, width: int, link: BoosterLink) -> Classifier | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors import Feature, Impute, OneHot
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.features import is_missing
 from eml.predictors.predictor import Table
 from eml.readers.limits import MOST_INPUTS, check_limit
@@ -93,7 +93,9 @@ class ModelInputs:
         self.features = [Feature(f"x{j}" if names is None else str(names[j])) for j in range(width)]
         self.node = Node(width)
         self.signal = self.node.output()
-        self.scales = Scales(np.zeros(width), np.full(width, np.nan), np.zeros(width, bool))
+        self.scales = Scales(
+            centre=np.zeros(width), spread=np.full(width, np.nan), whole=np.zeros(width, bool)
+        )
         self.typed: set[int] = set()  # inputs that the source takes as pandas categories
         self.blank: dict[int, Any] = {}  # what the source takes for a missing label, if not NaN
         self.steps: list[tuple[str, Frame]] = []
@@ -115,15 +117,15 @@ class ModelInputs:
         self.features[j] = Feature(known.name, known.labels or plain, strict)
         return known.labels or plain
 
-    def looked_up(self, j: int, lookups: Floats) -> Signal:
+    def looked_up(self, j: int, lookups: Floats | Bools) -> Signal:
         """One value for each row of `lookups`, chosen by the label of input j."""
-        tables = np.nan_to_num(lookups)
+        tables = lookups if lookups.dtype == bool else np.nan_to_num(lookups)
         unseen = tables[:, UNSEEN]
-        gains = np.delete(tables, UNSEEN, axis=1) - unseen[:, None]
+        differing = (tables != unseen[:, None]).any(axis=0)  # few labels, where codes are sparse
+        gains = tables[:, differing].astype(float) - unseen[:, None]
         plain, with_missing = self._indicators_of(j)
-        if gains[:, MISSING].any():
-            return with_missing.linear(gains) + unseen
-        return plain.linear(gains[:, :MISSING]) + unseen
+        indicators = with_missing if differing[MISSING] else plain
+        return indicators.take(np.flatnonzero(np.delete(differing, UNSEEN))).linear(gains) + unseen
 
     def for_source(self, table: Table) -> Any:
         """Rows as the source model takes them."""

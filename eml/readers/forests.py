@@ -157,15 +157,18 @@ def _go_right(forest: SourceForest, nodes: Ints, lookup: Floats) -> Bools:
     """Which entries of a lookup each node sends right."""
     go_right = lookup > forest.threshold[nodes, None]
     if forest.sets is not None:
-        entries, first_use = lookup.tolist(), dict[int, int]()
+        entries, entry_of = np.unique(lookup, return_inverse=True)
+        place = {entry: i for i, entry in enumerate(entries.tolist())}
+        first_use: dict[int, int] = {}
         for k, split in enumerate(forest.sets[nodes]):
             if split is None:
                 continue
             if (first := first_use.setdefault(id(split), k)) < k:  # nodes may share one set
                 go_right[k] = go_right[first]
             else:
-                codes = set(split.codes)
-                go_right[k] = [(entry in codes) != split.go_left for entry in entries]
+                sent_right = np.full(len(entries), split.go_left)
+                sent_right[[place[c] for c in split.codes if c in place]] = not split.go_left
+                go_right[k] = sent_right[entry_of]
     go_right[:, np.isnan(lookup)] = ~forest.missing_left[nodes, None]
     return go_right
 
@@ -191,7 +194,7 @@ def _test_labels(
     _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     forest.feature[nodes], forest.threshold[nodes] = start + which, 0.5
     forest.tie_left[nodes] = True
-    return frame.inputs.looked_up(j, members[firsts].astype(float))
+    return frame.inputs.looked_up(j, members[firsts])
 
 
 def _with_linear_leaves(

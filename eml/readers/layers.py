@@ -158,7 +158,7 @@ def largest(x: Signal, groups: Any) -> Signal:
     A knockout tournament: k elements take k - 1 ReLUs, in about log k layers.
     """
     shape = groups.shape[:-1]
-    players = -np.sort(-groups.reshape(-1, groups.shape[-1]), axis=1)  # byes last
+    players = -np.sort(-groups.reshape(-1, groups.shape[-1]), axis=1)  # the -1 entries go last
     while players.shape[1] > 1:
         players = np.pad(players, ((0, 0), (0, players.shape[1] % 2)), constant_values=-1)
         first, second = players[:, ::2], players[:, 1::2]

@@ -2,7 +2,8 @@
 
 The splits above a leaf cut out a box of the inputs. Its lowest and highest corners touch every
 face, so the corners of all leaves lie on both sides of every split, one float apart. Further
-points in the box try each label of the leaf's own split, and missing values.
+points in the box try each label of the leaf's own split, and missing values. Where that is too
+much work, each leaf that no point has reached yet gets one corner.
 """
 
 from collections.abc import Sequence
@@ -27,10 +28,11 @@ from eml.readers.layering import copied_inputs
 from eml.readers.thresholds import REACH
 
 # Work is counted in steps of one row down one level of one tree.
-_WORK = 4_000_000
+_WORK = 2_000_000
 _WORK_PER_VALUE = 4  # for each value that enters a stage, or label that a split may send
 _LEAST_ROWS = 256
-_BATCHES = 32  # a row reaches a leaf in every tree, so each batch aims only at those still missed
+_ROWS_A_LEAF = 3  # two corners, and missing values
+_BATCHES = 16  # a row reaches a leaf in every tree, so each batch aims only at those still missed
 
 
 class LeafRegions(NamedTuple):
@@ -49,7 +51,12 @@ class LeafProber:
         assert isinstance(trees, Trees)
         self.trees, self._before, self._rng = trees, predictor.stages[:place], rng
         self._stages, self._width = predictor.stages, predictor.n_inputs
-        self._codes = {j: _trial_codes(f) for j, f in enumerate(predictor.features) if f.labels}
+        most_labels = max(_LEAST_ROWS, _WORK // max(stage.n_inputs for stage in self._stages))
+        self._codes = {
+            j: rng.permutation(_trial_codes(feature))[:most_labels]
+            for j, feature in enumerate(predictor.features)
+            if feature.labels
+        }
         source, copied = _sources(self._before, predictor.stages[0].n_inputs)
         by_label = np.isin(source, list(self._codes))
         steered = by_label | (copied & (source < self._width))
@@ -89,10 +96,16 @@ class LeafProber:
         leaves = np.flatnonzero((self.trees.feature == LEAF) & (self._parent >= 0))
         missed = self._rng.permutation(leaves)
         rows_left = self._affordable_rows(missed[:_LEAST_ROWS])
-        batch, found = max(rows_left // _BATCHES, _LEAST_ROWS // 4), [background[:0]]
+        if _ROWS_A_LEAF * len(missed) <= rows_left:
+            return self._points_in(missed, background, whole, gaps)
+        batch, found = rows_left // _BATCHES, list[Floats]()
         while len(missed) and rows_left > 0:
             leaves, missed = missed[:batch], missed[batch:]
-            found.append(self._points_in(leaves, background, whole, gaps))
+            if found:
+                at_high = self._rng.random((len(leaves), self._width)) < 0.5
+                found.append(self._corners(self._regions(leaves), at_high, background, whole))
+            else:
+                found.append(self._points_in(leaves, background, whole, gaps))
             rows_left -= len(found[-1])
             if len(missed) and rows_left > 0:
                 reached = np.zeros(len(self._parent), bool)
@@ -110,23 +123,28 @@ class LeafProber:
         return max(_LEAST_ROWS, int(_WORK / per_row))
 
     def _points_in(self, leaves: Ints, background: Floats, whole: Bools, gaps: bool) -> Floats:
-        region, rng = self._regions(leaves), self._rng
-        has_low, has_high = np.abs(region.low) < REACH, np.abs(region.high) < REACH
-        low = np.where(whole, np.floor(region.low) + 1, np.nextafter(region.low, np.inf))
-        high = np.where(whole, np.floor(region.high), region.high)
-        corners = []
-        for bound, is_bounded in (low, has_low), (high, has_high):
-            x = background[rng.integers(len(background), size=low.shape), np.arange(self._width)]
-            x = np.clip(x, np.where(has_low, low, -np.inf), np.where(has_high, high, np.inf))
-            x = np.where(is_bounded, bound, x)
-            for j, allowed in region.labels.items():
-                x[:, j] = self._codes[j][(allowed + rng.random(allowed.shape)).argmax(axis=1)]
-            corners.append(x)
+        region = self._regions(leaves)
+        corners = [self._corners(region, at_high, background, whole) for at_high in (False, True)]
         rows = [*corners, self._with_each_label(leaves, region, corners[0])]
         if gaps:
             blank = region.may_miss & ((region.low > -np.inf) | (region.high < np.inf))
             rows.append(np.where(blank, np.nan, corners[1])[blank.any(axis=1)])
         return np.vstack(rows)
+
+    def _corners(
+        self, region: LeafRegions, at_high: Bools | bool, background: Floats, whole: Bools
+    ) -> Floats:
+        """A corner of each region, with a random allowed label for each category."""
+        low = np.where(whole, np.floor(region.low) + 1, np.nextafter(region.low, np.inf))
+        high = np.where(whole, np.floor(region.high), region.high)
+        low[np.abs(low) >= REACH], high[np.abs(high) >= REACH] = -np.inf, np.inf
+        drawn = self._rng.integers(len(background), size=low.shape)
+        inside = np.clip(background[drawn, np.arange(self._width)], low, high)
+        bound = np.where(at_high, high, low)
+        x = np.where(np.isfinite(bound), bound, inside)
+        for j, allowed in region.labels.items():
+            x[:, j] = self._codes[j][(allowed + self._rng.random(allowed.shape)).argmax(axis=1)]
+        return x
 
     def _with_each_label(self, leaves: Ints, region: LeafRegions, x: Floats) -> Floats:
         """Copies of each leaf's row, one for each label that its parent sends to it."""

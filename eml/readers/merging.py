@@ -60,9 +60,18 @@ def absorb_into_leaves(stages: Sequence[Stage]) -> tuple[Stage, ...]:
 def _passing_tree(width: int) -> Trees:
     """One linear leaf that copies its inputs."""
     none, no = np.array([LEAF]), np.array([False])
-    value, slopes = np.zeros((1, width)), np.eye(width)[None]
     return Trees(
-        width, np.array([0]), none, np.zeros(1), none, none, no, no, value, value[0], slopes
+        n_inputs=width,
+        roots=np.array([0]),
+        feature=none,
+        threshold=np.zeros(1),
+        left=none,
+        right=none,
+        missing_left=no,
+        tie_left=no,
+        value=np.zeros((1, width)),
+        base=np.zeros(width),
+        slopes=np.eye(width)[None],
     )
 
 

@@ -1,6 +1,7 @@
 """Turn a network, as followed from its inputs to its output, into a proven predictor."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from eml.predictors import Classifier, Output, Predictor
@@ -38,6 +39,6 @@ def finish_network(
             partial = Predictor(features, layer_from(inputs.node, signal))
             yield layer, partial, rows_of(values, len(table))
 
-    bare = Predictor(features, stages, None, None, original, head.precision)
+    bare = Predictor(features, stages, original=original, precision=head.precision)
     proven(bare, name, inputs.scales, checkpoints)
-    return Predictor(features, stages, classifier, None, original, head.precision)
+    return replace(bare, classifier=classifier)

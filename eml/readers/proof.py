@@ -77,7 +77,7 @@ def _sample(
         except Exception as error:  # a source may raise anything at values that it does not take
             failure = error
     if predictor.prelude is not None:
-        return None  # only the user knows what such a step accepts; `check` compares on that
+        return None  # no trial value suits the prelude; `check` compares at the solution
     if isinstance(failure, EmlError):
         raise failure
     cause = f"{type(failure).__name__}: {failure}" if failure else "no finite prediction"

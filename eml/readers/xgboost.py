@@ -114,7 +114,9 @@ def _margin(learner: dict[str, Any], frame: Frame, rounds: int, missing: float) 
             )
         weights = np.array(booster["model"]["weights"], float).reshape(-1, len(base))
         filled = frame.signal.through(Impute(np.zeros(frame.signal.size)))
-        return filled.linear(weights[:-1].T) + weights[-1] + base[0]  # it reads no other entry
+        return (
+            filled.linear(weights[:-1].T) + weights[-1] + base[0]
+        )  # XGBoost adds this base to all
     model = tree_model(booster)
     trees = model["trees"][: model["iteration_indptr"][rounds] if rounds else None]
     if not trees:

@@ -66,7 +66,10 @@ def _read(runtime: GraphRunner) -> Predictor:
     halves = any(feed.dtype == np.float16 for feed in runtime.feeds)
     precision = float(np.finfo(np.float16).eps) if halves else DOUBLE if doubles else SINGLE
     return finish_network(
-        runtime.inputs, Head(signal, value, classifier, precision), "This ONNX model", layers
+        runtime.inputs,
+        Head(signal, value, classifier=classifier, precision=precision),
+        "This ONNX model",
+        layers,
     )
 
 

@@ -106,7 +106,7 @@ class GraphRunner:
         return Feed(value.name, dtype, tuple(shape))
 
     def _ending_at(self, outputs: Sequence[str]) -> Any:
-        """Only the part that eml has followed: the rest is of unknown size, and may not load."""
+        """The graph cut down to these outputs. The rest is unchecked, and may not load."""
         graph = self.model.graph
         nodes = ancestors(graph, outputs)
         read = {*outputs, *(name for node in nodes for name in names_read(node))}

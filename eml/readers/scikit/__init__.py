@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from joblib import parallel_config
+
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.columns import ModelInputs
@@ -17,7 +19,8 @@ def read_scikit(model: Any) -> Predictor:
         inputs = _inputs_of(model)
         head = read_estimator(model, inputs.frame())
     last = model.steps[-1][1] if hasattr(model, "steps") else model
-    return finish(model, inputs, head, name if last is model else type(last).__name__)
+    with parallel_config("sequential"):  # starting workers would take longer than the probes
+        return finish(model, inputs, head, name if last is model else type(last).__name__)
 
 
 def _check_fitted(model: Any) -> None:

@@ -83,7 +83,7 @@ def _network(model: Any, frame: Frame) -> Head:
     if not hasattr(model, "classes_"):
         if model.out_activation_ != "identity":
             signal = signal.curved(_CURVES[model.out_activation_])
-        return Head(signal, model.predict, None, precision)
+        return Head(signal, model.predict, precision=precision)
     unlinked = copy.copy(model)
     unlinked.out_activation_ = "identity"
     several_labels = signal.size > 1 and model.out_activation_ == "logistic"
@@ -116,13 +116,15 @@ def _averaged(model: Any, heads: list[Head], weights: Any = None) -> Head:
     """The mean of the members' predictions, or of their probabilities."""
     precision = max(head.precision for head in heads)
     if not hasattr(model, "classes_"):
-        return Head(_mean([head.signal for head in heads], weights), model.predict, None, precision)
+        return Head(
+            _mean([head.signal for head in heads], weights), model.predict, precision=precision
+        )
     return _of_probabilities(model, _mean(list(map(probabilities, heads)), weights), precision)
 
 
 def _of_probabilities(model: Any, signal: Signal, precision: float) -> Head:
     classifier = links.from_probabilities(model.classes_, signal.size)
-    return Head(signal, model.predict_proba, classifier, precision)
+    return Head(signal, model.predict_proba, classifier=classifier, precision=precision)
 
 
 def _bagging(model: Any, frame: Frame) -> Head:
@@ -188,7 +190,7 @@ def _side_by_side(model: Any, heads: list[Head]) -> Head:
 
     value = values if hasattr(model, "classes_") else model.predict
     precision = max(head.precision for head in heads)
-    return Head(join([head.signal for head in heads]), value, None, precision)
+    return Head(join([head.signal for head in heads]), value, precision=precision)
 
 
 def _one_against_rest(model: Any, frame: Frame) -> Head:
@@ -198,7 +200,7 @@ def _one_against_rest(model: Any, frame: Frame) -> Head:
         return head
     if len(heads) == 1 and first is not None:
         return head._replace(classifier=replace(first, classes=links.plain_labels(model.classes_)))
-    if head.signal.size > len(heads):  # their ties are common, and versions break them differently
+    if head.signal.size > len(heads):  # versions break their frequent ties differently
         raise UnsupportedError(
             f"eml cannot read a {type(model).__name__} whose members give only probabilities. "
             "Fit the member itself on all the classes."
@@ -214,7 +216,7 @@ def _chain(model: Any, frame: Frame) -> Head:
         heads.append(read_estimator(member, frame))
         frame = frame.beside([frame, frame.mixed(heads[-1].signal)])
     signal = join([head.signal for head in heads]).take(np.argsort(model.order_))
-    return Head(signal, model.predict, None, heads[0].precision)
+    return Head(signal, model.predict, precision=heads[0].precision)
 
 
 def _ada_boost_regressor(model: Any, frame: Frame) -> Head:
@@ -224,7 +226,7 @@ def _ada_boost_regressor(model: Any, frame: Frame) -> Head:
         heads, precision = _members(model.estimators_, frame)
         signal = join([head.signal for head in heads])
     median = WeightedMedian(model.estimator_weights_[: signal.size])
-    return Head(signal.through(median), model.predict, None, precision)
+    return Head(signal.through(median), model.predict, precision=precision)
 
 
 def _dummy(model: Any, frame: Frame) -> Head:

@@ -56,7 +56,7 @@ _PARAMETERS = {
     "KBinsDiscretizer": "dtype encode n_bins quantile_method strategy subsample",
 }
 # The parameters on whose value a reader branches.
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "PowerTransformer": {"method": ("box-cox", "yeo-johnson")},
     "KBinsDiscretizer": {"encode": ("onehot", "onehot-dense", "ordinal")},
 }

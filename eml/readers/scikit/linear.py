@@ -23,10 +23,15 @@ def read_linear(model: Any, frame: Frame) -> Head:
     signal = centred.linear(weights) + np.ravel(getattr(model, "intercept_", 0.0))
     precision = SINGLE if weights.dtype == np.float32 else DOUBLE
     if hasattr(model, "classes_"):
-        return Head(signal, model.decision_function, _classifier(model, signal.size), precision)
+        return Head(
+            signal,
+            model.decision_function,
+            classifier=_classifier(model, signal.size),
+            precision=precision,
+        )
     if hasattr(model, "_base_loss"):
         signal = through_link(model._base_loss.link, signal)
-    return Head(signal, model.predict, None, precision)
+    return Head(signal, model.predict, precision=precision)
 
 
 def through_link(link: Any, score: Signal) -> Signal:

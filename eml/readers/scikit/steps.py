@@ -109,7 +109,7 @@ def _selector(step: Any, frame: Frame) -> Frame:
 
 def _projection(step: Any, frame: Frame) -> Frame:
     """Any affine step, from its images of zero and of a long stride along each axis."""
-    width, stride = len(frame.columns), 2.0**40  # so long that the offset costs no digits
+    width, stride = len(frame.columns), 2.0**40  # large, so the offset hides no digits
     images = transform_array(step, np.vstack([np.zeros(width), stride * np.eye(width)]))
     signal = frame.signal.linear((images[1:] - images[0]).T / stride) + images[0]
     return replace(frame.mixed(signal), sparse=False)

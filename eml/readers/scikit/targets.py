@@ -26,7 +26,7 @@ def invert(step: Any, y: Signal) -> Signal:
         undo = _box_cox if step.method == "box-cox" else _yeo_johnson
         return join([undo(y.take([i]), exponent) for i, exponent in enumerate(step.lambdas_)])
     if is_a(step, "StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"):
-        stride = 2.0**200  # so long that the offset costs no digits
+        stride = 2.0**200  # so large that subtracting the offset loses no digits
         origin, far = rows_of(step.inverse_transform(np.outer([0, stride], np.ones(y.size))), 2)
         return y * ((far - origin) / stride) + origin
     points = np.tile(SAMPLE_POINTS[:, None], y.size)

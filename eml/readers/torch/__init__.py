@@ -55,7 +55,7 @@ def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
                 yield layer_name(module, layer), signal, seen.cpu().double().numpy()
 
     return finish_network(
-        inputs, Head(signal, value, None, torch.finfo(like.dtype).eps), name, layers
+        inputs, Head(signal, value, precision=torch.finfo(like.dtype).eps), name, layers
     )
 
 
