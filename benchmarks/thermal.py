@@ -32,7 +32,8 @@ from eml.thermal import (
     train_platform,
 )
 from eml.thermal.api import CpiJobs
-from eml.thermal.problem import MappingProblem, balanced
+from eml.thermal.problem import MappingProblem
+from eml.thermal.starts import balanced
 
 PEERS = {
     "scip-tanh": ("scip", "tanh"),
@@ -45,16 +46,20 @@ COMMANDS = [
     *product([480], ["worst"], [1, 3, 10], ["filled"]),
     *product([480], ["worst"], [3], ["empty"]),
 ]
-ABLATIONS = [  # cores, jobs, what is switched off, and the name in eml.thermal that does so
-    (48, 288, "nothing", None),
-    (48, 288, "compiled annealing", ("search.can_compile", lambda problem: False)),
-    (48, 288, "the ties between cores", ("bound._bound_cores_together", lambda *_: None)),
-    (4, 8, "nothing", None),
-    (4, 8, "enumeration", ("search._ENUMERATED", 0)),
-    (4, 12, "nothing", None),
-    (4, 12, "the MILP", ("search._PROVEN_BY_MILP", 0)),
-]
-ABLATION_SECONDS = 3
+SWITCHES = {  # a name in eml.thermal, and the value that switches the method off
+    "bundles": ("search.offer_bundles", lambda *_: None),
+    "compiled annealing": ("search.can_compile", lambda problem: False),
+    "all annealing": ("search._anneal_and_bound", lambda *_: None),
+    "Lagrangian bound": ("bound._bound_cores_together", lambda *_: None),
+    "enumeration": ("search._ENUMERATED", 0),
+    "MILP": ("search._PROVEN_BY_MILP", 0),
+}
+ABLATIONS = {  # by cores, jobs and seconds
+    (48, 288, 0): ["bundles"],
+    (48, 288, 3): ["compiled annealing", "all annealing", "Lagrangian bound"],
+    (4, 8, 3): ["enumeration"],
+    (4, 16, 3): ["MILP"],
+}
 ONE_SHOT_RUNS, SIZES = 60, (0, 1, 2, 4, 8)
 
 
@@ -102,13 +107,19 @@ def ablation(options: argparse.Namespace) -> pd.DataFrame:
     jobs, public = read_table(data / "jobs.csv"), Platform.read(data / "platform")
     trained = train_platform(data / "training.csv", public.layout, "relu").models[:4]
     chips = {48: public, 4: Platform(Layout.grid(2, 2), [model.predictor for model in trained])}
+    hot = jobs.sort_values("cpi")[::10]  # for the small chips, which cool jobs would never throttle
     annealing.KERNELS.wait()
     rows = []
-    for cores, count, without, switch in ABLATIONS:
-        with patch(f"eml.thermal.{switch[0]}", switch[1]) if switch else nullcontext():
-            result = dispatch(jobs[:count], chips[cores], time_limit=ABLATION_SECONDS, threads=1)
-        figures = {key: getattr(result, key) for key in ("objective", "bound", "seconds")}
-        rows.append({"cores": cores, "jobs": count, "without": without} | figures)
+    for (cores, count, seconds), methods in ABLATIONS.items():
+        for method in "nothing", *methods:
+            name, value = SWITCHES.get(method, ("", None))
+            with patch(f"eml.thermal.{name}", value) if name else nullcontext():
+                chosen = jobs if count == len(jobs) else hot[:count]
+                result = dispatch(chosen, chips[cores], time_limit=seconds, threads=1)
+            case = {"cores": cores, "jobs": count, "limit": seconds, "without": method}
+            rows.append(
+                case | {key: getattr(result, key) for key in ("objective", "bound", "seconds")}
+            )
     return pd.DataFrame(rows)
 
 

@@ -16,8 +16,9 @@ from eml.files.tables import Source, read_table
 from eml.predictors.arrays import Floats, Ints
 from eml.thermal.models import INPUTS
 from eml.thermal.platform import Layout, Platform, names_in
-from eml.thermal.problem import BestMapping, MappingProblem, Objective, balanced
+from eml.thermal.problem import BestMapping, MappingProblem, Objective
 from eml.thermal.search import search
+from eml.thermal.starts import balanced
 
 Method = Literal["auto", "milp", "cpsat", "smt"]
 Folder = str | PathLike[str]

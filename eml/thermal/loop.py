@@ -18,7 +18,8 @@ from eml.predictors.arrays import Floats, Ints
 from eml.thermal.annealing import MappingAnnealer
 from eml.thermal.api import CpiJobs
 from eml.thermal.platform import Layout, Platform
-from eml.thermal.problem import MappingProblem, balanced, loads
+from eml.thermal.problem import MappingProblem, loads
+from eml.thermal.starts import balanced
 
 ChipSimulator = Callable[[Sequence[Floats]], ArrayLike]
 _DECAY = 0.2  # strong, since what the four inputs leave out acts as noise

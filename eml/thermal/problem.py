@@ -29,12 +29,6 @@ class CoolingRange(NamedTuple):
         return step.between(*self.temperature), step.between(*self.softness)
 
 
-def balanced(jobs: int, cores: int) -> Ints:
-    """The naive policy: deal the jobs out by CPI, back and forth, so that the heat is even."""
-    turn, core = np.divmod(np.arange(jobs), cores)
-    return np.where(turn % 2, cores - 1 - core, core)
-
-
 def loads(cpi: Floats, mappings: Ints, cores: int) -> tuple[Floats, Floats]:
     """The mean and least CPI on each core, (batch, cores), for a batch of mappings."""
     bins = (mappings + cores * np.arange(len(mappings))[:, None]).ravel()

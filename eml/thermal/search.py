@@ -12,6 +12,7 @@ from eml.thermal.bound import rough_bound, tighten_bound
 from eml.thermal.enumeration import enumerate_all
 from eml.thermal.pairing import Pairing
 from eml.thermal.problem import BestMapping
+from eml.thermal.starts import offer_bundles
 
 _ENUMERATED = 2e6  # mappings × cores, up to which all are tried
 _PROVEN_BY_MILP = 120  # jobs × cores, up to which the MILP gets the rest of the time
@@ -19,6 +20,7 @@ _PROVEN_BY_MILP = 120  # jobs × cores, up to which the MILP gets the rest of th
 # Each share is of the time that is left when that step begins.
 _START_SHARE, _START_SECONDS = 0.3, 3.0  # annealing, before an exact model takes over
 _EXACT_SHARE = 0.97
+_BUNDLES_SHARE = 0.1
 _LOADING_SHARE = 0.6  # the longest wait for numba's cache
 _FIRST_SHARE, _FIRST_SECONDS_A_JOB = 0.15, 1e-3  # a short cooling, so that Ctrl-C finds a result
 _BOUND_SHARE = 0.4
@@ -30,6 +32,8 @@ def search(best: BestMapping, method: str, budget: Budget) -> None:
     problem, rng = best.problem, np.random.default_rng(budget.seed)
     rough_bound(best)
     few = problem.n_mappings * problem.n_cores <= _ENUMERATED
+    if not (best.proven or (few and budget.left)):
+        offer_bundles(best, budget.share(_BUNDLES_SHARE, _START_SECONDS))
     if method != "auto":
         if not few:
             _anneal_and_bound(best, budget.share(_START_SHARE, _START_SECONDS), rng)

@@ -131,20 +131,18 @@ def test_medians_and_the_users_own_steps_are_searched_too(estimator):
     assert result.before <= result.objective <= result.bound
 
 
-def test_a_bound_stands_even_with_no_time():
+def test_a_better_mapping_and_a_bound_stand_even_with_no_time():
     layout = Layout.grid(3, 4)
     result = dispatch(jobs_table(20, 1), Platform(layout, models("tanh", layout)), time_limit=0)
-    assert result.objective <= result.bound < 1.2
+    assert result.before < result.objective <= result.bound < 1.2
 
 
 def test_ctrl_c_returns_the_best_mapping_so_far():
     def interrupt(value, bound):
-        if value > start:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
     layout = Layout.grid(3, 4)
     platform = Platform(layout, models("tanh", layout))
-    start = dispatch(jobs_table(40, 1), platform, time_limit=0).objective
     result = dispatch(jobs_table(40, 1), platform, time_limit=np.inf, progress=interrupt)
     assert result.interrupted
     assert result.before < result.objective == result.cores["efficiency"].min()
