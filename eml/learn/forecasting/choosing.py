@@ -14,7 +14,7 @@ from eml.learn.forecasting.followers import find_followers
 from eml.learn.forecasting.inputs import find_feature
 from eml.learn.forecasting.leaks import find_effects, find_outcomes, names_a_duration, warn_of_twins
 from eml.learn.forecasting.names import names_jobs
-from eml.learn.forecasting.workflows import TAG, recorder_of, tagged_names
+from eml.learn.forecasting.workflows import TAG, Recorder, recorder_of, tagged_names
 from eml.predictors.arrays import Floats
 
 Names = Sequence[str] | str  # of columns: a list, or one text with commas
@@ -31,7 +31,7 @@ _REPEAT = re.compile(
     r"|(build|batch|experiment)(id|no|number)"
 )
 _GENERATED = r"\d{4}-\d\d-\d\d|(?<!\d)20\d\d[01]\d[0-3]\d|[0-9a-f]{8}-[0-9a-f]{4}-|^[0-9a-f]{12,}$"
-_DOUBTFUL = (TAG, "job", "mapindex")  # either names that recur, or mere identifiers
+_DOUBTFUL = (TAG, "job")  # either names that recur, or mere identifiers
 _PLANNING = ("release", "due", "after")
 _MOST_LABELS = 2000
 _FEW_LABELS = 12
@@ -87,7 +87,8 @@ def choose_columns(
         known = runs.drop(columns=[target, *left_out], errors="ignore")
         left_out |= dict.fromkeys(find_effects(known, durations), "moves only with the duration")
         if not remembers:
-            left_out |= dict.fromkeys(_idle_names(known, durations), "an identifier")
+            idle = _idle(known, durations, recorder_of(runs))
+            left_out |= dict.fromkeys(idle, "saying nothing more of the duration")
     chosen = candidates = [name for name in runs.columns if name != target and name not in left_out]
     if features is not None:
         chosen, left_out = _named(runs, target, features), {}
@@ -127,7 +128,7 @@ def choose_columns(
     )
 
 
-def _idle_names(known: pd.DataFrame, durations: Floats) -> list[str]:
+def _idle(known: pd.DataFrame, durations: Floats, recorder: Recorder | None) -> list[str]:
     """The doubtful columns whose labels say little of a run that the other columns do not."""
     y = pd.Series(np.log(durations), known.index)
 
@@ -138,7 +139,8 @@ def _idle_names(known: pd.DataFrame, durations: Floats) -> list[str]:
         return (values - groups.transform("mean")) * count / (count - 1).where(count > 1)
 
     idle = []
-    for name in known.columns[known.columns.map(column_key).isin(_DOUBTFUL)]:
+    doubtful = "|".join([*_DOUBTFUL, *([recorder.doubtful] if recorder else [])])
+    for name in (name for name in known if re.fullmatch(doubtful, column_key(name))):
         others = [n for n in known if n != name and 2 * known[n].nunique() <= len(known)]
         before = surprise(y, others).fillna(0)
         after = (surprise(before, keys).fillna(before) for keys in ([name], [name, *others]))

@@ -68,12 +68,12 @@ def with_growth(
 
 
 def _start(stages: Layers, examples: Examples, growth: Growth) -> Floats:
-    """Each curve's level at the largest size: the model's, unless the runs there are well above."""
+    """Each curve's level at the largest size: the model's, unless the runs there clearly differ."""
     at_top = growth.probes(examples.x)[:, 0]
     modelled = evaluate(stages, at_top.reshape(-1, at_top.shape[-1])).reshape(at_top.shape[:-1])
     above = examples.y[growth.largest] + growth.climbs - modelled
-    clearly = above.mean(axis=1) - above.std(axis=1) / np.sqrt(above.shape[1])
-    return modelled.mean(axis=1) + clearly.clip(0)
+    mean, error = above.mean(axis=1), above.std(axis=1) / np.sqrt(above.shape[1])
+    return modelled.mean(axis=1) + mean - mean.clip(-error, error)
 
 
 def with_pooling(stages: Layers, examples: Examples) -> tuple[Layers, Floats]:

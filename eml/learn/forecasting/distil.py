@@ -18,6 +18,7 @@ _POINTS = 10_000
 _CHECKED = 2000
 _NETWORK_POINTS = 2000
 _CLOSE_ENOUGH = 0.03
+_FEW_VALUES = 8
 _NEW_LABELS = 0.03  # the share of points that have one
 
 
@@ -99,6 +100,10 @@ def _probes(model: ModelParts) -> Floats:
             if seen.values is not None and model.predictor.features[position].labels is None:
                 between = rng.uniform(seen.low, seen.high, len(changed[::3]))
                 x[changed[::3], position] = between.round() if seen.integer else between
+    sizes = [s.values is None or len(s.values) > _FEW_VALUES for s in model.seen.values()]
+    if model.support is not None:  # a new job's sizes lie between those of the log
+        factors = rng.lognormal(0, 0.3, (_POINTS, 1))
+        x = np.where(sizes & ~model.support.is_label, x * factors, x)
     for position, feature in enumerate(model.predictor.features):
         if model.support is not None and feature.labels and not feature.strict:
             x[rng.random(_POINTS) < _NEW_LABELS, position] = UNKNOWN

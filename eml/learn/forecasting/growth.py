@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from eml.learn.forecasting.learners import Examples
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.features import UNKNOWN
 
 # The multiples of the largest size at which the growth is stated: steps of 8%, and then of 26%.
 FACTORS = np.append(np.geomspace(1, 10, 31), np.geomspace(10, 1000, 21)[1:])
-_IN_STEP = 0.9  # a correlation from which two columns measure one size
+_IN_STEP = 0.7  # a correlation from which two columns measure one size
 _LEAST_SLOPE, _MOST_SLOPE = 0.1, 3.0
 _SLOPES_DIFFER_BY = 0.3  # between kinds of job, before their runs are seen
 _TOP = np.log(8.0)  # the range of sizes that shows the slope at the top
@@ -79,6 +79,17 @@ def growths(examples: Examples) -> Iterator[Growth]:
             yield _growth(examples.x, rest - settled, columns, label, whole.slope)
 
 
+def among_largest(examples: Examples) -> Bools:
+    """The examples with about the largest fifth of the sizes of their kind; none, if none grow."""
+    for growth in growths(examples):
+        size = pd.Series(examples.x[:, growth.columns[0]])
+        kind = np.zeros(len(size)) if growth.label is None else examples.x[:, growth.label]
+        sizes = size.groupby(kind, dropna=False)
+        large = (sizes.rank(method="dense", pct=True) > 0.8) & (sizes.transform("nunique") > 3)
+        return large.to_numpy()
+    return np.zeros(len(examples.y), bool)
+
+
 def _growth(x: Floats, y: Floats, columns: list[int], label: int | None, usual: float) -> Growth:
     sized = np.flatnonzero(x[:, columns[0]] > 0)
     sized = sized[np.argsort(x[sized, columns[0]], kind="stable")]
@@ -94,8 +105,9 @@ def _growth(x: Floats, y: Floats, columns: list[int], label: int | None, usual: 
         # A slope that is still rising comes from a fixed cost, beside a part in proportion.
         rises.append(np.log1p(slope * (FACTORS - 1)) if bends_up else slope * np.log(FACTORS))
         sizes.append(x[rows[-1], columns[0]] * FACTORS)
-        largest.append(np.resize(rows[::-1], _PROBED_RUNS))
-        climbs.append(slope * (size[-1] - np.resize(size[::-1], _PROBED_RUNS)))
+        near = max(3, np.count_nonzero(size >= size[-1] - _TOP / 2))
+        largest.append(np.resize(rows[::-1][:near], _PROBED_RUNS))
+        climbs.append(slope * (size[-1] - np.log(x[largest[-1], columns[0]])))
     return Growth(
         columns=columns,
         label=label,

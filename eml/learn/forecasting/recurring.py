@@ -11,7 +11,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 
 _FEWEST_REPEATS = 4  # from which the noise of a run can be told
 _PRIOR_REPEATS = 3  # how strongly a configuration's noise is drawn to the usual one
-_LEEWAY = 1.0  # standard errors of its median, within which a configuration's forecast stays
+_LEEWAY = 0.75  # standard errors of its median, within which a configuration's forecast stays
 
 
 class OwnRuns(NamedTuple):

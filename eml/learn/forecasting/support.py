@@ -55,8 +55,9 @@ class Support:
             after = np.searchsorted(values.keys, asked).clip(1, len(values.keys) - 1)
             near, far = np.sort(np.abs(values.keys[[after - 1, after]] - asked), axis=0)
             gap = (near - values.usual_gap) / np.where(far < _APART / 2, 2, 1)
-            gap = np.where(near < _APART / 2, gap, 0)
-            distance = np.maximum(distance, self.doubts[values.number] * gap)
+            gap = np.where(near < _APART / 2, gap, 0).clip(0)
+            # Nearby a curve wanders like a random walk, and far away its slope is what is in doubt.
+            distance = np.maximum(distance, self.doubts[values.number] * np.sqrt(gap + gap**2))
         new = (x[:, self.is_label] < 0) @ self.doubts[self.is_label] ** 2
         return np.sqrt(distance.clip(max=_MOST_DOUBT) ** 2 + new)
 

@@ -6,6 +6,7 @@ their spread, and on further runs of known ones.
 """
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from eml.learn.forecasting.forecaster import (
     beside_baseline,
     exponential,
 )
-from eml.learn.forecasting.growth import slopes
+from eml.learn.forecasting.growth import among_largest, slopes
 from eml.learn.forecasting.learners import Examples, Learner
 from eml.learn.forecasting.recurring import OwnRuns, repeat_splits
 from eml.learn.forecasting.spread import Spread
@@ -33,7 +34,8 @@ from eml.predictors import Stage, evaluate
 from eml.predictors.arrays import Floats, Ints
 
 _SUPPORT_ROWS = 50_000
-_LEAST_DOUBT, _DOUBT_OF_A_SLOPE = 0.1, 0.25  # for each factor e from the log's values
+_LEAST_DOUBT, _USUAL_DOUBT = 0.12, 0.3
+_FLAT_DOUBT = 0.4  # of a number that hardly moves the duration, beside one that is in proportion
 _PRIOR_ERRORS = 30  # how strongly the shape of a few errors is drawn to the normal one
 
 
@@ -63,21 +65,22 @@ def fit_table(data: Dataset, kind: str, enough: float, deadline: float) -> Table
     repeated, shape = None, ndtri(SHAPE_LEVELS)
     if not np.isnan(own.scatter).all():
         repeated, shape = _repeat_errors(data, winner.learner, enough, deadline)
-    held_out = np.mean(np.log(new.actual.clip(data.least_learned) / new.duration) ** 2)
+    errors = np.log(new.actual.clip(data.least_learned) / new.duration)
     is_label = np.array([feature.labels is not None for feature in examples.features])
-    steepness = np.nan_to_num(np.abs(slopes(examples)), nan=1.0).clip(max=1)
+    steepness = np.nan_to_num(np.abs(slopes(examples)), nan=1.0).clip(_FLAT_DOUBT, 1)
     kept = np.argsort(-own.count, kind="stable")[:_SUPPORT_ROWS]
     support = Support(
         configurations=data.matrix(examples.features, own.first[kept]),
         scatter=own.scatter[kept],
         shape=shape,
         is_label=is_label,
-        doubts=np.where(
-            is_label,
-            np.sqrt(np.maximum(pooled**2 - held_out, _LEAST_DOUBT**2)),
-            _LEAST_DOUBT + _DOUBT_OF_A_SLOPE * steepness,
-        ),
+        doubts=np.where(is_label, 0, steepness),
     )
+    of_sizes = _USUAL_DOUBT
+    if time.monotonic() + 2 * winner.seconds < deadline:
+        of_sizes = _doubt_of_sizes(examples, winner.learner, support, errors)
+    of_labels = np.sqrt(np.maximum(pooled**2 - np.mean(errors**2), _LEAST_DOUBT**2))
+    support = replace(support, doubts=np.where(is_label, of_labels, of_sizes * steepness))
     forecaster = Forecaster(winner.kind, exponential(examples.features, stages), spread, support)
     return TableFit(forecaster, new, repeated, hurried)
 
@@ -116,6 +119,26 @@ def _new_errors(
             quantiles[side] = spread.quantiles(x[side], predicted[side], LEVELS)
     held_out = beside_baseline(data, split, splits, predicted, quantiles)
     return held_out, _error_spread(x, ratios, units)
+
+
+def _doubt_of_sizes(examples: Examples, learner: Learner, support: Support, usual: Floats) -> float:
+    """The multiple of the support's doubt with which the largest runs, held out, keep their range.
+
+    `usual` are the held-out errors within the data.
+    """
+    large = among_largest(examples)
+    if min(large.sum(), (~large).sum()) < FEWEST_RUNS:
+        return _USUAL_DOUBT
+    small = examples._replace(x=examples.x[~large], y=examples.y[~large])
+    x, y = examples.x[large], examples.y[large]
+    errors = y - evaluate(with_growth(learner(small), small), x)[:, 0]
+    doubts = replace(support, configurations=small.x, scatter=small.y * np.nan).doubt_at(x)
+    if not doubts.any():
+        return _USUAL_DOUBT
+    excess = np.sqrt((errors**2 - np.quantile(usual**2, 0.9)).clip(0)) / ndtri(0.95)
+    # A run that is barely out of range says little of the rate, and would inflate it.
+    needed = np.quantile(excess / np.maximum(doubts, np.median(doubts[doubts > 0])), 0.9)
+    return float(np.clip(needed, _LEAST_DOUBT, 2 * _USUAL_DOUBT))
 
 
 def _error_spread(x: Floats, ratios: Floats, units: Ints) -> Spread:

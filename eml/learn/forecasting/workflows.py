@@ -20,6 +20,7 @@ class Recorder(NamedTuple):
     target: str
     outcomes: str  # settled while a task waits or runs
     identifiers: str
+    doubtful: str = ""  # features only if they say something that the others do not
 
 
 _NEXTFLOW = Recorder(
@@ -27,6 +28,7 @@ _NEXTFLOW = Recorder(
     target="realtime",
     outcomes=r"duration|realtime|complete|start|attempt|hostname|cpumodel|erroraction|p(cpu|mem)",
     identifiers=r"taskid|nativeid|hash|workdir|scratch|script|env",
+    doubtful=r"time",
 )
 _SNAKEMAKE = Recorder(
     marks=r"h:m:s|max[vup]ss|maxvms|meanload|io(in|out)",
@@ -39,6 +41,7 @@ _AIRFLOW = Recorder(
     target="duration",
     outcomes=r"duration|trynumber|maxtries|hostname|next(method|kwargs)|trigger.*|lastheartbeat.*",
     identifiers=r"pid|(queuedby)?jobid|externalexecutorid|dagversion(id)?|contextcarrier",
+    doubtful=r"mapindex",
 )
 _SLURM = Recorder(
     marks=r".+raw|req(cpus|mem|nodes|tres)|alloc(cpus|nodes|tres)|n(cpus|nodes)|timelimit|elapsed"
