@@ -160,6 +160,7 @@ def totals(data: Path) -> Rows:
         splits = GroupShuffleSplit(3, test_size=0.2, random_state=0)
         for train, test in splits.split(log, groups=log.groupby(list(job)).ngroup()):
             later = log.iloc[test]
+            later = later[later["machine_type"].isin(log["machine_type"].iloc[train])]
             model = learn.fit(log.iloc[train], "gross_runtime")
             shares.append(_totals_in_range(model, later, later["gross_runtime"].to_numpy(float)))
         yield {"log": name, "80% range holds": np.mean(shares)}

@@ -45,7 +45,7 @@ def mm1_queue(rows, seed, load=0.7):
 
 def held_out(log, times, features=(), seed=0):
     cut = int(0.8 * len(log))
-    model = service.fit(log.iloc[:cut], *times, features, seed=seed)
+    model = service.fit(log.iloc[:cut], *times, features, "gan", seed=seed)
     scores = model.score(log.iloc[cut:])
     table = scores.table[["crps", "ks"]].join(scores.tails, how="outer", sort=False)
     table.insert(1, "of resampling", table["crps"] / table.loc["resampling", "crps"])

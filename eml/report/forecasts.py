@@ -27,7 +27,8 @@ _HEADINGS = {
 
 
 def leaderboard_page(board: "Leaderboard") -> str:
-    page = Page(f"Forecasts of {board.target}", f"Every score is on {board.split}, held out.")
+    lead = " ".join([f"Every score is on {board.split}, held out.", *board.notes])
+    page = Page(f"Forecasts of {board.target}", lead)
     mean, quantile = board.means.iloc[0], board.quantiles.iloc[0]
     winner = ", ".join(part for part in mean[["model", "transform"]] if part not in ("", "none"))
     page.figures(

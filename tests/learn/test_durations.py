@@ -19,7 +19,7 @@ from eml.learn.forecasting.comparison import importance
 from eml.learn.forecasting.dataset import prepare
 from eml.learn.forecasting.fitting import fit_dataset
 from eml.learn.forecasting.learners import Examples
-from eml.learn.forecasting.rivals import mean_forecast, rivals
+from eml.learn.forecasting.rivals import mean_forecast, missing, rivals
 from eml.predictors import Feature
 from eml.report.forecasts import leaderboard_page
 from tests.learn.generated_logs import experiments, true_median
@@ -208,6 +208,11 @@ def test_power_transforms_survive_columns_that_are_nearly_constant(transform):
     with warnings.catch_warnings(action="ignore"):
         forecast = mean_forecast(rivals(200)["elastic net"], transform, taught, x * [30, 1])
     assert np.median(np.abs(forecast / taught.y - 1)) < 0.05
+
+
+def test_the_leaderboard_names_a_rival_that_is_not_installed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "quantile_forest", None)
+    assert missing() == {"quantile forest": 'pip install ".[leaderboard]"'}
 
 
 def test_leaderboard():

@@ -1,6 +1,7 @@
 """Selection on a real local Spark session."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -29,6 +30,15 @@ def test_spark_gives_the_same_result_and_the_data_is_sent_once(monkeypatch):
         context = SparkContext.getOrCreate()
         assert context.getConf().get("spark.driver.bindAddress") == "127.0.0.1"
         jobs_run = context.parallelize([0], 1).id() // 2  # each of joblib's makes two RDDs
+
+        def use_spark():
+            with on_spark():
+                pass
+
+        with ThreadPoolExecutor(1) as pool:  # on another thread, the session is not the active one
+            pool.submit(use_spark).result()
+        assert context.parallelize([1, 2], 1).sum() == 3
+    assert SparkContext._active_spark_context is None
     pd.testing.assert_frame_equal(remote.path, local.path, check_exact=True)
     assert len(pickled) == 5 < jobs_run  # each fold once, however many jobs there were
 

@@ -1,6 +1,5 @@
 """Service-time models against queueing theory, simulation and hand-made logs."""
 
-import copy
 import subprocess
 import sys
 from io import StringIO
@@ -242,10 +241,21 @@ def test_bad_arrivals_are_refused(desk_model):
         desk_model.sample(desk(5), 10**9)
 
 
-def test_without_torch_the_default_works_and_the_gan_says_what_to_install(monkeypatch, caplog):
+def test_the_default_learns_the_arrivals_but_trains_no_gan(tmp_path):
+    service.fit(desk(100), *TIMES, "agents").save(tmp_path / "model")
+    model = service.load(tmp_path / "model")
+    assert len(model.generate_arrivals(5)) == 5
+    assert set(model.score(desk(60)).table.index) == {"forest", "lognormal", "resampling"}
+    with pytest.raises(EmlError, match="--kind gan"):
+        model.sample(desk(5), kind="gan")
+
+
+def test_without_torch_the_default_works_and_the_gan_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert service.fit(desk(300), *TIMES, "agents").kind == "forest"
-    assert "torch is missing" in caplog.text
+    model = service.fit(desk(300), *TIMES, "agents")
+    assert model.kind == "forest"
+    with pytest.raises(EmlError, match=r"pip install .*torch"):
+        model.generate_arrivals(5)
     with pytest.raises(EmlError, match=r"pip install .*torch"):
         service.fit(desk(300), *TIMES, kind="gan")
 
@@ -280,20 +290,3 @@ def test_finer_units_since_1970_give_seconds(tmp_path, unit):
 def test_a_feature_too_large_for_trees_is_refused():
     with pytest.raises(EmlError, match="larger units"):
         service.fit(desk(100).assign(agents=np.arange(100) * 1e300), *TIMES, "agents", "forest")
-
-
-def test_the_optimiser_takes_torchs_own_steps():
-    torch = pytest.importorskip("torch")
-    from eml.learn.service.descent import AdamW
-
-    ours, x = torch.nn.Linear(3, 2), torch.arange(12.0).reshape(4, 3)
-    theirs = copy.deepcopy(ours)
-    descent = AdamW(ours, (0.5, 0.99), 0.2)
-    optimiser = torch.optim.AdamW(theirs.parameters(), 0.1, (0.5, 0.99), weight_decay=0.2)
-    for _ in range(5):
-        descent.lower(ours(x).square().sum(), 0.1, longest_gradient=1.0)
-        optimiser.zero_grad()
-        theirs(x).square().sum().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
-        optimiser.step()
-    torch.testing.assert_close(ours.weight, theirs.weight)

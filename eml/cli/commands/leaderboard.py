@@ -33,4 +33,4 @@ def leaderboard(
     typer.echo(f"Held out: {board.split}. The best transform of each model:")
     for table in (board.means.drop_duplicates("model"), board.quantiles):
         typer.echo(readable(table).to_string(index=False, float_format="{:.6g}".format) + "\n")
-    typer.echo(f"Wrote {out / 'report.html'}")
+    typer.echo("\n".join([*board.notes, f"Wrote {out / 'report.html'}"]))

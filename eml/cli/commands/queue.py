@@ -36,7 +36,7 @@ def fit(
     features: Annotated[str, option("A,B", "Columns that are known on arrival.")] = "",
     categories: Annotated[str, option("A,B", "Features whose numbers only name things.")] = "",
     date: Annotated[str | None, option("COL", "The day, if the times are times of day.")] = None,
-    kind: Annotated[str, option("NAME", f"{_KINDS}, or auto for the best.")] = "auto",
+    kind: Annotated[str, option("NAME", f"{_KINDS}, or auto for the best but gan.")] = "auto",
     seed: Seed = 0,
     report: Report = None,
 ) -> None:

@@ -196,13 +196,13 @@ class _Loop:
         (value,), (violation,) = self.system.judge(best)
         said = rounds.loc[rounds["run"] == best.index[0], "predicted"]
         return Decision(
-            float(value),
-            float(said.iloc[0]) if len(said) else np.nan,
-            bool(violation == 0),
-            agreed,
-            best[self.inputs].to_dict("records")[0],
-            best.drop(columns=[*self.inputs, ERROR]).to_dict("records")[0],
-            self.runs,
-            rounds,
-            self.model,
+            value=float(value),
+            predicted=float(said.iloc[0]) if len(said) else np.nan,
+            feasible=bool(violation == 0),
+            agreed=agreed,
+            inputs=best[self.inputs].to_dict("records")[0],
+            outputs=best.drop(columns=[*self.inputs, ERROR]).to_dict("records")[0],
+            runs=self.runs,
+            rounds=rounds,
+            model=self.model,
         )

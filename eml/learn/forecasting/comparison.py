@@ -42,6 +42,14 @@ class Leaderboard:
     calibration: pd.DataFrame  # for each level, each method's share of runs at or below it
     iq: pd.DataFrame  # regressors of the interquartile range, scored against the quantile forest's
     importance: pd.DataFrame  # feature, and its share in duration, iq and relative_iq
+    skipped: dict[str, str]  # rivals that are not installed, and the command that installs each
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Skipped, since it is not installed: {name}. In your copy of eml, run: {command}"
+            for name, command in self.skipped.items()
+        ]
 
 
 def leaderboard(
@@ -63,7 +71,8 @@ def leaderboard(
     x, actual = data.matrix(inputs, test), data.y[test]
     known = Examples(inputs, data.matrix(inputs, train), data.y[train])
     examples, whole = rivals.filled(known, x)
-    methods = rivals.QUANTILE_METHODS
+    skipped = rivals.missing()
+    methods = {k: method for k, method in rivals.QUANTILE_METHODS.items() if k not in skipped}
     forecasts = _each(partial(method, examples, whole, _LEVELS) for method in methods.values())
     quantiles = {OURS: ours.quantiles_at(x, _LEVELS), **dict(zip(methods, forecasts, strict=True))}
     own = {"model": OURS, "transform": "", "rows": len(train)}
@@ -72,13 +81,14 @@ def leaderboard(
     scored = [{"method": k, **quartile_scores(actual, q[:, 1:4])} for k, q in quantiles.items()]
     below = {name: (actual[:, None] <= q).mean(axis=0) for name, q in quantiles.items()}
     return Leaderboard(
-        data.target,
-        split,
-        _ranked(means, "wmape"),
-        _ranked(scored, "pinball_50"),
-        pd.DataFrame({"level": _LEVELS, **below}),
-        _iq_models(ours, known, x),
-        importance(ours),
+        target=data.target,
+        split=split,
+        means=_ranked(means, "wmape"),
+        quantiles=_ranked(scored, "pinball_50"),
+        calibration=pd.DataFrame({"level": _LEVELS, **below}),
+        iq=_iq_models(ours, known, x),
+        importance=importance(ours),
+        skipped=skipped,
     )
 
 

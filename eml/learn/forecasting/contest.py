@@ -1,10 +1,10 @@
 """Learners compete to predict the logarithm of the duration of configurations that are held out."""
 
-import time
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.learn.forecasting.dataset import Dataset
 from eml.learn.forecasting.learners import Examples, Learner, learners
 from eml.learn.forecasting.recurring import OwnRuns
@@ -26,10 +26,10 @@ class Entrant:
     seconds: float = 0.0  # that its last fold took
 
     def predict_fold(self, examples: Examples, x: Floats) -> None:
-        began = time.monotonic()
+        clock = Budget()
         self.models.append(self.learner(examples))
         self.predicted = np.append(self.predicted, np.exp(evaluate(self.models[-1], x)))
-        self.seconds = time.monotonic() - began
+        self.seconds = clock.elapsed
 
     def loss(self, actual: Floats) -> float:
         """Relative error, once for each job and once for each unit of time."""
@@ -49,10 +49,10 @@ def fold_examples(data: Dataset, train: Ints) -> Examples:
     return examples_of(data, np.random.default_rng(0).permutation(train)[:_CONTEST_ROWS])
 
 
-def contest(data: Dataset, splits: Splits, kind: str, deadline: float) -> tuple[Entrant, bool]:
+def contest(data: Dataset, splits: Splits, kind: str, budget: Budget) -> tuple[Entrant, bool]:
     """The entrant with the least held-out error. Those that fall far behind skip later folds.
 
-    The flag says that the contest was cut short, to end by `deadline` on the monotonic clock.
+    The flag says that the contest was cut short, to end within the budget.
     """
     entrants, actual = [Entrant(*setting) for setting in learners(kind)], np.empty(0)
     cut_short = False
@@ -64,7 +64,7 @@ def contest(data: Dataset, splits: Splits, kind: str, deadline: float) -> tuple[
             entrant.predict_fold(examples, x)
             # The winner still has its later folds, its fit to all runs and its spread to do.
             needed = (len(splits) - fold + 3) * max(rival.seconds for rival in entrants)
-            if count < len(entrants) and time.monotonic() + needed > deadline:
+            if count < len(entrants) and needed > budget.left:
                 entrants, cut_short = entrants[:count], True
                 break
         entrants.sort(key=lambda entrant: entrant.loss(actual))

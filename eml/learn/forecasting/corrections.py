@@ -46,20 +46,7 @@ def with_growth(
         limits = np.nanmax(examples.x[:, columns], axis=0)
         stages = DurationNetwork.of(stages).levelled_off(columns, limits)
     for growth in found:
-        probes = growth.probes(examples.x)
-        rows = probes.reshape(-1, probes.shape[-1])
-        modelled = evaluate(stages, rows).reshape(probes.shape[:-1]).mean(axis=2)
-        if teacher is None:
-            wanted = _start(stages, examples, growth)[:, None] + growth.rises
-        else:
-            wanted = teacher(rows).reshape(probes.shape[:-1]).mean(axis=2)
-        ramps = Ramps(
-            column=growth.columns[0],
-            label=growth.label,
-            codes=growth.codes,
-            sizes=growth.sizes,
-            rises=wanted - modelled,
-        )
+        ramps = _ramps(stages, growth, teacher)
         if isinstance(trees := stages[0], Trees):
             stages = (tree_terms.add_trees(trees, tree_terms.staircase(ramps, trees.n_inputs)),)
         else:
@@ -67,13 +54,27 @@ def with_growth(
     return stages
 
 
-def _start(stages: Layers, examples: Examples, growth: Growth) -> Floats:
-    """Each curve's level at the largest size: the model's, unless the runs there clearly differ."""
-    at_top = growth.probes(examples.x)[:, 0]
-    modelled = evaluate(stages, at_top.reshape(-1, at_top.shape[-1])).reshape(at_top.shape[:-1])
-    above = examples.y[growth.largest] + growth.climbs - modelled
-    mean, error = above.mean(axis=1), above.std(axis=1) / np.sqrt(above.shape[1])
-    return modelled.mean(axis=1) + mean - mean.clip(-error, error)
+def _ramps(stages: Layers, growth: Growth, teacher: Callable[[Floats], Floats] | None) -> Ramps:
+    """What the model lacks along each curve.
+
+    A curve starts at the model's own forecast, unless the largest runs clearly differ from that.
+    """
+    columns, sizes, rises, probes, starts = map(np.array, zip(*growth.curves, strict=True))
+    rows, shape = probes.reshape(-1, probes.shape[-1]), probes.shape[:-1]
+    modelled = evaluate(stages, rows).reshape(shape)
+    if teacher is None:
+        above = starts - modelled[:, 0]
+        mean, error = above.mean(axis=1), above.std(axis=1) / np.sqrt(above.shape[1])
+        wanted = (modelled[:, 0].mean(axis=1) + mean - mean.clip(-error, error))[:, None] + rises
+    else:
+        wanted = teacher(rows).reshape(shape).mean(axis=2)
+    return Ramps(
+        label=growth.label,
+        codes=growth.codes,
+        columns=columns,
+        sizes=sizes,
+        rises=wanted - modelled.mean(axis=2),
+    )
 
 
 def with_pooling(stages: Layers, examples: Examples) -> tuple[Layers, Floats]:

@@ -1,12 +1,12 @@
 """Learn a duration model from a log, and measure it on runs that it has not seen."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eml.anytime import Budget
 from eml.learn.forecasting.cluster import fit_cluster
 from eml.learn.forecasting.dataset import ENOUGH_HELD_OUT, Dataset
 from eml.learn.forecasting.durations import QUARTILES, DurationModel
@@ -26,7 +26,7 @@ def fit_dataset(data: Dataset, kind: str = "auto", *, seconds: float = math.inf)
     if data.anchored:
         (final, held_out), other, hurried = fit_cluster(data, kind), None, False
     else:
-        final, held_out, other, hurried = fit_table(data, kind, enough, time.monotonic() + seconds)
+        final, held_out, other, hurried = fit_table(data, kind, enough, Budget().within(seconds))
     if other is not None and data.recurs:
         held_out, other = other, held_out
     scores = {"runs": len(data.y), **_scores(held_out)}

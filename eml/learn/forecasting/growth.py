@@ -12,16 +12,26 @@ import pandas as pd
 
 from eml.learn.forecasting.learners import Examples
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.predictors.features import UNKNOWN
 
 # The multiples of the largest size at which the growth is stated: steps of 8%, and then of 26%.
 FACTORS = np.append(np.geomspace(1, 10, 31), np.geomspace(10, 1000, 21)[1:])
 _IN_STEP = 0.7  # a correlation from which two columns measure one size
 _LEAST_SLOPE, _MOST_SLOPE = 0.1, 3.0
 _SLOPES_DIFFER_BY = 0.3  # between kinds of job, before their runs are seen
-_TOP = np.log(8.0)  # the range of sizes that shows the slope at the top
+_TOP = np.log(8.5)  # the range of sizes that shows the slope at the top
+_SURE_SLOPE = 0.1  # a standard error, for which that range is widened
 _MOST_KINDS = 80
 _PROBED_RUNS = 6
+
+
+class GrowthCurve(NamedTuple):
+    """For one kind of job."""
+
+    column: int  # the size that it goes by
+    sizes: Floats  # at FACTORS times its largest
+    rises: Floats  # of the logarithm of the duration, at those sizes
+    probes: Floats  # (FACTORS, _PROBED_RUNS, inputs): its largest runs, grown to each size
+    starts: Floats  # the logarithm of each of those runs' durations, grown to the first
 
 
 class Growth(NamedTuple):
@@ -30,17 +40,7 @@ class Growth(NamedTuple):
     columns: list[int]  # the size, then the others that grow in step with it
     label: int | None
     codes: Floats
-    sizes: Floats  # (curves, FACTORS)
-    rises: Floats  # of the logarithm of the duration, at those sizes
-    largest: Ints  # (curves, _PROBED_RUNS), each curve's largest runs
-    climbs: Floats  # how far each of those is below the curve's start
-
-    def probes(self, x: Floats) -> Floats:
-        """(curves, FACTORS, runs, inputs): the largest runs, grown to each size."""
-        probes = np.repeat(x[self.largest][:, None], len(FACTORS), axis=1)
-        factors = self.sizes[:, :, None] / probes[..., self.columns[0]]
-        probes[..., self.columns] *= factors[..., None]
-        return probes
+    curves: list[GrowthCurve]
 
 
 class _Line(NamedTuple):
@@ -76,7 +76,7 @@ def growths(examples: Examples) -> Iterator[Growth]:
             rest = examples.y - others
             labels = [c for c in _labels(examples) if c != label]
             settled = _label_effects(examples.x[:, labels], rest, examples.x[:, columns[0]], whole)
-            yield _growth(examples.x, rest - settled, columns, label, whole.slope)
+            yield _growth(examples, rest - settled, columns, label, whole.slope)
 
 
 def among_largest(examples: Examples) -> Bools:
@@ -90,42 +90,66 @@ def among_largest(examples: Examples) -> Bools:
     return np.zeros(len(examples.y), bool)
 
 
-def _growth(x: Floats, y: Floats, columns: list[int], label: int | None, usual: float) -> Growth:
+def _growth(
+    examples: Examples, own: Floats, columns: list[int], label: int | None, usual: float
+) -> Growth:
+    """`own` is what is left of the examples' `y` without the other inputs' effects."""
+    x = examples.x
     sized = np.flatnonzero(x[:, columns[0]] > 0)
-    sized = sized[np.argsort(x[sized, columns[0]], kind="stable")]
-    kinds = np.full(len(sized), UNKNOWN) if label is None else x[sized, label]
-    work = pd.Series(np.exp(y[sized])).groupby(kinds).sum().drop(UNKNOWN, errors="ignore")
+    if label is None:
+        curve = _curve(examples, own, sized, columns, usual)
+        return Growth(columns=columns, label=None, codes=np.empty(0), curves=[curve])
+    work = pd.Series(np.exp(examples.y[sized])).groupby(x[sized, label]).sum()
     codes = np.sort(work.nlargest(_MOST_KINDS).index.to_numpy(float))
-    groups = [sized, *(sized[kinds == code] for code in codes)]
-    sizes, rises, largest, climbs = [], [], [], []
-    for rows in groups:
-        size = np.log(x[rows, columns[0]])
-        pooled = label is not None and rows is sized
-        slope, bends_up = (usual, False) if pooled else _top_slope(size, y[rows], usual)
+    curves = [_curve(examples, own, sized, columns[:1], usual, is_mixed=True)]
+    curves += [_curve(examples, own, sized[x[sized, label] == c], columns, usual) for c in codes]
+    return Growth(columns=columns, label=label, codes=codes, curves=curves)
+
+
+def _curve(
+    examples: Examples,
+    own: Floats,
+    rows: Ints,
+    columns: list[int],
+    usual: float,
+    is_mixed: bool = False,
+) -> GrowthCurve:
+    """Runs of mixed kinds have no slope of their own, since kinds differ in size and in speed."""
+    columns = [column for column in columns if (examples.x[rows, column] > 0).all()]
+    logarithms = np.log(examples.x[rows][:, columns])
+    # A column that spans far less than another is that size plus a fixed part, such as an index.
+    spans = np.ptp(logarithms, axis=0)
+    place = int(np.argmax(spans >= 0.6 * spans.max()))
+    order = np.argsort(-logarithms[:, place], kind="stable")
+    rows, logarithms, size = rows[order], logarithms[order], logarithms[order, place]
+    slope, bends_up = (usual, False) if is_mixed else _top_slope(size, own[rows], usual)
+    near = min(len(rows), max(4, int(np.count_nonzero(size >= size[0] - _TOP / 2))))
+    elasticities = np.array([_line(size[:near], other[:near]).slope for other in logarithms.T])
+    elasticities[place] = 1
+    picked = np.resize(np.arange(near), _PROBED_RUNS)
+    below = size[0] - size[picked]
+    probes = np.repeat(examples.x[rows[picked]][None], len(FACTORS), axis=0)
+    probes[..., columns] *= np.outer(FACTORS, np.exp(below))[..., None] ** elasticities.clip(0, 2)
+    sizes = examples.x[rows[0], columns[place]] * FACTORS
+    probes[..., columns[place]] = sizes[:, None]
+    return GrowthCurve(
+        column=columns[place],
+        sizes=sizes,
         # A slope that is still rising comes from a fixed cost, beside a part in proportion.
-        rises.append(np.log1p(slope * (FACTORS - 1)) if bends_up else slope * np.log(FACTORS))
-        sizes.append(x[rows[-1], columns[0]] * FACTORS)
-        near = max(3, np.count_nonzero(size >= size[-1] - _TOP / 2))
-        largest.append(np.resize(rows[::-1][:near], _PROBED_RUNS))
-        climbs.append(slope * (size[-1] - np.log(x[largest[-1], columns[0]])))
-    return Growth(
-        columns=columns,
-        label=label,
-        codes=codes,
-        sizes=np.array(sizes),
-        rises=np.array(rises),
-        largest=np.array(largest),
-        climbs=np.array(climbs),
+        rises=np.log1p(slope * (FACTORS - 1)) if bends_up else slope * np.log(FACTORS),
+        probes=probes,
+        starts=examples.y[rows[picked]] + slope * below,
     )
 
 
 def _top_slope(size: Floats, y: Floats, usual: float) -> tuple[float, bool]:
-    """The slope among the largest of ascending sizes, and whether it is still rising towards 1."""
-    top = size >= min(size[-1] - _TOP, np.unique(size)[-3:][0], size[-10:][0])
-    line, whole = _line(size[top], y[top]), _line(size, y)
+    """The slope among the first of descending sizes, and whether it is still rising towards 1."""
+    count = max(4, int(np.count_nonzero(size >= size[0] - _TOP)))
+    while (line := _line(size[:count], y[:count])).error > _SURE_SLOPE and count < len(size):
+        count += count // 2
     trust = _SLOPES_DIFFER_BY**2 / (_SLOPES_DIFFER_BY**2 + line.error**2)
     slope = float(np.clip(usual + trust * (line.slope - usual), 0, _MOST_SLOPE))
-    return slope, whole.slope + max(line.error, 0.05) < slope < 1
+    return slope, _line(size, y).slope + max(line.error, 0.05) < slope < 1
 
 
 def _line(x: Floats, y: Floats) -> _Line:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from eml.files.columns import label_text
 from eml.files.logs import RAN_TO_END
+from eml.files.times import DAY
 from eml.predictors.arrays import Floats, Ints
 
 Keys = NDArray[np.uint64]
@@ -23,7 +24,6 @@ CIRCLES = {
 REFERENCE = "history.reference"  # the requested time, or else the user's longest recent run
 NONE = -1.0  # stands for a figure that no earlier job supplies
 _RECENT, _REMEMBERED, _LONG_RUN = 7, 24, 500  # jobs
-_DAY = 86400.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class History:
         )
         # Without a request, the share is of a usual long run.
         used = done.value / np.nan_to_num(done.requested, nan=usual)
-        columns = {"history.time_of_day": jobs.submit % _DAY}
+        columns = {"history.time_of_day": jobs.submit % DAY}
         reference = jobs.requested
         for circle, name in enumerate(CIRCLES):
             asked = jobs.keys[:, circle]

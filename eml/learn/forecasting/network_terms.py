@@ -63,13 +63,14 @@ class DurationNetwork(NamedTuple):
     def with_ramps(self, ramps: Ramps) -> Layers:
         """A hinge at each knot of each curve, which the other labels push below zero."""
         sizes, rises = ramps.sizes[:, _KNOTS], ramps.rises[:, _KNOTS]
-        (place,) = self._places(ramps.column)
-        knots = self._inputs(ramps.column, sizes.ravel())[:, place].reshape(sizes.shape)
-        span = np.ptp(knots)
+        places = np.concatenate([*map(self._places, ramps.columns)])
+        knots = np.array([*map(self._inputs, ramps.columns, sizes)])
+        knots = knots[np.arange(len(places)), :, places]
+        # Divided by its span, no hinge's input passes 1, which a flag then cancels.
+        spans = np.array([[np.ptp(knots[places == place])] for place in places])
         heights = np.column_stack([0 * rises[:, 0], rises[:, 1:]])
-        bends = np.diff(np.diff(heights) / np.diff(knots), prepend=0, append=0) * span
-        weights, bias = np.zeros((len(knots), self.body[0].n_inputs)), -knots / span
-        weights[:, place] = 1 / span
+        bends = np.diff(np.diff(heights) / np.diff(knots), prepend=0, append=0) * spans
+        weights, bias = np.eye(self.body[0].n_inputs)[places] / spans, -knots / spans
         if ramps.label is not None:
             flags = self._places(ramps.label)[ramps.codes.astype(int)]
             weights[0, flags], weights[1 + np.arange(len(flags)), flags] = -1, 1
@@ -79,7 +80,9 @@ class DurationNetwork(NamedTuple):
             Activation.of(Curve.RELU, knots.size),
             Affine(bends.reshape(1, -1), np.zeros(1)),
         )
-        return self.of(stages).levelled_off([ramps.column], sizes.max(keepdims=True)[0])
+        columns = np.unique(ramps.columns).tolist()
+        limits = np.array([sizes[ramps.columns == column].max() for column in columns])
+        return self.of(stages).levelled_off(columns, limits)
 
     def with_offset_for_new_labels(self, column: int, amount: float) -> Layers:
         weights = np.zeros((1, self.body[0].n_inputs))

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, Ints
 
 
 class Ramps(NamedTuple):
     """A curve for each of some labels, after a first one for all other jobs."""
 
-    column: int  # the size
     label: int | None  # the category that picks the curve
     codes: Floats  # of the labels with a curve of their own, ascending
+    columns: Ints  # each curve's size
     sizes: Floats  # (curves, points), from the largest in the log
     rises: Floats  # (curves, points), to add at those sizes

@@ -30,7 +30,7 @@ class OwnRuns(NamedTuple):
             data.configurations[rows], return_index=True, return_inverse=True
         )
         count = np.bincount(same)
-        median = pd.Series(np.log(data.y[rows])).groupby(same).median().to_numpy()
+        median = np.log(pd.Series(data.y[rows]).groupby(same).median().to_numpy())
         noise = _noise(pd.Series(np.log(data.y[rows].clip(data.resolution / 2))), same, count)
         # Where there is no size to go by, or most jobs recur, even a single run is evidence.
         recurs = not np.isnan(noise).all()

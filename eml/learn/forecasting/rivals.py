@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from quantile_forest import RandomForestQuantileRegressor
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import AdaBoostRegressor, HistGradientBoostingRegressor, RandomForestRegressor
@@ -28,6 +27,11 @@ from eml.predictors.arrays import Floats
 
 TRANSFORMS = ("none", "log", "box-cox", "yeo-johnson")
 _RESAMPLES = 20
+# Each rival that needs a further package, with its module and the extra that has it.
+_OPTIONAL = {
+    "LightGBM": ("lightgbm", "lightgbm"),
+    "quantile forest": ("quantile_forest", "leaderboard"),
+}
 
 
 class _BoundedPower(PowerTransformer):
@@ -47,6 +51,15 @@ class Rival(NamedTuple):
     scaled: bool = False  # whether it needs scaled numbers and one-hot categories
 
 
+def missing() -> dict[str, str]:
+    """The rivals that are not installed, each with the command that installs it."""
+    return {
+        name: f'pip install ".[{extra}]"'
+        for name, (module, extra) in _OPTIONAL.items()
+        if find_spec(module) is None
+    }
+
+
 def rivals(rows: int) -> dict[str, Rival]:
     """LightGBM is among them if it is installed."""
     leaf = int(np.clip(rows // 500, 2, 20))
@@ -64,7 +77,7 @@ def rivals(rows: int) -> dict[str, Rival]:
         "gradient boosting": Rival(_boosting(rows), 50_000),
         "AdaBoost": Rival(ada, 4000),
     }
-    if find_spec("lightgbm"):
+    if "LightGBM" not in missing():
         regressor = import_extra("lightgbm", "lightgbm").LGBMRegressor
         settings = {"min_child_samples": leaf, "n_jobs": 1, "verbose": -1, "random_state": 0}
         found["LightGBM"] = Rival(regressor(**settings), 50_000)
@@ -130,7 +143,8 @@ def _scaler(transform: str, taught: Examples, x: Floats) -> Any:
 
 def quantile_forest(examples: Examples, x: Floats, levels: Floats) -> Floats:
     taught = sample(examples, 20_000)
-    forest = RandomForestQuantileRegressor(min_samples_leaf=5, max_features=0.33, random_state=0)
+    regressor = import_extra("quantile_forest", "leaderboard").RandomForestQuantileRegressor
+    forest = regressor(min_samples_leaf=5, max_features=0.33, random_state=0)
     return forest.fit(taught.x, taught.y).predict(x, levels.tolist())
 
 

@@ -5,7 +5,6 @@ log's largest. Its errors are measured twice: on new configurations, where a qua
 their spread, and on further runs of known ones.
 """
 
-import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import pandas as pd
 from scipy.special import ndtri
 from sklearn.ensemble import ExtraTreesRegressor
 
+from eml.anytime import Budget
 from eml.learn.forecasting.contest import Entrant, contest, examples_of, fold_examples
 from eml.learn.forecasting.corrections import with_growth, with_pooling, with_values
 from eml.learn.forecasting.dataset import FEWEST_RUNS, Dataset
@@ -34,7 +34,7 @@ from eml.predictors import Stage, evaluate
 from eml.predictors.arrays import Floats, Ints
 
 _SUPPORT_ROWS = 50_000
-_LEAST_DOUBT, _USUAL_DOUBT = 0.12, 0.3
+_LEAST_DOUBT, _USUAL_DOUBT = 0.15, 0.3
 _FLAT_DOUBT = 0.4  # of a number that hardly moves the duration, beside one that is in proportion
 _PRIOR_ERRORS = 30  # how strongly the shape of a few errors is drawn to the normal one
 
@@ -46,14 +46,14 @@ class TableFit(NamedTuple):
     hurried: bool
 
 
-def fit_table(data: Dataset, kind: str, enough: float, deadline: float) -> TableFit:
-    """About `enough` configurations are held out, and `deadline` is on the monotonic clock."""
+def fit_table(data: Dataset, kind: str, enough: float, budget: Budget) -> TableFit:
+    """About `enough` configurations are held out."""
     rows = np.arange(len(data.y))
     own = OwnRuns.of(data, rows)
     timed = rows[~np.isin(data.configurations, data.configurations[own.first[own.is_zero]])]
     rest = data.part(timed) if FEWEST_RUNS <= len(timed) < len(rows) else data
     split, splits = rest.splits(enough)
-    winner, hurried = contest(rest, splits, kind, deadline)
+    winner, hurried = contest(rest, splits, kind, budget)
     hurried |= len(splits) < len(rest.splits()[1])
     examples = examples_of(data, rows)
     new, spread = _new_errors(rest, split, splits, winner, examples)
@@ -64,7 +64,7 @@ def fit_table(data: Dataset, kind: str, enough: float, deadline: float) -> Table
     stages, pooled = with_pooling(stages, examples)
     repeated, shape = None, ndtri(SHAPE_LEVELS)
     if not np.isnan(own.scatter).all():
-        repeated, shape = _repeat_errors(data, winner.learner, enough, deadline)
+        repeated, shape = _repeat_errors(data, winner.learner, enough, budget)
     errors = np.log(new.actual.clip(data.least_learned) / new.duration)
     is_label = np.array([feature.labels is not None for feature in examples.features])
     steepness = np.nan_to_num(np.abs(slopes(examples)), nan=1.0).clip(_FLAT_DOUBT, 1)
@@ -77,7 +77,7 @@ def fit_table(data: Dataset, kind: str, enough: float, deadline: float) -> Table
         doubts=np.where(is_label, 0, steepness),
     )
     of_sizes = _USUAL_DOUBT
-    if time.monotonic() + 2 * winner.seconds < deadline:
+    if 2 * winner.seconds < budget.left:
         of_sizes = _doubt_of_sizes(examples, winner.learner, support, errors)
     of_labels = np.sqrt(np.maximum(pooled**2 - np.mean(errors**2), _LEAST_DOUBT**2))
     support = replace(support, doubts=np.where(is_label, of_labels, of_sizes * steepness))
@@ -150,7 +150,7 @@ def _error_spread(x: Floats, ratios: Floats, units: Ints) -> Spread:
 
 
 def _repeat_errors(
-    data: Dataset, learner: Learner, enough: float, deadline: float
+    data: Dataset, learner: Learner, enough: float, budget: Budget
 ) -> tuple[HeldOut, Floats]:
     """Forecasts of held-out runs of known configurations, and the shape of their errors."""
     everything = OwnRuns.of(data, np.arange(len(data.y)))
@@ -162,7 +162,7 @@ def _repeat_errors(
         same = data.configurations[test]  # each is in training too, so the numbers agree
         scatter = np.where(np.isnan(own.scatter), everything.scatter, own.scatter)
         folds.append((data.y[test], forecast, own.median[same], scatter[same]))
-        if time.monotonic() > deadline:
+        if not budget.left:
             break
     actual, forecast, median, scatter = map(np.concatenate, zip(*folds, strict=True))
     timed = np.minimum(actual, np.exp(forecast)) > data.least_learned

@@ -83,8 +83,8 @@ def _cells(column: Floats, is_label: bool) -> tuple[Ints, list[float]]:
 
 def staircase(ramps: Ramps, n_inputs: int) -> Trees:
     curves = [
-        _steps(ramps.column, sizes, [0.0, *(rises[:-1] + rises[1:]) / 2, rises[-1]])
-        for sizes, rises in zip(ramps.sizes.tolist(), ramps.rises, strict=True)
+        _steps(column, sizes, [0.0, *(rises[:-1] + rises[1:]) / 2, rises[-1]])
+        for column, sizes, rises in zip(ramps.columns, ramps.sizes, ramps.rises, strict=True)
     ]
     if ramps.label is None:
         return _flattened(curves, n_inputs)

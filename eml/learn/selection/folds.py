@@ -29,7 +29,7 @@ class Fold(NamedTuple):
         return self._replace(x=x, held_x=held_x)
 
 
-class Examples(NamedTuple):
+class Candidates(NamedTuple):
     names: list[str]
     x: Floats  # a label stands as a code from 0
     is_label: Bools

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from eml.learn.selection.folds import Examples
+from eml.learn.selection.folds import Candidates
 from eml.learn.selection.judge import Judge
 from eml.learn.selection.models import Subset
 from eml.learn.selection.search import joined
@@ -12,7 +12,7 @@ from eml.predictors.arrays import Floats
 _ROWS_EXAMINED = 20_000
 
 
-def correlations(examples: Examples) -> Floats:
+def correlations(examples: Candidates) -> Floats:
     """Pearson's, over the rows where both are known. Labels and constants correlate with none."""
     x = examples.x[:: 1 + len(examples.x) // _ROWS_EXAMINED]
     matrix = np.nan_to_num(pd.DataFrame(np.where(examples.is_label, np.nan, x)).corr().to_numpy())

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 
 from eml.learn.selection import spark
-from eml.learn.selection.folds import Examples
+from eml.learn.selection.folds import Candidates
 from eml.learn.selection.models import Booster, Model, Subset
 from eml.predictors.arrays import Floats
 
@@ -53,7 +53,7 @@ class Judge:
 
 @contextmanager
 def judging(
-    examples: Examples, model: Model, n_jobs: int | None, progress: Progress | None
+    examples: Candidates, model: Model, n_jobs: int | None, progress: Progress | None
 ) -> Iterator[Judge]:
     """Prepare the folds, and keep them and the workers ready for a whole search."""
     folds = [model.prepare(fold) for fold in examples.folds()]

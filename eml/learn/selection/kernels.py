@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eml.anytime import Kernels
 from eml.predictors.arrays import Floats, Ints
-from eml.search.compiled import Kernels
 
 _COUNT_BITS = 22
 _COUNT = (1 << _COUNT_BITS) - 1
@@ -24,7 +24,7 @@ _UNIT = float(1 << 16)  # the fixed-point value of a residual of 1
 _NO_SPLIT = 255  # no bin lies above it, so all rows go left
 
 
-class Rows(NamedTuple):
+class BoostedRows(NamedTuple):
     """The training rows, and after them the held-out rows."""
 
     bins: NDArray[np.uint8]  # (rows, features)
@@ -34,12 +34,12 @@ class Rows(NamedTuple):
     training: int
 
     @classmethod
-    def of(cls, bins: NDArray[np.uint8], target: Floats, training: int) -> "Rows":
+    def of(cls, bins: NDArray[np.uint8], target: Floats, training: int) -> "BoostedRows":
         node, queue = np.empty((2, len(target)), np.uint32)
         return cls(bins, np.array(target), node, queue, training)
 
 
-class Tree(NamedTuple):
+class GrowingTree(NamedTuple):
     histogram: Ints  # (inner nodes, features, bins) of tallies
     tally: Ints  # (nodes,)
     feature: NDArray[np.uint32]
@@ -48,7 +48,7 @@ class Tree(NamedTuple):
     gain: Floats  # (features,): the squared error that splits on each have removed, in all trees
 
     @classmethod
-    def empty(cls, leaves: int, features: int, bins: int) -> "Tree":
+    def empty(cls, leaves: int, features: int, bins: int) -> "GrowingTree":
         return cls(
             histogram=np.empty((leaves, features, bins), np.int64),
             tally=np.zeros(2 * leaves, np.int64),
@@ -59,7 +59,7 @@ class Tree(NamedTuple):
         )
 
 
-def boost(rows: Rows, tree: Tree, rounds: int, rate: float, least_leaf: int) -> None:
+def boost(rows: BoostedRows, tree: GrowingTree, rounds: int, rate: float, least_leaf: int) -> None:
     """Take each of `rounds` trees off the residuals."""
     leaves = len(tree.histogram)
     for _ in range(rounds):
@@ -86,7 +86,7 @@ def _is_counted(tally: Ints, node: int) -> bool:
     return node == 1 or 2 * (tally[node] & _COUNT) + node % 2 <= 2 * (tally[node ^ 1] & _COUNT)
 
 
-def _count_level(rows: Rows, tree: Tree, level: int) -> None:
+def _count_level(rows: BoostedRows, tree: GrowingTree, level: int) -> None:
     """Fill the histograms of the nodes from `level` up to twice that."""
     histogram, bins = tree.histogram, rows.bins
     counted = 0  # a bit for each node
@@ -113,7 +113,7 @@ def _count_level(rows: Rows, tree: Tree, level: int) -> None:
                     )
 
 
-def _split(tree: Tree, node: int, least_leaf: int) -> None:
+def _split(tree: GrowingTree, node: int, least_leaf: int) -> None:
     """Choose the split that lowers the squared error most. The first feature wins a tie."""
     histogram, whole = tree.histogram, 0
     for place in range(histogram.shape[2]):
@@ -136,8 +136,8 @@ def _split(tree: Tree, node: int, least_leaf: int) -> None:
 
 
 def _rehearse(kernels: SimpleNamespace) -> None:
-    rows = Rows.of(np.zeros((2, 2), np.uint8), np.zeros(2), 1)
-    kernels.boost(rows, Tree.empty(2, 2, 2), 1, 0.1, 1)
+    rows = BoostedRows.of(np.zeros((2, 2), np.uint8), np.zeros(2), 1)
+    kernels.boost(rows, GrowingTree.empty(2, 2, 2), 1, 0.1, 1)
 
 
 KERNELS = Kernels(

@@ -14,9 +14,9 @@ from eml.learn.forecasting.choosing import Names, choose_target, listed
 from eml.learn.forecasting.dataset import Dataset, prepare
 from eml.learn.forecasting.history import REFERENCE
 from eml.learn.forecasting.inputs import find_feature, learnable_numbers
-from eml.learn.selection.folds import Examples
+from eml.learn.selection.folds import Candidates
 from eml.learn.selection.judge import Progress
-from eml.learn.selection.methods import Selection, Settings, run
+from eml.learn.selection.methods import Selection, SelectionSettings, run
 from eml.learn.selection.models import Subset
 from eml.learn.splits import ENOUGH_ROWS, Splits, make_splits
 from eml.predictors.arrays import Floats
@@ -48,7 +48,7 @@ def select(
     the log's own. `scale` is log, linear, or auto for the more symmetric. `explore` also measures
     smaller subsets and other thresholds, for the plots. The rest is as in `FeatureSelector`.
     """
-    settings = Settings(method, keep, threshold, estimator, None, n_jobs)
+    settings = SelectionSettings(method, keep, threshold, estimator, None, n_jobs)
     table = logs.read_jobs(log).reset_index(drop=True)
     target = choose_target(table, target)
     group, time = (name and find_feature(table, name, "The log") for name in (group, time))
@@ -60,7 +60,7 @@ def select(
     if inputs.empty:
         raise EmlError("The log has no column left to choose from. Name some with --features.")
     split, splits = _splits(table, data, group, time)
-    examples = Examples.of(inputs, y, splits)
+    examples = Candidates.of(inputs, y, splits)
     return replace(
         run(examples, settings, _positions(data, examples, pins), explore, progress),
         target=words,
@@ -77,11 +77,11 @@ def narrowed(data: Dataset, keep: int | str | None, pinned: Names = ()) -> Datas
     """
     if keep is None or not (keep == "auto" or str(keep).isdecimal()):
         raise EmlError(f"--select takes auto or the number of features to keep; got {keep!r}.")
-    settings = Settings(keep=None if keep == "auto" else int(keep))
+    settings = SelectionSettings(keep=None if keep == "auto" else int(keep))
     pins = [find_feature(data.inputs, name, "The model") for name in listed(pinned)]
     splits = data.splits()[1]
     known = data.part(splits[0][0]) if len(splits) == 1 else data
-    examples = Examples.of(
+    examples = Candidates.of(
         known.inputs, np.log(known.y / known.reference), known.splits(ENOUGH_ROWS)[1]
     )
     kept = run(examples, settings, _positions(data, examples, pins)).features
@@ -95,7 +95,7 @@ def narrowed(data: Dataset, keep: int | str | None, pinned: Names = ()) -> Datas
     )
 
 
-def _positions(data: Dataset, examples: Examples, pins: list[str]) -> Subset:
+def _positions(data: Dataset, examples: Candidates, pins: list[str]) -> Subset:
     """A model that learns a share of the reference time cannot do without it."""
     pins = [*pins, REFERENCE] if data.anchored else pins
     return tuple(position for position, name in enumerate(examples.names) if name in pins)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.learn.selection import grouping, search
-from eml.learn.selection.folds import Examples
+from eml.learn.selection.folds import Candidates
 from eml.learn.selection.judge import Judge, Progress, judging
 from eml.learn.selection.models import Booster, Estimator, Model, Subset
 
@@ -28,7 +28,7 @@ _TOLERANCE = 0.01  # a larger subset must lower the error by at least this share
 
 
 @dataclass(frozen=True)
-class Settings:
+class SelectionSettings:
     method: str = "fast"
     keep: int | None = None
     threshold: float = 0.8
@@ -91,8 +91,8 @@ class Selection:
 
 
 def run(
-    examples: Examples,
-    settings: Settings,
+    examples: Candidates,
+    settings: SelectionSettings,
     pinned: Subset = (),
     explore: bool = False,
     progress: Progress | None = None,
@@ -131,12 +131,12 @@ def run(
 
 
 class _Task:
-    def __init__(self, judge: Judge, examples: Examples, pinned: Subset) -> None:
+    def __init__(self, judge: Judge, examples: Candidates, pinned: Subset) -> None:
         self.judge, self.examples, self.pinned = judge, examples, pinned
         self.pool = tuple(range(len(examples.names)))
         self.correlations = grouping.correlations(examples)
 
-    def solve(self, settings: Settings) -> tuple[Subset, list[Subset]]:
+    def solve(self, settings: SelectionSettings) -> tuple[Subset, list[Subset]]:
         """The chosen subset, and the path in order of size."""
         keep = settings.keep and min(settings.keep, len(self.pool))
         sizes = range(keep or max(1, len(self.pinned)), (keep or len(self.pool)) + 1)
@@ -147,7 +147,7 @@ class _Task:
         path.setdefault(len(self.pool), self.pool)
         return path[size], sorted(path.values(), key=len)
 
-    def sweep(self, settings: Settings) -> pd.DataFrame:
+    def sweep(self, settings: SelectionSettings) -> pd.DataFrame:
         rows = []
         for threshold in sorted({*_THRESHOLDS, settings.threshold}):
             self.judge.asked.clear()
@@ -158,7 +158,7 @@ class _Task:
         columns = ["threshold", "groups", "size", "error", "evaluations"]
         return pd.DataFrame(rows, columns=columns)
 
-    def _path(self, settings: Settings, sizes: range) -> list[Subset]:
+    def _path(self, settings: SelectionSettings, sizes: range) -> list[Subset]:
         judge, pool, pinned = self.judge, self.pool, self.pinned
         if settings.method in _RANKINGS:
             from eml.learn.selection.rankings import ranking

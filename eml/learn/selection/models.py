@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eml.learn.selection.folds import Fold
-from eml.learn.selection.kernels import KERNELS, Rows, Tree
+from eml.learn.selection.kernels import KERNELS, BoostedRows, GrowingTree
 from eml.predictors.arrays import Floats
 
 Subset = tuple[int, ...]  # positions of features, ascending
@@ -71,10 +71,10 @@ def _binned(training: Floats, values: Floats, count: int) -> NDArray[np.intp]:
 
 
 def _boosted(fold: Binned, subset: Subset) -> _Boosted:
-    kernels, training = KERNELS.compiled(), fold.training
+    kernels, training = KERNELS.wait(), fold.training
     assert kernels is not None  # there is no deadline to miss
-    rows = Rows.of(fold.bins.take(subset, axis=1), fold.target, training)
-    tree = Tree.empty(8 if training < _MANY_ROWS else 16, len(subset), _bin_count(training))
+    rows = BoostedRows.of(fold.bins.take(subset, axis=1), fold.target, training)
+    tree = GrowingTree.empty(8 if training < _MANY_ROWS else 16, len(subset), _bin_count(training))
     kernels.boost(rows, tree, _ROUNDS, _RATE, min(5, 1 + training // 50))
     return _Boosted(fold.scale * rows.residual[training:], tree.gain)
 

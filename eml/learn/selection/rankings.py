@@ -10,14 +10,14 @@ from sklearn.inspection import permutation_importance
 from sklearn.pipeline import Pipeline
 
 from eml.errors import EmlError
-from eml.learn.selection.folds import Examples, Fold
+from eml.learn.selection.folds import Candidates, Fold
 from eml.learn.selection.models import Subset
 from eml.predictors.arrays import Floats
 
 _MOST_ROWS = 5000  # for the default estimator, which sorts the rows at every node
 
 
-def ranking(method: str, examples: Examples, estimator: Any, pinned: Subset) -> list[int]:
+def ranking(method: str, examples: Candidates, estimator: Any, pinned: Subset) -> list[int]:
     """Ranks come from the first split's training rows."""
     fold = next(examples.folds()).filled()
     if method == "univariate":

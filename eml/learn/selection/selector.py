@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from eml.errors import EmlError
 from eml.files.columns import require_column
 from eml.learn.forecasting.dataset import Splits
-from eml.learn.selection.folds import Examples
-from eml.learn.selection.methods import Settings, run
+from eml.learn.selection.folds import Candidates
+from eml.learn.selection.methods import SelectionSettings, run
 from eml.learn.selection.models import Subset
 from eml.learn.splits import make_splits
 from eml.predictors.arrays import Bools
@@ -60,12 +60,12 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
         """No split parts the rows of one of `groups`, or trains on later `times` than it tests."""
-        settings = Settings(
+        settings = SelectionSettings(
             self.method, self.keep, self.threshold, self.estimator, self.scoring, self.n_jobs
         )
         table, y = self._checked(X, y)
         words, splits = self._splits(table, y, groups, times)
-        selection = run(Examples.of(table, y, splits), settings, self._pinned(table))
+        selection = run(Candidates.of(table, y, splits), settings, self._pinned(table))
         self.selection_ = replace(selection, split=words)
         self.support_ = np.isin(selection.correlations.columns, selection.features)
         return self

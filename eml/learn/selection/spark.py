@@ -14,17 +14,20 @@ from eml.errors import EmlError, import_extra
 
 @contextmanager
 def on_spark(master: str | None = None) -> Iterator[None]:
-    """Make Spark joblib's backend: the running session, or a new one that ends with the block."""
+    """Make Spark joblib's backend: the one that runs, or a new one that ends with the block."""
     sessions = import_extra("pyspark.sql", "spark").SparkSession
     import_extra("joblibspark", "spark").register_spark()
-    running = sessions.getActiveSession()
-    session = running or _start(sessions.builder.appName("eml select"), master)
+    # A session is active on one thread only, and a user may have a context without any session.
+    context = import_extra("pyspark", "spark").SparkContext._active_spark_context
+    ours = None
+    if context is None and sessions.getActiveSession() is None:
+        ours = _start(sessions.builder.appName("eml select"), master)
     try:
         with parallel_config(backend="spark", n_jobs=-1):
             yield
     finally:
-        if running is None:
-            session.stop()
+        if ours is not None:
+            ours.stop()
 
 
 def _start(builder: Any, master: str | None) -> Any:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, softmax
 
-from eml.learn.service.history import History
+from eml.learn.service.history import ArrivalHistory
 from eml.predictors.arrays import Floats
 
 LEAST_SPREAD = 0.05  # of a component, so that tied gaps cannot make the likelihood infinite
@@ -38,7 +38,7 @@ class Gaps(NamedTuple):
         gap = np.exp(self.centre + self.spread * value) - self.floor
         return float(np.clip(gap, 0, self.longest))
 
-    def inputs(self, times: Floats, history: History) -> Floats:
+    def inputs(self, times: Floats, history: ArrivalHistory) -> Floats:
         gaps = np.diff(times, prepend=times[0] - history.gap)
         return np.column_stack([self.encode(gaps), *history.clock(times).values()])
 
@@ -53,7 +53,7 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ArrivalProcess:
-    history: History
+    history: ArrivalHistory
     gaps: Gaps
     weights: Weights
 

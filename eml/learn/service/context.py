@@ -7,8 +7,8 @@ import pandas as pd
 
 from eml.learn.service.arrivals import ArrivalProcess
 from eml.learn.service.covariates import Covariates
-from eml.learn.service.history import History
-from eml.learn.service.scales import Scale
+from eml.learn.service.history import ArrivalHistory
+from eml.learn.service.scales import ScoreScale
 from eml.predictors.arrays import Floats
 
 STATE = "state."  # begins the names of the recurrent network's columns
@@ -18,8 +18,8 @@ STATE = "state."  # begins the names of the recurrent network's columns
 class Context:
     """The user's numbers keep their names and units. All other columns are of order 1."""
 
-    history: History
-    scales: dict[str, Scale]  # of the history's columns
+    history: ArrivalHistory
+    scales: dict[str, ScoreScale]  # of the history's columns
     covariates: Covariates
     process: ArrivalProcess | None
 

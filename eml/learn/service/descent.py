@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import nn
-from torch.optim.adamw import adamw
 
 
 @contextmanager
@@ -21,38 +19,17 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class AdamW:
-    """torch's functional AdamW. Its optimiser classes import a compiler, which takes a second."""
-
-    def __init__(
-        self, network: nn.Module, betas: tuple[float, float] = (0.9, 0.999), decay: float = 0.0
-    ) -> None:
-        self._weights: list[torch.Tensor] = list(network.parameters())
-        self._betas, self._decay = betas, decay
-        self._means = list(map(torch.zeros_like, self._weights))
-        self._squares = list(map(torch.zeros_like, self._weights))
-        self._steps = [torch.zeros(()) for _ in self._weights]
-
-    def lower(self, loss: torch.Tensor, rate: float, longest_gradient: float | None = None) -> None:
-        """Take one step."""
-        gradients = [part.contiguous() for part in torch.autograd.grad(loss, self._weights)]
-        if longest_gradient is not None:
-            length = torch.cat([part.ravel() for part in gradients]).norm()
-            gradients = [part / (length / longest_gradient).clamp(min=1) for part in gradients]
-        with torch.no_grad():
-            adamw(
-                self._weights,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                self._steps,
-                fused=True,
-                amsgrad=False,
-                beta1=self._betas[0],
-                beta2=self._betas[1],
-                lr=rate,
-                weight_decay=self._decay,
-                eps=1e-8,
-                maximize=False,
-            )
+def lower(
+    optimiser: torch.optim.Optimizer,
+    loss: torch.Tensor,
+    rate: float,
+    longest_gradient: float | None = None,
+) -> None:
+    """Take one step, in the optimiser's own weights only."""
+    (group,) = optimiser.param_groups
+    group["lr"] = rate
+    optimiser.zero_grad()
+    torch.autograd.backward(loss, inputs=group["params"])
+    if longest_gradient is not None:
+        torch.nn.utils.clip_grad_norm_(group["params"], longest_gradient)
+    optimiser.step()

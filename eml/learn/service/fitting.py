@@ -1,6 +1,5 @@
 """Learn service times from a log, and find out which kind of model predicts its last part best."""
 
-import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -17,18 +16,18 @@ from eml.learn.forecasting.choosing import Names, listed
 from eml.learn.service import forest
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates
-from eml.learn.service.history import MEMORY, History
+from eml.learn.service.history import MEMORY, ArrivalHistory
 from eml.learn.service.model import KINDS, ServiceModel
 from eml.learn.service.samplers import NOISE, LogNormal, Resampling, Sampler
-from eml.learn.service.scales import Scale, normal_scores
+from eml.learn.service.scales import ScoreScale, normal_scores
 from eml.learn.service.scoring import Scores, compare
-from eml.learn.service.visits import Columns, warn_of_unusable
+from eml.learn.service.visits import TimeColumns, warn_of_unusable
+from eml.learn.splits import last_fifth
 from eml.predictors.arrays import Floats, Ints
 
 Progress = Callable[[str], None]
 
 FEWEST_ROWS = 50
-_TRAINING_SHARE = 0.8
 _HISTORY_KNOTS = 65
 
 
@@ -64,11 +63,11 @@ def fit(
     `features` are columns that are known on arrival. Text among them is a category, and so are
     `categories` and whole numbers that behave like codes. `date` is the column of days, where the
     other two hold times of day. `kind` is gan, forest, lognormal, resampling, or auto for the one
-    with the least CRPS on the last 20% of the log.
+    of the last three with the least CRPS on the last 20% of the log.
     """
-    with_gan = _wants_gan(kind, seed)
+    with_arrivals = _learns_arrivals(kind, seed)
     table = read_table(log)
-    columns = Columns.find(table, arrival, departure, date)
+    columns = TimeColumns.find(table, arrival, departure, date)
     labels = _named(table, categories, columns)
     names = list(dict.fromkeys(_named(table, features, columns) + labels))
     times, stays = columns.arrivals(table, missing=True), columns.stays(table)
@@ -79,11 +78,10 @@ def fit(
     covariates = Covariates.choose(
         data.table.drop(columns=list(left_out)).iloc[: data.training], scores, labels
     )
-    with _randomness(with_gan, seed):
+    with _randomness(with_arrivals, seed):
         tell = progress or (lambda text: None)
-        context = _context(data, covariates, with_gan, tell)
-        with_forest = kind in ("auto", "forest", "gan")
-        context, samplers, validation = _contest(data, context, with_forest, seed, tell)
+        context = _context(data, covariates, with_arrivals, tell)
+        context, samplers, validation = _contest(data, context, kind, seed, tell)
     return ServiceModel(
         kind=str(validation.table.index[0]) if kind == "auto" else kind,
         columns=columns,
@@ -98,21 +96,17 @@ def fit(
     )
 
 
-def _wants_gan(kind: str, seed: int) -> bool:
+def _learns_arrivals(kind: str, seed: int) -> bool:
+    """Whether a process of arrivals is trained, which needs torch."""
     if kind not in ("auto", *KINDS):
         raise EmlError(f"--kind must be auto, {', '.join(KINDS)}; got {kind!r}.")
     if not 0 <= seed < 2**32:
         raise EmlError(f"The seed must be a whole number from 0 to {2**32 - 1}; got {seed}.")
-    if kind == "auto" and find_spec("torch") is None:
-        logging.getLogger("eml").warning(
-            'The GAN takes no part, since torch is missing. To add it: pip install ".[torch]"'
-        )
-        return False
-    return kind in ("auto", "gan")
+    return kind == "gan" or (kind == "auto" and find_spec("torch") is not None)
 
 
-def _randomness(with_gan: bool, seed: int) -> AbstractContextManager[None]:
-    if not with_gan:
+def _randomness(with_torch: bool, seed: int) -> AbstractContextManager[None]:
+    if not with_torch:
         return nullcontext()
     import_extra("torch", "torch")
     from eml.learn.service.descent import seeded
@@ -120,7 +114,7 @@ def _randomness(with_gan: bool, seed: int) -> AbstractContextManager[None]:
     return seeded(seed)
 
 
-def _named(table: pd.DataFrame, names: Names, columns: Columns) -> list[str]:
+def _named(table: pd.DataFrame, names: Names, columns: TimeColumns) -> list[str]:
     found = [require_column(table, name, "The log") for name in listed(names)]
     for name in found:
         if name == columns.departure:
@@ -139,10 +133,16 @@ def _ordered(table: pd.DataFrame, times: Floats, stays: Floats, skipped: dict[st
         if 2 * skipped.get("departure before arrival", 0) > len(times):
             remedy = "Swap --arrival and --departure, or give the departure as a moment."
         raise EmlError(f"The log has {len(usable)} usable row(s){causes}. {remedy}")
-    rows, training = order[usable], int(_TRAINING_SHARE * len(usable))
+    rows, training = order[usable], len(last_fifth(len(usable))[0])
     if not stays[rows[:training]].any():
         raise EmlError("Every departure is at its arrival. Check the two columns.")
-    return _Log(times[order], usable, stays[rows], table.iloc[rows], training)
+    return _Log(
+        times=times[order],
+        usable=usable,
+        stays=stays[rows],
+        table=table.iloc[rows],
+        training=training,
+    )
 
 
 def _idle(table: pd.DataFrame) -> dict[str, str]:
@@ -156,13 +156,17 @@ def _idle(table: pd.DataFrame) -> dict[str, str]:
     return reasons
 
 
-def _context(data: _Log, covariates: Covariates, with_gan: bool, progress: Progress) -> Context:
+def _context(
+    data: _Log, covariates: Covariates, with_arrivals: bool, progress: Progress
+) -> Context:
     early, stays = data.times[: data.cut], np.full(data.cut, np.nan)
     stays[data.usable[: data.training]] = data.stays[: data.training]
-    history = History.learn(early, stays)
-    scales = {n: Scale.onto_scores(c, _HISTORY_KNOTS) for n, c in history.columns(early).items()}
+    history = ArrivalHistory.learn(early, stays)
+    scales = {
+        n: ScoreScale.onto_scores(c, _HISTORY_KNOTS) for n, c in history.columns(early).items()
+    }
     process = None
-    if with_gan:
+    if with_arrivals:
         from eml.learn.service.recurrent import train_process
 
         process = train_process(data.times, data.cut, history, progress)
@@ -170,21 +174,22 @@ def _context(data: _Log, covariates: Covariates, with_gan: bool, progress: Progr
 
 
 def _contest(
-    data: _Log, context: Context, with_forest: bool, seed: int, progress: Progress
+    data: _Log, context: Context, kind: str, seed: int, progress: Progress
 ) -> tuple[Context, dict[str, Sampler], Scores]:
     """Score each kind on the last rows. All but the GAN then learn again from the whole log."""
-    timing = {n: c[data.usable] for n, c in context.timing(data.times, np.empty(0), True).items()}
+    timing = context.timing(data.times, np.empty(0), recurrent=kind == "gan")
+    timing = {name: column[data.usable] for name, column in timing.items()}
     stays, training = data.stays, data.training
     _, inputs = _inputs(data, context.covariates, training, timing)
     trials = _unconditional(stays[:training])
     covariates, all_inputs = _inputs(data, context.covariates, len(stays), timing)
     finals = _unconditional(stays)
-    if with_forest:
+    if kind in ("auto", "forest", "gan"):
         leaf = forest.best_leaf_size(inputs, stays, training, seed, progress)
         trials["forest"] = forest.grow(inputs.iloc[:training], stays[:training], leaf, seed)
         progress("quantile forest, on the whole log")
         finals["forest"] = forest.grow(all_inputs, stays, leaf, seed)
-    if context.process is not None:
+    if kind == "gan":
         from eml.learn.service.gan import train_generator
 
         numbers = list(covariates.medians)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from eml.learn.forecasting.spread import Spread, stratified_levels
 from eml.learn.service.context import STATE
-from eml.learn.service.samplers import Forest
+from eml.learn.service.samplers import ForestSampler
 from eml.learn.service.scales import normal_scores
 from eml.learn.service.scoring import crps
 from eml.predictors.arrays import Floats
@@ -18,7 +18,9 @@ _MOST_ROWS = 150_000  # the latest
 _CHECKED_ROWS = 8000
 
 
-def grow(inputs: pd.DataFrame, stays: Floats, leaf: int, seed: int, trees: int = _TREES) -> Forest:
+def grow(
+    inputs: pd.DataFrame, stays: Floats, leaf: int, seed: int, trees: int = _TREES
+) -> ForestSampler:
     """It does without the recurrent network, so it is the same with and without torch."""
     from sklearn.ensemble import ExtraTreesRegressor  # slow, and the other kinds do without it
 
@@ -27,7 +29,7 @@ def grow(inputs: pd.DataFrame, stays: Floats, leaf: int, seed: int, trees: int =
     model = ExtraTreesRegressor(
         trees, min_samples_leaf=leaf, max_features=0.6, random_state=seed, n_jobs=-1
     )
-    return Forest(names, Spread.of(model.fit(x, normal_scores(stays)), x, stays))
+    return ForestSampler(names, Spread.of(model.fit(x, normal_scores(stays)), x, stays))
 
 
 def best_leaf_size(

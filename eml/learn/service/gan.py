@@ -16,9 +16,9 @@ import torch
 from torch import nn
 
 from eml.learn.forecasting.spread import stratified_levels
-from eml.learn.service.descent import AdamW
+from eml.learn.service.descent import lower
 from eml.learn.service.samplers import NOISE, Generator, scaled
-from eml.learn.service.scales import Scale
+from eml.learn.service.scales import ScoreScale
 from eml.learn.service.scoring import crps
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor, Stage
 from eml.predictors.arrays import Floats
@@ -39,18 +39,20 @@ class _Game:
     def __init__(self, inputs: int) -> None:
         self.generator, self.critic = _network(inputs, _WIDTH), _network(inputs, _CRITIC_WIDTH)
         self.average = copy.deepcopy(self.generator).requires_grad_(False)
-        self._generating = AdamW(self.generator, _BETAS, _DECAY)
-        self._criticising = AdamW(self.critic, _BETAS, _DECAY)
+        self._generating, self._criticising = (
+            torch.optim.AdamW(player.parameters(), betas=_BETAS, weight_decay=_DECAY, fused=True)
+            for player in (self.generator, self.critic)
+        )
 
     def play(self, x: torch.Tensor, real: torch.Tensor, rate: float) -> None:
         """One move of each player on a batch."""
         noise = torch.randn(_DRAWS, len(x))
         noise[1:] *= _REACH
         fakes = _apply(self.generator, x, noise)
-        self._criticising.lower(self._critic_loss(x, real, fakes[0].detach()), rate)
+        lower(self._criticising, self._critic_loss(x, real, fakes[0].detach()), rate)
         verdict = _apply(self.critic, x, fakes[:1]).mean()
         loss = _QUANTILE_WEIGHT * _quantile_loss(real, fakes, noise) - verdict
-        self._generating.lower(loss, rate)
+        lower(self._generating, loss, rate)
         for mean, now in zip(self.average.parameters(), self.generator.parameters(), strict=True):
             mean.lerp_(now.detach(), _AVERAGING)
 
@@ -81,8 +83,10 @@ def train_generator(
     `numbers` are the inputs that come in the user's units.
     """
     rng, known = np.random.default_rng(torch.initial_seed()), inputs.iloc[:training]
-    scales = {name: Scale.onto_scores(known[name].to_numpy(), _INPUT_KNOTS) for name in numbers}
-    seconds = Scale.from_scores(stays[:training], _OUTPUT_KNOTS)
+    scales = {
+        name: ScoreScale.onto_scores(known[name].to_numpy(), _INPUT_KNOTS) for name in numbers
+    }
+    seconds = ScoreScale.from_scores(stays[:training], _OUTPUT_KNOTS)
     x = torch.tensor(scaled(known, scales), dtype=torch.float32).contiguous()
     real = torch.tensor(seconds.spread_score(stays[:training], rng), dtype=torch.float32)
     checked = slice(training, None, 1 + (len(stays) - training) // _CHECKED_ROWS)

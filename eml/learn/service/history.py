@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from eml.learn.service.visits import DAY
+from eml.files.times import DAY
 from eml.predictors.arrays import Floats
 
 MEMORY = 2000  # arrivals; nothing older matters
@@ -26,7 +26,7 @@ def backlog(times: Floats, pace: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class History:
+class ArrivalHistory:
     gap: float  # the usual time between arrivals
     paces: list[float]
     daily: bool

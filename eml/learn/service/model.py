@@ -12,11 +12,12 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files.columns import find_column
 from eml.files.tables import Source, read_table
+from eml.files.times import as_datetimes
 from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.service.context import Context
 from eml.learn.service.samplers import NOISE, Generator, Sampler
 from eml.learn.service.scoring import Scores, compare
-from eml.learn.service.visits import Columns, warn_of_unusable
+from eml.learn.service.visits import TimeColumns, warn_of_unusable
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 
@@ -35,7 +36,7 @@ class ServiceModel:
     """
 
     kind: str  # the model that samples by default
-    columns: Columns
+    columns: TimeColumns
     dated: bool  # whether times are dates, rather than numbers
     context: Context
     samplers: dict[str, Sampler]
@@ -122,19 +123,21 @@ class ServiceModel:
         table, stays = table[~np.isnan(times)], stays[~np.isnan(times)]
         if not (usable := stays >= 0).any():
             raise EmlError("No row has a departure at or after its arrival. Check the log.")
-        return compare(self.samplers, self._inputs(table, True)[usable], stays[usable])
+        return compare(
+            self.samplers, self._inputs(table, "gan" in self.samplers)[usable], stays[usable]
+        )
 
     def generate_arrivals(self, count: int, seed: int = 0) -> pd.DataFrame:
         """`count` arrivals that go on from the end of the log, under its column's name."""
-        self._sampler("gan")
+        if self.context.process is None:
+            raise EmlError(
+                "This model has not learned the arrivals. Fit it with --kind auto or gan, and with "
+                'torch installed: pip install ".[torch]"'
+            )
         if not 0 < count <= MOST_ARRIVALS:
             raise EmlError(f"Ask for 1 to {MOST_ARRIVALS:,} arrivals, not {count:,}.")
-        assert self.context.process is not None
         times: Any = self.context.process.generate(self.recent, count, _random(seed))
-        if self.dated:
-            times = pd.to_datetime((1000 * times).round(), unit="ms")
-        else:
-            times = times * self.columns.per_second
+        times = as_datetimes(times, "ms") if self.dated else times * self.columns.per_second
         return pd.DataFrame({self.arrival: times})
 
     def save(self, path: str | PathLike[str]) -> None:

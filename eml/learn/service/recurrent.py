@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from eml.learn.service.arrivals import LEAST_SPREAD, ArrivalProcess, Gaps, Weights
-from eml.learn.service.descent import AdamW
-from eml.learn.service.history import History
+from eml.learn.service.descent import lower
+from eml.learn.service.history import ArrivalHistory
 from eml.predictors.arrays import Floats
 
 _STATE, _COMPONENTS = 8, 6
@@ -20,7 +20,7 @@ _CHECKS = 10
 _CHECKED_ROWS = 8000
 
 
-class _Network(nn.Module):
+class _PointProcess(nn.Module):
     def __init__(self, inputs: int) -> None:
         super().__init__()
         self.gru = nn.GRU(inputs, _STATE)
@@ -44,7 +44,7 @@ class _Network(nn.Module):
 
 
 def train_process(
-    times: Floats, training: int, history: History, progress: Callable[[str], None]
+    times: Floats, training: int, history: ArrivalHistory, progress: Callable[[str], None]
 ) -> ArrivalProcess:
     """Learn from the first `training` arrivals, and keep the weights that suit the rest best."""
     gaps = Gaps.of(times[:training])
@@ -52,13 +52,13 @@ def train_process(
     lanes, checked = _lanes(inputs[:training]), _lanes(inputs[training:][:_CHECKED_ROWS])
     starts = range(0, len(lanes) - 1, _WINDOW)
     updates = min(_MOST_UPDATES, _MOST_PASSES * len(starts))
-    network = _Network(inputs.shape[1])
-    optimiser = AdamW(network)
+    network = _PointProcess(inputs.shape[1])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0, fused=True)
     least, best, state = math.inf, network.weights(), None
     for update in range(updates):
         start = starts[update % len(starts)]
         loss, state = network(lanes[start : start + _WINDOW + 1], state if start else None)
-        optimiser.lower(loss, _RATE * min(1, 2 * (1 - update / updates)), longest_gradient=1.0)
+        lower(optimiser, loss, _RATE * min(1, 2 * (1 - update / updates)), longest_gradient=1.0)
         if (update + 1) % (updates // _CHECKS) == 0:
             with torch.no_grad():
                 if (held_out := float(network(checked)[0])) < least:

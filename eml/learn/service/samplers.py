@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from eml.learn.forecasting.spread import Spread
-from eml.learn.service.scales import Scale, hinge_weights
+from eml.learn.service.scales import ScoreScale, hinge_weights
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor, Stage, evaluate, fuse
 from eml.predictors.arrays import Floats
 
@@ -49,7 +49,7 @@ class LogNormal:
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class ForestSampler:
     """Past service times of arrivals that reach the same leaves."""
 
     names: list[str]
@@ -65,8 +65,8 @@ class Generator:
     """The GAN's generator: a ReLU network from scaled inputs and noise to a normal score."""
 
     network: Predictor  # its last input is the noise
-    scales: dict[str, Scale]  # of the inputs that come in the user's units
-    seconds: Scale
+    scales: dict[str, ScoreScale]  # of the inputs that come in the user's units
+    seconds: ScoreScale
 
     def scaled(self, inputs: pd.DataFrame) -> Floats:
         return scaled(inputs[self.network.feature_names[:-1]], self.scales)
@@ -104,10 +104,10 @@ class Generator:
         return Predictor(tuple(map(Feature, names)), fuse((*front, *self.network.stages, *back)))
 
 
-Sampler = Resampling | LogNormal | Forest | Generator
+Sampler = Resampling | LogNormal | ForestSampler | Generator
 
 
-def scaled(inputs: pd.DataFrame, scales: dict[str, Scale]) -> Floats:
+def scaled(inputs: pd.DataFrame, scales: dict[str, ScoreScale]) -> Floats:
     scores = {name: scale.score(inputs[name].to_numpy()) for name, scale in scales.items()}
     return inputs.assign(**scores).to_numpy(float)
 

@@ -14,7 +14,7 @@ from eml.predictors.arrays import Floats
 _COMMON = 0.01  # a value that this share of rows has gets knots of its own
 
 
-class Scale(NamedTuple):
+class ScoreScale(NamedTuple):
     values: Floats
     scores: Floats
 
@@ -56,7 +56,7 @@ class Scale(NamedTuple):
 
 
 def normal_scores(column: Floats) -> Floats:
-    return Scale.onto_scores(column, 65).score(column)
+    return ScoreScale.onto_scores(column, 65).score(column)
 
 
 def hinge_weights(x: Floats, y: Floats) -> Floats:

@@ -12,12 +12,12 @@ from eml.learn.forecasting.spread import Spread
 from eml.learn.service.arrivals import ArrivalProcess, Gaps, Weights
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates
-from eml.learn.service.history import History
+from eml.learn.service.history import ArrivalHistory
 from eml.learn.service.model import ServiceModel
-from eml.learn.service.samplers import Forest, Generator, LogNormal, Resampling, Sampler
-from eml.learn.service.scales import Scale
+from eml.learn.service.samplers import ForestSampler, Generator, LogNormal, Resampling, Sampler
+from eml.learn.service.scales import ScoreScale
 from eml.learn.service.scoring import Scores
-from eml.learn.service.visits import Columns
+from eml.learn.service.visits import TimeColumns
 from eml.predictors import Predictor, Trees
 
 KIND = "service"
@@ -52,7 +52,7 @@ def _add(saved: SavedModel, sampler: Sampler) -> None:
             saved.arrays["times"] = sampler.times
         case LogNormal():
             saved.metadata["lognormal"] = asdict(sampler)
-        case Forest():
+        case ForestSampler():
             saved.metadata["forest"] = sampler.names
             saved.predictors["forest"] = Predictor.of(sampler.spread.trees)
             saved.arrays.update(kept=sampler.spread.kept, grid=sampler.spread.grid)
@@ -72,14 +72,14 @@ def load(path: str | PathLike[str]) -> ServiceModel:
 
 def _assembled(saved: SavedModel) -> ServiceModel:
     about, arrays = saved.metadata, saved.arrays
-    history, process = History(**about["history"]), None
-    if "gan" in about:
+    history, process = ArrivalHistory(**about["history"]), None
+    if "gaps" in about:
         weights = Weights(*(arrays[name] for name in Weights._fields))
         process = ArrivalProcess(history, Gaps(*about["gaps"]), weights)
     table, quantiles, rows = about["validation"]
     covariates = Covariates(**about["covariates"])
     return ServiceModel(
-        columns=Columns(*about["columns"]),
+        columns=TimeColumns(*about["columns"]),
         context=Context(history, _scales(about["scales"]), covariates, process),
         samplers=_samplers(saved),
         recent=arrays["recent"],
@@ -98,16 +98,18 @@ def _samplers(saved: SavedModel) -> dict[str, Sampler]:
         (trees,) = saved.predictors["forest"].stages
         if not isinstance(trees, Trees) or trees.n_inputs != len(about["forest"]):
             raise ValueError("the quantile forest is missing")
-        samplers["forest"] = Forest(about["forest"], Spread(trees, arrays["kept"], arrays["grid"]))
+        samplers["forest"] = ForestSampler(
+            about["forest"], Spread(trees, arrays["kept"], arrays["grid"])
+        )
     if "gan" in about:
-        seconds = Scale(*np.array(about["gan"]["seconds"], float))
+        seconds = ScoreScale(*np.array(about["gan"]["seconds"], float))
         network = saved.predictors["network"]
         samplers["gan"] = Generator(network, _scales(about["gan"]["scales"]), seconds)
     return samplers
 
 
-def _scales(entries: dict[str, Any]) -> dict[str, Scale]:
-    return {name: Scale(*np.array(entry, float)) for name, entry in entries.items()}
+def _scales(entries: dict[str, Any]) -> dict[str, ScoreScale]:
+    return {name: ScoreScale(*np.array(entry, float)) for name, entry in entries.items()}
 
 
 def _tried(model: ServiceModel) -> ServiceModel:
