@@ -49,7 +49,7 @@ def held_out(log, times, features=(), seed=0):
     scores = model.score(log.iloc[cut:])
     table = scores.table[["crps", "ks"]].join(scores.tails, how="outer", sort=False)
     table.insert(1, "of resampling", table["crps"] / table.loc["resampling", "crps"])
-    table = table.sort_values("crps").round(3).rename({model.kind: f"{model.kind} (default)"})
+    table = table.sort_values("crps").round(3)
     print(markdown(table.reset_index(names=f"seed {seed}")))
     return model, log.iloc[cut:]
 

@@ -49,7 +49,7 @@ def desk_model():
 
 @pytest.fixture(scope="module")
 def bursty_model():
-    return service.fit(bursty_queue(5000, 0), *TIMES)
+    return service.fit(bursty_queue(5000, 0), *TIMES, kind="gan")
 
 
 def test_scores_match_their_definitions():
@@ -64,7 +64,6 @@ def test_scores_match_their_definitions():
 def test_the_gan_has_under_a_third_of_resamplings_crps_on_a_bursty_queue(bursty_model):
     errors = bursty_model.score(bursty_queue(3000, 1)).table["crps"]
     assert errors["gan"] < errors["resampling"] / 3
-    assert bursty_model.kind == bursty_model.validation.table["crps"].idxmin()
 
 
 def test_generated_arrivals_come_in_bursts_like_the_logs(bursty_model):
@@ -78,7 +77,7 @@ def test_generated_arrivals_come_in_bursts_like_the_logs(bursty_model):
 
 
 def test_mm1_agrees_with_theory():
-    model = service.fit(mm1_queue(10_000, 0, load=0.5), *TIMES)
+    model = service.fit(mm1_queue(10_000, 0, load=0.5), *TIMES, kind="gan")
     for kind in ("gan", "forest"):
         times = model.sample(mm1_queue(10_000, 1, load=0.5), 4, kind=kind).ravel()
         assert times.mean() == pytest.approx(2, rel=0.1)
@@ -245,6 +244,7 @@ def test_the_default_learns_the_arrivals_but_trains_no_gan(tmp_path):
     service.fit(desk(100), *TIMES, "agents").save(tmp_path / "model")
     model = service.load(tmp_path / "model")
     assert len(model.generate_arrivals(5)) == 5
+    assert model.kind == model.validation.table["crps"].idxmin()
     assert set(model.score(desk(60)).table.index) == {"forest", "lognormal", "resampling"}
     with pytest.raises(EmlError, match="--kind gan"):
         model.sample(desk(5), kind="gan")
