@@ -1,5 +1,6 @@
 """Which methods a problem gets, and their shares of the time."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -79,6 +80,8 @@ def _anneal_and_bound(best: BestMapping, budget: Budget, rng: np.random.Generato
             tighten_bound(best, budget.share(_BOUND_SHARE).with_threads(1))
         anneal(budget)
 
-    further = [partial(annealer.improve, best, budget, rng) for rng in others] if annealer else []
+    tasks: list[Callable[[], None]] = [anneal_and_bound]
+    if annealer:
+        tasks += [partial(annealer.improve, best, budget, rng) for rng in others]
     with one_blas_thread:
-        run_all([anneal_and_bound, *further], budget, poll=best.report)
+        run_all(tasks, budget, poll=best.report)
