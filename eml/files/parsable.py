@@ -27,7 +27,7 @@ def parsable_grid(text: str) -> Grid:
     free = [header.index(field) for field in _FREE_TEXT if field in header]
     if not free or text.count("|") == (len(header) - 1) * len(re.findall(r"(?m)^.", text)):
         return split(text, "|", len(header), quoted=False)
-    lines = text.split("\n")
+    lines = _rejoined(text.split("\n"), len(header), free)
     whole = (line.split("|") for line in lines[1:] if line.count("|") == len(header) - 1)
     usual = {shape for cells in islice(whole, _SAMPLED_LINES) for shape in _shapes(cells)}
 
@@ -40,6 +40,18 @@ def parsable_grid(text: str) -> Grid:
         return _SEPARATOR.join(max(rows, key=lambda row: len(usual.intersection(_shapes(row)))))
 
     return split("\n".join(map(separated, lines)), _SEPARATOR, len(header), quoted=False)
+
+
+def _rejoined(lines: list[str], width: int, free: list[int]) -> list[str]:
+    """A line break in a free-text field, as in a script given to --wrap, becomes a space."""
+    rows: list[str] = []
+    for line in filter(None, lines):
+        field = rows[-1].count("|") if len(rows) > 1 else -1  # in which the last row stopped
+        if field in free and field + line.count("|") < width:
+            rows[-1] += f" {line}"
+        else:
+            rows.append(line)
+    return rows
 
 
 def _placements(pieces: list[str], width: int, free: list[int]) -> Iterator[list[str]]:

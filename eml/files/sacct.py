@@ -30,7 +30,7 @@ _OTHER_FIELDS = {
 }
 _STEP_NAMES = ("batch", "extern", "interactive")
 _POWERS = {unit: 1024.0**power for power, unit in enumerate(("", "K", "M", "G", "T", "P"))}
-_AMOUNT = r"^(?P<size>\d+\.?\d*)(?P<unit>[KMGTP]?)(?P<per>[nc]?)(?:\?|-\d+K?)?$"
+_AMOUNT = r"^(?P<size>\d+\.?\d*)(?P<unit>[KMGTP]?)B?(?P<per>[nc]?)(?:\?|-\d+K?)?$"
 _PER_CPU_BIT = 2.0**31  # of the megabytes, where Slurm before 17.02 kept what "c" now says
 _TASKS = re.compile(
     r"(\d+)_\[(\d+(?:-\d+(?::[1-9]\d*)?)?(?:,\d+(?:-\d+(?::[1-9]\d*)?)?)*)(?:%(\d+))?\]"
@@ -43,7 +43,7 @@ def is_sacct(table: pd.DataFrame) -> bool:
     if table.attrs.get("format") == "sacct":
         return True
     names = {str(name).lower() for name in table.columns}
-    if names <= _OWN_FIELDS | _COMMON_FIELDS | _OTHER_FIELDS and _is_slurms(table):
+    if _has_only_slurms_fields(table):
         return True
     if (job := find_column(table, "JobID", "JobIDRaw")) is None:
         return False
@@ -55,10 +55,13 @@ def is_sacct(table: pd.DataFrame) -> bool:
     )
 
 
-def _is_slurms(table: pd.DataFrame) -> bool:
-    """Whether a column has a name that nobody else would give it, letter for letter."""
+def _has_only_slurms_fields(table: pd.DataFrame) -> bool:
+    """One of them must be sacct's alone: spelled as it does, or beside a JobID and Elapsed."""
+    keys = set(map(column_key, table.columns))
     own = {"ElapsedRaw", "Timelimit", "TimelimitRaw", "ReqCPUS", "AllocCPUS", "ReqMem", *_TRES}
-    return not own.isdisjoint(table.columns)
+    respelled = {"jobid", "elapsed"} <= keys and keys & set(map(column_key, own))
+    known = keys <= _OWN_FIELDS | _COMMON_FIELDS | _OTHER_FIELDS
+    return known and bool(respelled or own & set(table.columns))
 
 
 def jobs_of(table: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Times as days. A plan has either dates, counted from 1970, or day numbers of its own."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ def read_time(value: Any, dated: bool, name: str) -> float:
     return float(days[name][0])
 
 
+@lru_cache(1024)
 def length_in_days(text: str, dated: bool) -> float | None:
     """A length such as 3, 2 wks or 5ed. Between dates, five working days take a week."""
     if not (found := _LENGTH.fullmatch(text)):

@@ -42,8 +42,7 @@ def read_links(rows: pd.DataFrame, dated: bool) -> list[TaskLink]:
     find, length, links, unknown = _finder(rows), _lengths(rows).tolist(), [], []
     is_support = rows["is_support"].tolist()
     for after, (cell, unit) in enumerate(zip(rows["predecessors"], rows["unit"], strict=True)):
-        for text in _references(cell, unit, find):
-            before, kind, lag = _parsed(text, unit, find)
+        for text, (before, kind, lag) in _references(cell, unit, find):
             if before is None:
                 unknown.append((text, after + 1))
             elif not (is_support[before] or is_support[after]):
@@ -55,7 +54,8 @@ def read_links(rows: pd.DataFrame, dated: bool) -> list[TaskLink]:
             len(unknown),
             *unknown[0],
         )
-    return _sorted(_past_headings(_sorted(links, rows), rows), rows)
+    links = _sorted(links, rows)
+    return links if rows["is_task"].all() else _sorted(_past_headings(links, rows), rows)
 
 
 def laid_out(rows: pd.DataFrame, links: list[TaskLink]) -> pd.DataFrame:
@@ -94,6 +94,7 @@ def _lag_in_days(lag: str, length: float, dated: bool, row: int) -> float:
 
 
 _Finder = Callable[[str, str], int | None]
+_Parsed = tuple[int | None, str, str]  # the predecessor's row, the kind of link and its lag
 
 
 def _finder(rows: pd.DataFrame) -> _Finder:
@@ -107,20 +108,20 @@ def _finder(rows: pd.DataFrame) -> _Finder:
     return lambda key, unit: known.get((key, unit), known.get((key, None)))
 
 
-def _references(cell: str, unit: str, find: _Finder) -> Iterator[str]:
+def _references(cell: str, unit: str, find: _Finder) -> Iterator[tuple[str, _Parsed]]:
     """Semicolons part references. So do commas, then spaces, where the whole names no task."""
 
-    def parts(text: str, separators: str) -> Iterator[str]:
-        if separators and _parsed(text, unit, find)[0] is None:
+    def parts(text: str, separators: str) -> Iterator[tuple[str, _Parsed]]:
+        if (parsed := _parsed(text, unit, find))[0] is None and separators:
             for part in text.split(separators[0]):
                 yield from parts(part.strip(), separators[1:])
         elif text.strip("-"):
-            yield text
+            yield text, parsed
 
     return (reference for text in cell.split(";") for reference in parts(text.strip(), ", "))
 
 
-def _parsed(text: str, unit: str, find: _Finder) -> tuple[int | None, str, str]:
+def _parsed(text: str, unit: str, find: _Finder) -> _Parsed:
     if (row := find(text, unit)) is not None:
         return row, "FS", ""
     for form in _FORMS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
@@ -77,15 +78,20 @@ def find_roles(table: pd.DataFrame, columns: Mapping[str, str], owner: str) -> d
 
 def texts(column: pd.Series) -> pd.Series:
     """Cells as text with single spaces, and "" where they are empty."""
-    cells = column.astype(object).where(column.notna(), "")
-    return cells.map(lambda cell: " ".join(label_text(cell).split())).astype(object)
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(label_text, na_action="ignore")
+    codes, distinct = pd.factorize(column)
+    tidy = np.array([*(" ".join(text.split()) for text in distinct), ""], object)
+    return pd.Series(tidy[codes], column.index, object, column.name)
 
 
 def categories(column: pd.Series) -> pd.Series:
     """Cells as text, or missing. Those that differ only in case take their commonest spelling."""
     cells = texts(column)
     spelling = {text.casefold(): text for text in cells.value_counts().index[::-1] if text}
-    return cells.map(lambda text: spelling.get(text.casefold())).astype(object)
+    return cells.map({text: spelling.get(text.casefold()) for text in cells.unique()}).astype(
+        object
+    )
 
 
 def _has_words(column: pd.Series) -> bool:

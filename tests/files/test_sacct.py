@@ -136,6 +136,20 @@ def test_bars_and_quotation_marks_stay_in_the_field_that_has_them(read):
     assert jobs["Elapsed"].eq(600).all()
 
 
+def test_a_line_break_in_a_name_or_a_command_starts_no_job(read):
+    jobs = read(
+        "JobID|JobName|Elapsed|SubmitLine", "1|a", "b|00:10:00|cd x", "make", "2|c|00:10:00|"
+    )
+    assert jobs.fillna("").to_numpy().tolist() == [
+        ["1", "a b", 600, "cd x make"],
+        ["2", "c", 600, ""],
+    ]
+
+
+def test_headers_typed_as_words(read):
+    assert read("Job ID,Elapsed,Req CPUS,Req Mem", "1,00:10:00,2,4Gc")["Req Mem"].tolist() == [8192]
+
+
 def test_raw_fields_with_no_jobid(read):
     jobs = read("User|ElapsedRaw|TimelimitRaw", "ann|90|60", "|90|")
     assert logs.read_log(jobs)[["runtime", "requested_time"]].to_numpy().tolist() == [[90, 3600]]
