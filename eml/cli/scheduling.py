@@ -18,7 +18,12 @@ from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress
 
 
 def run(
-    out: Path, began: float, time_limit: float | None, note: str = "", **arguments: Any
+    out: Path,
+    began: float,
+    time_limit: float | None,
+    note: str = "",
+    slurm: bool = False,
+    **arguments: Any,
 ) -> None:
     """The time limit counts from `began`, and leaves room to write the results."""
     if time_limit is None:

@@ -1,42 +1,44 @@
 """The one call: tables and a model in, a checked schedule out."""
 
-import inspect
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Number
 from typing import Any
 
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from eml.errors import EmlError
-from eml.files.columns import column_key, respell
-from eml.files.tables import Source, read_table
-from eml.scheduling.jobs import Jobs
-from eml.scheduling.models import given_jobs, runtime_for
-from eml.scheduling.options import as_choices, choice_from, derived_from, machines_from
-from eml.scheduling.problem import Problem
+from eml.errors import EmlError, UnsupportedError
+from eml.files import logs
+from eml.files.tables import Source
+from eml.scheduling.attempts import Attempts
+from eml.scheduling.building import build_problem
+from eml.scheduling.comparing import compared
+from eml.scheduling.conflicts import explained
+from eml.scheduling.front import traded_terms, with_front
+from eml.scheduling.notes import annotated
+from eml.scheduling.problem import NoSchedule, Problem
+from eml.scheduling.reading.queues import is_log
+from eml.scheduling.replanning import replanned
 from eml.scheduling.result import Schedule
 from eml.scheduling.search import Solver
-from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, solve, thread_count
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, thread_count
 from eml.scheduling.uncertain.planning import Hedge
 from eml.scheduling.uncertain.policies import Execution
 
-Choose = Mapping[str, Any] | Sequence[str] | str | None
-_JOB_COLUMNS = ("job", "release", "due", "weight", "after")
 _FITTING = 0.6  # of the time limit
 _LONG_ENOUGH_TO_COMPILE = 5.0  # seconds
 _LEAST_SEARCH = 0.05  # of the time limit, however long reading and fitting took
 _SEARCH_AFTER_FULL_FIT = 0.25  # the same, where fitting was free to overrun the limit
+_LEAST_TO_EXPLAIN = 0.8  # seconds, where there is no schedule and the time is spent
 
 
 def schedule(
     jobs: Source,
     model: Any = None,
     *,
+    front: str | Sequence[str] | None = None,
     policy: str | None = None,
     strength: float | None = None,
     scenarios: int | ArrayLike | Source | None = None,
@@ -54,10 +56,12 @@ def schedule(
 ) -> Schedule:
     """Schedule `jobs`, deciding their order, machines and choices together.
 
-    It takes every keyword of `build_problem` and of `solve`, which describe them. Here
-    `time_limit` covers the whole call, reading and fitting included, so a short one hurries the
-    fit to `history`. With none given, the limit is 10 s and the model is that of `eml.learn.fit`,
-    however long that takes.
+    `problem` is any keyword of `build_problem`, which describes them: history, target, features,
+    predict, derive, unit, machines, modes, choose, orders, closed, resumable, setup, family,
+    capacity, budget, total, exclusive, objective, cost, now, start, constrain, ignore and
+    fit_seconds. `solve` describes `front` and the search's settings. Here `time_limit` covers the
+    whole call, reading and fitting included, so a short one hurries the fit to `history`. With
+    none given, the limit is 10 s and the model is that of `eml.learn.fit`, however long that takes.
 
     policy: how to plan for uncertain durations: "point" (the default), "robust", "scenarios",
         "cvar", "balance", or "pad-" or "penalty-" with "absolute", "exponential" or "relative".
@@ -75,101 +79,72 @@ def schedule(
     check_settings(time_limit, solver, threads, seed)
     fit_seconds = problem.setdefault("fit_seconds", _FITTING * time_limit)
     hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
+    if front is not None:
+        problem["objective"] = problem.get("objective") or traded_terms(front)[0]
+    if hedge.is_searched_apart and (front is not None or problem.get("start") is not None):
+        raise EmlError(f"The policy {hedge.policy.name} takes no --front or --start. Drop one.")
     if model is None and problem.get("history") is not None:
         if time_limit >= _LONG_ENOUGH_TO_COMPILE:
             hedge.start_loading()  # a first run then compiles while the model is fitted
-    elif model is None and scenarios is not None:
-        jobs = hedge.with_durations(given_jobs(jobs))
+    elif model is None and scenarios is not None and not is_log(table := logs.read_jobs(jobs)):
+        jobs = hedge.with_durations(_with_names(table))
     built = build_problem(jobs, model, **problem)
-    search = partial(
-        solve, solver=solver, threads=threads, seed=seed, resolution=resolution, progress=progress
-    )
+    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    search = partial(solve, front=front, progress=progress, **settings)
     least = _SEARCH_AFTER_FULL_FIT if fit_seconds == math.inf else _LEAST_SEARCH
     until = max(began + time_limit, time.monotonic() + least * time_limit)
     result = hedge.solve(built, search, until, thread_count(threads), seed)
+    notes = tuple(dict.fromkeys([*result.notes, *built.notes]))
+    return replace(result, notes=notes, seconds=time.monotonic() - began)
+
+
+def _with_names(table: Any) -> Any:
+    name = logs.roles(table).get("job")
+    return table if name is None or "job" in table else table.rename(columns={name: "job"})
+
+
+def solve(
+    problem: Problem,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    *,
+    front: str | Sequence[str] | None = None,
+    solver: Solver = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    resolution: float | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Schedule:
+    """The best schedule found in `time_limit` seconds, or by Ctrl-C.
+
+    Where deadlines or limits leave none, `NoSchedule` names the jobs and rules in conflict.
+
+    front: two objectives, such as "cost,makespan". The result's `front` then holds the plans that
+        trade one for the other.
+    solver: "auto" combines them all. "search" leaves out CP-SAT; "cpsat", "milp" (Pyomo and HiGHS)
+        and "time-indexed" (HiGHS) each run alone from a constructed schedule.
+    resolution: the step to which times are rounded up. By default it is chosen from the durations.
+    progress: called now and then with the best objective and bound so far.
+    """
+    began = time.monotonic()
+    check_settings(time_limit, solver, threads, seed)
+    if new := (problem.rules | set(problem.terms)) - _SUPPORTED or len(problem.terms) > 1:
+        raise UnsupportedError(f"No algorithm supports {new} yet.")
+    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    attempts = Attempts(time_limit, began + time_limit, settings | {"progress": progress})
+    try:
+        if front is not None:
+            result = with_front(problem, traded_terms(front), attempts)
+        elif problem.hint is not None:
+            result = replanned(problem, problem.hint, attempts)
+        else:
+            result = compared(problem, attempts)
+    except NoSchedule as failure:
+        raise explained(problem, failure, max(attempts.left, _LEAST_TO_EXPLAIN), settings) from None
+    result = annotated(replace(result, interrupted=attempts.interrupted))
     return replace(result, seconds=time.monotonic() - began)
 
 
-def build_problem(
-    jobs: Source,
-    model: Any = None,
-    *,
-    history: Source | None = None,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
-    machines: int | Source | None = None,
-    choose: Choose = None,
-    derive: Mapping[str, str] | None = None,
-    capacity: Mapping[str, float] | None = None,
-    budget: Mapping[str, float] | None = None,
-    objective: str = "flow",
-    unit: str = "s",
-    fit_seconds: float = math.inf,
-) -> Problem:
-    """Read and check a problem. Tables are DataFrames or paths.
-
-    jobs: `job` and the model's inputs (or `duration`), and any of `release`, `due`, `weight` and
-        `after`.
-    model: a fitted duration model, its file, or anything that `eml.read` takes.
-    history: a log. Without a model, one is fitted to its `target`. With one, the log tells which
-        values choices may take and which columns move with them.
-    features: the columns to fit on, or names for the inputs of a model that has none.
-    machines: a count, or a table whose columns feed the model. One by default; no limit if there
-        is a capacity.
-    choose: columns to decide for each job, each with a list of values, a `Range`, or None for what
-        the log has seen.
-    derive: model inputs that the schedule sets: "start", "position" or "total:COLUMN".
-    capacity: for a column, the most that running jobs may hold together.
-    budget: for a column, the most that its value × duration may sum to over all jobs.
-    objective: "flow", "makespan" or "tardiness".
-    unit: of the durations, where `release` and `due` are dates: "ms", "s", "min", "h" or "d".
-    fit_seconds: about how long learning from `history` may take. With less, it uses fewer runs.
-    """
-    choose, derive = as_choices(choose), dict(derive or {})
-    if machines is None:
-        machines = None if capacity else 1
-    elif not isinstance(machines, Number):
-        machines = read_table(machines, text=("machine",))
-    fleet = machines if isinstance(machines, pd.DataFrame) else pd.DataFrame()
-    decided = [*fleet.columns, *choose, *derive]
-    runtime, table = runtime_for(jobs, decided, model, history, target, features, fit_seconds)
-
-    inputs = ["duration"] if runtime is None else runtime.columns
-    spell = partial(_respelled, known=[*inputs, *table.columns, *fleet.columns])
-    capacity, budget = spell(capacity or {}), spell(budget or {})
-    used = [*([] if runtime is None else inputs), *capacity, *budget]
-    if isinstance(machines, pd.DataFrame):
-        machines = respell(machines, used)
-        machines = machines if runtime is None else runtime.typed(machines)
-    problem = Problem(
-        Jobs.of(respell(table, [*_JOB_COLUMNS, *inputs, *used]), unit),
-        runtime,
-        machines_from(machines, used),
-        tuple(choice_from(name, allowed, runtime) for name, allowed in spell(choose).items()),
-        tuple(derived_from(name, rule) for name, rule in spell(derive).items()),
-        capacity,
-        budget,
-        objective,
-    )
-    if objective not in ("flow", "makespan", "tardiness"):
-        raise EmlError(f"No algorithm supports the objective {objective} yet.")
-    if new := problem.rules & {"lags", "deadline", "running", "since", "ways"}:
-        raise EmlError(f"No algorithm supports {', '.join(sorted(new))} yet.")
-    return problem
-
-
-def _respelled(given: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
-    """The same entries, each under the first known spelling of its name."""
-    spellings = {column_key(name): name for name in reversed(known)}
-    return {spellings.get(column_key(name), name): value for name, value in given.items()}
-
-
-def _show_keywords(function: Callable[..., Any], passed_to: Callable[..., Any]) -> None:
-    """Let `help` and completion list the keywords that a function passes on."""
-    signature = inspect.signature(function)
-    own = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
-    merged = {**inspect.signature(passed_to).parameters, **own}
-    vars(function)["__signature__"] = signature.replace(parameters=list(merged.values()))
-
-
-_show_keywords(schedule, passed_to=build_problem)
+_SUPPORTED = {
+    *("after", "capacity", "budget", "range", "penalty", "start", "position", "machine_total"),
+    *("flow", "makespan", "tardiness"),
+}

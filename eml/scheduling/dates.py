@@ -13,7 +13,7 @@ from eml.files import times
 from eml.predictors.arrays import Floats
 
 MOMENTS = ("release", "due", "deadline", "started")
-_WORDS = {"hour": "1h", "hourly": "1h", "day": "1D", "daily": "1D", "week": "7D", "weekly": "7D"}
+_WORDS = {"hour": "1h", "hourly": "1h", "day": "1d", "daily": "1d", "week": "7d", "weekly": "7d"}
 _UNIT_NAMES = {
     "ms": "ms|msec|millis|milliseconds?",
     "s": "s|secs?|seconds?",
@@ -87,9 +87,9 @@ def span(value: Any, unit: str, owner: str) -> float:
         length = float(value)
     except (TypeError, ValueError):
         text = str(value).strip().lower()
-        text = re.sub(r"(?<=[\d ])(w|weeks?)\b", "W", re.sub(r"(?<=[\d ])d\b", "D", text))
-        written = pd.to_timedelta(_WORDS.get(text, text), errors="coerce")
-        length = np.nan if pd.isna(written) else written.total_seconds() / times.seconds_in(unit)
+        text = re.sub(r"^(\d+) ?w(eeks?)?$", lambda weeks: f"{7 * int(weeks[1])}d", text)
+        seconds = times.span(_WORDS.get(text, text))
+        length = np.nan if seconds is None else seconds / times.seconds_in(unit)
     if not np.isfinite(length):
         raise EmlError(f"{owner} is {str(value)!r}. Give a number, or a time such as 90min or 1d.")
     return length

@@ -43,6 +43,7 @@ class Jobs:
     now: float | None = None
     orders: str | None = None  # the column that names them
     unit: str | None = None  # of the durations, if anything tells it
+    unit_is_assumed: bool = False  # seconds, for want of anything that tells it
     own: pd.DataFrame | None = None  # the user's columns, as they spelled them
 
     @classmethod
@@ -78,7 +79,8 @@ class Jobs:
             topological=topological(after, table["job"].tolist()),
             calendar=calendar,
             orders=orders,
-            unit=unit or (calendar and "s"),
+            unit="s" if calendar and not unit else unit,
+            unit_is_assumed=bool(calendar and not unit),
         )
         return jobs._counted_once_an_order()._as_of(now)
 
@@ -117,7 +119,8 @@ class Jobs:
                     "Leave out the jobs that have ended, and take them out of `after`."
                 )
         release = np.where(running, now, np.maximum(self.release, now))
-        return replace(self, release=release, since=np.fmin(self.since, self.started), now=now)
+        since = pd.Series(np.fmin(self.since, self.started)).groupby(self.order).transform("min")
+        return replace(self, release=release, since=since.to_numpy(), now=now)
 
     def with_waits(self, earlier: Ints, later: Ints) -> "Jobs":
         """These jobs under further precedences."""

@@ -1,8 +1,7 @@
-"""Get a `Runtime` from what the user has: a log, a fitted duration model, or their own model."""
+"""Get a `Runtime` from what the user has: a log, a fitted model, or a model of their own."""
 
-import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,50 +10,156 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files import logs
-from eml.files.columns import find_column, numbers
+from eml.files import logs, times
+from eml.files.columns import find_column, respell
 from eml.files.model import is_model_file
 from eml.files.tables import Source
-from eml.learn.dataset import Dataset, prepare
-from eml.learn.durations import DurationModel
-from eml.learn.inputs import optional_feature
-from eml.learn.storage import load
+from eml.learn.forecasting.dataset import Dataset, prepare
+from eml.learn.forecasting.durations import DurationModel, load
+from eml.learn.forecasting.inputs import optional_feature
+from eml.learn.forecasting.workflows import with_process
+from eml.predictors import Feature, Predictor
+from eml.predictors.arrays import Floats
 from eml.readers import read
+from eml.scheduling.dates import unit_in_name
 from eml.scheduling.runtime import Runtime
 
-_log = logging.getLogger("eml")
-_SAMPLE = 4000  # runs that judge whether a column matters
+_SAMPLE = 4000  # runs that judge a column or a model
+_OFF_SCALE = 3.0  # a model that is typically off by this factor predicts something else
 
 
 def runtime_for(
-    jobs: Source,
+    jobs: pd.DataFrame,
     decided: Sequence[str],
     model: Any,
     history: Source | None,
     target: str | None,
     features: Sequence[str] | None,
     seconds: float,
-) -> tuple[Runtime | None, pd.DataFrame]:
-    """The model, and the jobs with the columns that it needs. `decided` will be set later."""
-    if model is None and history is None:
+) -> Runtime | None:
+    """The model of durations, if there is one. The columns in `decided` will be set later."""
+    if history is None:
         if target is not None:
             raise EmlError("A target is a column of a log. Give the log too (--history).")
-        return None, given_jobs(jobs)
-    notes: tuple[str, ...] = ()
-    until = time.monotonic() + seconds
-    if model is None and history is not None:
-        from eml.learn.fitting import fit_dataset
+        if model is None and features is not None:
+            raise EmlError("--features names a model's inputs. Give --model or --history too.")
+        columns = [*jobs.columns, *decided]
+        return None if model is None else runtime_of(model, features, columns=columns)
+    until, log = time.monotonic() + seconds, logs.read_jobs(history)
+    if model is None:
+        from eml.learn.forecasting.fitting import fit_dataset
 
-        data, notes = _dataset(history, target, features, logs.read_jobs(jobs), decided, seconds)
-        model = fit_dataset(data, seconds=max(until - time.monotonic(), seconds / 4))
-        notes += _haste(model)
-    elif isinstance(model, str | PathLike) and is_model_file(model):
+        data, notes = _dataset(log, target, features, with_process(jobs), decided, seconds)
+        fitted = fit_dataset(data, seconds=max(until - time.monotonic(), seconds / 4))
+        runtime = replace(runtime_of(fitted), notes=notes + _haste(fitted))
+    else:
+        shared = [name for name in [*jobs.columns, *decided] if find_column(log, name)]
+        runtime = runtime_of(
+            model, features, columns=[n for n in shared if n not in ("job", target)]
+        )
+        if runtime.source is not None:
+            return replace(runtime, notes=("The model is fitted already, so --history is unused.",))
+        data = prepare(log, target, runtime.features)
+        runtime = _compared(replace(runtime, seen=data.seen, follows=data.choice.follows), data)
+    return replace(runtime, unit=_unit_of(log, data.target))
+
+
+def _unit_of(log: pd.DataFrame, target: str) -> str | None:
+    if find_column(log, target) is None:  # the durations are ends less starts
+        return "s" if times.holds_dates(log[logs.roles(log)["start"]]) else None
+    is_own = logs.is_native(log) and target == logs.roles(log).get("runtime")
+    return "s" if is_own or times.in_seconds(log, target) else unit_in_name(target)
+
+
+def runtime_of(
+    model: Any, names: Sequence[str] | None = None, columns: Sequence[str] = ()
+) -> Runtime:
+    """A model that has only `predict`, and does not name its inputs, is given `columns`."""
+    if isinstance(model, str | PathLike) and is_model_file(model):
         model = load(model)
     if isinstance(model, DurationModel):
-        return _fitted(model, jobs, decided, notes)
-    runtime = _foreign(model, features, history, target)
-    text = tuple(feature.name for feature in runtime.predictor.features if feature.by_position)
-    return runtime, runtime.typed(_named(logs.read_jobs(jobs, text)))
+        return Runtime(
+            model.predictor,
+            seen=model.seen,
+            follows=model.follows,
+            held_out=model.held_out,
+            source=model,
+            unit=unit_in_name(model.target),
+        )
+    try:
+        predictor = read(model) if names is None else read(model, len(names))
+    except EmlError:
+        if not callable(getattr(model, "predict", None)):
+            raise
+        return _opaque(model, names, columns)
+    if names is not None:
+        if len(names) != predictor.n_inputs:
+            raise EmlError(f"The model has {predictor.n_inputs} inputs. Give one name for each.")
+        if set(names) != set(predictor.feature_names):
+            pairs = zip(predictor.features, names, strict=True)
+            predictor = replace(predictor, features=tuple(replace(f, name=n) for f, n in pairs))
+    return Runtime(predictor)
+
+
+def _opaque(model: Any, names: Sequence[str] | None, columns: Sequence[str]) -> Runtime:
+    """Any object whose `predict` takes a DataFrame, or the array that it was fitted on."""
+    if hasattr(model, "classes_"):
+        raise EmlError("The model does not predict one number. Give a regressor of durations.")
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", None))
+    takes_array = known is None and hasattr(model, "n_features_in_")
+    if takes_array and (names is None or len(names) != model.n_features_in_):
+        raise EmlError(
+            f"The model's {model.n_features_in_} inputs have no names. List them (--features)."
+        )
+    own = None if known is None else list(map(str, known))
+    if names is None or (own is not None and set(names) == set(own)):
+        names = own or list(dict.fromkeys(columns))
+    features = tuple(Feature(str(name)) for name in names)
+    return Runtime(Predictor(features, stages=()), opaque=_calling(model, own, takes_array))
+
+
+def _calling(
+    model: Any, names: list[str] | None, takes_array: bool
+) -> Callable[[pd.DataFrame], Floats]:
+    def predict(inputs: pd.DataFrame) -> Floats:
+        try:
+            given = inputs if names is None else inputs.set_axis(names, axis=1)
+            values = np.asarray(model.predict(given.to_numpy() if takes_array else given), float)
+        except Exception as error:
+            raise EmlError(
+                f"The model's `predict` failed on a table of {', '.join(inputs.columns[:30])} "
+                f"({type(error).__name__}: {error}). Check it, or list its inputs (--features)."
+            ) from error
+        if values.size != len(inputs):
+            raise EmlError(
+                f"The model's `predict` gave {values.size} numbers for {len(inputs)} rows. Give a "
+                "regressor that predicts one number a row."
+            )
+        return values.ravel()
+
+    return predict
+
+
+def _compared(runtime: Runtime, data: Dataset) -> Runtime:
+    """Try the user's own model on the log, which tells if it predicts the log's durations."""
+    if not set(runtime.features) <= set(data.inputs.columns):
+        return runtime
+    rows = np.flatnonzero(data.inputs.notna().all(axis=1) & (data.y > 0))
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    inputs = runtime.known(data.inputs.iloc[rows].assign(actual=data.y[rows]))
+    if inputs.empty:
+        return runtime
+    actual = inputs["actual"].to_numpy()
+    predicted = runtime.predict(inputs if "job" in inputs else inputs.assign(job="of the log"))
+    ratio, overall = np.median(predicted / actual), predicted.sum() / actual.sum()
+    if max(ratio, overall) < 1 / _OFF_SCALE or min(ratio, overall) > _OFF_SCALE:
+        raise EmlError(
+            f"On the log the model typically predicts {np.median(predicted):.4g} where "
+            f"{data.target!r} is {np.median(actual):.4g}. If it learned a logarithm or another "
+            "unit, wrap it so that it predicts the duration itself, as scikit-learn's "
+            "TransformedTargetRegressor does."
+        )
+    return replace(runtime, held_out=pd.DataFrame({"actual": actual, "duration": predicted}))
 
 
 def _haste(model: DurationModel) -> tuple[str, ...]:
@@ -71,70 +176,32 @@ def _haste(model: DurationModel) -> tuple[str, ...]:
     )
 
 
-def given_jobs(jobs: Source) -> pd.DataFrame:
-    """The jobs, where there is no model of their durations."""
-    return _named(_with_log_durations(logs.read_jobs(jobs)))
+def with_inputs(
+    runtime: Runtime, table: pd.DataFrame, decided: Sequence[str], kept: Sequence[str]
+) -> tuple[Runtime, pd.DataFrame, list[str]]:
+    """The jobs with the columns that a model takes, and the user's columns that went into those.
 
-
-def _named(table: pd.DataFrame) -> pd.DataFrame:
-    """A log's identifiers serve as job names, and SWF's or sacct's submissions as releases."""
-    if logs.is_native(table):
-        table = _with_log_releases(table)
-    name = logs.roles(table).get("job")
-    return table if name is None or "job" in table else table.rename(columns={name: "job"})
-
-
-def _with_log_releases(table: pd.DataFrame) -> pd.DataFrame:
-    if find_column(table, "release") or "submit" not in (names := logs.roles(table)):
-        return table
-    submit = logs.outcomes(table, names)["submit"]
-    return table.assign(release=submit - submit.min())
-
-
-def _with_log_durations(table: pd.DataFrame) -> pd.DataFrame:
-    """With no model, a log's job lasts as long as it ran, or as it asks to if it has not ended."""
-    if find_column(table, "duration") or "runtime" not in logs.roles(table):
-        return table
-    log = logs.read_log(table)
-    duration = log["runtime"].where(log["state"].isin(logs.RAN_TO_END))
-    if "requested_time" in log:
-        requested = numbers(log, "requested_time", missing=True)
-        duration = duration.mask(log["state"] == "unfinished", requested)
-    if left_out := int(duration.isna().sum()):
-        _log.warning("%d job(s) were cancelled or have no duration, and are left out.", left_out)
-    return _with_log_releases(table.assign(duration=duration)[duration.notna()])
-
-
-def _fitted(
-    model: DurationModel, jobs: Source, decided: Sequence[str], notes: tuple[str, ...]
-) -> tuple[Runtime, pd.DataFrame]:
-    table = model.read_jobs(jobs)
-    runtime = Runtime(model.predictor, model.seen, model.follows, model.held_out, notes, model)
-    stale = [*decided, *runtime.followers(decided, list(table.columns))]
-    inputs = model.inputs(table.drop(columns=stale, errors="ignore"))
-    from_history = [name for name in inputs if optional_feature(table, name) is None]
-    seen = {name: seen for name, seen in model.seen.items() if name not in from_history}
-    return replace(runtime, seen=seen), _named(table).assign(**inputs)
-
-
-def _foreign(
-    model: Any, names: Sequence[str] | None, history: Source | None, target: str | None
-) -> Runtime:
-    predictor = read(model) if names is None else read(model, len(names))
-    if names is not None:
-        if len(names) != predictor.n_inputs:
-            raise EmlError(f"The model has {predictor.n_inputs} inputs. Give one name for each.")
-        if set(names) != set(predictor.feature_names):
-            pairs = zip(predictor.features, names, strict=True)
-            predictor = replace(predictor, features=tuple(replace(f, name=n) for f, n in pairs))
-    if history is None:
-        return Runtime(predictor)
-    data = prepare(history, target, predictor.feature_names)
-    return Runtime(predictor, data.seen, data.choice.follows)
+    The columns in `kept` state rules too, so they stay as they are.
+    """
+    if (model := runtime.source) is None:
+        return runtime, runtime.typed(table), []
+    table = model.read_jobs(table)
+    later = [*decided, *runtime.followers(decided, list(table.columns))]
+    given = table.drop(columns=[found for name in later if (found := find_column(table, name))])
+    inputs = model.inputs(given)
+    sources = {name: optional_feature(table, name) for name in inputs}
+    seen = {name: seen for name, seen in model.seen.items() if sources.get(name, name)}
+    used = [*filter(None, sources.values()), *model.constants]
+    if model.memory is not None:
+        used += logs.roles(table).values()
+    table = respell(table, inputs.columns)
+    stay = {find_column(table, name) for name in kept}
+    added = {name: column for name, column in inputs.items() if name not in stay}
+    return replace(runtime, seen=seen), table.assign(**added), used
 
 
 def _dataset(
-    history: Source,
+    log: pd.DataFrame,
     target: str | None,
     features: Sequence[str] | None,
     jobs: pd.DataFrame,
@@ -142,7 +209,6 @@ def _dataset(
     seconds: float,
 ) -> tuple[Dataset, tuple[str, ...]]:
     """What `eml fit` would learn from, less the columns that the jobs lack and can do without."""
-    log = logs.read_jobs(history)
     data = prepare(log, target, features, seconds=seconds)
     if features is not None or data.memory is not None:
         return data, ()

@@ -1,4 +1,4 @@
-"""Turn what a user passes (tables, lists, short phrases) into the parts of a `Problem`."""
+"""Turn what a user passes (lists, ranges, short phrases) into the parts of a `Problem`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,19 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files.columns import find_column, label_text
-from eml.scheduling.machines import Machines
-from eml.scheduling.problem import Choice, Derived
+from eml.files.columns import label_text
+from eml.predictors.features import is_missing
+from eml.scheduling.jobs import numbers
+from eml.scheduling.problem import OWN, Choice, Derived
+from eml.scheduling.reading.fleet import machines_from
 from eml.scheduling.runtime import Runtime
 from eml.scheduling.units import Unit, power_below
+from eml.scheduling.ways import as_text
+
+__all__ = ["Range", "as_mapping", "choice_from", "derived_from", "machines_from", "price_from"]
 
 _FEW = 64  # whole numbers in a range that are simply listed
-_MOST_MACHINES = 1_000_000
+_WORDS_FOR_NONE = ("none", "", "-", "alone", "idle", "empty", "nothing", "solo", "start", "first")
 
 
 @dataclass(frozen=True)
@@ -32,63 +37,37 @@ class Range:
     step: float | None = None
 
 
-def machines_from(given: int | pd.DataFrame | None, used: Iterable[str]) -> Machines | None:
-    """Machines from a count or a table. Only the `used` columns tell machines apart."""
-    if given is None:
-        return None
-    if not isinstance(given, pd.DataFrame):
-        if not (isinstance(given, int | np.integer) and 1 <= given <= _MOST_MACHINES):
-            raise EmlError(f"Give from 1 to {_MOST_MACHINES:,} machines or a table, not {given}.")
-        names = tuple(range(1, given + 1))
-        return Machines(names, np.zeros(given, np.int64), pd.DataFrame(index=[0]))
-    if given.empty:
-        raise EmlError("The machines table is empty. Give it a row for each machine.")
-    attributes = given[[name for name in dict.fromkeys(used) if name in given]]
-    for name in attributes.columns[attributes.isna().any()]:
-        raise EmlError(f"A machine has a blank {name!r}. Fill it in.")
-    if attributes.columns.empty:
-        return Machines(_names(given), np.zeros(len(given), np.int64), pd.DataFrame(index=[0]))
-    kind = attributes.groupby(list(attributes.columns), sort=False).ngroup().to_numpy()
-    return Machines(_names(given), kind, attributes.drop_duplicates().reset_index(drop=True))
+def choice_from(name: str, allowed: Any, models: Sequence[Runtime], jobs: pd.DataFrame) -> Choice:
+    """`allowed` is a list of values, a `Range`, or None for what the log has seen.
 
-
-def _names(table: pd.DataFrame) -> tuple[Any, ...]:
-    """The `machine` column, else a first column of distinct names, else the row numbers."""
-    named = "machine" if "machine" in table else find_column(table, "machine", "name")
-    column = table[named] if named else table.iloc[:, 0]
-    if column.is_unique and column.notna().all() and (named or column.dtype.kind == "O"):
-        return tuple(column.tolist())
-    if named is None:
-        return tuple(range(1, len(table) + 1))
-    if column.isna().any():
-        raise EmlError(f"A machine has a blank {named!r}. Give it a name.")
-    copy = column.groupby(column).cumcount() + 1
-    repeated = column.duplicated(keep=False)
-    return tuple(f"{n}#{c}" if r else n for n, c, r in zip(column, copy, repeated, strict=True))
-
-
-def choice_from(name: str, allowed: Any, runtime: Runtime | None) -> Choice:
-    """`allowed` is a list of values, a `Range`, or None for what the log has seen."""
-    if runtime is None:
-        raise EmlError(f"Choosing {name!r} needs a model of its effect. Give a model or a log.")
-    if allowed is None and name not in runtime.columns:
-        raise EmlError(
-            f"The model knows no column {name!r} to choose. "
-            f"Its inputs are: {', '.join(runtime.features[:30])}."
-        )
-    features = dict(zip(runtime.features, runtime.predictor.features, strict=True))
-    labels = features[name].labels if name in features else None
+    `models` are those that know the column. A job with a value of its own is pinned to it.
+    """
+    feature = next((f for m in models for f in m.predictor.features if f.name == name), None)
+    labels = None if feature is None else feature.labels
+    numeric = feature is not None and not all(model.opaque for model in models)
+    own = jobs[name].dropna() if name in jobs else pd.Series()
     if allowed is None:
-        allowed = _seen(name, runtime, labels)
+        allowed = _seen(name, models[0], labels)
     if isinstance(allowed, Range):
         values, step = _spread(name, allowed)
-        leads = any(name in cases for cases in runtime.follows.values())
-        if labels is None and not leads and (len(values) > _FEW or step < 1):
+        leads = any(name in cases for model in models for cases in model.follows.values())
+        is_plain = len(models) == 1 and not (labels or leads or len(own) or models[0].opaque)
+        if is_plain and (len(values) > _FEW or step < 1):
             return Choice(name, values, step)
         allowed = values
-    choice = Choice(name, _listed(name, allowed, labels, numeric=name in features))
-    runtime.check(pd.DataFrame({name: choice.values}))
-    return choice
+    single = isinstance(allowed, str) or not isinstance(allowed, Iterable)
+    if not (given := [allowed] if single else list(allowed)):
+        raise EmlError(f"{name!r} has no values to choose from. List at least one.")
+    spelled = _as_the_model_spells(name, [*given, *own.tolist()], labels, numeric)
+    position, values = pd.factorize(spelled, sort=labels is None and spelled.dtype.kind != "O")
+    for model in models:
+        model.check(pd.DataFrame({name: values}))
+    if own.empty:
+        return Choice(name, values)
+    pinned = np.full(len(jobs), -1)
+    pinned[jobs[name].notna()] = position[len(given) :]
+    offered = np.isin(np.arange(len(values)), position[: len(given)])
+    return Choice(name, values, pinned=pinned, offered=offered)
 
 
 def _seen(name: str, runtime: Runtime, labels: tuple[Any, ...] | None) -> Any:
@@ -125,37 +104,105 @@ def _spread(name: str, allowed: Range) -> tuple[np.ndarray, float]:
     return values.astype(np.int64) if step % 1 == 0 else values, step
 
 
-def _listed(name: str, allowed: Any, labels: tuple[Any, ...] | None, numeric: bool) -> np.ndarray:
-    """The distinct values, as the model spells them: text from a command line becomes a number."""
-    single = isinstance(allowed, str) or not isinstance(allowed, Iterable)
-    given = [allowed] if single else list(allowed)
-    if not given:
-        raise EmlError(f"{name!r} has no values to choose from. List at least one.")
+def _as_the_model_spells(
+    name: str, given: list[Any], labels: tuple[Any, ...] | None, numeric: bool
+) -> np.ndarray:
+    """Text from a command line becomes a number, or the model's own label."""
     if labels is not None:
         spelled = {label_text(label): label for label in labels}
-        return (
-            pd.Series([spelled.get(label_text(v), v) for v in given]).drop_duplicates().to_numpy()
-        )
+        return pd.Series([spelled.get(label_text(value), value) for value in given]).to_numpy()
     values = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
     if not np.isfinite(values).all():
         if numeric:
             wrong = given[np.isfinite(values).argmin()]
             raise EmlError(f"{name!r} is a number to the model, but {wrong!r} is not. Replace it.")
-        return np.array(list(dict.fromkeys(given)), object)
-    return np.unique(values if (values % 1).any() else values.astype(np.int64))
+        return as_text(pd.Series(given)).to_numpy()
+    return values if (values % 1).any() else values.astype(np.int64)
 
 
-def derived_from(name: str, rule: str) -> Derived:
-    """`rule` is "start", "position" or "total:COLUMN"."""
-    quantity, _, attribute = str(rule).partition(":")
-    if quantity == "total" and attribute:
+def derived_from(name: str, rule: str, runtime: Runtime | None, labelled: bool) -> Derived:
+    """`rule` is "start", "position", or "total", "previous" or "beside" with ":COLUMN".
+
+    The last two may end in ":VALUE", for where there is no such job. `labelled` says whether
+    the column holds text.
+    """
+    quantity, attribute, stated = (*map(str.strip, rule.split(":", 2)), "", "")[:3]
+    if quantity in ("start", "position") and not attribute:
+        return Derived(name, "start" if quantity == "start" else "position")
+    if quantity == "total" and attribute and not stated:
         return Derived(name, "total", attribute)
-    if rule in ("start", "position"):
-        return Derived(name, "start" if rule == "start" else "position")
-    raise EmlError(f"{name!r} cannot be {rule!r}. Use start, position or total:COLUMN.")
+    if quantity not in ("previous", "beside") or not attribute:
+        raise EmlError(
+            f"{name!r} cannot be {rule!r}. Use start, position or total:COLUMN, previous:COLUMN "
+            "or beside:COLUMN."
+        )
+    if runtime is None or name not in runtime.features:
+        raise EmlError(f"{name!r} is not an input of the model, so drop its rule.")
+    feature, seen = runtime.predictor.features[runtime.features.index(name)], runtime.seen.get(name)
+    is_label, empty = (
+        labelled or feature.labels is not None,
+        OWN if quantity == "previous" else None,
+    )
+    if stated and (is_label or quantity == "previous"):
+        empty = _as_the_model_spells(name, [stated], feature.labels, not is_label).tolist()[0]
+    elif stated:
+        raise EmlError(f"{name!r} is a sum, which is 0 for a job that runs alone. Drop :{stated}.")
+    elif not is_label:
+        empty = OWN if quantity == "previous" and seen is not None and seen.low > 0 else 0.0
+    elif nones := [label for label in feature.labels or () if _means_none(label)]:
+        empty = nones[0]
+    elif seen is not None and seen.gaps:
+        empty = np.nan
+    elif empty is None and (runtime.opaque or not feature.strict):
+        empty = "none"
+    if empty is None:
+        raise EmlError(
+            f"The model has no label of {name!r} for a job that runs alone. Name one, as in "
+            f"--derive {name}=beside:{attribute}:none, or add such runs to its log."
+        )
+    if empty is not OWN:
+        runtime.check(pd.DataFrame({name: [empty]}))
+    return Derived(
+        name, "previous" if quantity == "previous" else "beside", attribute, empty, is_label
+    )
 
 
-def as_choices(choose: Mapping[str, Any] | Sequence[str] | str | None) -> dict[str, Any]:
-    if isinstance(choose, Mapping):
-        return dict(choose)
-    return dict.fromkeys([choose] if isinstance(choose, str) else choose or ())
+def _means_none(label: Any) -> bool:
+    return is_missing(label) or str(label).strip().casefold() in _WORDS_FOR_NONE
+
+
+def check_neighbours(rule: Derived, runtime: Runtime, table: pd.DataFrame) -> None:
+    """What one job hands to the model of another must be something that the model takes."""
+    if rule.quantity in ("previous", "beside") and rule.attribute in table:
+        if rule.is_label:
+            runtime.check(pd.DataFrame({rule.name: table[rule.attribute].drop_duplicates()}))
+        else:
+            numbers(table, str(rule.attribute))
+
+
+def price_from(cost: str | Sequence[str | float] | None) -> list[str | float]:
+    """The factors of "price*nodes/3600": columns, and numbers that may also divide."""
+    factors: list[str | float] = []
+    for part in cost.split("*") if isinstance(cost, str) else cost or ():
+        text, *divisors = str(part).split("/")
+        if not all(_number(divisor) for divisor in divisors):
+            text, divisors = str(part), []  # a column such as "EUR/h"
+        number = _number(text)
+        if not text.strip() or (number is not None and not 0 < number < np.inf):
+            raise EmlError(f"The cost {cost!r} is not a product. Write it as in price*nodes.")
+        factors += [number or text.strip(), *(1 / abs(float(divisor)) for divisor in divisors)]
+    return factors
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def as_mapping(given: Mapping[str, Any] | Sequence[str] | str | None) -> dict[str, Any]:
+    """Names alone stand for names with None."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    return dict.fromkeys([given] if isinstance(given, str) else given or ())

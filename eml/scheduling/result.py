@@ -2,16 +2,20 @@
 
 import heapq
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eml.files.times import UNITS
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.core.instance import Instance, Plan
+from eml.scheduling.machines import AT_ONCE
 from eml.scheduling.problem import Problem
+from eml.scheduling.timeline import Timeline
 from eml.scheduling.units import Unit
-from eml.scheduling.validate import model_rows, violations
+from eml.scheduling.validate import violations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +39,24 @@ class Schedule:
     baseline: tuple[str, float] | None = None  # a plainer way to decide, and its objective
     notes: tuple[str, ...] = ()
     uncertainty: dict[str, Any] = field(default_factory=dict)  # the policy, and what it measured
+    front: tuple["Schedule", ...] = ()  # plans that trade `traded` off, the best in the first first
+    traded: tuple[str, ...] = ()
+    moved: int | None = None  # jobs that changed machine or start since the earlier plan
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.problem, self.table, self.resolution)
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Every term of an objective that the problem can have, such as makespan and cost."""
+        return self.timeline.measures
+
+    @property
+    def front_table(self) -> pd.DataFrame:
+        """A row for each plan of `front`, numbered from 1."""
+        values = {name: [plan.measures[name] for plan in self.front] for name in self.traded}
+        return pd.DataFrame({"plan": range(1, len(self.front) + 1), **values})
 
     @property
     def gap(self) -> float:
@@ -46,12 +68,13 @@ class Schedule:
         """The fraction of the baseline's objective that this schedule saves."""
         if self.baseline is None:
             return None
-        return 1 - self.objective / self.baseline[1] if self.baseline[1] else 0.0
+        gain = 1 - self.objective / self.baseline[1] if self.baseline[1] else 0.0
+        return gain if abs(gain) > 1e-12 else 0.0
 
     @property
     def inputs(self) -> pd.DataFrame:
         """Each job's columns as scheduled: choices, machine attributes and what follows."""
-        return model_rows(self.problem, self.table)
+        return self.timeline.inputs.drop(columns=AT_ONCE, errors="ignore")
 
     def violations(self, table: pd.DataFrame | None = None) -> list[str]:
         """The rules that this schedule, or an edited copy of its table, breaks."""
@@ -69,11 +92,16 @@ class Schedule:
             "minimised": self.problem.objective,
             "jobs": len(self.table),
             "origin": calendar and calendar.origin.isoformat(),
-            "unit": calendar and calendar.unit,
+            "unit": UNITS.get(self.problem.jobs.unit or ""),
+            "now": self.problem.jobs.now,
+            "measures": self.measures,
             "resolution": self.resolution,
             "rounding": f"durations and dates are rounded up to multiples of {self.resolution:g}",
             "choice_steps": {c.name: c.step for c in self.problem.choices if c.step},
             "baseline": name and {"name": name, "objective": objective, "gain": self.gain},
+            "front": self.front_table.to_dict("records"),
+            "moved": self.moved,
+            "unused_columns": list(self.problem.unused),
             "uncertainty": self.uncertainty,
             "interrupted": self.interrupted,
             "notes": list(self.notes),

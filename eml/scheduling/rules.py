@@ -99,6 +99,14 @@ def ranks(counts: Ints) -> Ints:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
+def closed_before(moments: Floats, starts: Floats, ends: Floats) -> Floats:
+    """How much time has been closed by each moment, given merged windows."""
+    if not len(starts):
+        return np.zeros(len(moments))
+    so_far = np.repeat(np.append(0.0, np.cumsum(ends - starts)), 2)[1:-1]
+    return np.interp(moments, np.column_stack([starts, ends]).ravel(), so_far)
+
+
 def merged(start: Floats, end: Floats) -> tuple[Floats, Floats]:
     """Intervals in order, with those that touch or overlap joined."""
     if not len(start):

@@ -83,6 +83,14 @@ class Runtime:
             if feature.name in columns and not (prelude and position in prelude.columns):
                 feature.encode(columns[feature.name].to_numpy())
 
+    def known(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows in which the model has seen every label."""
+        rows = self.typed(rows)
+        for feature in self.predictor.features:
+            if feature.labels is not None and feature.strict:
+                rows = rows[rows[feature.name].isin(feature.labels)]
+        return rows
+
     def predict(self, rows: pd.DataFrame) -> Floats:
         """The source model's own prediction, made once for each distinct row."""
         inputs = rows[self.features]

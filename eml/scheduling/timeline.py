@@ -10,7 +10,7 @@ import pandas as pd
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.jobs import numbers
 from eml.scheduling.problem import OWN, Derived, Problem
-from eml.scheduling.rules import merged, ranks
+from eml.scheduling.rules import closed_before, merged, ranks
 from eml.scheduling.units import Unit
 
 
@@ -167,12 +167,8 @@ class Timeline:
         if self.problem.closed is None:
             return length
         for own_kind, own in pd.Series(kind).groupby(kind).indices.items():
-            starts, ends = self.closed_times(own_kind, rounded)
-            if len(starts):
-                edges = np.column_stack([starts, ends]).ravel()
-                so_far = np.repeat(np.append(0.0, np.cumsum(ends - starts)), 2)[1:-1]
-                shut = np.interp([begin[own], end[own]], edges, so_far)
-                length[own] -= shut[1] - shut[0]
+            windows = self.closed_times(own_kind, rounded)
+            length[own] -= closed_before(end[own], *windows) - closed_before(begin[own], *windows)
         return length
 
     @cached_property

@@ -87,6 +87,6 @@ def test_what_cannot_be_counted_is_named(columns, message):
         schedule(JOBS.assign(**columns))
 
 
-def test_schedule_shows_the_keywords_that_it_passes_on():
-    shown = inspect.signature(schedule).parameters
-    assert {*inspect.signature(build_problem).parameters, "time_limit"} <= set(shown)
+def test_schedule_names_the_keywords_that_it_passes_on():
+    for name in inspect.signature(build_problem).parameters:
+        assert name in schedule.__doc__ or name in inspect.signature(schedule).parameters

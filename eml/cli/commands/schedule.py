@@ -1,6 +1,7 @@
 """`eml schedule`: a checked schedule, its summary and its page."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,8 @@ from eml.cli.table_options import table_options
 from eml.errors import EmlError
 
 Pairs = list[str] | None
+_durations, _problem = partial(option, panel="Durations"), partial(option, panel="Problem")
+_rule, _objective = partial(option, panel="Rules"), partial(option, panel="Objective")
 
 
 def register(app: typer.Typer) -> None:
@@ -22,63 +25,113 @@ def schedule(
     jobs: Annotated[
         Path,
         typer.Argument(
-            help="A table with job and the model's inputs, or duration. "
-            "It may have release, due, weight and after."
+            help="A table with job and the model's inputs, or duration. It may have release, due, "
+            "deadline, weight, after, lag, eligible, machine and started. Or a live sacct queue."
         ),
     ],
     out: Folder,
     model: Annotated[
-        Path | None, option("MODEL", "A model of durations, such as `eml fit` writes.", "Durations")
+        Path | None, _durations("MODEL", "A model of durations, such as `eml fit` writes.")
     ] = None,
     history: Annotated[
-        Path | None, option("LOG", "A log of past runs to learn durations from.", "Durations")
+        Path | None, _durations("LOG", "A log of past runs to learn durations from.")
     ] = None,
     target: Annotated[
         str | None,
-        option("COL", "The log's column of durations. By default, found by its name.", "Durations"),
+        _durations("COL", "The log's column of durations. By default, found by its name."),
     ] = None,
     features: Annotated[
-        str | None,
-        option("A,B", "The columns to learn from, or names for a model's inputs.", "Durations"),
+        str | None, _durations("A,B", "The columns to learn from, or names for a model's inputs.")
     ] = None,
     unit: Annotated[
-        str,
-        option(
-            "NAME", "What durations count, if releases are dates: ms, s, min, h or d.", "Durations"
-        ),
-    ] = "s",
+        str | None, _durations("NAME", "What durations count: ms, s, min, h or d. By default s.")
+    ] = None,
     derive: Annotated[
         Pairs,
-        option(
+        _durations(
             "COL=RULE",
-            "An input that the schedule sets: start, position or total:COL.",
-            "Durations",
+            "An input that the schedule sets: start, position, total:COL, previous:COL or "
+            "beside:COL.",
         ),
+    ] = None,
+    predict: Annotated[
+        Pairs,
+        _durations("NAME=MODEL", "A further learned column, such as power, for limits and costs."),
     ] = None,
     machines: Annotated[
         str | None,
-        option(
+        _problem(
             "N|FILE",
-            "A count, or a table whose columns feed the model. "
-            "By default 1, or no limit with --capacity.",
-            "Problem",
+            "A count, or a table whose columns feed the model. By default those named, else 1, or "
+            "no limit with --capacity.",
         ),
+    ] = None,
+    modes: Annotated[
+        Path | None,
+        _problem("FILE", "A row for each way to run a job: job, machine, duration, any demands."),
     ] = None,
     choose: Annotated[
         Pairs,
-        option(
+        _problem(
             "COL[=V,V]",
             "A column to decide for each job: among the log's values, a list, or LOW..HIGH.",
-            "Problem",
         ),
     ] = None,
+    orders: Annotated[
+        str | None, _problem("COL", "Jobs that share it are one order's operations, in file order.")
+    ] = None,
+    now: Annotated[str | None, _problem("TIME", "Nothing new starts earlier.")] = None,
+    start: Annotated[
+        Path | None,
+        _problem("PLAN", "An earlier schedule.csv to start from, and to stay close to."),
+    ] = None,
+    ignore: Annotated[Pairs, _problem("COL", "A column to take no notice of.")] = None,
     capacity: Annotated[
-        Pairs, option("COL=N", "The most of a column that running jobs hold together.", "Problem")
+        Pairs,
+        _rule(
+            "COL[=N]",
+            "The most of a column that running jobs hold together. With no number: each machine's "
+            "own, within which it runs several jobs.",
+        ),
     ] = None,
-    budget: Annotated[
-        Pairs, option("COL=N", "The most that a column × duration sums to.", "Problem")
+    budget: Annotated[Pairs, _rule("COL=N", "The most that a column × duration sums to.")] = None,
+    total: Annotated[Pairs, _rule("COL=N", "The most that a column sums to over all jobs.")] = None,
+    exclusive: Annotated[
+        Pairs, _rule("COL", "Jobs with the same value, such as an operator, never overlap.")
     ] = None,
-    objective: Annotated[str, option("NAME", "flow, makespan or tardiness.", "Problem")] = "flow",
+    closed: Annotated[
+        Path | None, _rule("FILE", "Closed times: machine (blank for all), start, end, every.")
+    ] = None,
+    resumable: Annotated[
+        bool,
+        typer.Option(
+            "--resumable", help="Jobs may pause over closed times.", rich_help_panel="Rules"
+        ),
+    ] = False,
+    setup: Annotated[
+        Path | None, _rule("FILE", "Changeovers: from, to, duration, machine. Or a model of them.")
+    ] = None,
+    family: Annotated[str | None, _rule("COL", "The column that changeovers go between.")] = None,
+    objective: Annotated[
+        str | None,
+        _objective(
+            "NAME",
+            "flow (the default), makespan, tardiness, late, earliness, setup, cost, or a sum such "
+            "as makespan+0.1*cost.",
+        ),
+    ] = None,
+    cost: Annotated[
+        str | None, _objective("A*B", "Columns whose product is the cost of a unit of time.")
+    ] = None,
+    front: Annotated[
+        str | None, _objective("A,B", "Also find the trade-off between two objectives.")
+    ] = None,
+    slurm: Annotated[
+        bool,
+        typer.Option(
+            "--slurm", help="Write the order as submit.sh. A sacct queue gets one unasked."
+        ),
+    ] = False,
     policy: Annotated[
         str | None,
         option(
@@ -133,12 +186,13 @@ def schedule(
     """Schedule jobs with a learned model of their durations inside the optimisation."""
     began = time.monotonic()
     from eml.cli.scheduling import run
-    from eml.learn.choosing import listed
+    from eml.learn.forecasting.choosing import listed
 
     run(
         out,
         began,
         time_limit,
+        slurm=slurm,
         jobs=jobs,
         model=model,
         history=history,
@@ -147,9 +201,23 @@ def schedule(
         derive=_pairs("--derive", derive),
         machines=_count_or_path(machines),
         choose={c: _allowed(c, v) for c, v in _pairs("--choose", choose, bare=True).items()},
-        capacity={c: _number(c, v) for c, v in _pairs("--capacity", capacity).items()},
-        budget={c: _number(c, v) for c, v in _pairs("--budget", budget).items()},
+        predict={name: Path(file) for name, file in _pairs("--predict", predict).items()},
+        modes=modes,
+        orders=orders,
+        now=now,
+        start=start,
+        ignore=ignore,
+        capacity=_limits("--capacity", capacity, bare=True),
+        budget=_limits("--budget", budget),
+        total=_limits("--total", total),
+        exclusive=exclusive,
+        closed=closed,
+        resumable=resumable,
+        setup=setup,
+        family=family,
         objective=objective,
+        cost=cost,
+        front=front,
         unit=unit,
         policy=policy,
         strength=strength,
@@ -175,6 +243,11 @@ def _pairs(flag: str, given: Pairs, bare: bool = False) -> dict[str, str]:
             raise EmlError(f"{flag} names {name!r} twice. Keep one.")
         pairs[name] = value
     return pairs
+
+
+def _limits(flag: str, given: Pairs, bare: bool = False) -> dict[str, float | None]:
+    pairs = _pairs(flag, given, bare)
+    return {name: _number(name, text) if text else None for name, text in pairs.items()}
 
 
 def _number(name: str, text: str) -> float:
