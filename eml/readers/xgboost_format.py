@@ -32,6 +32,14 @@ _FIELDS = {
     "objective": "name aft_loss_param expectile_loss_param lambda_rank_param lambdarank_param "
     "poisson_regression_param pseudo_huber_param quantile_loss_param reg_loss_param "
     "softmax_multiclass_param tweedie_regression_param ti+ tj-",
+    "aft_loss_param": "aft_loss_distribution aft_loss_distribution_scale",
+    "expectile_loss_param": "expectile_alpha",
+    "poisson_regression_param": "max_delta_step",
+    "pseudo_huber_param": "huber_slope",
+    "quantile_loss_param": "quantile_alpha",
+    "reg_loss_param": "scale_pos_weight",
+    "softmax_multiclass_param": "num_class",
+    "tweedie_regression_param": "tweedie_variance_power",
     "gradient_booster": "name model gbtree weight_drop",
     "gbtree": "name model",
     "model": "boosted_rounds weights cats gbtree_model_param iteration_indptr tree_info trees "

@@ -130,6 +130,52 @@ def test_dropout(booster, tmp_path):
         assert_close(eml.read(source).predict(X), model.predict(X), 1e-5)
 
 
+@pytest.mark.parametrize(
+    "objective",
+    [
+        "reg:squaredlogerror",
+        "reg:pseudohubererror",
+        "reg:logistic",
+        "reg:tweedie",
+        "survival:cox",
+        "survival:aft",
+        "rank:ndcg",
+        "rank:map",
+        "rank:pairwise",
+    ],
+)
+def test_rarer_xgboost_objectives(objective):
+    X, y = numbers()
+    labels = classes(y, 2) if objective.startswith(("rank", "reg:logistic")) else y
+    data = xgb.DMatrix(X, labels, label_lower_bound=y, label_upper_bound=y + 1, group=[20] * 10)
+    options = {"objective": objective, "nthread": 1, "lambdarank_unbiased": True}
+    booster = xgb.train(options, data, 3)
+    assert_close(eml.read(booster).predict(X), booster.predict(xgb.DMatrix(X)), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        "l1",
+        "huber",
+        "fair",
+        "mape",
+        "poisson",
+        "gamma",
+        "xentropy",
+        "xentlambda",
+        "lambdarank",
+        "rank_xendcg",
+    ],
+)
+def test_rarer_lightgbm_objectives(objective):
+    X, y = numbers()
+    labels = classes(y, 2) if "rank" in objective else y / y.max()
+    options = {"objective": objective, "num_threads": 1, "verbose": -1}
+    booster = lgb.train(options, lgb.Dataset(X, labels, group=[20] * 10), 3)
+    assert_close(eml.read(booster).predict(X), booster.predict(X))
+
+
 def test_labels_outside_ascii():
     X, y = mixed()
     X["kind"] = X["kind"].replace({"a": "Köln", "b": "Århus"}).astype("category")
