@@ -59,18 +59,6 @@ def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats:
     return values
 
 
-def instants(table: pd.DataFrame, name: str, *, missing: bool = False) -> Floats:
-    from eml.files import times
-
-    return times.instants(table, name, missing=missing)
-
-
-def refuse_serial_dates(values: Floats, name: object) -> None:
-    from eml.files import times
-
-    times.refuse_serial_dates(values, name)
-
-
 def label_text(value: Any) -> str:
     """A label as it would be typed, so that 4, 4.0 and "4" are one label."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

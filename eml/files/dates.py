@@ -45,7 +45,11 @@ _OFFSET = r" [\d:.]+[-+]"
 
 def date_columns(columns: dict[str, pa.Array], order: str | None) -> dict[str, np.ndarray]:
     """Those columns that hold dates. One that shows the order of day and month settles the rest."""
-    columns = {name: _without_weekdays(cells) for name, cells in columns.items()}
+    columns = {
+        name: _without_weekdays(cells)
+        for name, cells in columns.items()
+        if cells.null_count < len(cells)
+    }
     local = {name: cells for name, cells in columns.items() if all_match(cells, _YEAR_LAST)}
     shown = {name: _date_order(cells) for name, cells in local.items()}
     orders = set(shown.values()) - {None}
@@ -75,6 +79,8 @@ def count_dates(cells: pa.Array) -> int:
 
     def is_spoilt(last: int) -> bool:
         part = _without_weekdays(cells[: last + 1])
+        if part.null_count == len(part):
+            return False
         if all_match(part, _YEAR_LAST):
             part = _year_first("", part, _date_order(part) or "dmy")
         return datetimes("", part) is None

@@ -11,6 +11,7 @@ from defusedxml.ElementTree import iterparse
 
 from eml.errors import EmlError
 from eml.files.lags import ALWAYS, WorkingWeek, shift_hours
+from eml.files.times import date_column
 
 _DATES = {
     "start": "Start",
@@ -81,7 +82,7 @@ def _table(elements: Iterator[Element]) -> pd.DataFrame:
             task.setdefault(names.get(field, field), values.get(listed, value))
     table = pd.DataFrame(tasks)
     for name in _DATES:
-        table[name] = pd.to_datetime(table[name].str[:19], format="ISO8601")
+        table[name] = date_column(table[name].str[:19])
     table = table.dropna(axis=1, how="all")
     table.attrs["status_date"] = root.findtext("StatusDate")
     return table

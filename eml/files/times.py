@@ -65,6 +65,13 @@ def instant(value: Any, name: str) -> float:
         raise EmlError(str(error).replace(f"Row 1 of column {name!r}", name)) from None
 
 
+def date_column(texts: pd.Series) -> pd.Series:
+    """Text as datetimes, with NaT where it is empty. Any other cell must be a date."""
+    table = texts.mask(texts == "").to_frame()
+    seconds = instants(table, str(texts.name), missing=True)
+    return pd.Series(as_datetimes(seconds), texts.index, "datetime64[us]")
+
+
 def holds_dates(column: pd.Series) -> bool:
     """Whether `instants` gives dates. One stray cell leaves a column of dates as text."""
     if column.dtype.kind != "O":

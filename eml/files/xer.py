@@ -8,6 +8,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files.lags import ALWAYS, WorkingWeek, shift_hours
+from eml.files.times import date_column
 
 Row = dict[str, str]
 Tables = dict[str, list[Row]]
@@ -78,7 +79,7 @@ def _activities(tables: Tables) -> pd.DataFrame:
         rows.append(row | {name: code for name, code in codes[key].items() if name not in row})
     table = pd.DataFrame(rows, columns=None if rows else ["name", *_DATES])
     for name in _DATES:
-        table[name] = pd.to_datetime(table[name], format="ISO8601")
+        table[name] = date_column(table[name])
     table = table.dropna(axis=1, how="all")
     active = {task.get("proj_id") for task in tasks}
     updated = [p.get("last_recalc_date", "") for p in tables["PROJECT"] if p["proj_id"] in active]

@@ -121,3 +121,8 @@ def test_one_written_span():
     written = ["1d", "7 days", "2 weeks", "90 min", "5m", "1h 30m", "2:00:00", "1:30", "3", "soon"]
     expected = [86400, 604800, 1209600, 5400, 300, 5400, 7200, None, None, None]
     assert list(map(times.span, written)) == expected
+
+
+def test_a_column_of_text_with_no_times_in_it():
+    table = pd.DataFrame({"x": pd.array([None, None], "str")})
+    assert np.isnan(times.instants(table, "x", missing=True)).all()
