@@ -13,7 +13,7 @@ from eml.embedding.embedding import refresh_embeddings
 from eml.embedding.neighbourhoods import Neighbourhoods
 from eml.embedding.refute import ForwardPass, counterexample
 from eml.hosts import host_for
-from eml.hosts.host import Host, Limits, MilpHost, Outcome
+from eml.hosts.host import GRACE_SECONDS, Host, Limits, MilpHost, Outcome
 from eml.hosts.model import HostModel
 from eml.predictors.arrays import Floats
 
@@ -66,7 +66,11 @@ def solve(
     refresh_embeddings(target)
     if not isinstance(target, MilpHost):
         return checked(target, None, target.solve(limits))
-    return solve_milp(target, target.read(), limits)
+    try:
+        model = target.read(Budget(deadline=limits.budget.deadline + GRACE_SECONDS))
+    except TimeoutError:
+        return checked(target, None, Outcome("unknown"))
+    return solve_milp(target, model, limits)
 
 
 def solve_milp(host: MilpHost, model: HostModel, limits: Limits) -> Solution:

@@ -8,6 +8,7 @@ import gurobipy as gp
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
 from eml.errors import EmlError
@@ -31,7 +32,7 @@ from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
 
 
-class _Constraints(NamedTuple):
+class _GurobiConstraints(NamedTuple):
     linear: list[Any]
     general: list[Any]
 
@@ -118,7 +119,7 @@ class GurobiHost(MilpHost):
                             )
                         )
         model.update()
-        return Placement(fragment, columns, _Constraints(linear, general))
+        return Placement(fragment, columns, _GurobiConstraints(linear, general))
 
     def withdraw(self, placement: Placement) -> None:
         self.model.remove([*placement.rows.linear, *placement.rows.general, *placement.inner])
@@ -133,7 +134,7 @@ class GurobiHost(MilpHost):
             not rows or 0 <= rows[0].index == rows[-1].index - len(rows) + 1
         )
 
-    def read(self) -> HostModel:
+    def read(self, budget: Budget | None = None) -> HostModel:
         model = self.model
         model.update()
         ours, inner = np.zeros(model.NumConstrs, bool), np.zeros(model.NumVars, bool)

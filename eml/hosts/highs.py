@@ -35,8 +35,8 @@ _LARGE = 50_000  # coefficients, from which HiGHS may overrun a time limit by se
 _UNBOUNDED = "kUnbounded", "kUnboundedOrInfeasible"
 
 
-def _options_for(limits: Limits) -> dict[str, Any]:
-    options: dict[str, Any] = {"mip_rel_gap": float(limits.gap), "mip_abs_gap": 1e-6}
+def _options_for(limits: Limits, abs_gap: float) -> dict[str, Any]:
+    options: dict[str, Any] = {"mip_rel_gap": float(limits.gap), "mip_abs_gap": min(abs_gap, 1e-6)}
     options |= {"threads": limits.budget.threads, "solve_relaxation": False}
     if not limits.presolve:
         options["presolve"] = "off"
@@ -147,7 +147,7 @@ class HighsHost(MilpHost):
         self.follow()
         return super().active()
 
-    def read(self) -> HostModel:
+    def read(self, budget: Budget | None = None) -> HostModel:
         model = self.model
         ours, inner = np.zeros(model.getNumRow(), bool), np.zeros(model.getNumCol(), bool)
         for embedding in self.active():
@@ -234,7 +234,7 @@ class HighsHost(MilpHost):
     def _run(self, limits: Limits) -> Outcome:
         model = self.model
         self.embeddings.adopted = None
-        with self.options(_options_for(limits)):
+        with self.options(_options_for(limits, self.option("mip_abs_gap"))):
             if model.getNumNz() >= _LARGE and (arrays := self._plain_milp()):
                 return self._run_apart(arrays, limits.budget)
             run_highs(model, limits.budget)

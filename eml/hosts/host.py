@@ -224,8 +224,8 @@ class MilpHost(Host):
     """A host that can be read back, and whose variables can be relaxed or fixed between solves."""
 
     @abstractmethod
-    def read(self) -> HostModel:
-        """The user's part of the model."""
+    def read(self, budget: Budget | None = None) -> HostModel:
+        """The user's part of the model. A slow host raises a TimeoutError at the budget's end."""
 
     def adopt(self, handles: Sequence[Handle], values: Floats) -> bool:
         """Make a point the host's solution, without a search. Returns whether that worked.

@@ -23,6 +23,7 @@ from pyomo.gdp import Disjunct, Disjunction
 from pyomo.opt import guess_format
 from pyomo.repn import generate_standard_repn
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
 from eml.errors import EmlError
@@ -39,7 +40,7 @@ from eml.hosts.host import (
     plain_rows,
 )
 from eml.hosts.model import HostModel
-from eml.hosts.pyomo_reading import PyomoReader, domain_of
+from eml.hosts.pyomo_reading import Parsed, PyomoReader, domain_of
 from eml.predictors.arrays import Floats
 
 
@@ -56,6 +57,10 @@ class PyomoHost(MilpHost):
     abilities = Abilities(
         frozenset({Implies, Layer}), tolerance=1e-5, raw_integers=True, bound_tolerance=1e-6
     )
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._parsed: Parsed = {}  # at the last `read`, for the solves that follow it
 
     def unpack(self, container: Any) -> Any:
         indexed = isinstance(container, IndexedComponent) and container.is_indexed()
@@ -115,6 +120,7 @@ class PyomoHost(MilpHost):
                 from eml.hosts.omlt import add_layers
 
                 add_layers(block, layers, fragment, columns)
+        block._eml_parts = _active_names(block)
         return Placement(fragment, columns, block)
 
     def withdraw(self, placement: Placement) -> None:
@@ -150,15 +156,21 @@ class PyomoHost(MilpHost):
         disjuncts = (block for block in _enclosing(placement.rows) if block.ctype is Disjunct)
         return all((block.binary_indicator_var.value or 0) > 0.5 for block in disjuncts)
 
-    def read(self) -> HostModel:
+    def read(self, budget: Budget | None = None) -> HostModel:
         placements = [embedding.placement for embedding in self.active()]
-        reader, ours = PyomoReader(), {id(placement.rows) for placement in placements}
+        self._parsed = {}
+        reader, ours = (
+            PyomoReader(budget, self._parsed),
+            {id(placement.rows) for placement in placements},
+        )
         for placement in placements:
             reader.columns(placement.visible)
         n_visible = len(reader.variables)
         reader.walk(self.scope, skipped=ours)
         if any(block.ctype is Disjunct for p in placements for block in _enclosing(p.rows)):
             reader.unread["Disjunct"] = None
+        if any(p.rows._eml_parts != _active_names(p.rows) for p in placements):
+            reader.unread["changes to an embedding's block"] = None
         model = reader.finish()
         inner = [id(variable.parent_block()) in ours for variable in model.handles[n_visible:]]
         return model.without(np.array([False] * n_visible + inner, bool))
@@ -199,7 +211,9 @@ class PyomoHost(MilpHost):
         from eml.hosts.pyomo_solving import solve_on_highs
 
         with PauseGC():
-            return solve_on_highs(self.scope, [each.placement for each in self.active()], limits)
+            return solve_on_highs(
+                self.scope, [each.placement for each in self.active()], limits, dict(self._parsed)
+            )
 
     def write(self, path: str) -> None:
         if guess_format(path) is None:
@@ -216,6 +230,10 @@ def _enclosing(block: Any) -> Iterator[Any]:
     while block is not None:
         yield block
         block = block.parent_block()
+
+
+def _active_names(block: Any) -> list[str]:
+    return list(block.component_map(active=True))
 
 
 def _objectives(block: Any) -> list[Any]:

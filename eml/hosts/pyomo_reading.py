@@ -14,6 +14,8 @@ from eml.anytime import Budget
 from eml.hosts.model import HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
 
+Parsed = dict[int, Any]  # by a constraint's id: its sides and its terms
+
 # Components that restrict nothing by being there.
 _INERT = {
     pyo.Var,
@@ -27,6 +29,7 @@ _INERT = {
     pyo.ExternalFunction,
     pyo.BuildAction,
     pyo.BuildCheck,
+    pyo.Connector,
     Port,
 }
 
@@ -34,7 +37,8 @@ _INERT = {
 class PyomoReader:
     """Only the variables that something mentions become columns, as in Pyomo's own writers."""
 
-    def __init__(self, budget: Budget | None = None) -> None:
+    def __init__(self, budget: Budget | None, parsed: Parsed) -> None:
+        self.parsed = parsed
         self.budget = budget  # reading raises a TimeoutError at its end
         self.variables: list[Any] = []
         self.rows = RowCollector()
@@ -65,8 +69,14 @@ class PyomoReader:
     def _add_row(self, constraint: Any) -> None:
         if self.budget and not self.budget.left:
             raise TimeoutError
-        lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
-        terms = generate_standard_repn(body, quadratic=False)
+        if id(constraint) not in self.parsed:
+            lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
+            self.parsed[id(constraint)] = (
+                lower,
+                generate_standard_repn(body, quadratic=False),
+                upper,
+            )
+        lower, terms, upper = self.parsed[id(constraint)]
         if not terms.is_linear():
             self.unread["nonlinear constraints"] = None
             return

@@ -15,12 +15,11 @@ from eml.errors import UnsupportedError
 from eml.hosts.host import Limits, Outcome, Placement
 from eml.hosts.mirror import joined, mirror
 from eml.hosts.model import HostModel
-from eml.hosts.pyomo_reading import PyomoReader, domains_of
+from eml.hosts.pyomo_reading import Parsed, PyomoReader, domains_of
 
 # In this order, since some leave components that later ones take.
 _TRANSFORMATIONS = (
     ("Arc", "network.expand_arcs"),
-    ("Connector", "core.expand_connectors"),
     ("Complementarity", "mpec.simple_disjunction"),
     ("Disjunction", "gdp.bigm"),
     ("LogicalConstraint", "core.logical_to_linear"),
@@ -28,15 +27,17 @@ _TRANSFORMATIONS = (
 _TRANSFORMABLE = {kind for kind, _ in _TRANSFORMATIONS} | {"Disjunct", "SOSConstraint"}
 
 
-def solve_on_highs(scope: Any, placements: Sequence[Placement], limits: Limits) -> Outcome:
+def solve_on_highs(
+    scope: Any, placements: Sequence[Placement], limits: Limits, parsed: Parsed
+) -> Outcome:
     """Leave the solution in the model's variables, and all else in it as it was."""
     pairs: list[tuple[Any, Any]] = []
     try:
-        model = _with_fragments(scope, placements, limits.budget)
+        model = _with_fragments(scope, placements, limits.budget, parsed)
         if model.unread and _TRANSFORMABLE.issuperset(model.unread):
             twins: dict[int, Any] = {}
             clone, pairs = _linear_clone(scope, twins)
-            model = _with_fragments(clone, (), limits.budget)
+            model = _with_fragments(clone, (), limits.budget, {})
     except TimeoutError:
         return Outcome("unknown")
     if model.unread:
@@ -58,10 +59,12 @@ def solve_on_highs(scope: Any, placements: Sequence[Placement], limits: Limits) 
     return outcome
 
 
-def _with_fragments(scope: Any, placements: Sequence[Placement], budget: Budget) -> HostModel:
+def _with_fragments(
+    scope: Any, placements: Sequence[Placement], budget: Budget, parsed: Parsed
+) -> HostModel:
     """The whole model. Where a block still is its fragment, the fragment's arrays stand for it."""
     intact = [placement for placement in placements if _is_intact(placement)]
-    reader = PyomoReader(budget)
+    reader = PyomoReader(budget, parsed)
     reader.walk(scope, skipped={id(placement.rows) for placement in intact})
     for placement in placements:
         reader.columns(placement.visible)

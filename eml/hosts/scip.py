@@ -11,6 +11,7 @@ import numpy as np
 import pyscipopt
 from pyscipopt.scip import Expr, ExprCons, Term
 
+from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
@@ -37,7 +38,7 @@ _EMBEDDED: WeakValueDictionary[int, Embedded] = WeakValueDictionary()  # by the 
 
 
 @dataclass
-class _Constraints:
+class _ScipConstraints:
     all: list[Any] = field(default_factory=list)
     slacks: list[tuple[Any, Any]] = field(default_factory=list)  # an indicator's, with its row
     addresses: set[int] = field(default_factory=set)  # of all these
@@ -87,7 +88,7 @@ class ScipHost(MilpHost):
 
     def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
         self._reopen()
-        model, record = self.model, _Constraints()
+        model, record = self.model, _ScipConstraints()
         columns = [given.get(j) for j in range(len(fragment.lower))]
         prefix = f"eml{next(self.embeddings.serial)}"
         kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
@@ -133,7 +134,7 @@ class ScipHost(MilpHost):
         constraints = placement.rows.all
         return all(constraint.ptr() for constraint in constraints[:1] + constraints[-1:])
 
-    def read(self) -> HostModel:
+    def read(self, budget: Budget | None = None) -> HostModel:
         model, ours, inner = self.model, set[int](), set[int]()
         for placement in (embedding.placement for embedding in self.active()):
             record = placement.rows

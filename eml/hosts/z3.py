@@ -113,7 +113,7 @@ class Z3Host(Host):
         ours = vars(self.model).get("_eml_assertions", {})
         terms = [fact for fact in self.model.assertions() if fact.get_id() not in ours]
         terms += [port for each in self.active() for port in each.placement.visible]
-        return solve(self.model, terms, limits)
+        return solve(self.model, terms, self.domains, limits)
 
     def write(self, path: str) -> None:
         if not path.endswith(".smt2"):

@@ -5,17 +5,18 @@ z3 returns any point at all. In both cases a plain solver bisects on the objecti
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 import z3
 
-from eml.anytime import Budget
-from eml.hosts.host import Limits, Outcome, watching
+from eml.anytime import Budget, Status, run_all
+from eml.hosts.host import Domain, Limits, Outcome
 
 _LEAST_GAP, _HUGE = 1e-9, 1e20
+_MOST_CASES = 256  # values of an integer factor, to make a product linear
 _QUOTIENTS = z3.Z3_OP_DIV, z3.Z3_OP_IDIV, z3.Z3_OP_MOD, z3.Z3_OP_REM
 
 
@@ -36,12 +37,14 @@ def as_fraction(value: Any) -> Fraction:
     return (value if z3.is_rational_value(value) else value.approx(30)).as_fraction()
 
 
-def solve(model: Any, users_terms: Iterable[Any], limits: Limits) -> Outcome:
+def solve(
+    model: Any, users_terms: list[Any], domains: Callable[[list[Any]], list[Domain]], limits: Limits
+) -> Outcome:
     goal = _goal(model)
-    linear = goal is None or _is_linear([*users_terms, *model.objectives()])
+    nonlinear = list(_nonlinear_terms([*users_terms, *model.objectives()])) if goal else []
     alone = goal is not None and len(model.objectives()) == 1 and z3.is_arith(goal.gain)
-    if goal and alone and not linear:
-        return _bisect(model, goal, None, np.inf, limits)
+    if goal and alone and nonlinear:
+        return _bisect(model, goal, None, np.inf, limits, _by_cases(nonlinear, domains))
     answer = _check(model, limits.budget)
     if answer == z3.unsat:
         return Outcome("infeasible")
@@ -51,20 +54,20 @@ def solve(model: Any, users_terms: Iterable[Any], limits: Limits) -> Outcome:
     if goal is None:
         return Outcome("optimal" if answer == z3.sat else "feasible", solver=point)
     value, bound = goal.at(point), np.inf
-    if answer == z3.sat and linear:
+    if answer == z3.sat and not nonlinear:
         infinite, finite, _ = z3.OptimizeObjective(model, goal.index, True).upper_values()
         if as_fraction(infinite):
             return Outcome("unbounded", bound=goal.sign * np.inf)
         bound = goal.sign * float(as_fraction(finite))
         if alone and bound - value > _allowed(value, limits):
-            return _bisect(model, goal, point, bound, limits)
+            return _bisect(model, goal, point, bound, limits, [])
     return _outcome(goal, point, bound, limits)
 
 
 def _outcome(goal: _Goal, point: Any, bound: float, limits: Limits) -> Outcome:
     value = goal.at(point)
-    status = "optimal" if bound - value <= _allowed(value, limits) else "feasible"
-    return Outcome(status, goal.sign * value, goal.sign * bound, point)  # type: ignore[arg-type]
+    status: Status = "optimal" if bound - value <= _allowed(value, limits) else "feasible"
+    return Outcome(status, goal.sign * value, goal.sign * bound, point)
 
 
 def _allowed(value: float, limits: Limits) -> float:
@@ -72,17 +75,19 @@ def _allowed(value: float, limits: Limits) -> float:
 
 
 def _check(solver: Any, budget: Budget, *assumptions: Any) -> Any:
-    # An interrupt, unlike the timeout option, leaves nothing behind in the user's solver.
+    def check() -> Any:
+        try:
+            return solver.check(*assumptions)
+        except z3.Z3Exception:  # how some of its parts answer an interrupt
+            return z3.unknown
+
+    solver.set("ctrl_c", False)  # or z3 takes Ctrl-C for itself, and just says "unknown"
     try:
-        with watching(budget, solver.ctx.interrupt):
-            answer = solver.check(*assumptions)
-        reason = solver.reason_unknown() if answer == z3.unknown else ""
-    except z3.Z3Exception as error:
-        answer, reason = z3.unknown, str(error)
-    z3.SimpleSolver(solver.ctx).check()  # uses up an interrupt that came too late
-    if "keyboard" in reason:  # z3 takes Ctrl-C for itself
-        raise KeyboardInterrupt
-    return answer
+        # An interrupt, unlike the timeout option, leaves nothing behind in the user's solver.
+        return run_all([check], budget, cancel=solver.ctx.interrupt)[0]
+    finally:
+        z3.SimpleSolver(solver.ctx).check()  # uses up an interrupt that came too late
+        solver.set("ctrl_c", True)
 
 
 def _best_so_far(model: Any) -> Any:
@@ -110,7 +115,7 @@ def _goal(model: Any) -> _Goal | None:
     return _Goal(index=0, gain=-terms[0], sign=-1)
 
 
-def _is_linear(terms: list[Any]) -> bool:
+def _nonlinear_terms(terms: list[Any]) -> Iterator[Any]:
     seen = set()
     while terms:
         term = terms.pop()
@@ -118,26 +123,57 @@ def _is_linear(terms: list[Any]) -> bool:
             continue
         seen.add(term.get_id())
         if not z3.is_app(term):  # a quantifier
-            return False
+            yield term
+            continue
         kind, parts = term.decl().kind(), term.children()
         if kind in (z3.Z3_OP_MUL, z3.Z3_OP_POWER, *_QUOTIENTS):
             varies = [not _is_constant(part) for part in parts]
             if {z3.Z3_OP_MUL: sum(varies) > 1, z3.Z3_OP_POWER: any(varies)}.get(kind, varies[-1]):
-                return False
+                yield term
         terms += parts
-    return True
 
 
 def _is_constant(term: Any) -> bool:
     return z3.is_int_value(term := z3.simplify(term)) or z3.is_rational_value(term)
 
 
-def _bisect(model: Any, goal: _Goal, point: Any, bound: float, limits: Limits) -> Outcome:
+def _by_cases(
+    terms: list[Any], domains: Callable[[list[Any]], list[Domain]]
+) -> list[tuple[Any, Any]]:
+    """Each product that has a small integer factor, with the same as a choice of multiples."""
+    factors = [
+        (term, whole)
+        for term in terms
+        if z3.is_mul(term)
+        for part in term.children()
+        if z3.is_int(whole := part.arg(0) if z3.is_to_real(part) else part)
+    ]
+    rewritten = {}
+    for (term, whole), (lower, upper, _) in zip(
+        factors, domains([f for _, f in factors]), strict=True
+    ):
+        if 0 <= upper - lower < _MOST_CASES:
+            cases = term - term
+            for value in range(int(np.floor(lower)), int(np.ceil(upper)) + 1):
+                multiple = z3.substitute(term, (whole, z3.IntVal(value, term.ctx)))
+                cases = z3.If(whole == value, multiple, cases)
+            rewritten[term.get_id()] = term, z3.simplify(cases)
+    return list(rewritten.values())
+
+
+def _bisect(
+    model: Any,
+    goal: _Goal,
+    point: Any,
+    bound: float,
+    limits: Limits,
+    rewrites: list[tuple[Any, Any]],
+) -> Outcome:
     """Ask for ever better points, and leave the best in the user's solver."""
 
     def ask(*demands: Any) -> tuple[Any, Any]:
         solver = z3.Solver(ctx=model.ctx)  # used once, it picks a complete method
-        solver.add(*model.assertions(), *demands)
+        solver.add(z3.substitute(z3.And(*model.assertions(), *demands, model.ctx), *rewrites))
         answer = _check(solver, limits.budget)
         return answer, solver.model() if answer == z3.sat else None
 
@@ -158,6 +194,9 @@ def _bisect(model: Any, goal: _Goal, point: Any, bound: float, limits: Limits) -
         else:
             point, value, stride = better, goal.at(better), 4 * stride
     pins = [name() == point[name] for name in point.decls() if name.arity() == 0]
-    if _check(model, Budget().within(max(limits.budget.left, 0.5)), *pins) == z3.unsat:
+    if (
+        _check(model, Budget().within(max(limits.budget.left, 0.5)), z3.And(*pins, model.ctx))
+        == z3.unsat
+    ):
         return Outcome("unknown")  # tracked assertions, which only the user's solver knows of
     return _outcome(goal, point, bound, limits)

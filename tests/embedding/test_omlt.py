@@ -56,3 +56,10 @@ def test_omlt_gets_the_tightened_bounds_and_no_stable_neuron():
     second, is_open = tight.layers[1], (tight.layers[1].lower < 0) & (tight.layers[1].upper > 0)
     assert [v.ub for v in arguments] == pytest.approx(second.upper[is_open])
     assert np.any(second.upper[is_open] < loose.layers[1].upper[is_open] - 1e-3)
+
+
+def test_omlts_first_values_bring_no_warnings(caplog):
+    solver = Pyomo()
+    x = solver.variables([1] * 3, [2] * 3)
+    eml.embed(solver.model, model("sigmoid", 5), x, encoding="omlt-smooth")
+    assert not caplog.records
