@@ -106,6 +106,13 @@ def test_a_column_called_job_is_a_feature_if_its_names_recur():
     assert prepare(log).choice.features == ["suite"]
 
 
+def test_names_that_ran_once_or_twice_are_not_mere_identifiers():
+    once = learn.fit(suites(1), kind="forest").predict(suites(1))
+    np.testing.assert_allclose(once["duration"], suites(1)["runtime"], rtol=0.01)
+    log = suites(2)[:18].assign(retry=[0, 0, 1] * 6)
+    assert prepare(log).choice.features == ["suite", "retry"]
+
+
 def test_a_new_name_is_pooled_with_wide_quantiles_and_a_note(model, caplog):
     jobs = pd.DataFrame({"suite": ["fuzz", "unit2", "unit"]})
     forecast = model.predict(jobs, [0.1, 0.9])

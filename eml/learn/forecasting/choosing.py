@@ -14,12 +14,12 @@ from eml.learn.forecasting.followers import find_followers
 from eml.learn.forecasting.inputs import find_feature
 from eml.learn.forecasting.leaks import find_effects, find_outcomes, names_a_duration, warn_of_twins
 from eml.learn.forecasting.names import names_jobs
-from eml.learn.forecasting.workflows import TAG, Recorder, recorder_of, tagged_names
+from eml.learn.forecasting.workflows import TAG, recorder_of, tagged_names
 from eml.predictors.arrays import Floats
 
 Names = Sequence[str] | str  # of columns: a list, or one text with commas
 
-_CONSTANT, _OUTCOME = "the same throughout", "known only after the run"
+_CONSTANT, _NAMES = "the same throughout", "a name that seldom comes again"
 _IDENTIFIER = re.compile(
     r"unnamed:\d+|index|row|uuid|guid|pid|ticket|(run|task|case|trace|record|sample)id"
 )
@@ -87,8 +87,7 @@ def choose_columns(
         known = runs.drop(columns=[target, *left_out], errors="ignore")
         left_out |= dict.fromkeys(find_effects(known, durations), "moves only with the duration")
         if not remembers:
-            idle = _idle(known, durations, recorder_of(runs))
-            left_out |= dict.fromkeys(idle, "saying nothing more of the duration")
+            left_out = _without_idle(runs, target, durations, left_out)
     chosen = candidates = [name for name in runs.columns if name != target and name not in left_out]
     if features is not None:
         chosen, left_out = _named(runs, target, features), {}
@@ -116,7 +115,9 @@ def choose_columns(
         name: label for name, label in runs[sole].iloc[0].items() if isinstance(label, str)
     }
     texts = [n for n in chosen if runs[n].dtype.kind == "O" and not is_mistyped(runs[n])]
-    job_names = {n for n in texts if not open_ended and names_jobs(n, runs[n], len(chosen) == 1)}
+    job_names = {
+        n for n in texts if not open_ended and names_jobs(n, runs[n].nunique(), len(chosen) == 1)
+    }
     return ColumnChoice(
         features=chosen,
         left_out=left_out,
@@ -128,25 +129,36 @@ def choose_columns(
     )
 
 
-def _idle(known: pd.DataFrame, durations: Floats, recorder: Recorder | None) -> list[str]:
-    """The doubtful columns whose labels say little of a run that the other columns do not."""
-    y = pd.Series(np.log(durations), known.index)
+def _without_idle(
+    runs: pd.DataFrame, target: str | None, durations: Floats, left_out: dict[str, str]
+) -> dict[str, str]:
+    """`left_out`, with each doubtful column there only if it says little that others do not.
+
+    Where a log has nothing else, names count even if each ran once.
+    """
+    seldom = [name for name, why in left_out.items() if why == _NAMES]
+    known = [name for name in runs if name != target and name not in left_out]
+    recorder, y = recorder_of(runs), pd.Series(np.log(durations), runs.index)
+    doubtful = "|".join([*_DOUBTFUL, *([recorder.doubtful] if recorder else [])])
 
     def surprise(values: pd.Series, keys: list[str]) -> pd.Series:
         """Each value less the mean of the others in its group; NaN if it is alone there."""
-        groups = values.groupby([known[key] for key in keys] or 0 * y, dropna=False)
+        groups = values.groupby([runs[key] for key in keys] or 0 * y, dropna=False)
         count = groups.transform("count")
         return (values - groups.transform("mean")) * count / (count - 1).where(count > 1)
 
-    idle = []
-    doubtful = "|".join([*_DOUBTFUL, *([recorder.doubtful] if recorder else [])])
-    for name in (name for name in known if re.fullmatch(doubtful, column_key(name))):
-        others = [n for n in known if n != name and 2 * known[n].nunique() <= len(known)]
+    def adds(name: str) -> bool:
+        others = [n for n in known if n != name and 2 * runs[n].nunique() <= len(runs)]
         before = surprise(y, others).fillna(0)
         after = (surprise(before, keys).fillna(before) for keys in ([name], [name, *others]))
-        if min(rest.abs() @ durations for rest in after) >= 0.8 * before.abs() @ durations:
-            idle.append(name)
-    return idle
+        return bool(min(rest.abs() @ durations for rest in after) < 0.8 * before.abs() @ durations)
+
+    for name in [name for name in known if re.fullmatch(doubtful, column_key(name))]:
+        if len(known) > 1 and not adds(name):
+            known.remove(name)
+            left_out = left_out | {name: "saying nothing more of the duration"}
+    useful = [name for name in seldom if not known or adds(name)][:1]
+    return {name: why for name, why in left_out.items() if name not in useful}
 
 
 def _open_labels(runs: pd.DataFrame, chosen: list[str]) -> set[str]:
@@ -190,7 +202,7 @@ def _unfit(
         elif remembers and role in ("user", "name") and column.notna().any():
             continue  # they tell whose history applies
         elif name in outcomes:
-            reasons[name] = _OUTCOME
+            reasons[name] = "known only after the run"
         elif role == "submit" or _is_moment(name, column) or column_key(name) in _PLANNING:
             reasons[name] = "a time or a plan, not a property of the job"
         elif column.nunique(dropna=False) < 2:
@@ -203,6 +215,8 @@ def _unfit(
             or _is_identifier(name, column)
         ):
             reasons[name] = "an identifier"
+        elif column.dtype.kind == "O" and _has_many_labels(column) and not is_mistyped(column):
+            reasons[name] = _NAMES if names_jobs(name) else "an identifier"
     return reasons
 
 
@@ -220,14 +234,16 @@ def _is_moment(name: str, column: pd.Series) -> bool:
 def _is_identifier(name: str, column: pd.Series) -> bool:
     if _REPEAT.fullmatch(column_key(name)):
         return True
-    distinct = column.nunique()
-    mostly_distinct = bool(distinct > max(column.count() / 2, 4))
     if column.dtype.kind in "biuf" or is_mistyped(column):
         named = _IDENTIFIER.fullmatch(column_key(name)) or _ENDS_IN_ID.fullmatch(name)
-        return mostly_distinct and bool(named)
+        return bool(named and column.nunique() > max(column.count() / 2, 4))
     # A label with a date or a hash in it is made for one run, and will not come again.
     generated = column.dropna().head(200).astype(str).str.contains(_GENERATED).mean() > 0.9
-    return bool(mostly_distinct or distinct > _MOST_LABELS or (generated and distinct > 4))
+    return bool(generated and column.nunique() > 4)
+
+
+def _has_many_labels(column: pd.Series) -> bool:
+    return bool(column.nunique() > min(max(column.count() / 2, 4), _MOST_LABELS))
 
 
 def is_mistyped(column: pd.Series) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.anytime import Budget
 from eml.learn.forecasting.dataset import Dataset
-from eml.learn.forecasting.learners import Examples, Learner, learners
+from eml.learn.forecasting.learners import Examples, Learner
 from eml.learn.forecasting.recurring import OwnRuns
 from eml.learn.forecasting.scores import point_scores
 from eml.learn.splits import Splits
@@ -49,12 +49,14 @@ def fold_examples(data: Dataset, train: Ints) -> Examples:
     return examples_of(data, np.random.default_rng(0).permutation(train)[:_CONTEST_ROWS])
 
 
-def contest(data: Dataset, splits: Splits, kind: str, budget: Budget) -> tuple[Entrant, bool]:
+def contest(
+    data: Dataset, splits: Splits, settings: list[tuple[str, Learner]], budget: Budget
+) -> tuple[Entrant, bool]:
     """The entrant with the least held-out error. Those that fall far behind skip later folds.
 
     The flag says that the contest was cut short, to end within the budget.
     """
-    entrants, actual = [Entrant(*setting) for setting in learners(kind)], np.empty(0)
+    entrants, actual = [Entrant(*setting) for setting in settings], np.empty(0)
     cut_short = False
     for fold, (train, test) in enumerate(splits):
         actual = np.append(actual, data.y[test].clip(data.least_learned))

@@ -17,7 +17,7 @@ from eml.predictors.arrays import Floats
 from eml.predictors.features import UNKNOWN
 
 _NEGLIGIBLE = 1e-3
-_MOST_LEAVES, _MOST_NEURONS = 5000, 500  # configurations in a lookup
+_MOST_LEAVES, MOST_NEURONS = 20_000, 500  # configurations in a lookup
 _POOLED_ROWS = 3000
 
 
@@ -27,7 +27,7 @@ def with_values(stages: Layers, wanted: Examples) -> Layers:
     amounts = wanted.y - modelled
     amounts[np.abs(amounts) < _NEGLIGIBLE] = 0
     ranked = np.argsort(-np.abs(np.exp(wanted.y) - np.exp(modelled)) * (amounts != 0))
-    amounts[ranked[_MOST_LEAVES if isinstance(stages[0], Trees) else _MOST_NEURONS :]] = 0
+    amounts[ranked[_MOST_LEAVES if isinstance(stages[0], Trees) else MOST_NEURONS :]] = 0
     if not amounts.any():
         return stages
     if isinstance(trees := stages[0], Trees):

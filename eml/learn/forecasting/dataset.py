@@ -212,7 +212,9 @@ def prepare(
 def _are_steady(runs: pd.DataFrame, y: Floats, choice: ColumnChoice, names: dict[str, str]) -> bool:
     """Whether named jobs recur, and their earlier medians forecast them better than a last run."""
     labels = [n for n in choice.features if n != names["user"] and runs[n].dtype.kind == "O"]
-    if not any(runs[name].nunique() > 1 and names_jobs(name, runs[name]) for name in labels):
+    if not any(
+        runs[name].nunique() > 1 and names_jobs(name, runs[name].nunique()) for name in labels
+    ):
         return False
     same = runs.groupby(choice.features, dropna=False).ngroup().to_numpy()
     (train, test), durations = last_fifth(len(y)), pd.Series(y)

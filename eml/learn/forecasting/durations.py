@@ -37,7 +37,8 @@ QUARTILES = (0.25, 0.5, 0.75)
 _OVERDUE = 0.98  # the level past which a job's distribution is taken to have a Pareto tail
 _LEAST_TAIL = 0.1  # that tail's exponent: an overdue job has some 7% of its time still to run
 # The part of a forecast's variance that is the model's, and so shared with other jobs.
-_SHARED = {"recurring": 0.25, "new": 0.7, "cluster": 0.25}
+_SHARED = {"recurring": 0.25, "new": 0.5, "far": 0.8, "cluster": 0.25}
+_FAR = 0.2  # a doubt
 
 
 class DurationModel(ModelParts):
@@ -148,6 +149,7 @@ class DurationModel(ModelParts):
 
         shared = np.full(len(x), _SHARED["new" if self.memory is None else "cluster"])
         if self.support is not None:
+            shared += (_SHARED["far"] - _SHARED["new"]) * (self.doubt_at(x) / _FAR).clip(max=1)
             shared[~np.isnan(self.support.scatter_at(x))] = _SHARED["recurring"]
         return self.quantiles_at(x, correlated_levels(x, shared, count, seed))
 
@@ -225,7 +227,7 @@ class DurationModel(ModelParts):
 
 def _check_constant(name: str, label: str, column: pd.Series) -> None:
     """A category of which the log had one label: another machine is an error, another job news."""
-    if not names_jobs(name, column.iloc[:0]):
+    if not names_jobs(name):
         Feature(name, (label,)).encode(column.unique())
     elif len(new := column[column.notna() & (column != label)]):
         refuse_near_misses(name, new.unique(), [label])

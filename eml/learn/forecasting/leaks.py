@@ -2,10 +2,10 @@
 
 import logging
 import re
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from eml.files import logs
 from eml.files.columns import column_key
@@ -26,7 +26,7 @@ _MEASURED = re.compile(
 # A name is a measurement's if it has a word for one, or a word each for a statistic and a resource.
 _MEASUREMENT = re.compile(
     r"used|usage|util|utili[sz]ation|consumed|consumption|measured|observed|achieved|spilled|spill"
-    r"|efficiency|ctxt|switches|faults|written|emitted|produced|billed|gc"
+    r"|efficiency|ctxt|switches|faults|written|emitted|produced|billed|gc|elapsed|outputs?"
 )
 _STATISTIC = re.compile(r"peak|avg|ave|average|mean|%|pct|percent")
 _RESOURCE = re.compile(r"[cg]pu|mem|memory|ram|rss|heap|load|disk|io|power|watts")
@@ -82,38 +82,34 @@ def find_effects(features: pd.DataFrame, durations: Floats) -> list[str]:
     runs, y = features.iloc[every], np.log(durations[every])
     numeric = runs.select_dtypes("number").astype(float)
     numeric = numeric.loc[:, numeric.nunique() > _FEW_VALUES]
-    logarithms = np.log(numeric.where(numeric > 0))
-    logarithms = logarithms.loc[:, logarithms.count() >= 0.9 * len(runs)]
-    suspects = [name for name in logarithms if not _is_named_as_input(name)]
+    labels = [n for n in runs if n not in numeric and runs[n].nunique() < len(runs) / 4]
+    numeric = numeric.loc[:, (numeric.min() >= 0) & (numeric.max() < np.inf)]
+    suspects = [name for name in numeric if not _is_named_as_input(name)]
     if not suspects:
         return []
-    sizes = logarithms.drop(columns=suspects)
-    labels = [n for n in runs if n not in numeric and runs[n].nunique() < len(runs) / 4]
+    logarithms = np.log(numeric.clip(numeric.where(numeric > 0).min() / 2, axis=1))
+    logarithms = logarithms.fillna(logarithms.mean())
     flags = [pd.get_dummies(runs[name], dtype=float) for name in labels]
-    settings = np.column_stack([np.ones(len(y)), sizes.fillna(sizes.mean()), *flags])
-    return [
-        name
-        for name, column in logarithms[suspects].items()
-        if _is_effect(column.dropna().to_numpy(), y[column.notna()], settings[column.notna()])
-    ]
+    settings = np.column_stack([np.ones(len(y)), logarithms.drop(columns=suspects), *flags])
+    values = np.column_stack([y, logarithms[suspects]])
+    weights, _, rank, _ = np.linalg.lstsq(settings, values)
+    rest, free = values - settings @ weights, len(y) - rank - 1
+    noise = rest[:, 0] @ rest[:, 0]
+    if free < _FEWEST_TO_TEST or not 1e-9 < noise < 0.8 * y.var() * free:
+        return []
+    from scipy.special import fdtrc
+
+    # An F-test of whether the settings say anything of a column once the duration is known.
+    alone, both = _beyond_first(values - values.mean(axis=0)), _beyond_first(rest)
+    chance = fdtrc(rank - 1, free, (alone - both) / (rank - 1) / (both / free).clip(1e-12))
+    shares_noise = both < (rest[:, 1:] ** 2).sum(axis=0) / 2
+    return list(compress(suspects, shares_noise & (chance > 0.002)))
 
 
-def _is_effect(column: Floats, y: Floats, settings: Floats) -> bool:
-    def unexplained(values: Floats, *parts: Floats) -> tuple[float, int]:
-        terms = np.column_stack(parts)
-        weights, _, rank, _ = np.linalg.lstsq(terms, values)
-        return float(((values - terms @ weights) ** 2).sum()), len(values) - int(rank)
-
-    noise, free = unexplained(y, settings)
-    if free < _FEWEST_TO_TEST or noise >= 0.8 * y.var() * free:
-        return False
-    if unexplained(y, settings, column)[0] >= noise / 2:
-        return False
-    (alone, more_free), (both, free) = (
-        unexplained(column, y, known) for known in (settings[:, 0], settings)
-    )
-    ratio = (alone - both) / (more_free - free) / max(both / free, 1e-12)
-    return bool(both > 1e-9 and fdtrc(more_free - free, free, ratio) > 0.002)
+def _beyond_first(values: Floats) -> Floats:
+    """For each later column, the sum of squares that the first does not explain."""
+    first, later = values[:, 0], values[:, 1:]
+    return (later**2).sum(axis=0) - (first @ later) ** 2 / (first @ first)
 
 
 def _is_named_as_input(name: str) -> bool:

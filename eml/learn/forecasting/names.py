@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import pandas as pd
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from eml.errors import EmlError
@@ -26,13 +26,13 @@ def words_of(name: str) -> list[str]:
     return [w.lower() for w in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|%", str(name))]
 
 
-def names_jobs(name: str, column: pd.Series, is_alone: bool = False) -> bool:
+def names_jobs(name: str, labels: int = 1, is_alone: bool = False) -> bool:
     """Whether a category says what a job is. One that says where it runs has all its labels."""
     words = words_of(name)
     if any(map(_RESOURCE_WORDS.fullmatch, words)):
         return False
     named = any(map(_JOB_WORDS.fullmatch, words))
-    return bool(named or is_alone or column.nunique() > _FEW_LABELS)
+    return bool(named or is_alone or labels > _FEW_LABELS)
 
 
 def refuse_near_misses(name: str, new: Iterable[str], known: Sequence[str]) -> None:
@@ -44,11 +44,12 @@ def refuse_near_misses(name: str, new: Iterable[str], known: Sequence[str]) -> N
     for label in new:
         typed = _plain(label)
         allowed = (len(typed) >= _LEAST_LETTERS) + (len(typed) >= _LETTERS_FOR_TWO_SLIPS)
-        slips = [OSA.distance(typed, other, score_cutoff=allowed) for other in plain]
-        if min(slips) > allowed or (min(slips) and slips.count(min(slips)) > 1):
+        close = process.extract(typed, plain, scorer=OSA.distance, score_cutoff=allowed, limit=2)
+        if not close:
             continue
-        nearest = slips.index(min(slips))
-        if min(slips) == 0 or _letters(typed) != _letters(plain[nearest]):
+        (other, slips, nearest), *rivals = close
+        in_series = any(rival[1] == slips for rival in rivals) or _letters(typed) == _letters(other)
+        if slips == 0 or not in_series:
             raise EmlError(
                 f"The model has never seen {label!r} as {name!r}. Did you mean "
                 f"{known[nearest]!r}? Correct it or, if it is another job, name it more distinctly."

@@ -15,7 +15,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from eml.anytime import Budget
 from eml.learn.forecasting.contest import Entrant, contest, examples_of, fold_examples
-from eml.learn.forecasting.corrections import with_growth, with_pooling, with_values
+from eml.learn.forecasting.corrections import MOST_NEURONS, with_growth, with_pooling, with_values
 from eml.learn.forecasting.dataset import FEWEST_RUNS, Dataset
 from eml.learn.forecasting.forecaster import (
     LEVELS,
@@ -25,7 +25,7 @@ from eml.learn.forecasting.forecaster import (
     exponential,
 )
 from eml.learn.forecasting.growth import among_largest, slopes
-from eml.learn.forecasting.learners import Examples, Learner
+from eml.learn.forecasting.learners import Examples, Learner, learners
 from eml.learn.forecasting.recurring import OwnRuns, repeat_splits
 from eml.learn.forecasting.spread import Spread
 from eml.learn.forecasting.support import SHAPE_LEVELS, Support
@@ -53,7 +53,11 @@ def fit_table(data: Dataset, kind: str, enough: float, budget: Budget) -> TableF
     timed = rows[~np.isin(data.configurations, data.configurations[own.first[own.is_zero]])]
     rest = data.part(timed) if FEWEST_RUNS <= len(timed) < len(rows) else data
     split, splits = rest.splits(enough)
-    winner, hurried = contest(rest, splits, kind, budget)
+    settings = learners(kind)
+    if kind == "auto" and own.trusted.all() and len(own.first) > MOST_NEURONS:
+        # A network could not hold each configuration's own runs.
+        settings = [(name, learner) for name, learner in settings if name != "network"]
+    winner, hurried = contest(rest, splits, settings, budget)
     hurried |= len(splits) < len(rest.splits()[1])
     examples = examples_of(data, rows)
     new, spread = _new_errors(rest, split, splits, winner, examples)
