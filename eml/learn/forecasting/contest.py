@@ -38,11 +38,16 @@ class Entrant:
 
 
 def examples_of(data: Dataset, rows: Ints) -> Examples:
-    """The repeats of a configuration count as one example, with their median."""
+    """The repeats of a configuration count as one example.
+
+    Their median forecasts their own next run, but their mean is the smoother guide to other
+    configurations.
+    """
     own, features = OwnRuns.of(data, rows), data.features(rows)
     taught = ~own.is_zero | own.is_zero.all()
     x = data.matrix(features, own.first[taught], training=True)
-    return Examples(features, x, own.median[taught].clip(np.log(data.least_learned)))
+    y = own.median if data.recurs else own.mean
+    return Examples(features, x, y[taught].clip(np.log(data.least_learned)))
 
 
 def fold_examples(data: Dataset, train: Ints) -> Examples:

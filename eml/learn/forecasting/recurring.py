@@ -20,6 +20,7 @@ class OwnRuns(NamedTuple):
     first: Ints  # one of its rows
     count: Ints
     median: Floats
+    mean: Floats  # with each run counted as within a factor e of the median
     noise: Floats  # of one run, as a standard deviation; NaN if too few runs repeat
     trusted: Bools  # whether its own runs have a say
     is_zero: Bools  # whether it takes no time, which no model of other configurations should learn
@@ -41,6 +42,8 @@ class OwnRuns(NamedTuple):
             first=rows[first],
             count=count,
             median=median,
+            mean=median
+            + np.bincount(same, (np.log(data.y[rows]) - median[same]).clip(-1, 1)) / count,
             noise=noise,
             trusted=trusted | is_zero,
             is_zero=is_zero,
