@@ -77,7 +77,7 @@ def counterexample(
     around, to_beat = np.zeros(len(model.handles)), -np.inf
     if outcome.found:
         around = host.values(model.handles, None)
-        noise = 1e-6 * np.abs(model.cost) @ np.abs(around) + 1e-12
+        noise = 1e-6 * float(np.abs(model.cost) @ np.abs(around)) + 1e-12
         to_beat = sign * outcome.value + limits.gap * abs(outcome.value) + noise
 
     def candidates() -> Iterator[Floats]:

@@ -52,6 +52,7 @@ def _main(folder: Path, deadline: float) -> None:
         os._exit(1)
 
     heard: dict[str, Any] = {}
+    next_report = 0.0
 
     def report(**news: Any) -> None:
         heard.update(news)
@@ -68,7 +69,7 @@ def _main(folder: Path, deadline: float) -> None:
             report(bound=event.data_out.mip_dual_bound)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    highs, given, next_report = highspy.Highs(), dict(np.load(folder / "model.npz")), 0.0
+    highs, given = highspy.Highs(), dict(np.load(folder / "model.npz"))
     highs.silent()
     matrix = given["indptr"][:-1], given["indices"], given["data"]
     columns = np.arange(len(given["cost"]), dtype=np.int32)

@@ -41,8 +41,8 @@ def joined(
         upper=np.concatenate(upper),
         integer=np.concatenate(integer),
         matrix=sparse.csr_array(parts, shape=(len(counts) - 1, len(handles))),
-        row_lower=np.concatenate([part.row_lower for part in (model, *fragments)]),
-        row_upper=np.concatenate([part.row_upper for part in (model, *fragments)]),
+        row_lower=np.concatenate([model.row_lower, *(part.row_lower for part in fragments)]),
+        row_upper=np.concatenate([model.row_upper, *(part.row_upper for part in fragments)]),
         cost=np.pad(model.cost, (0, len(handles) - len(model.cost))),
     )
 

@@ -34,6 +34,7 @@ from eml.hosts.host import (
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
 
+_LARGE = 10_000  # variables, from which finding symmetries takes seconds that nothing can end
 _EMBEDDED: WeakValueDictionary[int, Embedded] = WeakValueDictionary()  # by the model's id
 
 
@@ -259,6 +260,8 @@ class ScipHost(MilpHost):
         options["limits/absgap"] = 0.0
         if limits.strict:
             options["numerics/feastol"] = 10 * STRICT_TOLERANCE  # its LP solver goes no lower
+        if model.getNVars() >= _LARGE:
+            options["propagating/symmetry/maxgenerators"] = 1
         if not limits.presolve:
             options["presolving/maxrounds"] = 0
         with self.options(options), watching(budget, model.interruptSolve, GRACE_SECONDS):

@@ -23,7 +23,7 @@ _QUOTIENTS = z3.Z3_OP_DIV, z3.Z3_OP_IDIV, z3.Z3_OP_MOD, z3.Z3_OP_REM
 class _Goal(NamedTuple):
     """The first objective that is not a group of soft constraints."""
 
-    index: int
+    place: int  # among z3's objectives
     gain: Any  # the term to maximise
     sign: int  # of the user's objective in it
 
@@ -55,7 +55,7 @@ def solve(
         return Outcome("optimal" if answer == z3.sat else "feasible", solver=point)
     value, bound = goal.at(point), np.inf
     if answer == z3.sat and not nonlinear:
-        infinite, finite, _ = z3.OptimizeObjective(model, goal.index, True).upper_values()
+        infinite, finite, _ = z3.OptimizeObjective(model, goal.place, True).upper_values()
         if as_fraction(infinite):
             return Outcome("unbounded", bound=goal.sign * np.inf)
         bound = goal.sign * float(as_fraction(finite))
@@ -111,8 +111,8 @@ def _goal(model: Any) -> _Goal | None:
             sign, term = 1 if command.startswith("(max") else -1, terms[len(groups)]
             if z3.is_bv(term):
                 return None
-            return _Goal(index=len(groups), gain=-term, sign=sign)
-    return _Goal(index=0, gain=-terms[0], sign=-1)
+            return _Goal(place=len(groups), gain=-term, sign=sign)
+    return _Goal(place=0, gain=-terms[0], sign=-1)
 
 
 def _nonlinear_terms(terms: list[Any]) -> Iterator[Any]:
