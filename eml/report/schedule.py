@@ -1,139 +1,240 @@
-"""The page for a schedule, and the three files that the commands write."""
+"""The page for a schedule, and the files that the commands write."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from eml.files.columns import column_key
 from eml.files.outputs import csv_text, json_text
-from eml.report.gantt import add_gantt, on_axis, time_axis, with_lateness
+from eml.files.times import UNITS
+from eml.report import listings
+from eml.report.gantt import add_gantt
 from eml.report.page import ALERT, MUTED, PALETTE, Figure, Page, axis, label, number
+from eml.report.quantities import TERMS, Quantities
 from eml.scheduling import Schedule
+from eml.scheduling.critical import critical_path
+from eml.scheduling.machines import AT_ONCE
+from eml.scheduling.slurm import is_queue, slurm_script
 from eml.scheduling.validate import usage
 
-OBJECTIVES = {
-    "flow": "Weighted flow time",
-    "makespan": "Makespan",
-    "tardiness": "Weighted tardiness",
-}
 _MOST_POINTS = 3000
+_TIMES = ("start", "end", "starts_at", "ends_at")
 
 
-def schedule_files(schedule: Schedule) -> dict[str, str]:
-    """The contents of schedule.csv, summary.json and report.html, by name."""
-    return {
-        "schedule.csv": csv_text(schedule.table),
+def schedule_files(schedule: Schedule, slurm: bool = False) -> dict[str, str]:
+    """The contents of schedule.csv, summary.json and report.html, by name.
+
+    A front adds front.csv and a file for each plan. `slurm` or a live queue adds submit.sh.
+    """
+    files = {
+        "schedule.csv": csv_text(full_table(schedule)),
         "summary.json": json_text(schedule.summary()),
         "report.html": schedule_page(schedule).html(),
     }
+    if slurm or is_queue(schedule):
+        files["submit.sh"] = slurm_script(schedule)
+    if schedule.front:
+        files["front.csv"] = csv_text(schedule.front_table)
+    for place, plan in enumerate(schedule.front, 1):
+        files[f"front/plan_{place}.csv"] = csv_text(full_table(plan))
+    return files
+
+
+def full_table(schedule: Schedule) -> pd.DataFrame:
+    """The schedule's table, then what further models predict, then the user's own columns."""
+    table, own = schedule.table, schedule.problem.jobs.own
+    table = table.assign(**{name: schedule.inputs[name] for name in schedule.problem.predicted})
+    if own is None:
+        return table
+    taken, times = set(map(column_key, table.columns)), set(map(column_key, _TIMES))
+    own = own.rename(columns=lambda name: f"{name} (given)" if column_key(name) in times else name)
+    return table.join(own[[name for name in own if column_key(name) not in taken]])
 
 
 def schedule_page(schedule: Schedule) -> Page:
-    inputs = schedule.inputs
+    units, jobs = Quantities(schedule), schedule.problem.jobs
+    orders = f" in {len(jobs.final):,} orders" if jobs.orders else ""
+    period = f"From {units.moment(units.span[0])} to {units.moment(units.span[1])}. "
     page = Page(
-        f"Schedule of {len(schedule.table):,} jobs",
-        f"{time_scale(schedule)}. The schedule has been checked against every constraint.",
+        f"Schedule of {len(jobs):,} jobs{orders}",
+        f"{period if jobs.calendar else ''}The schedule has been checked against every rule.",
     )
-    page.figures(*_headlines(schedule, inputs))
+    path, details = critical_path(schedule.timeline), listings.job_details(units)
+    page.figures(*_headlines(units), *_totals(units))
     page.notes(schedule.notes)
-    add_gantt(page, schedule, inputs)
-    _add_resource_use(page, schedule, inputs)
-    _add_gain(page, schedule)
-    _add_accuracy(page, schedule)
-    jobs = schedule.table.astype({"job": str, "machine": str}).sort_values("start", kind="stable")
-    page.table("Jobs", with_lateness(schedule, jobs), "In order of start; all are in schedule.csv.")
+    add_gantt(page, units, details, [step.job for step in path])
+    _add_front(page, units)
+    listings.add_orders(page, units)
+    listings.add_machines(page, units)
+    listings.add_critical_path(page, units, path)
+    _add_resource_use(page, units)
+    _add_gain(page, units)
+    _add_accuracy(page, units)
+    listings.add_jobs(page, units, details, f"All are in schedule.csv. {time_scale(schedule)}.")
     return page
 
 
 def time_scale(schedule: Schedule) -> str:
-    calendar, step = schedule.problem.jobs.calendar, schedule.resolution
-    if calendar is None:
-        return f"Times are in the unit of the durations, rounded up to multiples of {step:g}"
-    return f"Times are in {calendar}, rounded up to multiples of {step * calendar.seconds:g} s"
+    """What `start` and `end` count."""
+    jobs, step = schedule.problem.jobs, schedule.resolution
+    if jobs.calendar is not None:
+        step *= jobs.calendar.seconds
+        return f"Its times are in {jobs.calendar}, rounded up to multiples of {step:g} s"
+    unit = UNITS.get(jobs.unit or "", "the unit of the durations")
+    return f"Its times are in {unit}, rounded up to multiples of {step:g}"
 
 
-def _headlines(schedule: Schedule, inputs: pd.DataFrame) -> list[Figure]:
-    problem, table = schedule.problem, schedule.table
-    proof = (
-        "no schedule is better"
-        if schedule.status == "optimal"
-        else f"the best is at most {schedule.gap:.2%} lower"
-    )
-    ended = "stopped early" if schedule.interrupted else ""
-    figures = [
-        Figure(
-            OBJECTIVES[problem.objective],
-            schedule.objective,
-            f"lower bound {number(schedule.bound)}",
-        ),
-        Figure("Status", schedule.status, proof),
-    ]
+def proof(schedule: Schedule) -> str:
+    """What the status means. With a model, it speaks only of the predictions."""
+    runtime = schedule.problem.runtime
+    if runtime is not None and runtime.is_poor:
+        return "only as predicted, and the model is poor"
+    if schedule.status == "optimal":
+        claim = "no schedule is better"
+    elif schedule.gap < 0.995:
+        claim = f"the best is at most {schedule.gap:.{1 + (schedule.gap < 0.01)}%} lower"
+    else:
+        return "it keeps every rule; a better one may exist"
+    return claim if runtime is None else f"{claim}, if the predictions hold"
+
+
+def _headlines(units: Quantities) -> Iterator[Figure]:
+    schedule, objective = units.schedule, units.schedule.problem.objective
+    unit = units.term_scale(objective)[1]
+    if objective == "cost":
+        yield Figure("Cost", schedule.objective, f"{unit}; lower bound {number(schedule.bound)}")
+    else:
+        bound = f"lower bound {units.term(objective, schedule.bound)}" if schedule.bound else ""
+        yield Figure(units.objective_name, units.term(objective, schedule.objective), bound)
+    yield Figure("Status", schedule.status, proof(schedule))
     if schedule.baseline is not None:
-        figures.append(Figure("Gain", f"{schedule.gain:.1%}", f"over {schedule.baseline[0]}"))
-    if (dated := np.isfinite(problem.jobs.due)).any():
-        late = (table["end"] > problem.jobs.due).sum()
-        figures.append(Figure("Late jobs", late, f"of {dated.sum():,} with a due date"))
+        gain = "Gain" if schedule.problem.runtime is None else "Predicted gain"
+        yield Figure(gain, f"{schedule.gain:.1%}", f"over {schedule.baseline[0]}")
+
+
+def _totals(units: Quantities) -> Iterator[Figure]:
+    schedule, problem = units.schedule, units.schedule.problem
+    line, jobs = schedule.timeline, problem.jobs
+    if jobs.calendar is not None:
+        day, time = units.moment(units.span[1]).split()
+        yield Figure("All done by", day, f"at {time}")
+    elif problem.objective != "makespan":
+        yield Figure("All done after", units.length(units.span[1]))
+    if dated := np.isfinite(jobs.due).sum():
+        late, worst = (line.late_by > 0).sum(), units.length(line.late_by.max())
+        note = f"of {dated:,} with a due date" + f"; the worst by {worst}" * bool(late)
+        yield Figure("Late orders" if jobs.orders else "Late jobs", late, note)
+    if dated := np.isfinite(jobs.deadline).sum():
+        spare = units.length(max((jobs.deadline - line.end).min(), 0))
+        yield Figure("Deadlines met", f"all {dated:,}", f"the tightest with {spare} to spare")
+    if problem.setup is not None and problem.objective != "setup":
+        count = f"in {(line.changeover > 0).sum():,} changeovers"
+        yield Figure("Changeover time", units.length(schedule.measures["setup"]), count)
+    if problem.price and problem.objective != "cost":
+        yield Figure("Cost", schedule.measures["cost"], units.term_scale("cost")[1])
     for name, limit in problem.budget.items():
-        spent = inputs[name].to_numpy(float) @ (table["end"] - table["start"])
-        figures.append(Figure(f"{name} × time", spent, f"of a budget of {number(limit)}"))
-    return [*figures, Figure("Found in", f"{schedule.seconds:.1f} s", ended)]
+        spent, time = (
+            line.rows[name].to_numpy(float) @ line.worked,
+            UNITS.get(jobs.unit or "", "time"),
+        )
+        yield Figure(f"{name} × {time}", spent, f"of a budget of {number(limit)}")
+    for name, limit in problem.total.items():
+        yield Figure(f"Total {name}", line.rows[name].sum(), f"of at most {number(limit)}")
+    if schedule.moved is not None:
+        yield Figure("Jobs moved", schedule.moved, "since the earlier plan")
+    yield Figure("Found in", f"{schedule.seconds:.1f} s", "stopped early" * schedule.interrupted)
 
 
-def _add_resource_use(page: Page, schedule: Schedule, inputs: pd.DataFrame) -> None:
-    problem, table = schedule.problem, schedule.table
-    resources = [(n, inputs[n].to_numpy(float), limit) for n, limit in problem.capacity.items()]
-    if problem.machines is not None:
-        resources.append(("machines", np.ones(len(table)), len(problem.machines.names)))
-    for name, demand, limit in resources:
-        times, used = usage(table["start"].to_numpy(float), table["end"].to_numpy(float), demand)
+def _add_resource_use(page: Page, units: Quantities) -> None:
+    line, problem = units.schedule.timeline, units.schedule.problem
+    limits, machines = dict(problem.capacity), problem.machines
+    for name, sizes in ({} if machines is None else machines.capacity).items():
+        if machines is not None and name != AT_ONCE:
+            limits[name] = sizes[machines.kind].sum()
+    for name, limit in limits.items():
+        times, used = usage(line.start, line.end, line.rows[name].to_numpy(float))
         mean = used[:-1] @ np.diff(times) / (np.ptp(times) or 1.0)
-        changes = np.diff(used, prepend=np.nan) != 0
-        use: dict[str, object] = {
-            "x": on_axis(schedule, times[changes]),
-            "y": used[changes].round(9),
-        }
-        use |= {"name": "in use", "mode": "lines", "fill": "tozeroy"}
-        use |= {"line": {"shape": "hv", "width": 1}}
-        most: dict[str, object] = {"x": on_axis(schedule, times[[0, -1]]), "y": [limit, limit]}
-        most |= {"name": "available", "mode": "lines"}
+        if len(times) > 2 * _MOST_POINTS:
+            first = np.arange(0, len(times), len(times) // _MOST_POINTS)
+            times, used = (
+                np.append(times[first], times[-1]),
+                np.append(np.maximum.reduceat(used, first), 0),
+            )
+        use = {"x": units.on_axis(times), "y": used.round(9), "name": "in use", "fill": "tozeroy"}
+        most = {"x": units.on_axis(times[[0, -1]]), "y": [limit, limit], "name": "available"}
         page.chart(
             f"Resource use: {name}",
-            [use, most | {"line": {"color": ALERT, "dash": "dash", "width": 1}}],
-            f"{mean / limit:.1%} in use, on average, from the first start to the last end.",
+            [
+                use | {"mode": "lines", "line": {"shape": "hv", "width": 1}},
+                most | {"mode": "lines", "line": {"color": ALERT, "dash": "dash", "width": 1}},
+            ],
+            f"{mean / (limit or 1):.1%} in use, on average, from the first start to the last end.",
             height=200,
-            xaxis=time_axis(schedule),
+            xaxis=units.time_axis(),
             yaxis=axis(name, range=[0, 1.08 * limit]),
         )
 
 
-def _add_gain(page: Page, schedule: Schedule) -> None:
-    if schedule.baseline is None:
-        page.text("Gain", "No plainer plan was found within the budgets and the time.", half=True)
+def _add_front(page: Page, units: Quantities) -> None:
+    schedule = units.schedule
+    if not schedule.front:
         return
-    (name, baseline), fixed = schedule.baseline, bool(schedule.problem.choices)
-    values = [baseline, schedule.objective, schedule.bound]
-    bars: dict[str, object] = {
-        "type": "bar",
-        "x": ["fixed beforehand" if fixed else label(name), "this schedule", "lower bound"],
-    }
-    bars |= {"y": values, "text": list(map(number, values)), "hoverinfo": "skip", "width": 0.55}
+    table, axes, points, own = schedule.front_table, {}, {}, {}
+    for key, name in zip("xy", schedule.traded, strict=True):
+        scale, unit = units.term_scale(name)
+        points[key], own[key] = table[name] * scale, [schedule.measures[name] * scale]
+        axes[f"{key}axis"] = axis(f"{TERMS[name].lower()}, in {unit}")
+    plans = {"text": table["plan"], "textposition": "top right", "name": "plans"}
+    ring = {"symbol": "circle-open", "size": 16, "color": ALERT, "line": {"width": 2}}
     page.chart(
-        "Gain over fixing the choices beforehand" if fixed else "Gain over a plain rule",
-        [bars | {"marker": {"color": [MUTED, PALETTE[0], "#d5dbe1"]}}],
-        f"The best schedule found with one choice for all has {name}." if fixed else "",
-        half=True,
-        yaxis=axis(OBJECTIVES[schedule.problem.objective].lower()),
+        "Trade-off between {} and {}".format(*(TERMS[name].lower() for name in schedule.traded)),
+        [
+            points | plans | {"mode": "lines+markers+text", "line": {"shape": "hv", "width": 1}},
+            own | {"mode": "markers", "marker": ring, "name": "this schedule"},
+        ],
+        "No plan that was found beats one of these in both. Plan 1 is in front/plan_1.csv.",
+        height=340,
+        **axes,
     )
 
 
-def _add_accuracy(page: Page, schedule: Schedule) -> None:
-    runtime, title = schedule.problem.runtime, "Predicted against actual"
+def _add_gain(page: Page, units: Quantities) -> None:
+    schedule = units.schedule
+    if schedule.baseline is None:
+        return
+    (name, baseline), objective = schedule.baseline, schedule.problem.objective
+    fixed, (scale, unit) = name.endswith("for every job"), units.term_scale(objective)
+    values = [scale * value for value in (baseline, schedule.objective, schedule.bound)]
+    bars = {
+        "type": "bar",
+        "x": ["fixed beforehand" if fixed else label(name), "this schedule", "lower bound"],
+        "y": values,
+        "text": list(map(number, values)),
+        "hoverinfo": "skip",
+        "width": 0.55,
+        "marker": {"color": [MUTED, PALETTE[0], "#d5dbe1"]},
+    }
+    page.chart(
+        "Gain over fixing the choices beforehand" if fixed else "Gain over a plain rule",
+        [bars],
+        f"The best schedule found with one choice for all has {name}." if fixed else "",
+        half=True,
+        yaxis=axis(f"{units.objective_name.lower()}, in {unit}"),
+    )
+
+
+def _add_accuracy(page: Page, units: Quantities) -> None:
+    runtime, title = units.schedule.problem.runtime, "Predicted against actual"
     if runtime is None:
         return
-    if runtime.held_out is None or runtime.held_out.empty:
+    if runtime.held_out is None or runtime.error is None:
         page.text(title, "The model came without held-out runs to compare with.", half=True)
         return
     runs = runtime.held_out
-    error = (runs["duration"] - runs["actual"]).abs().sum() / runs["actual"].sum()
-    caption = f"{len(runs):,} held-out runs. The errors sum to {error:.1%} of their time."
+    which = "held-out runs" if runtime.source else "runs of the log, which the model may have seen"
+    caption = f"{len(runs):,} {which}. The errors sum to {runtime.error:.1%} of their time."
+    unit = UNITS.get(units.schedule.problem.jobs.unit or "", "time units")
     runs = runs.iloc[:: -(-len(runs) // _MOST_POINTS)]
     both = runs[["actual", "duration"]].to_numpy()
     ends = [both.min(), both.max()]
@@ -157,6 +258,6 @@ def _add_accuracy(page: Page, schedule: Schedule) -> None:
         caption,
         half=True,
         showlegend=False,
-        xaxis=axis("actual", minorloglabels="complete", **scale),
-        yaxis=axis("predicted", minorloglabels="complete", **scale),
+        xaxis=axis(f"actual, in {unit}", minorloglabels="complete", **scale),
+        yaxis=axis(f"predicted, in {unit}", minorloglabels="complete", **scale),
     )

@@ -54,7 +54,8 @@ def counted(
 ) -> tuple[pd.DataFrame, float | None, Calendar | None]:
     """The jobs and `now` with numbers for moments, and a calendar if those were dates."""
     times.seconds_in(unit)
-    columns = {n: table[[n]] for n in MOMENTS if n in table and table[n].notna().any()}
+    table = table.drop(columns=[n for n in MOMENTS if n in table and table[n].isna().all()])
+    columns = {name: table[[name]] for name in MOMENTS if name in table}
     if now is not None:
         columns["--now"] = pd.DataFrame({"--now": [now]})
     dated = [name for name, column in columns.items() if times.holds_dates(column[name])]

@@ -84,7 +84,7 @@ def runtime_of(
             follows=model.follows,
             held_out=model.held_out,
             source=model,
-            unit=unit_in_name(model.target),
+            unit="s" if model.in_seconds else unit_in_name(model.target),
         )
     try:
         predictor = read(model) if names is None else read(model, len(names))

@@ -8,7 +8,12 @@ from eml.scheduling.result import Schedule
 
 def annotated(result: Schedule) -> Schedule:
     notes = (*result.notes, *_doubts(result), *result.problem.notes)
-    return replace(result, notes=tuple(dict.fromkeys(notes)))
+    # What floats leave of a difference that is zero would read as a figure.
+    objective = result.objective
+    if result.problem.penalty is None and not any(result.measures[n] for n in result.problem.terms):
+        objective = 0.0
+    bound = result.bound if objective and abs(result.bound) > 1e-9 * abs(objective) else 0.0
+    return replace(result, objective=objective, bound=bound, notes=tuple(dict.fromkeys(notes)))
 
 
 def _doubts(result: Schedule) -> Iterator[str]:

@@ -71,6 +71,7 @@ class Closed:
 class Changeovers:
     """The time that a machine needs between a job of one family and a job of another."""
 
+    column: str  # the jobs' column that names the families
     family: Ints  # (jobs,)
     tables: Floats  # (distinct tables, from, to)
     table_of: Ints  # (machines,)

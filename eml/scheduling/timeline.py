@@ -206,7 +206,9 @@ class Timeline:
         if dated.any():
             values["tardiness"] = jobs.weight @ self.late_by
             values["late"] = jobs.weight @ (self.late_by > 0)
-            values["earliness"] = jobs.weight[dated] @ np.maximum(jobs.due - end, 0)[dated]
+            values["earliness"] = jobs.weight @ np.where(
+                dated & later(jobs.due, end), jobs.due - end, 0
+            )
         if problem.setup is not None:
             values["setup"] = self._up(self.changeover).sum()
         if problem.price:

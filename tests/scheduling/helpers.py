@@ -1,5 +1,6 @@
 """Small problems, and their optima by plain enumeration that shares nothing with the solvers."""
 
+import io
 import itertools
 import math
 
@@ -7,6 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor
+
+
+def table(*lines):
+    return pd.read_csv(io.StringIO("\n".join(lines)))
 
 
 def network(names, seed=0, width=4, base=8.0):

@@ -46,7 +46,7 @@ def test_a_saved_model_chooses_nodes(eml, tmp_path, model):
         json.loads((tmp_path / "out/summary.json").read_text()),
     )
     assert code == 0
-    assert list(table.columns) == ["job", "machine", "start", "end", "nodes"]
+    assert list(table.columns) == ["job", "machine", "start", "end", "nodes", *jobs.columns[1:]]
     assert set(table["nodes"]) <= set(NODES)
     extra = (
         table["end"] - table["start"] - model.predict(jobs.assign(nodes=table["nodes"]))["duration"]

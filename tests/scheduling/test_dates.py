@@ -31,7 +31,7 @@ def test_dates_count_from_the_first_release_and_come_back_as_dates(tmp_path, tex
     (tmp_path / "jobs.csv").write_text(text)
     result = schedule(tmp_path / "jobs.csv", objective="tardiness")
     files = schedule_files(result)
-    assert files["schedule.csv"].splitlines() == [
+    assert [",".join(row.split(",")[:6]) for row in files["schedule.csv"].splitlines()] == [
         "job,machine,start,end,starts_at,ends_at",
         "a,1,0,7200,2026-01-30 08:00:00,2026-01-30 10:00:00",
         "b,1,7200,9000,2026-01-30 10:00:00,2026-01-30 10:30:00",

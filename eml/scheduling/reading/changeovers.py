@@ -133,7 +133,7 @@ def _from_table(
     notes = unused_note(unused(table, [*_COLUMNS, *ignored]), "changeovers")
     if unlisted:
         notes.append(f"No changeover is listed to or from {', '.join(unlisted[:20])}.")
-    return Setup(_changeovers(family, tables, table_of), [name], notes)
+    return Setup(_changeovers(name, family, tables, table_of), [name], notes)
 
 
 def _from_model(model: Runtime, name: str, jobs: Jobs, fleet: pd.DataFrame) -> Setup:
@@ -170,7 +170,7 @@ def _from_model(model: Runtime, name: str, jobs: Jobs, fleet: pd.DataFrame) -> S
     if model.unit and jobs.unit:
         tables *= times.seconds_in(model.unit) / times.seconds_in(jobs.unit)
     used = [*job_columns, *of_machines.values()]
-    return Setup(_changeovers(family, tables.reshape(shape), table_of), used, [])
+    return Setup(_changeovers(name, family, tables.reshape(shape), table_of), used, [])
 
 
 def _distinct(table: pd.DataFrame, columns: list[str]) -> tuple[Ints, pd.DataFrame]:
@@ -181,12 +181,12 @@ def _distinct(table: pd.DataFrame, columns: list[str]) -> tuple[Ints, pd.DataFra
     return number, table.iloc[np.unique(number, return_index=True)[1]]
 
 
-def _changeovers(family: Ints, tables: Floats, table_of: Ints) -> Changeovers:
+def _changeovers(name: str, family: Ints, tables: Floats, table_of: Ints) -> Changeovers:
     """Machines whose tables are equal share one, and so stay interchangeable."""
     same = pd.factorize(np.array([table.tobytes() for table in tables], object))[0]
     used, table_of = np.unique(same[table_of], return_inverse=True)
     first = np.unique(same, return_index=True)[1][used]
-    return Changeovers(family=family, tables=tables[first], table_of=table_of)
+    return Changeovers(column=name, family=family, tables=tables[first], table_of=table_of)
 
 
 def _check_size(tables: int, families: int, most: int) -> None:

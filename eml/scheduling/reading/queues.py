@@ -49,6 +49,8 @@ def queue_of(table: pd.DataFrame, unit: str, has_model: bool) -> Queue:
         if find_column(table, "job"):
             named = named.drop(columns=names["job"])
         queue = queue._replace(table=named, used=(*queue.used, names["job"]))
+    elif "job" not in names and logs.is_native(table):
+        queue = queue._replace(table=queue.table.assign(job=logs.job_names(table)))
     return queue
 
 

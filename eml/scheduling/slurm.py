@@ -1,0 +1,171 @@
+"""A schedule's order as a shell script for Slurm. eml writes it, and never runs it.
+
+Each job depends on those from which it takes over its machine, tools and share of each capacity.
+The limits then hold however long the jobs really take. All of the user's text is quoted.
+"""
+
+import heapq
+import re
+from collections import deque
+from collections.abc import Iterator
+from shlex import quote
+
+import numpy as np
+import pandas as pd
+
+from eml.errors import EmlError
+from eml.files import logs
+from eml.files.columns import column_key, find_column, label_text
+from eml.files.times import seconds_in
+from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.result import Schedule
+from eml.scheduling.timeline import Timeline
+from eml.scheduling.ways import held
+
+COLUMNS = ("command", "script")
+_JOB_ID = re.compile(r"[0-9]+(_[0-9]+)?")
+_REQUESTS = {"nodes": "nodes", "cpus": "cpus-per-task", "cores": "cpus-per-task", "gpus": "gpus"}
+_HEAD = """#!/bin/sh
+# The order of an eml schedule, as Slurm dependencies. Read it before you run it.
+set -eu
+"""
+_FOR_A_QUEUE = """
+# The jobs are in the queue already. Each keeps the dependencies that it has.
+follow() {
+    had=$(squeue --noheader --jobs="$1" --format=%E | sed 's/([a-z]*)//g')
+    scontrol update JobId="$1" Dependency="${had:+$had,}$2" || echo "Job $1 is unchanged." >&2
+}
+"""
+
+
+def is_queue(schedule: Schedule) -> bool:
+    """Whether the jobs came from sacct, and are still to end."""
+    jobs = schedule.problem.jobs
+    is_live = jobs.own is not None and logs.is_sacct(jobs.own) and jobs.now is not None
+    return is_live and all(_JOB_ID.fullmatch(label_text(name)) for name in jobs.names)
+
+
+def slurm_script(schedule: Schedule) -> str:
+    """`scontrol` for the jobs of a live queue. For others, `sbatch` of `command` or `script`."""
+    line, jobs = schedule.timeline, schedule.problem.jobs
+    order = np.lexsort((np.argsort(jobs.topological), line.end, line.start))
+    turns, waiting = _turns(line, order), order[~jobs.running[order]].tolist()
+    write = _updates if is_queue(schedule) else _submissions
+    return _HEAD + "\n".join(write(schedule, waiting, turns)) + "\n"
+
+
+def _turns(line: Timeline, order: Ints) -> list[set[int]]:
+    """For each job, those that must end to make room for it."""
+    problem, machines = line.problem, line.problem.machines
+    turns: list[set[int]] = [set() for _ in order]
+    ones = np.ones(len(order))
+    pools = [(order, line.rows[n].to_numpy(float), most) for n, most in problem.capacity.items()]
+    for tools in held(problem, line.rows).T:
+        users = pd.Series(tools[order]).groupby(tools[order]).indices
+        pools += [(order[places], ones, 1.0) for tool, places in users.items() if tool >= 0]
+    if machines is not None:
+        demands = {name: line.rows[name].to_numpy(float) for name in machines.capacity}
+        for machine, places in pd.Series(order).groupby(line.machine[order]).indices.items():
+            own = [
+                (demands[n], most[machines.kind[machine]]) for n, most in machines.capacity.items()
+            ]
+            pools += [(order[places], demand, most) for demand, most in own or [(ones, 1.0)]]
+    for users, demand, most in pools:
+        for earlier, later in _handovers(line, users, demand, most):
+            turns[later].add(earlier)
+    return turns
+
+
+def _handovers(
+    line: Timeline, users: Ints, demand: Floats, most: float
+) -> Iterator[tuple[int, int]]:
+    """Follow a resource from job to job. Each takes what has been free the longest."""
+    free, crumb = deque([[-1, most]]), 1e-9 * most
+    running: list[tuple[float, int]] = []
+    for job in users[(demand[users] > 0) & (line.end[users] > line.start[users])].tolist():
+        while running and running[0][0] <= line.start[job]:
+            done = heapq.heappop(running)[1]
+            free.append([done, demand[done]])
+        need = demand[job]
+        while need > crumb and free:
+            giver, taken = int(free[0][0]), min(need, free[0][1])
+            need, free[0][1] = need - taken, free[0][1] - taken
+            if free[0][1] <= crumb:
+                free.popleft()
+            if giver >= 0:
+                yield giver, job
+        heapq.heappush(running, (line.end[job], job))
+
+
+def _dependency(schedule: Schedule, job: int, turns: set[int], ids: dict[int, str]) -> str:
+    """What must succeed first, and what must only end."""
+    needed = set(schedule.problem.jobs.after[job])
+    kinds = {"afterok": needed, "afterany": turns - needed}
+    lists = {kind: [ids[k] for k in sorted(jobs) if k in ids] for kind, jobs in kinds.items()}
+    return ",".join(":".join([kind, *names]) for kind, names in lists.items() if names)
+
+
+def _updates(schedule: Schedule, waiting: list[int], turns: list[set[int]]) -> Iterator[str]:
+    ids = dict(enumerate(map(label_text, schedule.problem.jobs.names)))
+    yield _FOR_A_QUEUE
+    for job in waiting:
+        # In a queue, `after` stands for an array's limit, which a failed task does not stop.
+        if dependency := _dependency(schedule, job, turns[job], ids).replace("afterok", "afterany"):
+            yield f"follow {ids[job]} {dependency}"
+
+
+def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) -> Iterator[str]:
+    problem, jobs, line = schedule.problem, schedule.problem.jobs, schedule.timeline
+    own = jobs.table if jobs.own is None else jobs.own
+    command, script = (
+        own[found].tolist() if (found := find_column(own, name)) else [None] * len(own)
+        for name in COLUMNS
+    )
+    names = list(map(label_text, jobs.names))
+    ids = {job: names[job] for job in np.flatnonzero(jobs.running) if _JOB_ID.fullmatch(names[job])}
+    requests = {
+        flag: column.tolist()
+        for name, column in line.rows.items()
+        if (flag := _REQUESTS.get(column_key(name))) and column.dtype.kind in "iuf"
+    }
+    chosen = {
+        "EML_" + re.sub("[^A-Z0-9]", "_", name.upper()): schedule.table[name].tolist()
+        for name in [*(choice.name for choice in problem.choices), *["mode"] * bool(problem.modes)]
+    }
+    machines, lagged = schedule.table["machine"].tolist(), set(jobs.precedences[jobs.lag > 0, 1])
+    yield "\n# A job with no `command` or `script` is taken to have the script NAME.sh."
+    for number, job in enumerate(waiting, 1):
+        words = ["env"] * bool(chosen)
+        words += [_quoted(f"{name}={label_text(values[job])}") for name, values in chosen.items()]
+        words += ["sbatch", "--parsable", _quoted(f"--job-name={names[job]}")]
+        counts = {flag: values[job] for flag, values in requests.items()}
+        words += [f"--{flag}={int(n)}" for flag, n in counts.items() if n >= 1 and n % 1 == 0]
+        if isinstance(machines[job], str):
+            words.append(_quoted(f"--nodelist={machines[job]}"))
+        if dependency := _dependency(schedule, job, turns[job], ids):
+            words.append(f'--dependency="{dependency}"')
+        # What no dependency can state is left to the clock.
+        if job in lagged or turns[job] - ids.keys() or set(jobs.after[job]) - ids.keys():
+            words.append(f"--begin={_moment(schedule, line.start[job])}")
+        elif jobs.release[job] > (jobs.now or 0):
+            words.append(f"--begin={_moment(schedule, jobs.release[job])}")
+        if pd.notna(command[job]):
+            words.append(_quoted(f"--wrap={command[job]}"))
+        else:
+            path = str(script[job]) if pd.notna(script[job]) else f"{names[job]}.sh"
+            words.append(_quoted(path if path.startswith("/") else f"./{path}"))
+        yield f"j{number}=$({' '.join(words)})"
+        ids[job] = f"${{j{number}%%;*}}"  # the id, without a cluster's name
+
+
+def _moment(schedule: Schedule, time: float) -> str:
+    jobs = schedule.problem.jobs
+    if jobs.calendar is not None:
+        return jobs.calendar.dates([time])[0].isoformat()
+    return f"now+{int(np.ceil((time - (jobs.now or 0)) * seconds_in(jobs.unit or 's')))}"
+
+
+def _quoted(text: str) -> str:
+    if "\0" in text:
+        raise EmlError(f"{text!r} holds a null character, which no script can. Remove it.")
+    return quote(text)
