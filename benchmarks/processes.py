@@ -62,10 +62,12 @@ def fill_cache() -> None:
     from joblib import Parallel, delayed
 
     modules = (
-        *("scheduling.local.compiled", "scheduling.uncertain.kernels", "thermal.annealing"),
+        *("scheduling.uncertain.kernels", "thermal.annealing"),
         *("search.networks.diver", "search.ensembles.kernels", "learn.selection.kernels"),
     )
-    scripts = (f"from eml.{module} import KERNELS; KERNELS.compile()" for module in modules)
+    named = [(module, "KERNELS") for module in modules]
+    named += [("scheduling.core.kernels.compiled", name) for name in ("GENERAL", "PLAIN")]
+    scripts = (f"from eml.{module} import {name}; {name}.compile()" for module, name in named)
     Parallel(-1, prefer="threads")(delayed(run_python)("-c", script) for script in scripts)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from eml.errors import EmlError, UnsupportedError
+from eml.errors import EmlError
 from eml.files import logs
 from eml.files.tables import Source
 from eml.scheduling.attempts import Attempts
@@ -18,11 +18,11 @@ from eml.scheduling.comparing import compared
 from eml.scheduling.conflicts import explained
 from eml.scheduling.front import traded_terms, with_front
 from eml.scheduling.notes import annotated
+from eml.scheduling.portfolio import Solver
 from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.reading.queues import is_log
 from eml.scheduling.replanning import replanned
 from eml.scheduling.result import Schedule
-from eml.scheduling.search import Solver
 from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, thread_count
 from eml.scheduling.uncertain.planning import Hedge
 from eml.scheduling.uncertain.policies import Execution
@@ -127,8 +127,6 @@ def solve(
     """
     began = time.monotonic()
     check_settings(time_limit, solver, threads, seed)
-    if new := (problem.rules | set(problem.terms)) - _SUPPORTED or len(problem.terms) > 1:
-        raise UnsupportedError(f"No algorithm supports {new} yet.")
     settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
     attempts = Attempts(time_limit, began + time_limit, settings | {"progress": progress})
     try:
@@ -142,9 +140,3 @@ def solve(
         raise explained(problem, failure, max(attempts.left, _LEAST_TO_EXPLAIN), settings) from None
     result = annotated(replace(result, interrupted=attempts.interrupted))
     return replace(result, seconds=time.monotonic() - began)
-
-
-_SUPPORTED = {
-    *("after", "capacity", "budget", "range", "penalty", "start", "position", "machine_total"),
-    *("flow", "makespan", "tardiness"),
-}

@@ -43,8 +43,6 @@ class Attempts:
         began = time.monotonic()
         try:
             problem = form()
-            if problem.allowed is not None:
-                return None
             if start is not None:
                 problem = replace(problem, hint=hint_of(problem, start))
             seconds = min(max(seconds - (time.monotonic() - began), 0.0), self.left)

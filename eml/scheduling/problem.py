@@ -319,13 +319,6 @@ class Problem:
             rate *= numbers(rows, factor, least=0) if isinstance(factor, str) else factor
         return rate
 
-    def cost(self, end: Floats) -> float:
-        """The objective for the given end times."""
-        if self.objective == "makespan":
-            return float(end.max())
-        since = self.jobs.since if self.objective == "flow" else self.jobs.due
-        return float(self.jobs.weight @ np.maximum(end - since, 0.0))
-
 
 _ON_ENDS = {"flow", "tardiness", "late", "earliness"}
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from eml.files.times import UNITS
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.machines import AT_ONCE
 from eml.scheduling.problem import Problem
 from eml.scheduling.timeline import Timeline
@@ -112,19 +111,6 @@ class Schedule:
             f"<Schedule of {len(self.table)} jobs: {self.status}, {self.problem.objective} "
             f"{self.objective:.7g}, bound {self.bound:.7g}>"
         )
-
-
-def table_of(instance: Instance, plan: Plan) -> pd.DataFrame:
-    problem = instance.problem
-    return schedule_table(
-        problem,
-        instance.tick,
-        machine=np.concatenate(instance.groups)[plan.machine] if instance.groups else None,
-        mode=np.arange(len(problem.jobs)),
-        setting=plan.modes.setting,
-        start=instance.time(plan.start),
-        end=instance.time(plan.end),
-    )
 
 
 def schedule_table(

@@ -28,12 +28,16 @@ class Unit:
     def down(self, values: ArrayLike) -> Ints:
         return -self.up(-np.asarray(values, float))
 
-    def value(self, steps: ArrayLike) -> Floats:
-        # Dividing by 1000 gives the nearest float to a decimal; multiplying by 0.001 does not.
+    @property
+    def fraction(self) -> tuple[float, float]:
+        """Dividing by 1000 gives the nearest float to a decimal; multiplying by 0.001 does not."""
         parts = round(1 / self.step)
-        if parts > 1 and abs(parts * self.step - 1) < _NOISE:
-            return np.asarray(steps) / parts
-        return np.asarray(steps) * self.step
+        is_part = parts > 1 and abs(parts * self.step - 1) < _NOISE
+        return (1.0, float(parts)) if is_part else (float(self.step), 1.0)
+
+    def value(self, steps: ArrayLike) -> Floats:
+        numerator, denominator = self.fraction
+        return np.asarray(steps) * numerator / denominator
 
     def divides(self, values: ArrayLike) -> bool:
         return bool((self.up(values) == self.down(values)).all())
@@ -78,19 +82,30 @@ def allowance(limit: float, amounts: ArrayLike) -> float:
     return limit * (1 + FIT_TOLERANCE) if (np.asarray(amounts, float) % 1).any() else limit
 
 
-def steps_within(amounts: Floats, limit: float) -> tuple[Ints, int]:
-    """Amounts and their limit as whole numbers, such that the same sets of amounts fit."""
-    # A limit above all the amounts together is none, and would only risk an overflow.
-    limit = min(limit, 2 * float(amounts.sum()) + 1)
-    most, unit = allowance(limit, amounts), amount_unit(amounts)
-    if not (amounts % 1).any() and limit < _EXACT:
-        steps, size = np.minimum(amounts, limit).astype(np.int64), int(limit)
-    elif unit.divides(amounts) and limit < unit.step / FIT_TOLERANCE:
-        steps, size = unit.up(np.minimum(amounts, most)), int(most / unit.step)
-    else:
-        steps = np.ceil(np.minimum(amounts / limit, 1.0) * _STEPS_IN_A_LIMIT).astype(np.int64)
-        # A tenth of the tolerance is left for the rounding of whoever adds the amounts up.
-        size = int(_STEPS_IN_A_LIMIT * (1 + 0.9 * FIT_TOLERANCE))
-    common = int(np.gcd.reduce(steps)) or 1
-    size = max(size // common, 1)
-    return np.minimum(steps // common, size), size
+@dataclass(frozen=True)
+class Gauge:
+    """Counts amounts in whole steps, such that the sets that fit in `size` fit in the limit."""
+
+    step: float
+    size: int
+    is_exact: bool  # whether each amount is a whole number of steps
+
+    @classmethod
+    def of(cls, amounts: Floats, limit: float, others: bool = False) -> "Gauge":
+        """With `others`, it serves for amounts between the given ones too."""
+        # A limit above all the amounts together is none, and would only risk an overflow.
+        limit = limit if others else min(limit, 2 * float(amounts.sum()) + 1)
+        whole = not (amounts % 1).any()
+        unit = Unit(1.0) if whole else amount_unit(amounts)
+        countable = limit < (_EXACT if whole else unit.step / FIT_TOLERANCE)
+        if limit and (others or not (countable and unit.divides(amounts))):
+            # A tenth of the tolerance is left for the rounding of whoever adds the amounts up.
+            size = int(_STEPS_IN_A_LIMIT * (1 + 0.9 * FIT_TOLERANCE))
+            return cls(limit / _STEPS_IN_A_LIMIT, size, is_exact=False)
+        steps = np.rint(np.minimum(amounts, 2 * limit) / unit.step).astype(np.int64)
+        common, size = int(np.gcd.reduce(steps)) or 1, int(allowance(limit, amounts) / unit.step)
+        return cls(unit.step * common, max(size // common, 1), is_exact=True)
+
+    def steps(self, amounts: ArrayLike) -> Ints:
+        steps = np.minimum(np.asarray(amounts, float) / self.step, self.size)
+        return (np.rint(steps) if self.is_exact else np.ceil(steps)).astype(np.int64)

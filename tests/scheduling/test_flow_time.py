@@ -8,17 +8,13 @@ import pytest
 
 from benchmarks.flow_time import instance, limits_of, machine_indexed
 from benchmarks.peers import highs
+from eml.anytime import Budget
 from eml.errors import UnsupportedError
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.bounds.ascent import Ascent
-from eml.scheduling.core.modes import tabulate
-from eml.scheduling.core.session import Session
 from eml.scheduling.core.timing import timed
-from eml.scheduling.identical.beam import Beam
-from eml.scheduling.identical.diving import dive, spliced
-from eml.scheduling.identical.sweeping import sweep
-from eml.scheduling.search import Search
+from eml.scheduling.identical import diving, states
 from tests.scheduling.helpers import cost
+from tests.scheduling.states import priced
 
 
 def small(seed):
@@ -42,24 +38,20 @@ def enumerated(jobs, machines, objective):
     return min(cost(jobs, end, objective) for end in ends)
 
 
-def begun(jobs, machines, objective="flow"):
-    problem = build_problem(jobs, machines=machines, objective=objective)
-    search = Search(Session(tabulate(problem), np.inf, 1))
-    search.begin()
-    return search.session, search.prices
+def opened(jobs, machines, objective="flow", steps=0):
+    state = priced(build_problem(jobs, machines=machines, objective=objective), steps)
+    return state, state.best
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_a_narrow_sweep_bounds_the_optimum_and_a_wide_one_proves_it(seed):
     jobs, machines, objective = small(seed), 1 + seed % 4 // 2, ("flow", "tardiness")[seed % 5 > 2]
     best = enumerated(jobs, machines, objective)
-    session, prices = begun(jobs, machines, objective)
-    ascent = Ascent.opening(session, session.instance, prices)
-    ascent.climb(session, np.inf, steps=seed)
-    Beam(session, ascent.tariff()).sweep(1, np.inf)
-    assert session.bound <= best <= session.cost
-    Beam(session, ascent.tariff()).sweep(1000, np.inf)
-    assert session.bound == pytest.approx(best) == session.cost
+    state, found = opened(jobs, machines, objective, steps=seed)
+    states.DynamicProgram(found, state.subgradient.multipliers()).sweep(1, Budget())
+    assert found.bound <= best <= found.value
+    states.DynamicProgram(found, state.subgradient.multipliers()).sweep(1000, Budget())
+    assert found.bound == pytest.approx(best) == found.value
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -82,22 +74,21 @@ def test_seconds_over_months_are_proven_and_coarse_buckets_stay_valid(monkeypatc
     assert coarse.bound <= exact.objective <= coarse.objective
 
 
-def test_dives_leave_the_bound_valid(monkeypatch):
+def test_dives_leave_the_bound_valid():
     jobs = instance(24, 3, 5)
     best = schedule(jobs, machines=3, time_limit=100).objective
-    monkeypatch.setattr("eml.scheduling.identical.sweeping._PROVABLE", 0)
-    monkeypatch.setattr("eml.scheduling.identical.sweeping._NARROW", 5)
-    session, prices = begun(jobs, 3)
-    sweep(session, prices)
-    assert session.bound == best == session.cost
+    state, found = opened(jobs, 3, steps=100)
+    diving.search(state, Budget())
+    states.search(state, found.budget)
+    assert found.bound == best == found.value
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_dives_from_poor_prices_bracket_the_optimum(seed):
     jobs, machines, objective = small(seed), 1 + seed % 4 // 2, ("flow", "tardiness")[seed % 5 > 2]
-    session, prices = begun(jobs, machines, objective)
-    dive(session, Ascent.opening(session, session.instance, prices), np.inf)
-    assert session.bound <= enumerated(jobs, machines, objective) <= session.cost
+    state, found = opened(jobs, machines, objective)
+    diving.search(state, Budget())
+    assert found.bound <= enumerated(jobs, machines, objective) <= found.value
 
 
 def test_the_bound_reaches_the_machine_indexed_relaxation():
@@ -106,20 +97,20 @@ def test_the_bound_reaches_the_machine_indexed_relaxation():
     host = machine_indexed(jobs, 2)
     host.setOptionValue("solve_relaxation", True)
     host.run()
-    session, prices = begun(jobs, 2)
-    first = session.bound
-    dive(session, Ascent.opening(session, session.instance, prices), np.inf)
-    assert first < session.bound == pytest.approx(host.getObjectiveValue(), abs=1)
+    state, found = opened(jobs, 2)
+    first = found.bound
+    diving.search(state, Budget())
+    assert first < found.bound == pytest.approx(host.getObjectiveValue(), abs=1)
 
 
 def test_splicing_takes_the_better_half_of_each_plan():
     jobs = pd.DataFrame({"job": range(4), "duration": [1, 5, 2, 9], "release": [0, 0, 20, 20]})
     jobs["weight"] = 1
-    shop = begun(jobs, 1)[0].instance
+    shop = opened(jobs, 1)[0].instance
     plans = tuple(timed(shop, shop.modes, np.array(o)) for o in ([0, 1, 3, 2], [1, 0, 2, 3]))
-    assert shop.objective(spliced(shop, plans, np.inf)) == enumerated(jobs, 1, "flow")
+    assert shop.cost(diving.spliced(shop, plans, Budget())) == enumerated(jobs, 1, "flow")
 
 
 def test_the_time_indexed_model_refuses_what_it_cannot_state():
-    with pytest.raises(UnsupportedError, match="identical machines"):
+    with pytest.raises(UnsupportedError, match="cannot take `makespan`"):
         schedule(small(1), objective="makespan", solver="time-indexed")

@@ -1,29 +1,19 @@
 """Priority rules and the beam on prices, against plain simulation and proven optima."""
 
-import math
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from eml.anytime import Budget
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.bounds.ascent import Ascent
-from eml.scheduling.core.modes import prune, tabulate
-from eml.scheduling.core.session import Session
+from eml.scheduling.core.best import BestPlan
+from eml.scheduling.core.modes import tabulate
+from eml.scheduling.local import beam
 from eml.scheduling.local.dispatching import Slack, dispatched
-from eml.scheduling.local.lookahead import Lookahead, look_ahead
-from eml.scheduling.result import table_of
-from eml.scheduling.search import Search
+from eml.scheduling.solving import table_of
 from eml.scheduling.validate import violations
 from tests.scheduling.helpers import random_jobs, sharing
-
-
-def priced(problem):
-    search = Search(session := Session(prune(tabulate(problem)), math.inf, 1))
-    search.begin()
-    ascent = Ascent.opening(session, session.instance, search.prices)
-    ascent.climb(session, math.inf, steps=200)
-    return session, ascent
+from tests.scheduling.states import priced
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -52,28 +42,28 @@ def test_the_beam_comes_near_the_proven_optimum(seed):
     else:
         arguments |= {"machines": pd.DataFrame({"nodes": [1, 4]})}
     best = schedule(jobs, sharing(), **arguments, time_limit=300)
-    session, ascent = priced(build_problem(jobs, sharing(), **arguments))
-    alone = Session(session.instance, math.inf, 1)
-    cost = Lookahead(session.instance, ascent.tariff()).sweep(alone, 200, math.inf)
+    state = priced(build_problem(jobs, sharing(), **arguments))
+    alone = BestPlan(state.instance)
+    cost = beam.Beam(state.instance, state.subgradient.multipliers()).sweep(alone, 200, Budget())
     assert best.status == "optimal"
     assert best.objective <= cost <= 1.05 * best.objective
     assert violations(best.problem, table_of(alone.instance, alone.plan), best.resolution) == []
 
 
 def test_on_a_busy_pool_the_beam_is_well_ahead_of_the_rules(monkeypatch):
-    monkeypatch.setattr("eml.scheduling.local.lookahead._WIDEST", 48)
+    monkeypatch.setattr("eml.scheduling.local.beam._WIDEST", 48)
     rng = np.random.default_rng(0)
     duration, nodes = rng.integers(1, 30, 150) ** 2, rng.choice([1, 4, 8, 12, 24], 150)
     release = rng.integers(0, duration @ nodes // 32, 150)
     jobs = pd.DataFrame({"job": range(150), "duration": duration, "nodes": nodes})
-    session, ascent = priced(build_problem(jobs.assign(release=release), capacity={"nodes": 32}))
-    by_rules = session.cost
-    look_ahead(session, ascent, math.inf)
-    assert session.bound <= session.cost < 0.9 * by_rules
+    state = priced(build_problem(jobs.assign(release=release), capacity={"nodes": 32}))
+    by_rules = state.best.value
+    beam.search(state, Budget())
+    assert state.best.bound <= state.best.value < 0.9 * by_rules
 
 
 def test_the_bound_knows_that_jobs_over_half_the_pool_cannot_overlap():
     duration = np.arange(1, 21)
     jobs = pd.DataFrame({"job": range(20), "duration": duration, "nodes": 6})
-    session, _ = priced(build_problem(jobs, capacity={"nodes": 10}))
-    assert 0.95 * duration.cumsum().sum() < session.bound <= duration.cumsum().sum()
+    state = priced(build_problem(jobs, capacity={"nodes": 10}))
+    assert 0.95 * duration.cumsum().sum() < state.best.bound <= duration.cumsum().sum()

@@ -8,16 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eml.scheduling import build_problem, schedule
-from eml.scheduling.core import kernels
-from eml.scheduling.core.modes import prune, tabulate
-from eml.scheduling.core.session import Session
-from eml.scheduling.core.shop import empty_floor, solution_of
+from eml.anytime import Budget
+from eml.scheduling import NoSchedule, build_problem, schedule
+from eml.scheduling.bounds import subgradient
+from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
 from eml.scheduling.core.timing import timed
-from eml.scheduling.local.anneal import LocalSearch
-from eml.scheduling.local.compiled import KERNELS
-from eml.scheduling.search import Search
+from eml.scheduling.local.annealing import GeneralAnnealer, GeneralWalk
+from eml.scheduling.local.plain import PlainAnnealer, PlainWalk
 from tests.scheduling.helpers import brute_force, network, random_jobs, sharing
+from tests.scheduling.states import begun
 
 OBJECTIVES = ["flow", "makespan", "tardiness"]
 
@@ -70,46 +69,45 @@ def test_each_solver_proves_the_true_optimum(solver, examples):
 @given(cases)
 def test_bounds_hold_before_any_exact_search(case):
     tables, arguments, optimum = case
-    session = Session(prune(tabulate(build_problem(*tables, **arguments))), math.inf, 1)
-    search = Search(session)
-    search.begin()
-    search.price(60)
-    assert session.instance.value(session.bound) <= optimum + 1e-9
-    assert session.instance.value(session.cost) >= optimum - 1e-9
+    state = begun(build_problem(*tables, **arguments))
+    if not state.instance.makespan:
+        subgradient.bound(state, Budget().within(60))
+    assert state.instance.value(state.best.bound) <= optimum + 1e-9
+    assert state.instance.value(state.best.value) >= optimum - 1e-9
 
 
-def annealed(instance, annealer, moves):
-    search = Search(session := Session(instance, math.inf, 1))
-    search.begin()
-    local, start = LocalSearch(instance, search.prices, session.plan), session.plan
-    began = np.argsort(instance.rank), local.instance.locate(start.modes)
-    solutions = [solution_of(*began) for _ in range(3)]
-    draws = np.random.default_rng(0).random((moves, kernels.DRAWS))
-    arrays = local.shop, local.surface, local.guide, empty_floor(instance), *solutions
-    record, best = (
-        annealer(*arrays, 0, instance.n_jobs, math.inf, float(8 * local.hot), draws),
-        solutions[2],
-    )
-    return record, timed(instance, local.instance.modes.take(best.mode), best.order)
+def annealed(state, kernel, moves):
+    annealer = PlainAnnealer(state, state.instance)
+    walk = PlainWalk(annealer, kernel, np.random.default_rng(0))
+    walk.step(moves, 8 * annealer.hot)
+    return walk.record, timed(annealer.instance, walk.plan().modes, walk.best.order)
 
 
 @given(cases)
 def test_annealing_reaches_the_optimum_and_scores_it_rightly(case):
     tables, arguments, optimum = case
-    instance = prune(tabulate(build_problem(*tables, **arguments)))
-    record, plan = annealed(instance, KERNELS.compiled().anneal, 20_000)
-    assert record == pytest.approx(instance.cost(plan))
-    assert instance.value(record) == pytest.approx(optimum)
+    state = begun(build_problem(*tables, **arguments))
+    record, plan = annealed(state, PLAIN.wait().anneal, 20_000)
+    assert record == pytest.approx(state.instance.cost(plan))
+    assert state.instance.value(record) == pytest.approx(optimum)
 
 
-def test_the_interpreted_kernel_does_what_the_compiled_one_does():
+def test_the_interpreted_kernels_do_what_the_compiled_ones_do():
     problem = build_problem(
         random_jobs(3, 12), sharing(), choose={"nodes": [1, 2, 4]}, capacity={"nodes": 6}
     )
-    instance = tabulate(problem)
-    slow, fast = (annealed(instance, f, 300) for f in (kernels.anneal, KERNELS.compiled().anneal))
+    slow, fast = (
+        annealed(begun(problem), k.anneal, 300) for k in (PLAIN.interpreted, PLAIN.wait())
+    )
     assert slow[0] == pytest.approx(fast[0])
     assert slow[1].start.tolist() == fast[1].start.tolist()
+    starts = []
+    for kernels in (GENERAL.interpreted, GENERAL.wait()):
+        annealer = GeneralAnnealer(state := begun(problem), state.instance)
+        walk = GeneralWalk(annealer, kernels.anneal, np.random.default_rng(0))
+        walk.step(100, annealer.hot)
+        starts.append(walk.current.start.tolist())
+    assert starts[0] == starts[1]
 
 
 def test_the_milp_and_cpsat_agree_on_two_capacities():
@@ -121,3 +119,44 @@ def test_the_milp_and_cpsat_agree_on_two_capacities():
         result = schedule(jobs, capacity={"cpu": 4, "ram": 2}, solver=solver, time_limit=300)
         assert result.status == "optimal"
         assert result.objective == pytest.approx(brute_force(jobs, ways, (4, 2), "flow"))
+
+
+@pytest.mark.parametrize("solver", ["auto", "cpsat", "milp"])
+@pytest.mark.parametrize(
+    ("needs", "limit", "makespan"),
+    [
+        ([2**33] * 2, 2**34, 60),
+        ([2**33 + 1, 2**33 - 1], 2**34, 60),
+        ([1 / 3] * 3, 1, 60),
+        ([1 / 7] * 7, 1, 60),
+        ([0.1, 0.2], 0.3, 60),
+        ([1 / 3, 1 / 3, 1 / 3 + 1e-5], 1, 120),
+    ],
+)
+def test_jobs_that_exactly_fill_a_capacity_run_together(solver, needs, limit, makespan):
+    jobs = pd.DataFrame({"job": range(len(needs)), "duration": 60, "mem": needs})
+    result = schedule(
+        jobs, capacity={"mem": limit}, objective="makespan", solver=solver, time_limit=60
+    )
+    assert (result.status, result.objective) == ("optimal", makespan)
+
+
+def test_one_byte_too_many_does_not_fit():
+    jobs = pd.DataFrame({"job": [1, 2], "duration": 60, "mem": [2**33, 2**33 + 1]})
+    result = schedule(jobs, capacity={"mem": 2**34}, objective="makespan", time_limit=60)
+    assert (result.status, result.objective) == ("optimal", 120)
+
+
+@pytest.mark.parametrize("need", [2**33 + 1, 1 / 3])
+def test_a_budget_or_a_total_can_be_met_exactly(need):
+    jobs = pd.DataFrame({"job": [1, 2, 3], "duration": 60, "mem": need})
+    assert schedule(jobs, budget={"mem": 180 * need}, total={"mem": 3 * need}).objective == 360
+    with pytest.raises(NoSchedule):
+        schedule(jobs, budget={"mem": 180 * need * (1 - 1e-7)})
+
+
+def test_a_job_of_no_length_does_not_wait_for_capacity():
+    jobs = pd.DataFrame({"job": list("abc"), "duration": [0, 0, 9], "release": [4, 6, 2]})
+    jobs = jobs.assign(gpu=[0, 2, 2], after=["c", "", ""])
+    result = schedule(jobs, capacity={"gpu": 2}, time_limit=60)
+    assert (result.status, result.objective) == ("optimal", 16)

@@ -1,6 +1,5 @@
 """The search as a whole: any time limit, Ctrl-C, baselines, and the validator behind it."""
 
-import math
 import signal
 from contextlib import suppress
 from functools import cache
@@ -10,13 +9,12 @@ import pandas as pd
 import pytest
 
 from eml.scheduling import build_problem, schedule
-from eml.scheduling.core.modes import tabulate
-from eml.scheduling.core.session import Session
+from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
 from eml.scheduling.core.timing import timed
-from eml.scheduling.local.anneal import LocalSearch, Walk
-from eml.scheduling.local.compiled import KERNELS
-from eml.scheduling.search import Search
+from eml.scheduling.local.annealing import GeneralAnnealer, GeneralWalk
+from eml.scheduling.local.plain import PlainAnnealer, PlainWalk
 from tests.scheduling.helpers import linear, random_jobs, sharing
+from tests.scheduling.states import begun
 
 POOL = {"choose": {"nodes": [1, 2, 3, 5]}, "capacity": {"nodes": 7}}
 
@@ -68,15 +66,23 @@ def test_the_gain_is_over_the_best_single_choice():
 @pytest.mark.parametrize("setting", [POOL, {"machines": pd.DataFrame({"nodes": [1, 3, 3]})}])
 def test_windows_improve_a_long_order_and_score_it_rightly(setting):
     jobs = random_jobs(6, 200).assign(release=np.arange(200) * 3)
-    session = Session(tabulate(build_problem(jobs, sharing(), **setting)), math.inf, 1)
-    (search := Search(session)).begin()
-    local = LocalSearch(session.instance, search.prices, session.plan)
-    walk = Walk(local, session, KERNELS.compiled().anneal, np.random.default_rng(0))
+    state = begun(build_problem(jobs, sharing(), **setting))
+    instance, first = state.instance, state.best.value
+    walk = PlainWalk(PlainAnnealer(state, instance), PLAIN.wait().anneal, np.random.default_rng(0))
+    walk.step(0, 0.0)
     for _ in range(20):
         walk.rework_window()
-    plan = timed(local.instance, local.instance.modes.take(walk.best.mode), walk.best.order)
-    assert session.instance.cost(plan) == pytest.approx(walk.record)
-    assert walk.record < session.cost
+    assert instance.cost(timed(instance, walk.plan().modes, walk.best.order)) == pytest.approx(
+        walk.record
+    )
+    assert walk.record < first
+    general = GeneralWalk(
+        GeneralAnnealer(state, instance), GENERAL.wait().anneal, np.random.default_rng(0)
+    )
+    decoded = state.best.value
+    for _ in range(20):
+        general.rework_window()
+    assert state.best.value < decoded
 
 
 @cache

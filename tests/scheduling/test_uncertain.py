@@ -24,7 +24,7 @@ SAMPLES = np.random.default_rng(2).lognormal(1, [[1.5], [0.1], [1], [0.3], [0.8]
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled():
-    KERNELS.compiled()
+    KERNELS.wait()
 
 
 @pytest.fixture(scope="module")

@@ -1,1 +1,1 @@
-"""Lower bounds, from prices on the resources. The prices also guide the searches."""
+"""Lower bounds, from relaxations. Their multipliers, or prices, also guide the searches."""

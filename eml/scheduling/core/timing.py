@@ -1,48 +1,55 @@
-"""Time an order of jobs with the model's own durations.
-
-The rule is the annealing kernel's: each job in turn starts as early as it can, on the first machine
-of its group to come free, and where capacities are shared, not before the job ahead of it. Heaps
-make this form quick without compilation, whatever the number of machines.
-"""
+"""Time an order of jobs, under every rule and with the model's own durations."""
 
 import heapq
-from collections.abc import Callable
 from itertools import pairwise
 from operator import add, gt, sub
 
 import numpy as np
-import pandas as pd
 
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Ints
 from eml.scheduling.core.instance import Instance, Modes, Plan
-from eml.scheduling.jobs import numbers
-
-Duration = Callable[[int, int], int]  # of a job, given its start
+from eml.scheduling.core.rulesets import PLAIN
 
 
 def timed(instance: Instance, modes: Modes, order: Ints, earliest: Ints | None = None) -> Plan:
     """Schedule the jobs in `order`, each in its row of `modes`, and none before `earliest`."""
+    if instance.rules <= PLAIN | {"fine_range", "sum", "limits", "deadline", "order_ends"}:
+        return in_list_order(instance, modes, order, earliest)
+    from eml.scheduling.core.decoding import Decoder, solution_of
+
+    if earliest is None:
+        order = running_first(instance, order)
+    solution = solution_of(order, np.arange(len(order)), earliest)
+    return Decoder(instance.with_modes(modes)).decoded(solution)
+
+
+def running_first(instance: Instance, order: Ints) -> Ints:
+    return order[np.argsort(~instance.problem.jobs.running[order], kind="stable")]
+
+
+def in_list_order(
+    instance: Instance, modes: Modes, order: Ints, earliest: Ints | None = None
+) -> Plan:
+    """The rule of `kernels.plain`. Heaps make it quick without compilation, at any size."""
     release = instance.release if earliest is None else np.maximum(instance.release, earliest)
     ready, waits_for, group = release.tolist(), instance.problem.jobs.after, modes.group.tolist()
-    lasts, pool = _durations(instance, modes, order), _Pool(instance.capacity, modes.demand)
+    duration, pool = modes.duration.tolist(), _Pool(instance.capacity, modes.demand)
     free = [[(0, m) for m in range(*span)] for span in pairwise(instance.first_machine.tolist())]
-    start, end, machine = ([0] * len(order) for _ in range(3))
+    end, machine = [0] * len(order), [0] * len(order)
     for job in order.tolist():
         begin = ready[job]
         for earlier in waits_for[job]:
-            begin = max(begin, end[earlier])
+            if end[earlier] > begin:
+                begin = end[earlier]
         if free:
             idle_from, machine[job] = free[group[job]][0]
             begin = max(begin, idle_from)
         if pool.capacity:
-            begin = pool.take(job, begin)
-        start[job], end[job] = begin, begin + lasts(job, begin)
+            begin = pool.take(job, begin, duration[job])
+        end[job] = begin + duration[job]
         if free:
             heapq.heapreplace(free[group[job]], (end[job], machine[job]))
-        if pool.capacity:
-            pool.give_back(job, end[job])
-    lasting = modes._replace(duration=np.subtract(end, start))
-    return Plan(lasting, np.array(machine), np.array(start))
+    return Plan(modes, np.array(machine), np.array(end) - modes.duration, np.array(end))
 
 
 class _Pool:
@@ -53,56 +60,12 @@ class _Pool:
         self.clock, self.used = 0, [0] * len(capacity)
         self.running: list[tuple[int, int]] = []
 
-    def take(self, job: int, ready: int) -> int:
-        """Returns the first time at which there is room for the job."""
-        self.clock, self.used = max(self.clock, ready), list(map(add, self.used, self.demand[job]))
-        while any(map(gt, self.used, self.capacity)):
+    def take(self, job: int, ready: int, duration: int) -> int:
+        """Start the job at the first time that there is room for it, and return that time."""
+        clock, used = max(self.clock, ready), list(map(add, self.used, self.demand[job]))
+        while any(map(gt, used, self.capacity)):
             end, done = heapq.heappop(self.running)
-            self.clock = max(self.clock, end)
-            self.used = list(map(sub, self.used, self.demand[done]))
-        return self.clock
-
-    def give_back(self, job: int, end: int) -> None:
-        heapq.heappush(self.running, (end, job))
-
-
-def _durations(instance: Instance, modes: Modes, order: Ints) -> Duration:
-    """Only a model that takes the start has to be asked one job at a time."""
-    problem, duration = instance.problem, modes.duration
-    if problem.derived:
-        inputs = _neighbours(instance, modes.group, order)
-        if any(rule.quantity == "start" for rule in problem.derived):
-            return _by_start(instance, modes, inputs)
-        named = {rule.name: inputs[:, axis] for axis, rule in enumerate(problem.derived)}
-        rows = instance.rows(modes).assign(**named)
-        duration = problem.ticks(problem.predict(rows), instance.tick)
-    listed = duration.tolist()
-    return lambda job, _: listed[job]
-
-
-def _neighbours(instance: Instance, machine: Ints, order: Ints) -> Floats:
-    """(jobs, derived inputs): each job's position, or its machine's total where a rule has one."""
-    position = np.ones(len(order))
-    position[order] += pd.Series(order).groupby(machine[order]).cumcount()
-    table = instance.problem.jobs.table
-    return np.column_stack(
-        [
-            position
-            if rule.attribute is None
-            else np.bincount(machine, numbers(table, rule.attribute))[machine]
-            for rule in instance.problem.derived
-        ]
-    )
-
-
-def _by_start(instance: Instance, modes: Modes, inputs: Floats) -> Duration:
-    problem = instance.problem
-    assert problem.runtime is not None
-    predict = problem.runtime.completing(instance.rows(modes), [r.name for r in problem.derived])
-    is_start = np.array([rule.quantity == "start" for rule in problem.derived])
-
-    def duration(job: int, start: int) -> int:
-        predicted = predict(job, np.where(is_start, instance.time(start), inputs[job]))
-        return int(problem.ticks(predicted, instance.tick))
-
-    return duration
+            clock, used = max(clock, end), list(map(sub, used, self.demand[done]))
+        self.clock, self.used = clock, used
+        heapq.heappush(self.running, (clock + duration, job))
+        return clock

@@ -6,17 +6,18 @@ and sees waste at once, which is what CP-SAT finds hardest in a tight packing. T
 are expanded at a time in NumPy, so nothing has to be compiled.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.bounds.pricing import Tariff
-from eml.scheduling.bounds.work import priced_shares
-from eml.scheduling.core.instance import NEVER, Instance
-from eml.scheduling.core.session import Session
+from eml.scheduling.bounds.lagrangian import Multipliers
+from eml.scheduling.bounds.prices import priced_shares
+from eml.scheduling.core.best import BestPlan
 from eml.scheduling.core.timing import timed
+from eml.scheduling.objectives import NEVER
+from eml.scheduling.state import SearchState
 
 _CHILDREN_AT_ONCE = 60_000
 WAITING = -1
@@ -37,62 +38,79 @@ class Nodes(NamedTuple):
         return Nodes._make(column[rows] for column in self)
 
 
-def can_branch(instance: Instance) -> bool:
-    """Whether the tree is small enough. Flat prices, as a makespan has, prune less of it."""
-    small = instance.n_jobs <= (14 if instance.makespan else 40) and len(instance.modes.job) <= 600
-    return small and instance.tabulated and bool(instance.modes.duration.all())
+def search(state: SearchState, budget: Budget) -> None:
+    """A makespan has flat prices, which prune less of the tree."""
+
+    def planted() -> OrderTree:
+        if state.instance.makespan or state.subgradient is None:
+            return OrderTree(state.best, Multipliers.flat(state.instance, state.prices))
+        return OrderTree(state.best, state.subgradient.multipliers())
+
+    if state.instance.makespan or state.subgradient is not None:
+        state.kept(OrderTree, planted).explore(budget)
 
 
-class Tree:
-    def __init__(self, session: Session, tariff: Tariff) -> None:
-        self.session, self.tariff = session, tariff
-        instance = self.instance = session.instance
+class OrderTree:
+    def __init__(self, best: BestPlan, multipliers: Multipliers) -> None:
+        self.best, self.multipliers = best, multipliers
+        instance = self.instance = best.instance
         modes = self.modes = instance.modes
         need, self.size = instance.needs(modes), instance.sizes
         self.needs, self.need_of = np.unique(need, axis=0, return_inverse=True)
         self.need = np.pad(need, ((0, 1), (0, 0)))  # WAITING picks this last row of zeros
         self.shares = np.pad(priced_shares(instance, modes), ((0, 1), (0, 0)))
-        self.tail = instance.tails(instance.least(modes.duration))[modes.job]
+        self.tail = instance.tails[modes.job]
         self.spend, self.first = modes.spend, instance.first_mode[:-1]
         none, zero = np.zeros((1, instance.n_jobs), np.int64), np.zeros(1, np.int64)
         spent, free = np.zeros((1, len(instance.budget))), np.zeros(1)
-        self.stack = [Nodes(none + WAITING, none, zero, zero - 1, free, spent, free)]
+        self.stack = [
+            Nodes(
+                mode=none + WAITING,
+                end=none,
+                clock=zero,
+                rank=zero - 1,
+                cost=free,
+                spent=spent,
+                bound=free,
+            )
+        ]
 
-    def explore(self, seconds: float) -> None:
+    def explore(self, budget: Budget) -> None:
         """Go on depth first. An empty stack is a proof."""
-        session, until = self.session, time.monotonic() + seconds
         batch = max(1, _CHILDREN_AT_ONCE // len(self.modes.job))
-        while self.stack and session.left and time.monotonic() < until:
+        while self.stack and budget.left:
             nodes = self.stack.pop()
             if len(nodes.bound) > batch:
                 self.stack.append(nodes.take(slice(batch, None)))
-            nodes = nodes.take(np.flatnonzero(nodes.bound[:batch] < self.session.cutoff))
+            nodes = nodes.take(np.flatnonzero(nodes.bound[:batch] < self.best.cutoff))
             if len(nodes.bound) and len((children := self._children(nodes)).bound):
                 if (children.mode[0] == WAITING).any():
                     self.stack.append(children.take(np.argsort(children.bound)))
                 else:
                     self._offer(children)
-            session.on_progress(session)
-        session.raise_bound(min([session.cost, *(nodes.bound.min() for nodes in self.stack)]))
+            self.best.report()
+        self.best.raise_bound(
+            min((nodes.bound.min() for nodes in self.stack), default=self.best.value)
+        )
 
     def _offer(self, complete: Nodes) -> None:
         best = complete.cost.argmin()
         modes = self.modes.take(complete.mode[best])
         order = np.lexsort((self.instance.rank, complete.end[best] - modes.duration))
-        self.session.offer(timed(self.instance, modes, order))
+        self.best.consider(timed(self.instance, modes, order))
 
     def _children(self, nodes: Nodes) -> Nodes:
         instance, modes = self.instance, self.modes
         start, eligible = self._earliest_starts(nodes)
         end, waiting = start + modes.duration, nodes.mode == WAITING
-        onward = self.tariff.onward(start)
+        onward = self.multipliers.onward(start)
         if instance.makespan:
-            onward = np.where(end + self.tail < self.session.cutoff, onward, np.inf)
+            onward = np.where(end + self.tail < self.best.cutoff, onward, np.inf)
         least = np.where(waiting, np.minimum.reduceat(onward, self.first, axis=1), 0.0)
-        owed = least.sum(axis=1) + nodes.spent @ self.tariff.toll - self.tariff.worth
+        owed = least.sum(axis=1) + nodes.spent @ self.multipliers.on_spend - self.multipliers.worth
         if not instance.makespan:
             owed += nodes.cost
-        alive = owed + self._paid(nodes.mode, nodes.end, nodes.clock) < self.session.cutoff
+        alive = owed + self._paid(nodes.mode, nodes.end, nodes.clock) < self.best.cutoff
 
         # Leave no gap that some job could fill whatever its mode.
         filled = np.where(eligible, np.maximum.reduceat(end, self.first, axis=1), NEVER).min(axis=1)
@@ -104,19 +122,25 @@ class Tree:
         clock, finish = start[parent, mode], end[parent, mode]
         taken, ends = nodes.mode[parent], nodes.end[parent]
         taken[rows, job], ends[rows, job] = mode, finish
-        bound = owed[parent] - least[parent, job] + self.spend[mode] @ self.tariff.toll
+        bound = owed[parent] - least[parent, job] + self.spend[mode] @ self.multipliers.on_spend
         bound += self._paid(taken, ends, clock)
         if instance.makespan:
             cost = np.maximum(nodes.cost[parent], finish)
         else:
-            late = modes.penalty[mode] + instance.problem.jobs.weight[job] * np.maximum(
-                finish - instance.reference[job], 0
-            )
+            late = instance.mode_cost[mode] + instance.end_cost(job, finish)
             cost, bound = nodes.cost[parent] + late, bound + late
-        bound = np.maximum(np.maximum(bound - self.tariff.noise, cost), nodes.bound[parent])
+        bound = np.maximum(np.maximum(bound - self.multipliers.noise, cost), nodes.bound[parent])
         spent = nodes.spent[parent] + self.spend[mode]
-        children = Nodes(taken, ends, clock, instance.rank[job], cost, spent, bound)
-        return children.take((bound < self.session.cutoff) & (spent <= instance.budget).all(axis=1))
+        children = Nodes(
+            mode=taken,
+            end=ends,
+            clock=clock,
+            rank=instance.rank[job],
+            cost=cost,
+            spent=spent,
+            bound=bound,
+        )
+        return children.take((bound < self.best.cutoff) & (spent <= instance.budget).all(axis=1))
 
     def _earliest_starts(self, nodes: Nodes) -> tuple[Ints, Bools]:
         """When each mode could start next, and which jobs wait for no other."""
@@ -137,8 +161,8 @@ class Tree:
     def _paid(self, mode: Ints, end: Ints, clock: Ints) -> Floats:
         """The price of everything up to the clock, and of what running jobs hold beyond it."""
         paid = np.zeros(len(clock))
-        for resource in self.tariff.priced:
-            so_far = self.tariff.up_to(resource, clock)
-            beyond = np.maximum(self.tariff.up_to(resource, end) - so_far[:, None], 0.0)
+        for resource in self.multipliers.priced:
+            so_far = self.multipliers.up_to(resource, clock)
+            beyond = np.maximum(self.multipliers.up_to(resource, end) - so_far[:, None], 0.0)
             paid += so_far + np.einsum("ij,ij->i", self.shares[:, resource][mode], beyond)
         return paid

@@ -7,20 +7,20 @@ index, so the size of the model does not depend on the horizon or the tick.
 
 import itertools
 import math
-import time
 from typing import Any
 
-import highspy
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
 
+from eml.anytime import Budget, LinearProgram
 from eml.scheduling.core.instance import Plan
-from eml.scheduling.core.session import Session
-from eml.scheduling.exact.outline import Outline
+from eml.scheduling.exact.outline import Outline, RangedAmount, Unbuilt
 from eml.scheduling.jobs import numbers
+from eml.scheduling.state import SearchState
 
+_BUILDING = 1 / 3  # of the time; compiling the model takes as long again, and cannot be stopped
 _HORIZON = 1000.0  # times are scaled to this, whatever the tick
 
 
@@ -40,8 +40,8 @@ class FlowModel:
         self.require = model.rules.add
         self.end = [model.start[job] + model.size[job] for job in self.jobs]
         self.level = [
-            {k: self._new(outline.levels(k) - 1, integer=True) for k in outline.ranges}
-            for _ in self.jobs
+            {k: self._new(*outline.levels(job, k)[::-1], integer=True) for k in outline.ranges}
+            for job in self.jobs
         ]
         self._jobs_take_one_option()
         self._ordered_jobs_do_not_overlap()
@@ -88,12 +88,9 @@ class FlowModel:
         for k in range(shares.shape[1]):
             demand = [self._of_option(job, shares[:, k]) for job in self.jobs]
             largest = -instance.least(-shares[:, k])
-            if k < len(names) and (
-                ranged := self.outline.ranged_amount(names[k], instance.demand_units[k])
-            ):
-                choice, lowest, step = ranged
-                size = int(instance.capacity[k])
-                demand = [(lowest + step * level[choice]) / size for level in self.level]
+            if k < len(names) and (ranged := self.outline.ranged_amount(names[k])):
+                size = instance.problem.capacity[names[k]]
+                demand = [self._ranged(job, ranged) / size for job in self.jobs]
                 largest = np.ones(len(demand))
             self._flow(demand, largest.tolist())
 
@@ -114,18 +111,24 @@ class FlowModel:
         if users:
             self.require(sum(fresh.values()) <= 1)
 
+    def _ranged(self, job: int, ranged: RangedAmount) -> Any:
+        return ranged.lowest + ranged.step * self.level[job][ranged.choice]
+
     def _spending_fits_budgets(self) -> None:
         instance, modes = self.instance, self.instance.modes
-        for k, name in enumerate(instance.problem.budget):
-            limit = (float(instance.budget[k]) + 0.5) * self.scale
-            if instance.tabulated:
+        for k, name in enumerate([*instance.problem.budget, *instance.problem.total]):
+            is_total, ranged = k >= len(instance.problem.budget), self.outline.ranged_amount(name)
+            if ranged and is_total:
+                spent = [self._ranged(job, ranged) * self.scale for job in self.jobs]
+            elif ranged:
+                spent = [self._ranged_spend(job, ranged) for job in self.jobs]
+            elif instance.tabulated or is_total:
                 spent = [self._of_option(job, modes.spend[:, k] * self.scale) for job in self.jobs]
-            elif ranged := self.outline.ranged_amount(name, instance.rate_units[k]):
-                spent = [self._ranged_spend(job, *ranged) for job in self.jobs]
             else:
                 pairs = zip(self.model.picked.values(), modes.job.tolist(), strict=True)
                 used = (self._size_if(picked, job) for picked, job in pairs)
                 spent = [r * size for r, size in zip(modes.rate[:, k].tolist(), used, strict=True)]
+            limit = max(float(instance.budget[k]), 1e-6) * self.scale
             self.require(self._new(0.0) + sum(spent) * (_HORIZON / limit) <= _HORIZON)
 
     def _size_if(self, binary: Any, job: int) -> Any:
@@ -133,9 +136,10 @@ class FlowModel:
         self.require(product >= self.model.size[job] - self.latest[job] * (1 - binary))
         return product
 
-    def _ranged_spend(self, job: int, choice: int, lowest: int, step: int) -> Any:
+    def _ranged_spend(self, job: int, ranged: RangedAmount) -> Any:
         """Level × size is linear once the level is written in binary."""
-        width = self.outline.levels(choice).bit_length()
+        choice, lowest, step = ranged
+        width = len(self.instance.problem.choices[choice].values).bit_length()
         bits = {2**power: self._new(1, integer=True) for power in range(width)}
         self.require(self.level[job][choice] == sum(worth * bit for worth, bit in bits.items()))
         above = sum(worth * self._size_if(bit, job) for worth, bit in bits.items())
@@ -228,47 +232,40 @@ class FlowModel:
         self.outline.offer(option, level, start, values(self.end, self.scale))
 
 
-def solve(session: Session, seconds: float) -> None:
-    began = time.monotonic()
-    # Compiling the model takes about as long as building it, and cannot be stopped.
-    outline = Outline(session, began + seconds / 3)
-    flows = FlowModel(outline)
-    if outline.incumbent is not None:
-        flows.hint(outline.incumbent)
-    highs, variables = _in_highs(flows.model)
-    options = {"threads": session.threads, "random_seed": session.seed, "mip_rel_gap": 0.0}
-    options |= {"mip_feasibility_tolerance": 1e-8, "mip_abs_gap": 0.0}
-    options["time_limit"] = max(began + seconds - time.monotonic(), 0.0)
-    for name, value in options.items():
-        highs.setOptionValue(name, value)
-    highs.HandleUserInterrupt = True
-    session.run([highs.run], highs.cancelSolve)
-    status, info = highs.getModelStatus(), highs.getInfo()
-    if info.primal_solution_status == highspy.kSolutionStatusFeasible:
-        for variable, value in zip(variables, highs.getSolution().col_value, strict=True):
+def search(state: SearchState, budget: Budget) -> None:
+    try:
+        flows = FlowModel(outline := Outline(state, budget.share(_BUILDING)))
+    except Unbuilt:
+        return
+    if state.best.point is not None:
+        flows.hint(state.best.point)
+    program, variables = _as_arrays(flows.model)
+    program.set_options(
+        random_seed=budget.seed % 2**31,
+        mip_rel_gap=0.0,
+        mip_abs_gap=0.0,
+        mip_feasibility_tolerance=1e-8,
+    )
+    solution = program.solve(budget, state.best.report)
+    if solution.x is not None:
+        for variable, value in zip(variables, solution.x.tolist(), strict=True):
             variable.set_value(value, skip_validation=True)
         flows.offer()
-        bound = max(info.mip_dual_bound, 0.0) / flows.scale * (1 - 1e-9)
-        outline.conclude(bound, finished=status == highspy.HighsModelStatus.kOptimal)
-    elif status == highspy.HighsModelStatus.kInfeasible and outline.incumbent is None:
-        outline.conclude(math.inf, finished=True)
+        bound = max(solution.bound, 0.0) / flows.scale * (1 - 1e-9)
+        outline.conclude(bound, finished=solution.status == "optimal", is_approximate=True)
+    elif solution.status == "infeasible":
+        outline.conclude(math.inf if state.best.point is None else 0.0, finished=True)
 
 
-def _in_highs(model: Any) -> tuple[Any, list[Any]]:
-    """The model as whole arrays. Pyomo's own interface loses the solution of a stopped run."""
+def _as_arrays(model: Any) -> tuple[LinearProgram, list[Any]]:
+    """Pyomo's own interface to HiGHS loses the solution of a stopped run."""
     form = LinearStandardFormCompiler().write(model)  # every row is an upper limit
-    variables, matrix, rhs = form.columns, form.A.tocsr(), np.array(form.rhs, float)
+    variables, program = form.columns, LinearProgram()
     lower, upper = np.array([variable.bounds for variable in variables], float).T
-    every = np.arange(len(variables))
-    highs = highspy.Highs()
-    highs.silent()
-    highs.addVars(len(every), np.fmax(lower, -np.inf), np.fmin(upper, np.inf))
-    highs.changeColsCost(len(every), every, form.c.toarray()[0])
-    whole = np.array([variable.is_integer() for variable in variables], np.uint8)
-    highs.changeColsIntegrality(len(every), every, whole)
-    sides = np.full(len(rhs), -np.inf), rhs
-    highs.addRows(len(rhs), *sides, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
-    start = np.array([variable.value for variable in variables], float)
-    known = np.flatnonzero(~np.isnan(start))
-    highs.setSolution(len(known), known, start[known])
-    return highs, variables
+    whole = [variable.is_integer() for variable in variables]
+    program.add_columns(
+        form.c.toarray()[0], np.fmax(lower, -np.inf), np.fmin(upper, np.inf), integer=whole
+    )
+    program.add_rows(upper=np.array(form.rhs, float), matrix=form.A)
+    program.set_start(np.array([variable.value for variable in variables], float))
+    return program, variables

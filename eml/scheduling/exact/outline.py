@@ -1,43 +1,84 @@
 """What the CP and MILP models have in common, so that each states only its own constraints.
 
 A job picks one option. In a tabulated instance the options are the modes. Otherwise an option
-fixes the machine group and the listed choices; ranges and the schedule's own quantities stay
-variables, and the model is embedded over them once for each option.
+fixes the machine group, the listed choices and the kind of job before it; ranges and the schedule's
+own quantities stay variables, and the model is embedded over them once for each option.
 
 Both models ask only that a job lasts at least its embedded prediction less the encoding's error.
-That relaxes the problem, so their bounds hold; their schedules are timed again with `predict`.
+That relaxes the problem, so their bounds hold; their schedules are timed again by the decoder.
 """
 
-import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from eml.anytime import Budget
 from eml.predictors.arrays import Ints
-from eml.scheduling.core.instance import NEVER, Modes, Plan, distinct
-from eml.scheduling.core.session import TOLERANCE, Session
+from eml.scheduling.core.best import SOLVER_GAP
+from eml.scheduling.core.instance import distinct
+from eml.scheduling.core.modes import at_settings
 from eml.scheduling.core.timing import timed
-from eml.scheduling.units import Unit
+from eml.scheduling.exact.windows import time_windows
+from eml.scheduling.problem import OWN
+from eml.scheduling.state import SearchState
+
+FIRST = -1  # as what an option follows: it opens its machine
 
 
-class OutOfTime(Exception):
+class Unbuilt(Exception):
     """The time ran out while a solver's model was being built."""
+
+
+class RangedAmount(NamedTuple):
+    """A column that is a range: `lowest` + `step` × the job's level of the choice."""
+
+    choice: int
+    lowest: float
+    step: float
 
 
 class Outline:
     """The options, time windows and model inputs of an exact model that can match the best plan."""
 
-    def __init__(self, session: Session, until: float) -> None:
-        self.session, self.until = session, until
-        full = session.instance
-        choices = full.problem.choices
-        self.ranges = [k for k, c in enumerate(choices) if c.step and not full.tabulated]
-        listed = np.delete(full.modes.setting, self.ranges, axis=1)
-        first = np.sort(distinct(full.modes.job, full.modes.group, *listed.T)[0])
-        self.instance = full.with_modes(full.modes.take(first))
-        self.latest, self.covers_optimum = _latest_ends(session)
-        self.earliest = full.heads if full.tabulated else full.release
+    def __init__(self, state: SearchState, budget: Budget) -> None:
+        self.best, self.budget, self.instance = state.best, budget, state.options
+        full, problem = state.instance, state.instance.problem
+        self.ranges = [k for k, c in enumerate(problem.choices) if c.step and full.sampled]
+        self.latest, self.covers_optimum, self.closed_until = time_windows(state)
+        self.earliest = state.relaxed.heads
+        self.latest = np.maximum(self.latest, self.earliest)
+        self.shortest = (
+            np.ones(len(self.instance.modes.job), np.int64)
+            if state.shortest is None
+            else state.shortest
+        )
+        self.is_tabulated = not full.sampled and {d.quantity for d in problem.derived} <= {
+            "previous"
+        }
+        self.context: dict[str, Any] = {}  # by option: the inputs that the job before it sets
+        self.gives = self.follows = np.zeros(0, np.int64)  # by option: numbers for kinds of job
+        if "previous" in full.rules:
+            self._tell_predecessors_apart()
+
+    def _tell_predecessors_apart(self) -> None:
+        instance, problem = self.instance, self.instance.problem
+        rules = [rule for rule in problem.derived if rule.quantity == "previous"]
+        rows = instance.rows(instance.modes)
+        first, gives = distinct(*(pd.factorize(rows[rule.attribute])[0] for rule in rules))
+        option = np.repeat(np.arange(len(rows)), len(first) + 1)
+        self.gives, self.follows = gives[option], np.tile(np.arange(FIRST, len(first)), len(rows))
+        for rule in rules:
+            own = rows[rule.attribute].to_numpy(object)
+            opening = own[option] if rule.empty is OWN else np.array(rule.empty, object)
+            values = np.where(self.follows == FIRST, opening, own[first[self.follows]])
+            self.context[rule.name] = pd.Series(values).infer_objects().to_numpy()
+        modes, self.shortest = instance.modes.take(option), self.shortest[option]
+        if self.is_tabulated:
+            predicted = problem.predict(rows.iloc[option].assign(**self.context))
+            modes = modes._replace(duration=problem.ticks(predicted, instance.tick))
+        self.instance = instance.with_modes(modes)
 
     def jobs(self) -> Iterator[int]:
         """Every job, for as long as there is time to go on building."""
@@ -46,18 +87,20 @@ class Outline:
             yield job
 
     def check_time(self) -> None:
-        if time.monotonic() > self.until or self.session.interrupted:
-            raise OutOfTime
+        if not self.budget.left:
+            raise Unbuilt
 
-    def levels(self, k: int) -> int:
-        return len(self.instance.problem.choices[k].values)
+    def levels(self, job: int, k: int) -> tuple[int, int]:
+        """The first and last value of a range that a job may take."""
+        choice = self.instance.problem.choices[k]
+        if choice.pinned is not None and choice.pinned[job] >= 0:
+            return int(choice.pinned[job]), int(choice.pinned[job])
+        return 0, len(choice.values) - 1
 
-    def ranged_amount(self, name: str, unit: Unit) -> tuple[int, int, int] | None:
-        """For a resource that is a range: which choice, its lowest amount, and its step."""
+    def ranged_amount(self, name: str) -> RangedAmount | None:
         for k in self.ranges:
-            choice = self.instance.problem.choices[k]
-            if choice.name == name:
-                return k, int(unit.up(choice.values[0])), int(unit.down(choice.step or 0))
+            if (choice := self.instance.problem.choices[k]).name == name:
+                return RangedAmount(k, float(choice.values[0]), float(choice.step or 0))
         return None
 
     def embeddings(
@@ -72,68 +115,44 @@ class Outline:
         for k, variable in level.items():
             choice = problem.choices[k]
             variables[choice.name] = float(choice.values[0]) + choice.step * variable
-        options = instance.modes_of(job)
-        rows = instance.rows(instance.modes.take(np.array(options))).to_dict("records")
-        tolerance = TOLERANCE / 4 * instance.tick.step * np.median(instance.modes.duration)
+        options = np.array(instance.modes_of(job))
+        rows = instance.rows(instance.modes.take(options))
+        rows = rows.assign(**{name: values[options] for name, values in self.context.items()})
+        tolerance = SOLVER_GAP / 4 * instance.tick.step * np.median(instance.modes.duration)
         embedded: dict[tuple[Any, ...], Any] = {}
-        for option, row in zip(options, rows, strict=True):
+        for option, row in zip(
+            options, problem.runtime.typed(rows).to_dict("records"), strict=True
+        ):
             self.check_time()
-            key = instance.kinds[instance.modes.group[option]], *instance.modes.setting[option]
+            key = tuple(row[name] for name in problem.runtime.features if name not in variables)
             if key not in embedded:
                 inputs = [(row | variables)[name] for name in problem.runtime.features]
                 embedded[key] = embed(host, problem.runtime.predictor, inputs, tolerance=tolerance)
-            yield option, embedded[key]
+            yield int(option), embedded[key]
 
     def offer(self, option: Ints, level: Ints, start: Ints, end: Ints) -> None:
-        """Hand the session a solver's answer: an option, levels and times for each job."""
-        instance = self.instance
-        modes = self._at_levels(instance.modes.take(option), level)
-        order = np.lexsort((instance.rank, end, start))
+        """Hand over a solver's answer: an option, levels and times for each job."""
+        instance, modes = self.best.instance, self.instance.modes.take(option)
+        if self.ranges:
+            setting = modes.setting.copy()
+            setting[:, self.ranges] = level
+            modes = at_settings(instance, modes, setting)
         # A MILP's tolerances can put a job a hair before one that it waits for.
-        order = instance.in_turn(order)
-        self.session.offer(timed(instance, modes, order))
-        if any(rule.quantity == "start" for rule in instance.problem.derived):
-            self.session.offer(timed(instance, modes, order, earliest=start))  # waiting may pay
+        order = instance.in_turn(np.lexsort((instance.rank, end, start)))
+        held_back = timed(instance, modes, order, earliest=start)
+        if "custom" not in instance.rules:
+            self.best.consider(timed(instance, modes, order))
+        elif (held_back.start != start).any() or (held_back.end != end).any():
+            return  # the user's constraints are known to hold only at the solver's own times
+        self.best.consider(held_back)
 
-    def _at_levels(self, modes: Modes, level: Ints) -> Modes:
-        instance, problem = self.instance, self.instance.problem
-        if not self.ranges:
-            return modes
-        modes.setting[:, self.ranges] = level
-        rows = instance.rows(modes)
-        for k, name in enumerate(problem.capacity):
-            steps = instance.demand_units[k].up(rows[name].to_numpy(float))
-            modes.demand[:, k] = np.minimum(steps, instance.capacity[k])
-        for k, name in enumerate(problem.budget):
-            modes.rate[:, k] = instance.rate_units[k].up(rows[name].to_numpy(float))
-        if problem.derived:
-            return modes
-        return modes._replace(duration=problem.ticks(problem.predict(rows), instance.tick))
-
-    def conclude(self, bound: float, finished: bool) -> None:
+    def conclude(self, bound: float, finished: bool, is_approximate: bool = False) -> None:
         """Record a solver's bound, which holds among schedules no worse than the best plan."""
         if self.covers_optimum:
-            self.session.raise_bound(min(bound, self.session.cost))
-        self.session.exhausted |= finished
-
-    @property
-    def incumbent(self) -> Plan | None:
-        return self.session.plan if self.session.cost < np.inf else None
-
-
-def _latest_ends(session: Session) -> tuple[Ints, bool]:
-    """When each job must end, and whether some optimal schedule surely ends by then."""
-    instance, weight = session.instance, session.instance.problem.jobs.weight
-    assert session.plan is not None
-    longest = -instance.least(-instance.modes.duration)
-    serial = max(instance.release.max() + longest.sum(), session.plan.end.max())
-    if instance.makespan:
-        affordable = np.full(instance.n_jobs, session.cost)
-    else:
-        slack = np.where(weight > 0, session.cost / np.maximum(weight, 1e-300), np.inf)
-        affordable = instance.reference + np.minimum(slack, NEVER) * (1 + 1e-12) + 1
-    if instance.tabulated:
-        return np.minimum(affordable, serial).astype(np.int64), True
-    generous = 10 * instance.n_jobs * serial
-    latest = np.where(affordable <= generous, affordable, 2 * serial)
-    return latest.astype(np.int64), bool((affordable <= generous).all())
+            self.best.raise_bound(bound)
+        if finished:
+            self.best.exhaust(
+                within_tolerances=is_approximate
+                or not self.is_tabulated
+                or not self.instance.whole_costs
+            )

@@ -7,23 +7,23 @@ time. Each new schedule gives the best one those of its stretches that are bette
 """
 
 import copy
-import dataclasses
 import itertools
-import time
 from functools import partial
 
 import numpy as np
 
+from eml.anytime import Budget, run_all
 from eml.predictors.arrays import Floats
-from eml.scheduling.bounds.ascent import Ascent
-from eml.scheduling.bounds.pricing import Market
-from eml.scheduling.bounds.relaxation import Blend, relax
+from eml.scheduling.bounds.lagrangian import TimeRelaxation
+from eml.scheduling.core.best import BestPlan
 from eml.scheduling.core.instance import Instance, Plan
-from eml.scheduling.core.session import Session
 from eml.scheduling.core.timing import timed
-from eml.scheduling.identical.beam import Anchors, Beam
+from eml.scheduling.identical.flow import FractionalPlan, relax
+from eml.scheduling.identical.states import Anchors, DynamicProgram
+from eml.scheduling.state import SearchState
 
-_FINE = 4  # times the cells of the ascent's grid, for the best bound
+_FIRST_WIDTH = 10
+_FINE = 4  # times the cells of the subgradient method's grid, for the best bound
 _ROUNDS = 8  # of adding arcs to the first relaxation, at most
 _SETTLED = 3e-4  # of the relaxation's value: what further arcs could still gain
 _WIDTHS = (30, 300)  # the second only if the first came close
@@ -31,122 +31,138 @@ _CLOSE = 0.2  # of the gap
 _GENTLE = 0.3  # of an anchor's pull
 _AFRESH = 4  # one dive in so many owes nothing to the best schedule
 _PATIENCE = 0.025  # dives without gain, for each job; with few jobs, wide sweeps do more
-_NO_TOLL = np.zeros(0)
+_NO_BUDGETS = np.zeros(0)
 _BATCHES = (0.004, 0.007, 0.012, 0.02)  # of the jobs, anchored at each step of a dive
 
 
-def dive(session: Session, ascent: Ascent, until: float) -> None:
+def search(state: SearchState, budget: Budget) -> None:
     """Dive on every thread while that pays. One of them first raises the bound on a finer grid."""
-    assert session.plan is not None
-    market = Market(session.instance, session.plan)
-    price = market.carried_over(ascent.price, ascent.market)
-    if (root := session.run([partial(_settled, session, market, price, until)])[0]) is None:
+    best, ascent = state.best, state.subgradient
+    if ascent is None:
+        return
+    DynamicProgram(best, ascent.multipliers()).sweep(_FIRST_WIDTH, budget)
+    relaxation = TimeRelaxation(state.instance, best.plan)
+    price = relaxation.carried_over(ascent.price, ascent.relaxation)
+    (root,) = run_all(
+        [partial(_settled, best, relaxation, price, budget)], budget, poll=best.report
+    )
+    if root is None:
         return
 
     def work(seed: int) -> None:
-        if seed == session.threads - 1 and session.plan is not None:
-            fine = Market(session.instance, session.plan, _FINE if seed else _FINE / 2)
-            halfway = (time.monotonic() + until) / 2
-            if len(fine.grid) > len(market.grid):
-                _settled(session, fine, fine.carried_over(root.price, market), halfway)
-        Diver(session, market, root, seed).run(until)
+        if seed == budget.threads - 1:
+            fine = TimeRelaxation(state.instance, best.plan, _FINE if seed else _FINE / 2)
+            if len(fine.grid) > len(relaxation.grid):
+                _settled(best, fine, fine.carried_over(root.price, relaxation), budget.share(0.5))
+        Diver(best, relaxation, root, budget, seed).run()
 
-    session.run([partial(work, seed) for seed in range(session.threads)])
+    run_all([partial(work, seed) for seed in range(budget.threads)], budget, poll=best.report)
 
 
-def _settled(session: Session, market: Market, price: Floats, until: float) -> Blend | None:
+def _settled(
+    best: BestPlan, relaxation: TimeRelaxation, price: Floats, budget: Budget
+) -> FractionalPlan | None:
     """Add arcs until the bound meets the relaxation. It is recomputed over every arc, so valid."""
-    blend = Blend.empty(price)
+    mix = FractionalPlan.empty(price)
     for _ in range(_ROUNDS):
-        if not session.left or (solved := relax(market, blend, until)) is None:
+        if not budget.left or (solved := relax(relaxation, mix, budget)) is None:
             return None
-        blend, bound = solved, market.evaluate(solved.price, _NO_TOLL)[0]
-        session.raise_bound(bound * (1 - 1e-10))
-        if bound >= (1 - _SETTLED) * (blend.share @ market.lateness[blend.job, blend.corner]):
+        mix, bound = solved, relaxation.evaluate(solved.price, _NO_BUDGETS)[0]
+        best.raise_bound(bound * (1 - 1e-10))
+        if bound >= (1 - _SETTLED) * (mix.share @ relaxation.own_cost[mix.job, mix.corner]):
             break
-    return blend
+    return mix
 
 
 class Diver:
     """One thread's dives."""
 
-    def __init__(self, session: Session, market: Market, root: Blend, seed: int) -> None:
-        self.session, self.market, self.root, self.seed = session, market, root, seed
-        self.instance, self.rng = session.instance, np.random.default_rng([session.seed, seed])
+    def __init__(
+        self,
+        best: BestPlan,
+        relaxation: TimeRelaxation,
+        root: FractionalPlan,
+        budget: Budget,
+        seed: int,
+    ) -> None:
+        self.best, self.relaxation, self.root = best, relaxation, root
+        self.budget, self.seed = budget, seed
+        self.instance, self.rng = best.instance, np.random.default_rng([budget.seed, seed])
         self.weight = float(self.instance.problem.jobs.weight.mean())
 
-    def run(self, until: float) -> None:
-        session, turn, gained = self.session, 0, 0
+    def run(self) -> None:
+        turn, gained = 0, 0
         if self.seed == 0:  # something to show, should no dive end in time
-            self._sweep(self._loose(), self.root, _WIDTHS[:1], until)
-        patience = _PATIENCE * self.instance.n_jobs
-        while session.left and time.monotonic() < until and turn - gained < patience:
-            before = session.cost
+            self._sweep(self._loose(), self.root, _WIDTHS[:1])
+        while self.budget.left and turn - gained < _PATIENCE * self.instance.n_jobs:
+            before = self.best.value
             if turn % _AFRESH:
-                self._dive(self._kept(), _BATCHES[:3], until)
+                self._dive(self._kept(), _BATCHES[:3])
             else:
-                self._dive(self._loose(), _BATCHES, until)
+                self._dive(self._loose(), _BATCHES)
             turn += 1
-            gained = turn if session.cost < before else gained
+            gained = turn if self.best.value < before else gained
 
     def _loose(self) -> Anchors:
         return Anchors(*np.zeros((2, self.instance.n_jobs)))
 
     def _kept(self) -> Anchors:
         """The best schedule's long jobs, but for those in some stretch of time."""
-        plan, duration = self.session.plan, self.instance.modes.duration
-        assert plan is not None
+        plan, duration = self.best.plan, self.instance.modes.duration
         long = duration >= np.quantile(duration, self.rng.uniform(0.8, 0.95))
         centre = self.rng.choice(plan.start)
         away = np.maximum(plan.start - centre, centre - plan.end)
         kept = long & (away > np.quantile(away[long], self.rng.uniform(0.1, 0.5)))
         return Anchors(plan.start.astype(float), kept * self.weight)
 
-    def _dive(self, anchors: Anchors, batches: tuple[float, ...], until: float) -> None:
-        blend: Blend | None = self.root
+    def _dive(self, anchors: Anchors, batches: tuple[float, ...]) -> None:
+        mix: FractionalPlan | None = self.root
         if anchors.pull.any():
-            blend = relax(self._pulled(anchors), self.root, until)
+            mix = relax(self._pulled(anchors), self.root, self.budget)
         for batch in batches:
-            if blend is None or not self.session.left:
+            if mix is None or not self.budget.left:
                 return
-            self._anchor(anchors, blend, int(np.ceil(batch * self.instance.n_jobs)))
-            blend = relax(self._pulled(anchors), blend, until)
-        if blend is not None:
-            self._sweep(anchors, blend, _WIDTHS, until)
+            self._anchor(anchors, mix, int(np.ceil(batch * self.instance.n_jobs)))
+            mix = relax(self._pulled(anchors), mix, self.budget)
+        if mix is not None:
+            self._sweep(anchors, mix, _WIDTHS)
 
-    def _anchor(self, anchors: Anchors, blend: Blend, count: int) -> None:
+    def _anchor(self, anchors: Anchors, mix: FractionalPlan, count: int) -> None:
         """Tie the most divided jobs to a start near their median."""
-        start, n_jobs = self.market.start[blend.job, blend.corner], self.instance.n_jobs
-        usual = blend.quantile(start, self.rng.uniform(0.35, 0.65, n_jobs))
-        away = np.minimum(np.abs(start - usual[blend.job]), self.instance.modes.duration[blend.job])
-        doubt = blend.mean(away) * self.rng.uniform(0.5, 1, n_jobs) * (anchors.pull == 0)
+        start, n_jobs = self.relaxation.start[mix.job, mix.corner], self.instance.n_jobs
+        usual = mix.quantile(start, self.rng.uniform(0.35, 0.65, n_jobs))
+        away = np.minimum(np.abs(start - usual[mix.job]), self.instance.modes.duration[mix.job])
+        doubt = mix.mean(away) * self.rng.uniform(0.5, 1, n_jobs) * (anchors.pull == 0)
         tied = np.argsort(-doubt)[:count]
         anchors.start[tied], anchors.pull[tied] = usual[tied], self.weight
 
-    def _pulled(self, anchors: Anchors) -> Market:
-        market, tied = copy.copy(self.market), np.flatnonzero(anchors.pull)
-        away = np.abs(market.start[tied] - anchors.start[tied, None])
-        market.lateness = market.lateness.copy()
-        market.lateness[tied] += anchors.pull[tied, None] * away
-        return market
+    def _pulled(self, anchors: Anchors) -> TimeRelaxation:
+        relaxation, tied = copy.copy(self.relaxation), np.flatnonzero(anchors.pull)
+        away = np.abs(relaxation.start[tied] - anchors.start[tied, None])
+        relaxation.own_cost = relaxation.own_cost.copy()
+        relaxation.own_cost[tied] += anchors.pull[tied, None] * away
+        return relaxation
 
-    def _sweep(self, anchors: Anchors, blend: Blend, widths: tuple[int, ...], until: float) -> None:
+    def _sweep(self, anchors: Anchors, mix: FractionalPlan, widths: tuple[int, ...]) -> None:
         """Pull every job toward its start in the relaxation, and the anchored ones harder."""
-        start = blend.quantile(self.market.start[blend.job, blend.corner], 0.5)
+        start = mix.quantile(self.relaxation.start[mix.job, mix.corner], 0.5)
         guide = Anchors(start, np.maximum(anchors.pull, _GENTLE * self.weight))
-        tariff = self._pulled(guide).tariff((blend.price + self.root.price) / 2, _NO_TOLL)
-        session = self.session
+        multipliers = self._pulled(guide).multipliers(
+            (mix.price + self.root.price) / 2, _NO_BUDGETS
+        )
+        best = self.best
         for width in widths:
-            aside = dataclasses.replace(session, plan=None, cost=np.inf, on_progress=lambda _: None)
-            Beam(aside, tariff, guide).sweep(width, until)
-            if aside.plan is None or session.plan is None:
+            DynamicProgram(swept := BestPlan(self.instance), multipliers, guide).sweep(
+                width, self.budget
+            )
+            if swept.point is None:
                 return
-            session.offer(spliced(self.instance, (session.plan, aside.plan), until))
-            if aside.cost - session.cost > _CLOSE * (session.cost - session.bound):
+            best.consider(spliced(self.instance, (best.plan, swept.point), self.budget))
+            if swept.value - best.value > _CLOSE * (best.value - best.bound):
                 return
 
 
-def spliced(instance: Instance, plans: tuple[Plan, Plan], until: float) -> Plan:
+def spliced(instance: Instance, plans: tuple[Plan, Plan], budget: Budget) -> Plan:
     """The better of two plans, with each stretch of the other's order that improves it."""
     order, other = (plan.order(instance.rank) for plan in sorted(plans, key=instance.cost))
     # Cut wherever both orders have started the same jobs.
@@ -154,7 +170,7 @@ def spliced(instance: Instance, plans: tuple[Plan, Plan], until: float) -> Plan:
     cuts = np.append(0, np.flatnonzero(reach == np.arange(len(order))) + 1)
     best = timed(instance, instance.modes, order)
     for low, high in itertools.pairwise(cuts.tolist()):
-        if high - low > 1 and time.monotonic() < until:
+        if high - low > 1 and budget.left:
             tried = np.concatenate([order[:low], other[low:high], order[high:]])
             if instance.cost(plan := timed(instance, instance.modes, tried)) < instance.cost(best):
                 order, best = tried, plan

@@ -6,40 +6,54 @@ from itertools import product
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.bounds.work import Prices, best_prices, spans
-from eml.scheduling.core.instance import Instance, Modes, Plan
+from eml.scheduling.bounds.chains import latest_ends
+from eml.scheduling.bounds.prices import WorkPrices, spans
+from eml.scheduling.core.instance import Instance, Modes
 from eml.scheduling.core.timing import timed
 from eml.scheduling.local.dispatching import Slack, dispatched
+from eml.scheduling.objectives import TERMS
+from eml.scheduling.state import SearchState
 
 _FORESIGHTS = (0.7, 0.2, 2.0)  # how early a due date starts to count, in mean durations
 _FAVOURS = (2.5, 0.0, 5.0)  # powers of a job's width that divide its work
 
 
-def prices_for(instance: Instance, horizon: float = np.inf) -> Prices:
-    """What time on each resource is worth, among modes that can end by `horizon`."""
-    span = spans(instance)
-    return best_prices(instance, span <= max(horizon, instance.least(span).max()))
+def search(state: SearchState, budget: Budget) -> None:
+    plans = (timed(state.instance, modes, order) for modes, order in ruled_orders(state))
+    state.best.consider_each(plans, budget)
 
 
-def constructed(instance: Instance, prices: Prices, horizon: float) -> Iterator[Plan]:
-    """A few plans, the likeliest first. `horizon` is a bound on the makespan, if there is one."""
-    tried: set[bytes] = set()
-    for picked in _mode_rules(instance, prices, horizon):
-        if picked.tobytes() in tried:
-            continue
-        tried.add(picked.tobytes())
-        modes = instance.modes.take(picked)
-        work = prices.holding(instance, modes)
-        for order in _ORDERS[instance.problem.objective](instance, modes, work):
-            yield timed(instance, modes, order)
+def ruled_orders(state: SearchState) -> Iterator[tuple[Modes, Ints]]:
+    """A few choices of modes on merged machines, with orders for each. The likeliest come first."""
+    instance, tried = state.coarse, set()
+    terms = [TERMS[name] for name in instance.problem.terms]
+    rules = [_deadline_orders] if "deadline" in instance.rules else []
+    if any(term.uses_due_dates for term in terms):
+        rules.append(_tardiness_orders)
+    else:
+        rules.append(_flow_orders if any(term.by_end for term in terms) else _makespan_orders)
+    for picked in _mode_rules(instance, state.prices, state.target):
+        if picked.tobytes() not in tried:
+            tried.add(picked.tobytes())
+            modes = instance.modes.take(picked)
+            for rule in rules:
+                for order in rule(instance, modes, state.prices.holding(instance, modes)):
+                    yield modes, order
 
 
-def _mode_rules(instance: Instance, prices: Prices, horizon: float) -> Iterator[Ints]:
-    """Thrifty modes first, then ever faster ones."""
+def _mode_rules(instance: Instance, prices: WorkPrices, horizon: float) -> Iterator[Ints]:
+    """Thrifty modes first, then ever faster ones. `horizon` is the makespan to aim at."""
+    if "modes" not in instance.rules:
+        yield np.arange(instance.n_jobs)
+        return
     modes, span = instance.modes, spans(instance)
     work = prices.of_modes(instance)
+    if "cost" in instance.coefficients and instance.mode_cost.any():
+        work = 0.1 * work + instance.mode_cost * (work.mean() / instance.mode_cost.mean())
     too_long = span > max(horizon, instance.least(span).max())
+    too_long |= instance.heads[modes.job] + modes.duration > latest_ends(instance)[modes.job]
     if instance.makespan and len(instance.groups) > 1 and prices.mix is not None:
         yield _affordable(instance, -prices.mix * work.max())
     # The fewer jobs wait at a time, the more a job's own speed is worth beside its thrift.
@@ -70,22 +84,22 @@ def _balanced(instance: Instance, cost: Floats, haste: float) -> Floats:
 
 
 def _affordable(instance: Instance, cost: Floats) -> Ints:
-    """Each job's cheapest mode, with tolls on the budgets raised until they hold, if they can."""
-    spend = instance.modes.spend / (instance.budget + 1e-9)
-    toll = np.full(len(instance.budget), 1e-2 * np.ptp(cost) + 1e-9)
+    """Each job's cheapest mode, with prices on the budgets raised until they hold, if they can."""
+    spend = instance.modes.spend / instance.budget
+    price = np.full(len(instance.budget), 1e-2 * np.ptp(cost) + 1e-9)
     picked = instance.cheapest(cost)
     for _ in range(80):
         over = spend[picked].sum(axis=0) > 1
         if not over.any():
             break
-        toll[over] *= 1.5
-        picked = instance.cheapest(cost + spend @ toll)
+        price[over] *= 1.5
+        picked = instance.cheapest(cost + spend @ price)
     return picked
 
 
 def _makespan_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
     """The orders of starts if the widest job goes first, the largest, or the longest chain."""
-    dispatch, tails = partial(dispatched, instance, modes), instance.tails(modes.duration)
+    dispatch, tails = partial(dispatched, instance, modes), instance.tails_at(modes.duration)
     chain = (modes.duration + tails).astype(float)
     if len(instance.capacity):
         width = np.where(chain > work.sum() / 2, 1.0, _widths(instance, modes))
@@ -112,7 +126,14 @@ def _tardiness_orders(instance: Instance, modes: Modes, work: Floats) -> Iterato
     yield dispatched(instance, modes, _inherited(instance, instance.reference.astype(float)))
 
 
-_ORDERS = {"makespan": _makespan_orders, "flow": _flow_orders, "tardiness": _tardiness_orders}
+def _deadline_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
+    """By latest end and by latest start; then by latest end even where that leaves a gap."""
+    latest = instance.latest_ends(instance.deadline, modes.duration)
+    yield dispatched(instance, modes, np.argsort(np.lexsort((work, latest))).astype(float))
+    yield dispatched(
+        instance, modes, np.argsort(np.lexsort((work, latest - modes.duration))).astype(float)
+    )
+    yield instance.in_turn(np.lexsort((instance.heads, latest)))
 
 
 def _ratios(instance: Instance, modes: Modes, work: Floats) -> list[Floats]:
@@ -131,8 +152,4 @@ def _widths(instance: Instance, modes: Modes) -> Floats:
 
 def _inherited(instance: Instance, priority: Floats) -> Floats:
     """Make each job as urgent as the most urgent one that waits for it."""
-    jobs, urgency = instance.problem.jobs, priority.tolist()
-    for job in jobs.topological[::-1].tolist():
-        for earlier in jobs.after[job]:
-            urgency[earlier] = min(urgency[earlier], urgency[job])
-    return np.array(urgency)
+    return -instance.along_chains(-priority, back=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError, UnsupportedError
-from eml.learn.durations import DurationModel, checked_levels
+from eml.learn.forecasting.durations import DurationModel, checked_levels
 from eml.predictors import evaluate
 from eml.predictors.arrays import Floats
 from eml.scheduling.jobs import numbers
@@ -76,7 +76,7 @@ def padded(problem: Problem, policy: Policy) -> Problem:
 
 
 def penalised(problem: Problem, policy: Policy) -> Problem:
-    if problem.is_continuous or problem.objective == "makespan":
+    if problem.is_continuous or problem.objective not in ("flow", "tardiness"):
         raise UnsupportedError(
             "A penalty adds to flow time or tardiness, and needs listed choices and no derived "
             f"inputs. Use the policy pad-{policy.form}."
@@ -106,7 +106,7 @@ def _planned(problem: Problem, duration: Callable[[Floats], Floats]) -> Problem:
     assert runtime is not None
     if not problem.is_continuous:
         return replace(problem, planned=lambda rows: duration(encoded(problem, rows)))
-    from eml.learn.distil import distil
+    from eml.learn.forecasting.distil import distil
 
     student = distil(fitted_model(problem, "Distilling"), duration)
     note = (

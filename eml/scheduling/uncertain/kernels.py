@@ -4,16 +4,22 @@ Scenarios run along the last axis, so that the compiler turns each inner loop in
 instructions. Where a job takes the first free machine, each scenario's free times are kept sorted.
 """
 
-import math
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import numpy as np
-
+from eml.anytime import Kernels
 from eml.predictors.arrays import Floats, Ints
-from eml.search.compiled import Kernels
-
-DRAWS = 4  # random numbers that a move uses
+from eml.scheduling.core.kernels.compiled import SHARED, blank_arguments
+from eml.scheduling.core.kernels.moves import (
+    FIRST_MODE,
+    KIND,
+    Links,
+    is_accepted,
+    shift,
+    swap,
+    two_places,
+)
+from eml.scheduling.objectives import delay_cost
 
 
 class Batch(NamedTuple):
@@ -23,8 +29,7 @@ class Batch(NamedTuple):
     reference: Floats  # the time past which a job's end costs its weight
     weight: Floats
     durations: Floats  # (jobs, scenarios)
-    first_predecessor: Ints
-    predecessor: Ints
+    links: Links
     machines: int
     makespan: bool
     pinned: bool  # whether a job keeps its planned machine, or takes the first to come free
@@ -42,15 +47,14 @@ class Scratch(NamedTuple):
     end: Floats  # (jobs, scenarios)
     cost: Floats  # (scenarios,)
     load: Floats  # (machines,)
-    place: Ints  # (jobs,)
 
 
 def run_job(batch: Batch, scratch: Scratch, job: int, machine: int) -> None:
     free, end, cost, count = scratch.free, scratch.end, scratch.cost, len(scratch.cost)
     release, reference, weight = batch.release[job], batch.reference[job], batch.weight[job]
-    for link in range(batch.first_predecessor[job], batch.first_predecessor[job + 1]):
+    for link in range(batch.links.first_predecessor[job], batch.links.first_predecessor[job + 1]):
         for s in range(count):
-            free[machine, s] = max(free[machine, s], end[batch.predecessor[link], s])
+            free[machine, s] = max(free[machine, s], end[batch.links.predecessor[link], s])
     for s in range(count):
         free[machine, s] = end[job, s] = max(free[machine, s], release) + batch.durations[job, s]
     if batch.makespan:
@@ -58,7 +62,7 @@ def run_job(batch: Batch, scratch: Scratch, job: int, machine: int) -> None:
             cost[s] = max(cost[s], end[job, s])
     else:
         for s in range(count):
-            cost[s] += weight * max(end[job, s] - reference, 0.0)
+            cost[s] += delay_cost(weight, end[job, s], reference)
 
 
 def sort_in_first(free: Floats) -> None:
@@ -89,16 +93,6 @@ def imbalance(batch: Batch, scratch: Scratch, plan: Lineup) -> float:
     return total
 
 
-def is_in_turn(batch: Batch, place: Ints, order: Ints) -> bool:
-    for position in range(len(order)):
-        place[order[position]] = position
-    for job in range(len(order)):
-        for link in range(batch.first_predecessor[job], batch.first_predecessor[job + 1]):
-            if place[batch.predecessor[link]] > place[job]:
-                return False
-    return True
-
-
 def score(batch: Batch, scratch: Scratch, plan: Lineup) -> float:
     scratch.free[:] = 0.0
     scratch.cost[:] = 0.0
@@ -115,21 +109,17 @@ def copy(source: Lineup, target: Lineup) -> None:
         target.order[job], target.machine[job] = source.order[job], source.machine[job]
 
 
-def perturb(batch: Batch, plan: Lineup, draw: Floats) -> None:
-    """Swap two jobs or move one. Near and far moves are drawn on a log scale."""
-    order, n, offset = plan.order, len(plan.order), 2 * draw[2] - 1
-    here, reach = int(draw[1] * n), int(math.exp(abs(offset) * math.log(n)))
-    there = (here + (reach if offset > 0 else n - reach)) % n
-    job, other, step = order[here], order[there], 1 if there > here else -1
-    if draw[0] < 0.4:
-        order[here], order[there] = other, job
+def perturb(batch: Batch, plan: Lineup, draws: Floats, move: int) -> None:
+    """Swap two jobs with their machines, or move one, and perhaps to another machine."""
+    here, there = two_places(0, len(plan.order), draws, move)
+    job, other, kind = plan.order[here], plan.order[there], draws[move, KIND]
+    if kind < 0.4:
+        swap(batch.links, plan.order, min(here, there), max(here, there))
         plan.machine[job], plan.machine[other] = plan.machine[other], plan.machine[job]
         return
-    if batch.pinned and draw[0] > 0.55:
-        plan.machine[job] = min(int((draw[0] - 0.55) / 0.45 * batch.machines), batch.machines - 1)
-    for position in range(here, there, step):
-        order[position] = order[position + step]
-    order[there] = job
+    if batch.pinned and kind > 0.55:
+        plan.machine[job] = int(draws[move, FIRST_MODE] * batch.machines)
+    shift(batch.links, plan.order, here, there)
 
 
 def anneal(
@@ -143,13 +133,11 @@ def anneal(
 ) -> float:
     """Try a move for each row of `draws`. Returns the score of `best`, which it keeps."""
     record, value = score(batch, scratch, best), score(batch, scratch, current)
-    for draw in draws:
+    for move in range(len(draws)):
         copy(current, trial)
-        perturb(batch, trial, draw)
-        if len(batch.predecessor) and not is_in_turn(batch, scratch.place, trial.order):
-            continue
+        perturb(batch, trial, draws, move)
         tried = score(batch, scratch, trial)
-        if tried <= value - temperature * math.log(1 - draw[3]):
+        if is_accepted(tried, value, temperature, draws, move):
             value = tried
             copy(trial, current)
             if tried < record:
@@ -159,15 +147,13 @@ def anneal(
 
 
 def _rehearse(compiled: SimpleNamespace) -> None:
-    i, f, ff = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0))
-    batch, plan = Batch(f, f, f, ff, i, i, 1, False, False, 1, f), Lineup(i, i)
-    compiled.anneal(batch, Scratch(ff, ff, f, f, i), plan, plan, plan, 0.0, ff)
+    compiled.anneal(*blank_arguments(anneal))
 
 
 KERNELS = Kernels(
     f"{__name__}:KERNELS",
     entries=[anneal],
-    helpers=[run_job, sort_in_first, mean_of_worst, imbalance, is_in_turn, score, copy, perturb],
+    helpers=[run_job, sort_in_first, mean_of_worst, imbalance, score, copy, perturb, *SHARED],
     rehearse=_rehearse,
     options={"_nrt": False, "error_model": "numpy", "fastmath": True},  # all values are finite
 )

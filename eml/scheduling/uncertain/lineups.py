@@ -1,32 +1,28 @@
 """Carry out a list of jobs under any durations, and search for the list that does best."""
 
 import math
-import time
-from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from eml.anytime import Budget, cooling
 from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.core.decoding import ints, links_of
 from eml.scheduling.core.instance import Instance
-from eml.scheduling.core.shop import ints, shop_of
-from eml.scheduling.uncertain.kernels import DRAWS, KERNELS, Batch, Lineup, Scratch
+from eml.scheduling.core.kernels.moves import DRAWS
+from eml.scheduling.uncertain.kernels import KERNELS, Batch, Lineup, Scratch
 
 _HOT, _COLD = 0.1, 1e-3  # of what a job adds to the score
-_STAGES = 30
 _MOVES_A_PAIR = 10  # of jobs, for a cooling from full heat
-_CALL_SECONDS = 0.02
 
 
 def batch_of(instance: Instance, durations: Floats | Ints, pinned: bool = False) -> Batch:
     """The instance with these (jobs, scenarios) durations in ticks, scored by the mean."""
-    shop = shop_of(instance)
     return Batch(
-        release=shop.release.astype(float),
-        reference=shop.reference.astype(float),
-        weight=shop.weight,
+        release=instance.release.astype(float),
+        reference=instance.reference.astype(float),
+        weight=instance.targets.weight,
         durations=np.array(durations, float, order="C"),
-        first_predecessor=shop.first_predecessor,
-        predecessor=shop.predecessor,
+        links=links_of(instance),
         machines=int(instance.sizes[0]),
         makespan=instance.makespan,
         pinned=pinned,
@@ -44,9 +40,10 @@ def carry_out(batch: Batch, plan: Lineup) -> tuple[Floats, Ints]:
     end, machine = np.zeros(batch.durations.shape), np.zeros(batch.durations.shape, np.int64)
     scenario = np.arange(batch.durations.shape[1])
     free = np.zeros((batch.machines, len(scenario)))
+    first, predecessor = batch.links
     for job in plan.order.tolist():
         taken = machine[job] = plan.machine[job] if batch.pinned else free.argmin(axis=0)
-        waits = batch.predecessor[batch.first_predecessor[job] : batch.first_predecessor[job + 1]]
+        waits = predecessor[first[job] : first[job + 1]]
         ready = end[waits].max(axis=0, initial=batch.release[job])
         end[job] = np.maximum(free[taken, scenario], ready) + batch.durations[job]
         free[taken, scenario] = end[job]
@@ -74,46 +71,31 @@ def by_start(batch: Batch, plan: Lineup) -> Lineup:
     return plan._replace(order=plan.order[np.argsort(start[plan.order], kind="stable")])
 
 
-class Annealing:
+class LineupAnnealing:
     """One search from a given lineup. It waits for the compiled kernel."""
 
     def __init__(self, batch: Batch, plan: Lineup, seed: int) -> None:
         self.batch, self.rng = batch, np.random.default_rng(seed)
         (n_jobs, count), machines = batch.durations.shape, batch.machines
-        floats = map(np.zeros, ((machines, count), (n_jobs, count), count, machines))
-        self.scratch = Scratch._make([*floats, np.zeros(n_jobs, np.int64)])
+        self.scratch = Scratch(
+            free=np.zeros((machines, count)),
+            end=np.zeros((n_jobs, count)),
+            cost=np.zeros(count),
+            load=np.zeros(machines),
+        )
         self.current, self.trial, self.best = (Lineup(*map(ints, plan)) for _ in range(3))
         self.score = self._moves(0, 0.0)
 
-    def cool(self, moves: int) -> "Annealing":
-        """A set number of moves, so that one seed gives one result."""
-        return self._run((stage / _STAGES, moves // _STAGES, moves) for stage in range(_STAGES + 1))
-
-    def cool_for(self, seconds: float, most: int, stopped: Callable[[], bool]) -> "Annealing":
-        """Cool over the seconds or over `most` moves, whichever end first."""
-
-        def stages() -> Iterator[tuple[float, int, float]]:
-            began, moves, made = time.monotonic(), 1, 0
-            while (called := time.monotonic()) < began + seconds and made < most and not stopped():
-                progress = max((called - began) / seconds, made / most)
-                yield progress, moves, min(moves * seconds / _CALL_SECONDS, most)
-                made += moves
-                pace = _CALL_SECONDS / max(time.monotonic() - called, 1e-6)
-                moves = max(4, min(int(moves * min(pace, 8)), most // _STAGES))
-
-        return self._run(stages())
-
-    def _run(self, stages: Iterable[tuple[float, int, float]]) -> "Annealing":
-        """A stage is its progress from 0 to 1, its moves, and the moves of the whole run."""
+    def cool(self, moves: int, budget: Budget | None = None) -> "LineupAnnealing":
+        """Over the moves or the budget. Without a budget, one seed gives one result."""
         n_jobs = len(self.best.order)
-        for progress, moves, total in stages:
-            # Stay cooler when there are too few moves to mend what heat would break.
-            heat = min(total / (_MOVES_A_PAIR * n_jobs**2), 1.0) * self.score / n_jobs
-            self.score = self._moves(moves, heat * _HOT * (_COLD / _HOT) ** progress)
+        for step in cooling(budget or Budget(), moves):
+            heat = step.temperature(_HOT, _COLD, _MOVES_A_PAIR * n_jobs**2)
+            self.score = self._moves(step.moves, heat * self.score / n_jobs)
         return self
 
     def _moves(self, count: int, temperature: float) -> float:
-        kernels, draws = KERNELS.compiled(), self.rng.random((count, DRAWS))
+        kernels, draws = KERNELS.wait(), self.rng.random((count, DRAWS))
         assert kernels is not None
         plans = self.current, self.trial, self.best
         return float(kernels.anneal(self.batch, self.scratch, *plans, float(temperature), draws))

@@ -11,7 +11,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.files.columns import respell
 from eml.predictors.arrays import Floats
-from eml.scheduling.local import compiled
+from eml.scheduling.core.kernels.compiled import PLAIN
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.uncertain import hedging
@@ -66,7 +66,7 @@ class Hedge:
 
     def start_loading(self) -> None:
         """Load or compile, in the background, the kernel that the search needs most."""
-        (KERNELS if self.is_searched_apart else compiled.KERNELS).compiled(timeout=0)
+        (KERNELS if self.is_searched_apart else PLAIN).start_loading()
 
     def with_durations(self, jobs: pd.DataFrame) -> pd.DataFrame:
         """Jobs with no model and no `duration` last the mean of their given samples."""

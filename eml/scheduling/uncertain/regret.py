@@ -10,11 +10,11 @@ from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.jobs import Jobs
 from eml.scheduling.local.dispatching import dispatched
-from eml.scheduling.options import machines_from
 from eml.scheduling.problem import Problem
+from eml.scheduling.reading.fleet import machines_from
 from eml.scheduling.solving import solve
 from eml.scheduling.uncertain.kernels import Batch, Lineup
-from eml.scheduling.uncertain.lineups import Annealing, batch_of, by_start, costs, lineup_of
+from eml.scheduling.uncertain.lineups import LineupAnnealing, batch_of, by_start, costs, lineup_of
 from eml.scheduling.uncertain.policies import SAMPLED, Execution, Policy
 from eml.scheduling.uncertain.windows import Window
 
@@ -63,7 +63,11 @@ def plans(
     first, made = _sequenced(forecast, seed).order, {}
     for name, policy in policies.items():
         batch = policy.scoring(forecast, window.iq, window.samples)
-        plan = Annealing(batch, lineup_of(batch, first), seed).cool(_MOVES_A_JOB * len(first)).best
+        plan = (
+            LineupAnnealing(batch, lineup_of(batch, first), seed)
+            .cool(_MOVES_A_JOB * len(first))
+            .best
+        )
         plan = plan if batch.pinned else lineup_of(batch, plan.order)
         made[name] = by_start(batch, plan) if batch.pinned or policy.name not in SAMPLED else plan
     return made
@@ -75,7 +79,7 @@ def _sequenced(batch: Batch, seed: int) -> Lineup:
     instance = _instance(batch.release, duration, batch.machines)
     start = lineup_of(batch, dispatched(instance, instance.modes, duration))
     return by_start(
-        batch, Annealing(batch, start, seed).cool(3 * _MOVES_A_JOB * len(duration)).best
+        batch, LineupAnnealing(batch, start, seed).cool(3 * _MOVES_A_JOB * len(duration)).best
     )
 
 

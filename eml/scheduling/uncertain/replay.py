@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eml.embedding.options import cores
+from eml.anytime import cores
 from eml.errors import EmlError
 from eml.files.tables import Source
-from eml.scheduling.options import machines_from
+from eml.scheduling.reading.fleet import machines_from
 from eml.scheduling.solving import check_settings
 from eml.scheduling.uncertain.kernels import KERNELS
 from eml.scheduling.uncertain.policies import PADDED, ROBUST, SAMPLED, Execution, Policy
@@ -105,7 +105,7 @@ def replay(
     policies = {name: Policy(name, execution=execution) for name in POLICIES}
     runs = Log.of(log, target, features)
     size, most = _sizes(len(runs.runs), machines, window, windows)
-    KERNELS.compiled(timeout=0)  # loads while the models are fitted
+    KERNELS.start_loading()  # loads while the models are fitted
     cut = int(_REPORTED * len(runs.runs))
     past = runs.ended_before(cut)
     tuning = spread_windows(past[past >= _TUNING * len(runs.runs)], size, max(most // 3, 3))

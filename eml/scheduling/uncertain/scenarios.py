@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eml.anytime import Budget, run_all
 from eml.errors import EmlError, UnsupportedError
 from eml.files.columns import label_text, numbers
 from eml.files.tables import read_table
 from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.core.best import BestPlan
 from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.core.modes import tabulate
-from eml.scheduling.core.session import Session
 from eml.scheduling.local.dispatching import dispatched
+from eml.scheduling.portfolio import CLASSIC
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.solving import checked
 from eml.scheduling.uncertain import hedging
 from eml.scheduling.uncertain.kernels import KERNELS, Batch, Lineup
 from eml.scheduling.uncertain.lineups import (
-    Annealing,
+    LineupAnnealing,
     batch_of,
     by_start,
     carry_out,
@@ -88,10 +90,12 @@ def _check_size(n_jobs: int, count: int) -> None:
 
 def check_is_lineup(problem: Problem, policy: Policy) -> None:
     alike = problem.machines is not None and len(problem.machines.attributes) == 1
-    if not alike or problem.choices or problem.derived or problem.capacity or problem.budget:
+    plain = problem.rules <= {"after", "since", "ways"} and problem.objective in CLASSIC
+    if not (alike and plain) or problem.choices or problem.modes is not None:
         raise UnsupportedError(
-            f"The policy {policy.name} takes identical machines, with no choices, derived inputs, "
-            "capacities or budgets. For those, use --probability, --quantile or padding."
+            f"The policy {policy.name} takes identical machines, releases and precedences, and one "
+            "of flow, makespan and tardiness. For other rules or choices, use --probability, "
+            "--quantile or padding."
         )
 
 
@@ -105,24 +109,25 @@ def improved(
     iq = hedging.iq_of(problem, hedging.own_rows(problem)) / step if samples is None else None
     batch = policy.scoring(nominal, iq, None if samples is None else samples / step)
     first = lineup_of(nominal, _order_of(point, instance))
-    session = Session(instance, until, threads, seed)
-    with session.listening():
-        best = first if point.interrupted else _search(session, batch, first)
+    budget = Budget(until, threads, seed)
+    with budget.listening():
+        best = first if point.interrupted else _search(instance, batch, first, budget)
     best = by_start(batch, best) if batch.pinned and best is not first else best
     end, machine = carry_out(nominal._replace(pinned=batch.pinned), best)
-    start = end[:, 0].astype(np.int64) - instance.modes.duration
-    session.offer(Plan(instance.modes, machine[:, 0], start))
-    assert session.plan is not None
-    session.raise_bound(session.cost - (instance.objective(session.plan) - point.bound) / step)
-    result = checked(session, None, began)
+    ends, kept = end[:, 0].astype(np.int64), BestPlan(instance)
+    kept.consider(Plan(instance.modes, machine[:, 0], ends - instance.modes.duration, ends))
+    result = checked(kept, None, began)
+    is_optimal = point.status == "optimal" and result.objective <= point.objective
     details = {} if samples is None else _risks(instance, batch, policy, first, best)
     cold = ["The search was still being compiled, so this is the point forecast's plan. Run again."]
     return replace(
         result,
         table=result.table.assign(turn=np.argsort(best.order) + 1),
+        status="optimal" if is_optimal else "feasible",
+        bound=min(point.bound, result.objective),
         baseline=point.baseline,
-        interrupted=point.interrupted or session.interrupted,
-        notes=(*result.notes, *(cold if best is first and KERNELS.is_compiling else [])),
+        interrupted=point.interrupted or budget.interrupted,
+        notes=(*point.notes, *(cold if best is first and KERNELS.is_compiling else [])),
         uncertainty=details,
     )
 
@@ -131,19 +136,16 @@ def _order_of(point: Schedule, instance: Instance) -> Ints:
     return np.lexsort((instance.rank, point.table["end"], point.table["start"]))
 
 
-def _search(session: Session, batch: Batch, first: Lineup) -> Lineup:
+def _search(instance: Instance, batch: Batch, first: Lineup, budget: Budget) -> Lineup:
     """Anneal on each thread, from the better of the given list and shortest-first."""
-    instance = session.instance
-    while session.left and KERNELS.compiled(timeout=min(0.05, session.left)) is None:
-        pass
-    if not session.left:
+    if KERNELS.wait(budget) is None or not budget.left:
         return first
     urgency = batch.durations.mean(axis=1) / (batch.weight + 1e-12)
     starts = first, lineup_of(batch, dispatched(instance, instance.modes, urgency))
-    start = min(starts, key=lambda plan: Annealing(batch, plan, 0).score)
-    runs = [Annealing(batch, start, session.seed + k) for k in range(session.threads)]
-    limits = session.left, _MOVES_A_PAIR * instance.n_jobs**2, lambda: session.interrupted
-    session.run([partial(run.cool_for, *limits) for run in runs])
+    start = min(starts, key=lambda plan: LineupAnnealing(batch, plan, 0).score)
+    runs = [LineupAnnealing(batch, start, budget.seed + k) for k in range(budget.threads)]
+    moves = _MOVES_A_PAIR * instance.n_jobs**2
+    run_all([partial(run.cool, moves, budget) for run in runs], budget)
     return min(runs, key=lambda run: run.score).best
 
 

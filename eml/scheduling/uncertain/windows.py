@@ -10,9 +10,9 @@ import pandas as pd
 from eml.files import logs
 from eml.files.columns import numbers
 from eml.files.tables import Source
-from eml.learn.choosing import choose_target
-from eml.learn.durations import DurationModel
-from eml.learn.inputs import as_labels, encoded, optional_feature
+from eml.learn.forecasting.choosing import choose_target
+from eml.learn.forecasting.durations import DurationModel
+from eml.learn.forecasting.inputs import as_labels, encoded, optional_feature
 from eml.predictors import evaluate
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.uncertain.policies import SCENARIOS
@@ -59,7 +59,7 @@ class Log:
 
     def windows(self, places: Ints, seed: int) -> list[Window]:
         """A window for each row of places, with a model of what had ended before the first."""
-        from eml.learn.fitting import fit
+        from eml.learn.api import fit
 
         past = self.table.loc[np.sort(self.runs.index[self.ended_before(places.min())])]
         model, runs = fit(past, self.target, self.features), self.runs.iloc[places.ravel()]

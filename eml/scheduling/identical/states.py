@@ -6,40 +6,38 @@ every completion. Each level keeps the states with the least bounds: a narrow sw
 schedule, and one that had room for every state is a proof. Nothing depends on the horizon.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eml.anytime import Budget
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.bounds.pricing import Tariff
-from eml.scheduling.core.instance import NEVER, Instance
-from eml.scheduling.core.session import Session
+from eml.scheduling.bounds.lagrangian import Multipliers
+from eml.scheduling.bounds.subgradient import Subgradient
+from eml.scheduling.core.best import BestPlan
 from eml.scheduling.core.timing import timed
+from eml.scheduling.local.widening import traced, widths
+from eml.scheduling.objectives import NEVER
+from eml.scheduling.state import SearchState
 
-_MOST_JOBS = 3000
+_NARROW = 50  # states that the first sweep keeps at each level
+_STEPS = 50  # of the subgradient method, between sweeps
 _MOST_CELLS = 8_000_000  # states × jobs
 _SHORTLIST = 4  # children that are built for each one that is kept
 _RIVALS = 4  # states with the same jobs that each state is compared with
 
 
-def is_plain(instance: Instance) -> bool:
-    """Whether the jobs have one way to run, and share nothing but identical machines."""
-    fixed = instance.tabulated and len(instance.modes.job) == instance.n_jobs
-    alone = len(instance.sizes) == len(instance.groups) == 1 and not len(instance.budget)
-    unordered = not len(instance.problem.jobs.precedences)
-    return fixed and alone and unordered and not instance.makespan
-
-
-def can_sweep(instance: Instance) -> bool:
-    return is_plain(instance) and instance.n_jobs <= _MOST_JOBS
-
-
-def widest(instance: Instance) -> int:
-    """The most states that a level may hold in memory."""
-    return _MOST_CELLS // (instance.n_jobs + 8 * int(instance.sizes[0]))
+def search(state: SearchState, budget: Budget) -> None:
+    """Ever wider sweeps, on ever better multipliers."""
+    instance, ascent = state.instance, state.subgradient or Subgradient.opening(state)
+    if ascent is None:
+        return
+    widest = _MOST_CELLS // (instance.n_jobs + 8 * int(instance.sizes[0]))
+    for width in widths(_NARROW, widest, budget):
+        ascent.climb(state, budget, steps=_STEPS + width // 10)
+        DynamicProgram(state.best, ascent.multipliers()).sweep(width, budget)
 
 
 class Anchors(NamedTuple):
@@ -65,54 +63,58 @@ class States(NamedTuple):
         return States._make(column[rows] for column in self)
 
 
-class Beam:
+class DynamicProgram:
     """Jobs are numbered by release here, so that those in play form a short stretch.
 
-    With `anchors`, which the tariff must include, a sweep only looks for schedules.
+    With `anchors`, which the multipliers must include, a sweep only looks for schedules.
     """
 
-    def __init__(self, session: Session, tariff: Tariff, anchors: Anchors | None = None) -> None:
-        instance = session.instance
-        self.session, self.tariff = session, tariff
+    def __init__(
+        self, best: BestPlan, multipliers: Multipliers, anchors: Anchors | None = None
+    ) -> None:
+        instance = best.instance
+        self.best, self.multipliers = best, multipliers
         jobs = self.jobs = np.argsort(instance.release, kind="stable")
-        self.release, self.reference = instance.release[jobs], instance.reference[jobs]
-        self.duration = instance.modes.duration[jobs]
+        self.release, self.duration = instance.release[jobs], instance.modes.duration[jobs]
         self.weight, self.penalty = instance.problem.jobs.weight[jobs], instance.modes.penalty[jobs]
         self.anchors = anchors and Anchors(anchors.start[jobs], anchors.pull[jobs])
-        self.least = np.ascontiguousarray(tariff.least[jobs].T)
+        self.least = np.ascontiguousarray(multipliers.least[jobs].T)
         self.unreleased = np.append(np.cumsum(self.least[0, ::-1])[::-1], 0.0)
         self.keys = np.random.default_rng(0).integers(1 << 62, size=len(jobs))
         # Of two jobs that could swap places at no cost, the one released first starts first.
-        due = self.reference * (instance.problem.objective == "tardiness")
+        due = instance.reference[jobs] * ("tardiness" in instance.problem.terms)
         twins = pd.Series(range(len(jobs))).groupby([self.duration, self.weight, due])
         self.twin = twins.shift(fill_value=len(jobs)).to_numpy()
 
-    def sweep(self, width: int, until: float) -> None:
+    def sweep(self, width: int, budget: Budget) -> None:
         """Offer the best schedule that this width finds, and raise the bound by what it lost."""
-        session, states = self.session, self._root()
-        self.lost, self.known, trail = session.cost, 1, []
+        best, instance, states = self.best, self.best.instance, self._root()
+        self.lost, self.known, trail = best.value, 1, []
         for _ in self.jobs:
-            if time.monotonic() > until or not session.left:
+            if not budget.left:
                 return
             states = self._children(states, width)
             if not len(states.key):
                 break
             trail.append((states.parent, states.job))
-            session.on_progress(session)
+            best.report()
         else:
-            state, order = int(states.cost.argmin()), []
-            for parent, job in reversed(trail):
-                order.append(job[state])
-                state = parent[state]
-            session.offer(timed(session.instance, session.instance.modes, self.jobs[order[::-1]]))
+            order = self.jobs[traced(trail, int(states.cost.argmin()))]
+            best.consider(timed(instance, instance.modes, order))
         if self.anchors is None:
-            session.raise_bound(min(self.lost, session.cost))
+            best.raise_bound(self.lost)
 
     def _root(self) -> States:
-        done = np.arange(len(self.jobs) + 1)[None] == len(self.jobs)
-        free, zero = np.zeros((1, self.session.instance.sizes[0]), np.int64), np.zeros(1, np.int64)
+        zero = np.zeros(1, np.int64)
         return States(
-            done, zero, free, np.zeros(1), self.weight.sum() + zero, np.zeros(1), zero, zero
+            done=np.arange(len(self.jobs) + 1)[None] == len(self.jobs),
+            key=zero,
+            free=np.zeros((1, self.best.instance.sizes[0]), np.int64),
+            cost=np.zeros(1),
+            weight=self.weight.sum() + zero,
+            bound=np.zeros(1),
+            parent=zero,
+            job=zero,
         )
 
     def _next_starts(self, states: States) -> tuple[Ints, Bools, Ints, Ints]:
@@ -135,17 +137,17 @@ class Beam:
         parent, column = np.nonzero(waiting & useful & states.done[:, self.twin[live]])
         job, begin = live[column], start[parent, column]
         end = begin + self.duration[job]
-        late = self.weight[job] * np.maximum(end - self.reference[job], 0)
+        late = self.best.instance.end_cost(self.jobs[job], end)
         cost = states.cost[parent] + late + self.penalty[job]
         if self.anchors is not None:
             cost += self.anchors.pull[job] * np.abs(begin - self.anchors.start[job])
         free = np.maximum(states.free[parent], begin[:, None])
         free[:, 0] = end
-        paid = cost + self.tariff.up_to(0, free).mean(axis=1) + self.unreleased[self.known]
-        paid -= self.tariff.worth + self.tariff.noise
+        paid = cost + self.multipliers.up_to(0, free).mean(axis=1) + self.unreleased[self.known]
+        paid -= self.multipliers.worth + self.multipliers.noise
 
         owed = self._owed(states.free[:, 0], live) * waiting
-        kept = self._best(
+        kept = self._promising(
             paid + owed.sum(axis=1)[parent] - owed[parent, column], _SHORTLIST * width
         )
         parent, job, free = parent[kept], job[kept], np.sort(free[kept], axis=1)
@@ -153,19 +155,28 @@ class Beam:
         done[np.arange(len(job)), job] = True
         bound = paid[kept] + (self._owed(free[:, 0], live) * ~done[:, live]).sum(axis=1)
         key, weight = states.key[parent] ^ self.keys[job], states.weight[parent] - self.weight[job]
-        children = States(done, key, free, cost[kept], weight, bound, parent, job)
+        children = States(
+            done=done,
+            key=key,
+            free=free,
+            cost=cost[kept],
+            weight=weight,
+            bound=bound,
+            parent=parent,
+            job=job,
+        )
         rows = _undominated(children)
-        return children.take(rows[self._best(bound[rows], width)])
+        return children.take(rows[self._promising(bound[rows], width)])
 
     def _owed(self, clock: Ints, live: Ints) -> Floats:
         """The least that each job in play can cost if it starts at the clock or later."""
-        cell = np.searchsorted(self.tariff.grid, clock, side="right") - 1
+        cell = np.searchsorted(self.multipliers.grid, clock, side="right") - 1
         first = cell.min(initial=len(self.least) - 1)
         return self.least[first : cell.max(initial=0) + 1, live][cell - first]
 
-    def _best(self, bound: Floats, most: int) -> Ints:
+    def _promising(self, bound: Floats, most: int) -> Ints:
         """The rows that can beat the best schedule, or the best `most` of them."""
-        rows = np.flatnonzero(bound < (np.inf if self.anchors else self.session.cutoff))
+        rows = np.flatnonzero(bound < (np.inf if self.anchors else self.best.cutoff))
         if len(rows) <= most:
             return rows
         rows = rows[np.argpartition(bound[rows], most)]

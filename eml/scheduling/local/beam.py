@@ -1,4 +1,4 @@
-"""A beam search on the prices, for jobs that share capacities or choose among modes.
+"""A beam search on the Lagrangian prices, for jobs that share capacities or choose among modes.
 
 Jobs start in order of time. At the prices of the lower bound, a partial schedule has lost what it
 left idle, what its jobs paid above their cheapest start, and what the waiting ones must now pay
@@ -6,23 +6,25 @@ above theirs. Each step starts one more job and keeps the schedules that have lo
 prices decide which jobs to put off, and the beam finds those that pack well together.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.scheduling.bounds.ascent import Ascent
-from eml.scheduling.bounds.pricing import Tariff
-from eml.scheduling.bounds.work import priced_shares
-from eml.scheduling.core.instance import NEVER, Instance, distinct
-from eml.scheduling.core.session import Session
+from eml.scheduling.bounds.lagrangian import Multipliers
+from eml.scheduling.bounds.prices import priced_shares
+from eml.scheduling.core.best import BestPlan
+from eml.scheduling.core.instance import Instance, distinct
 from eml.scheduling.core.timing import timed
+from eml.scheduling.local.widening import traced, widths
+from eml.scheduling.objectives import NEVER
+from eml.scheduling.state import SearchState
 
-_MOST_JOBS = 5000
 _NARROW, _WIDEST = 12, 1000  # drafts
 _SECONDS_A_JOB = 4e-4  # that a narrow sweep takes
 _REPRICINGS, _STEPS = 3, 150
+_REPRICING, _CLIMBING = 0.5, 0.1  # of the time: for all repricings, and for the steps of one
 _MOST_WITHHELD = 0.07  # of the resources, at each repricing
 _CLOSE = 0.3  # of the gap: a wider beam would not make up more
 _SHORTLIST = 8  # children that are compared for each one that is kept
@@ -44,71 +46,68 @@ class Drafts(NamedTuple):
         return Drafts._make(column[rows] for column in self)
 
 
-def can_look_ahead(instance: Instance) -> bool:
-    """Prices know nothing of precedences, and mislead where there are any."""
-    independent = not len(instance.problem.jobs.precedences)
-    return instance.tabulated and independent and instance.n_jobs <= _MOST_JOBS
-
-
-def look_ahead(session: Session, ascent: Ascent, seconds: float) -> None:
+def search(state: SearchState, budget: Budget) -> None:
     """Find by narrow sweeps which prices guide best, then widen the beam on those.
 
-    No schedule packs as tightly as the bound supposes. So less and less of the resources is put
-    up for sale, until the relaxation costs about as much as the best schedule.
+    No schedule packs as tightly as the bound supposes. So less and less of the resources is
+    counted, until the relaxation costs about as much as the best schedule.
     """
-    began, instance = time.monotonic(), session.instance
-    if seconds < _SECONDS_A_JOB * instance.n_jobs:
+    ascent, best, seconds = state.subgradient, state.best, budget.left
+    if ascent is None or seconds < _SECONDS_A_JOB * state.instance.n_jobs:
         return
-    trials: list[tuple[float, Lookahead]] = []
+    trials: list[tuple[float, Beam]] = []
+    repricing = budget.share(_REPRICING)
     for turn in range(_REPRICINGS + 1):
         if turn:
-            shortfall = (session.cost - ascent.value) / max(ascent.tariff().worth, 1.0)
+            shortfall = (best.value - ascent.value) / max(ascent.multipliers().worth, 1.0)
             ascent = ascent.with_usable(ascent.usable - min(shortfall, _MOST_WITHHELD))
-            ascent.climb(session, time.monotonic() + 0.3 * seconds / _REPRICINGS, _STEPS)
-        beam = Lookahead(instance, ascent.tariff())
-        trials.append((beam.sweep(session, _NARROW, began + seconds), beam))
-        if not session.left or time.monotonic() > began + 0.5 * seconds:
+            ascent.climb(state, budget.within(_CLIMBING * seconds), _STEPS)
+        beam = Beam(state.instance, ascent.multipliers())
+        trials.append((beam.sweep(best, _NARROW, budget), beam))
+        if not repricing.left:
             break
     cost, beam = min(trials, key=lambda trial: trial[0])
-    for width in session.widths(4 * _NARROW, _WIDEST, began + seconds):
-        if cost - session.cost > _CLOSE * (session.cost - session.bound):
+    for width in widths(4 * _NARROW, _WIDEST, budget):
+        if cost - best.value > _CLOSE * (best.value - best.bound):
             break
-        cost = beam.sweep(session, width, began + seconds)
+        cost = beam.sweep(best, width, budget)
 
 
-class Lookahead:
-    def __init__(self, instance: Instance, tariff: Tariff) -> None:
-        self.instance, self.tariff, modes = instance, tariff, instance.modes
+class Beam:
+    def __init__(self, instance: Instance, multipliers: Multipliers) -> None:
+        self.instance, self.multipliers, modes = instance, multipliers, instance.modes
         first, self.shape = distinct(modes.group, *modes.demand.T)
         self.needs = instance.needs(modes.take(first))
-        self.shares = priced_shares(instance, modes.take(first))[:, tariff.priced]
-        least = instance.least(tariff.least)
-        self.extra = modes.penalty + modes.spend @ tariff.toll - least[modes.job, 0]
+        self.shares = priced_shares(instance, modes.take(first))[:, multipliers.priced]
+        least = instance.least(multipliers.least)
+        self.extra = instance.mode_cost + modes.spend @ multipliers.on_spend - least[modes.job, 0]
         self.regret = least - least[:, :1]  # (jobs, grid)
         keys = np.random.default_rng(0).integers(1 << 62, size=instance.n_jobs + len(first))
         self.job_keys, self.shape_keys = np.split(keys, [instance.n_jobs])
 
-    def sweep(self, session: Session, width: int, until: float) -> float:
-        """Offer the best schedule that this many drafts lead to, and return its cost."""
-        n_jobs, trail = self.instance.n_jobs, []
+    def sweep(self, best: BestPlan, width: int, budget: Budget) -> float:
+        """Offer the best schedule that this many partial ones lead to, and return its cost."""
+        instance, modes, trail = self.instance, self.instance.modes, []
         zero, spare = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)
-        drafts = Drafts(np.ones((1, n_jobs), bool), zero, zero, spare, spare, np.zeros(1))
-        for step in range(n_jobs):
-            if time.monotonic() > until or not session.left:
+        waiting = np.ones((1, instance.n_jobs), bool)
+        drafts = Drafts(
+            waiting=waiting, key=zero, clock=zero, end=spare, shape=spare, cost=np.zeros(1)
+        )
+        running = np.flatnonzero(instance.problem.jobs.running)
+        for mode in instance.locate(best.plan.modes)[running, None] if len(running) else ():
+            drafts = self._running(drafts, mode)
+            trail.append((zero, mode))
+        for step in range(instance.n_jobs - len(running)):
+            if not budget.left:
                 return np.inf
             if step % _REVIEW == 0:
                 in_play = self._in_play(drafts)
-                session.on_progress(session)
+                best.report()
             drafts, parent, mode = self._extended(drafts, in_play, width)
             trail.append((parent, mode))
-        draft, started = int(drafts.cost.argmin()), []
-        for parent, mode in reversed(trail):
-            started.append(mode[draft])
-            draft = parent[draft]
-        modes = self.instance.modes
-        plan = timed(self.instance, modes.take(np.sort(started)), modes.job[started[::-1]])
-        session.offer(plan)
-        return self.instance.cost(plan)
+        started = traced(trail, int(drafts.cost.argmin()))
+        best.consider(plan := timed(instance, modes.take(np.sort(started)), modes.job[started]))
+        return instance.cost(plan)
 
     def _in_play(self, drafts: Drafts) -> Ints:
         """The modes of the jobs that only some drafts have started, and of the most pressing."""
@@ -171,9 +170,10 @@ class Lookahead:
         return np.maximum(np.take_along_axis(drafts.end, slot, 1), drafts.clock[:, None])[:, shape]
 
     def _own_cost(self, mode: Ints, start: Ints) -> Floats:
-        instance, job = self.instance, self.instance.modes.job[mode]
-        late = np.maximum(start + instance.modes.duration[mode] - instance.reference[job], 0)
-        return instance.problem.jobs.weight[job] * late + self.extra[mode]
+        modes = self.instance.modes
+        return (
+            self.instance.end_cost(modes.job[mode], start + modes.duration[mode]) + self.extra[mode]
+        )
 
     def _rent(self, mode: Ints, start: Ints) -> Floats:
         price = self._up_to(start + self.instance.modes.duration[mode]) - self._up_to(start)
@@ -187,12 +187,12 @@ class Lookahead:
         return so_far.sum(axis=0) + np.einsum("rds,dsr->d", beyond, held)
 
     def _up_to(self, times: Ints) -> Floats:
-        prices = [self.tariff.up_to(resource, times) for resource in self.tariff.priced]
+        prices = [self.multipliers.up_to(resource, times) for resource in self.multipliers.priced]
         return np.reshape(prices, (-1, *times.shape))
 
     def _owed(self, jobs: Ints, start: Ints) -> Floats:
         """What each job must pay above its least, if it cannot start sooner."""
-        grid = self.tariff.grid
+        grid = self.multipliers.grid
         cell = np.minimum(np.searchsorted(grid, start, side="right"), len(grid) - 1)
         low, high = self.regret[jobs, cell - 1], self.regret[jobs, cell]
         return low + (high - low) * (start - grid[cell - 1]) / (grid[cell] - grid[cell - 1])

@@ -1,0 +1,102 @@
+"""First plans under any rules: the decoder takes the jobs in turn, and each picks its machine."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from eml.anytime import Budget
+from eml.predictors.arrays import Bools, Ints
+from eml.scheduling.core.decoding import Decoder, solution_of
+from eml.scheduling.core.instance import Modes, Plan
+from eml.scheduling.core.timing import running_first
+from eml.scheduling.local.construct import ruled_orders
+from eml.scheduling.local.guides import guide_of
+from eml.scheduling.objectives import NEVER
+from eml.scheduling.state import SearchState
+
+_INTERPRETED_SLOTS = 10_000  # modes that the jobs may try in all, until the decoder is compiled
+
+
+def search(state: SearchState, budget: Budget) -> None:
+    state.best.consider_each(_ruled_plans(state), budget)
+
+
+def from_earlier_plan(state: SearchState, budget: Budget) -> None:
+    """The earlier plan as it was, as far as it holds; then with its gaps closed."""
+    instance, hint, inserter = state.instance, state.instance.problem.hint, _inserter(state)
+    assert hint is not None
+    modes, job = instance.modes, instance.modes.job
+    strays = ((hint.mode[job] >= 0) & (modes.entry != hint.mode[job])).astype(float)
+    if instance.groups:
+        group = (
+            np.searchsorted(instance.first_machine, inserter.decoder.shop.tasks.preferred, "right")
+            - 1
+        )
+        strays += (hint.machine[job] >= 0) & (modes.group != group[job])
+    apart = np.abs(modes.setting - hint.setting[job]) * (hint.setting[job] >= 0)
+    strays += 1 - 1 / (1 + apart.sum(axis=1))
+    allowed, known = strays == instance.least(strays)[job], ~np.isnan(hint.start)
+    start = instance.moments(np.where(known, hint.start, instance.problem.jobs.release))
+
+    def plans() -> Iterator[Plan]:
+        # New jobs fill what room is left, or else go in by their releases.
+        orders = [np.lexsort((start, ~known)), np.argsort(start, kind="stable")]
+        for order in orders[: 1 if known.all() else 2]:
+            for wait in (start, None):
+                yield inserter.plan(instance.in_turn(order), allowed, wait)
+
+    state.best.consider_each(plans(), budget)
+
+
+def _ruled_plans(state: SearchState) -> Iterator[Plan]:
+    instance, inserter, last = state.instance, _inserter(state), None
+    waits = [None] if instance.is_regular else [_just_in_time(state), None]
+    for picked, order in ruled_orders(state):
+        alike = _alike(state.merged.modes, picked)
+        # With the first rule's orders, the jobs are also left free to take any mode.
+        last = last or picked
+        masks = [np.ones(len(alike), bool)] * (picked is last and not alike.all()) + [alike]
+        for allowed in masks:
+            for wait in waits:
+                yield inserter.plan(order, allowed, wait)
+
+
+def _alike(modes: Modes, picked: Modes) -> Bools:
+    """The modes that differ from each job's picked one only in which of like machines they use."""
+    same = (modes.entry == picked.entry[modes.job]) & (modes.group == picked.group[modes.job])
+    return same & (modes.setting == picked.setting[modes.job]).all(axis=1)
+
+
+def _just_in_time(state: SearchState) -> Ints:
+    instance = state.coarse
+    duration, due = instance.least(instance.modes.duration), instance.targets.due_up
+    end = instance.latest_ends(np.minimum(due, instance.deadline), duration)
+    return np.where(instance.latest_ends(due, duration) < NEVER // 2, end - duration, 0)
+
+
+def _inserter(state: SearchState) -> "Inserter":
+    return state.kept(Inserter, lambda: Inserter(state))
+
+
+class Inserter:
+    def __init__(self, state: SearchState) -> None:
+        instance = self.instance = state.instance
+        self.decoder, change = Decoder(instance), float(instance.least(instance.mode_cost).mean())
+        self.guide = guide_of(state, instance, state.prices.of_modes(state.merged), change or 1.0)
+        self.rng = np.random.default_rng(0)
+
+    def plan(self, order: Ints, allowed: Bools, wait: Ints | None = None) -> Plan:
+        """Each job takes the best of its allowed modes at its turn."""
+        instance, outlay = self.instance, np.where(allowed, self.guide.outlay, np.inf)
+        if allowed.sum() > _INTERPRETED_SLOTS and self.decoder.kernel_for(allowed.sum()) is None:
+            outlay[~self._few_of(outlay)] = np.inf
+        if wait is not None:
+            wait = wait * ~instance.problem.jobs.running
+        solution = solution_of(running_first(instance, order), instance.cheapest(outlay), wait)
+        return self.decoder.decoded(solution, self.guide._replace(outlay=outlay))
+
+    def _few_of(self, outlay: np.ndarray) -> Bools:
+        """Each job's cheapest few modes, with ties broken at random."""
+        job, first = self.instance.modes.job, self.instance.first_mode
+        place = np.argsort(np.lexsort((self.rng.random(len(job)), outlay, job))) - first[job]
+        return place < max(_INTERPRETED_SLOTS // self.instance.n_jobs, 2)
