@@ -16,7 +16,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 # The multiples of the largest size at which the growth is stated: steps of 8%, and then of 26%.
 FACTORS = np.append(np.geomspace(1, 10, 31), np.geomspace(10, 1000, 21)[1:])
 _IN_STEP = 0.7  # a correlation from which two columns measure one size
-_LEAST_SLOPE, _MOST_SLOPE = 0.1, 3.0
+_LEAST_SLOPE, _MOST_SLOPE = 0.1, 3.5
 _SLOPES_DIFFER_BY = 0.3  # between kinds of job, before their runs are seen
 _TOP = np.log(8.5)  # the range of sizes that shows the slope at the top
 _SURE_SLOPE = 0.1  # a standard error, for which that range is widened
@@ -122,7 +122,7 @@ def _curve(
     place = int(np.argmax(spans >= 0.6 * spans.max()))
     order = np.argsort(-logarithms[:, place], kind="stable")
     rows, logarithms, size = rows[order], logarithms[order], logarithms[order, place]
-    slope, bends_up = (usual, False) if is_mixed else _top_slope(size, own[rows], usual)
+    slope, is_linear = (usual, False) if is_mixed else _top_slope(size, own[rows], usual)
     near = min(len(rows), max(4, int(np.count_nonzero(size >= size[0] - _TOP / 2))))
     elasticities = np.array([_line(size[:near], other[:near]).slope for other in logarithms.T])
     elasticities[place] = 1
@@ -135,20 +135,22 @@ def _curve(
     return GrowthCurve(
         column=columns[place],
         sizes=sizes,
-        # A slope that is still rising comes from a fixed cost, beside a part in proportion.
-        rises=np.log1p(slope * (FACTORS - 1)) if bends_up else slope * np.log(FACTORS),
+        rises=np.log1p(slope * (FACTORS - 1)) if is_linear else slope * np.log(FACTORS),
         probes=probes,
         starts=examples.y[rows[picked]] + slope * below,
     )
 
 
 def _top_slope(size: Floats, y: Floats, usual: float) -> tuple[float, bool]:
-    """The slope among the first of descending sizes, and whether it is still rising towards 1."""
+    """The slope among the first of descending sizes, and whether the growth is linear instead."""
     count = max(4, int(np.count_nonzero(size >= size[0] - _TOP)))
     while (line := _line(size[:count], y[:count])).error > _SURE_SLOPE and count < len(size):
         count += count // 2
+    if line.slope > max(_MOST_SLOPE, 5 * line.error):  # most of such a size is a fixed part
+        return line.slope, True
     trust = _SLOPES_DIFFER_BY**2 / (_SLOPES_DIFFER_BY**2 + line.error**2)
     slope = float(np.clip(usual + trust * (line.slope - usual), 0, _MOST_SLOPE))
+    # A slope that is still rising towards 1 comes from a fixed cost beside a part in proportion.
     return slope, _line(size, y).slope + max(line.error, 0.05) < slope < 1
 
 

@@ -11,6 +11,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 
 SHAPE_LEVELS = (np.arange(200) + 0.5) / 200
 _MOST_DOUBT = 2.0
+_BETWEEN = 4.0  # how many times less a distance counts between two values than beyond them
 _APART = 1e4  # between labels, on a line along which values are sought
 
 
@@ -46,16 +47,20 @@ class Support:
     def doubt_at(self, x: Floats) -> Floats:
         """A standard deviation beyond that of held-out errors, for new labels and distant values.
 
-        A value is distant if no run with the same label comes near it. Between two values that a
-        log has, half the distance counts.
+        A value is distant if no run with the same label comes near it. A gap between two such
+        runs counts for less, and a step beyond them for more if they span little.
         """
         distance = np.zeros(len(x))
         for values in self._values:
-            asked = self._keys(x, values.number, values.label)
-            after = np.searchsorted(values.keys, asked).clip(1, len(values.keys) - 1)
-            near, far = np.sort(np.abs(values.keys[[after - 1, after]] - asked), axis=0)
-            gap = (near - values.usual_gap) / np.where(far < _APART / 2, 2, 1)
-            gap = np.where(near < _APART / 2, gap, 0).clip(0)
+            asked, keys = self._keys(x, values.number, values.label), values.keys
+            after = np.searchsorted(keys, asked).clip(1, len(keys) - 1)
+            near, far = np.sort(np.abs(keys[[after - 1, after]] - asked), axis=0)
+            first, stop = np.searchsorted(keys, asked + _APART * np.array([[-0.5], [0.5]]))
+            span = keys.take(stop - 1, mode="clip") - keys.take(first, mode="clip").clip(
+                -1e300, 1e300
+            )
+            scale = np.where(far < _APART / 2, _BETWEEN, np.where(span > 0, span.clip(0.1, 1), 1))
+            gap = np.where(near < _APART / 2, (near - values.usual_gap) / scale, 0).clip(0)
             # Nearby a curve wanders like a random walk, and far away its slope is what is in doubt.
             distance = np.maximum(distance, self.doubts[values.number] * np.sqrt(gap + gap**2))
         new = (x[:, self.is_label] < 0) @ self.doubts[self.is_label] ** 2

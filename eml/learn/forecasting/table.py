@@ -34,8 +34,8 @@ from eml.predictors import Stage, evaluate
 from eml.predictors.arrays import Floats, Ints
 
 _SUPPORT_ROWS = 50_000
-_LEAST_DOUBT, _USUAL_DOUBT = 0.15, 0.3
-_FLAT_DOUBT = 0.4  # of a number that hardly moves the duration, beside one that is in proportion
+_LEAST_DOUBT, _USUAL_DOUBT = 0.2, 0.3
+_FLAT_DOUBT = 0.4  # of a number that hardly moves the duration, beside one that does
 _PRIOR_ERRORS = 30  # how strongly the shape of a few errors is drawn to the normal one
 
 
@@ -71,7 +71,7 @@ def fit_table(data: Dataset, kind: str, enough: float, budget: Budget) -> TableF
         repeated, shape = _repeat_errors(data, winner.learner, enough, budget)
     errors = np.log(new.actual.clip(data.least_learned) / new.duration)
     is_label = np.array([feature.labels is not None for feature in examples.features])
-    steepness = np.nan_to_num(np.abs(slopes(examples)), nan=1.0).clip(_FLAT_DOUBT, 1)
+    steepness = np.nan_to_num(2 * np.abs(slopes(examples)), nan=1.0).clip(_FLAT_DOUBT, 1)
     kept = np.argsort(-own.count, kind="stable")[:_SUPPORT_ROWS]
     support = Support(
         configurations=data.matrix(examples.features, own.first[kept]),
