@@ -206,7 +206,8 @@ class HighsHost(MilpHost):
         self.model.clearSolver()
         self.model.setSolution(solution)
         # Given no time, HiGHS takes up the start and works out its objective value.
-        lenient = {"mip_feasibility_tolerance": 1e15, "primal_feasibility_tolerance": 1e15}
+        name = "mip_feasibility_tolerance"
+        lenient = {name: max(self.option(name), 2 * self._largest_miss(point))}
         with self.options({"output_flag": False, "presolve": "off"} | lenient):
             run_highs(self.model, Budget().within(0))
         self.embeddings.adopted = None
@@ -215,6 +216,15 @@ class HighsHost(MilpHost):
             self.model.setSolution(solution)
             self.embeddings.adopted = point
         return True
+
+    def _largest_miss(self, point: Floats) -> float:
+        """By how much a point misses a row or a bound."""
+        model, columns = self.model, np.arange(len(point), dtype=np.int32)
+        matrix, row_lower, row_upper = rows_at(model, np.arange(model.getNumRow(), dtype=np.int32))
+        lower, upper = model.getCols(len(point), columns)[3:5]
+        activity = matrix @ point
+        misses = row_lower - activity, activity - row_upper, lower - point, point - upper
+        return float(np.concatenate(misses).max(initial=0))
 
     def start(self, handles: Sequence[int], values: Floats) -> None:
         self.model.setSolution(len(handles), np.array(handles, np.int32), values)

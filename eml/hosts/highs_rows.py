@@ -83,8 +83,10 @@ def relocate(model: Any, placements: list[Placement]) -> None:
         for first in starts.tolist():
             rows = slice(first, first + block.count)
             entries = slice(matrix.indptr[rows.start], matrix.indptr[rows.stop])
-            if np.array_equal(matrix.data[entries], own.data) and np.array_equal(
-                (lower[rows], upper[rows]), sides
+            if (
+                np.array_equal(matrix.data[entries], own.data)
+                and np.array_equal((lower[rows], upper[rows]), sides)
+                and (matrix.indices[entries] <= own.indices).all()  # or it is a later twin
             ):
                 moved = dict(
                     zip(own.indices.tolist(), matrix.indices[entries].tolist(), strict=True)

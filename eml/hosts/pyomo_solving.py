@@ -10,7 +10,7 @@ from pyomo.common.errors import PyomoException
 from pyomo.core.base.piecewise import PiecewiseData
 from pyomo.gdp import Disjunct
 
-from eml.anytime import Budget
+from eml.anytime import Budget, in_time
 from eml.errors import UnsupportedError
 from eml.hosts.host import Limits, Outcome, Placement
 from eml.hosts.mirror import joined, mirror
@@ -36,7 +36,10 @@ def solve_on_highs(
         model = _with_fragments(scope, placements, limits.budget, parsed)
         if model.unread and _TRANSFORMABLE.issuperset(model.unread):
             twins: dict[int, Any] = {}
-            clone, pairs = _linear_clone(scope, twins)
+            made = in_time(lambda: _linear_clone(scope, twins), limits.budget)
+            if made is None:
+                return Outcome("unknown")
+            clone, pairs = made
             model = _with_fragments(clone, (), limits.budget, {})
     except TimeoutError:
         return Outcome("unknown")
