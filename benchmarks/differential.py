@@ -191,7 +191,7 @@ def draw(seed: int) -> Case:
 
 
 def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool) -> Answer:
-    solver = SOLVERS[host]()
+    solver = SOLVERS[host](**({"gap": GAP} if host in ("highs", "pyomo", "gurobi") else {}))
     x = solver.variables(case.lower, case.upper, case.integer)
     within_budget = x[0] + x[1] <= (int(case.budget) if 0 in case.integer else case.budget)
     if row_first := case.names["inputs"] != "loose, row last":

@@ -12,7 +12,7 @@ from eml.bounds.lines import steepest
 from eml.encoders.argmax import argmax
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Bisect, Builder
-from eml.encoders.inputs import rescaled
+from eml.encoders.inputs import beside, rescaled
 from eml.encoders.median import weighted_median
 from eml.encoders.one_hot import one_hot
 from eml.encoders.piecewise import piecewise
@@ -116,11 +116,11 @@ def _with_constants(signal: Signal, index: Ints, site: Site) -> Signal:
 
 
 def _first_affine(builder: Builder, stage: Affine, signal: Signal, span: Interval) -> Signal:
-    """Weights go on well-scaled copies of the inputs. One that is handed on stays the user's own."""
+    """Weights go on well-scaled copies of the inputs, but an input is handed on as it is."""
     n_rows = len(signal.error) // stage.n_inputs
     hands_on = (np.count_nonzero(stage.weights, axis=1) == 1) & (stage.weights.sum(axis=1) == 1)
     weight = np.tile(np.abs(stage.weights[~hands_on]).max(axis=0, initial=0), n_rows)
-    scaled = rescaled(builder, signal, span, weight > 0, weight)
+    scaled = rescaled(builder, signal, span, weight > 0, beside(weight, stage.bias[~hands_on]))
     output = _affine(builder, stage, scaled)
     if scaled is signal or not len(own := np.flatnonzero(np.tile(hands_on, n_rows))):
         return output

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eml.bounds.interval import Interval
+from eml.encoders.absorption import exact_zeros
 from eml.encoders.edges import Edges, Thresholds, edges_of
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
@@ -60,9 +61,10 @@ def cut(
     entries, entry = np.unique(entry, return_inverse=True)
     zoom = _zoom(span.at(entries), entry, threshold)
     if builder.abilities.is_milp:
-        _refuse_slivers(span.at(entries), entry, threshold, zoom <= CROWDED_ZOOM)
+        refuse_slivers(span.at(entries), entry, threshold, _SLIVER)
         builder.resolve(1 / zoom)
-    signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom)
+    at_zero = _splits_zero_off(span.at(entries), entry, threshold)
+    signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom, at_zero)
     offset, blur = signal.forms.offset, signal.error[entry]
     first_step = _last_up_to(np.nextafter(span.lower, -np.inf), offset, step) + 1
     span = Interval(
@@ -99,9 +101,8 @@ def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
 
 def _where_loose(span: Interval, entry: Ints, threshold: Floats) -> Floats:
     """1, or if all thresholds lie in one corner of a wide range, a few times that corner."""
-    reach = np.zeros(len(span.lower))
-    np.maximum.at(reach, entry, np.abs(threshold - np.clip(0.0, *span)[entry]))
-    reach = np.where(reach < _NEGLIGIBLE, _WIDE, np.maximum(reach, 1))
+    reach = _reach(span, entry, threshold)
+    reach = np.where(reach > 0, np.maximum(reach, 1), _WIDE)
     loose = np.isfinite(span.width) & (span.width > np.maximum(_LOOSE * reach, _WIDE))
     return np.where(loose, _LOOSE / 4 * reach / np.maximum(span.width, 1), 1.0)
 
@@ -123,23 +124,37 @@ def _where_crowded(span: Interval, entry: Ints, threshold: Floats) -> Floats:
     return np.where(quartile < _CROWDED, 256 * quartile, 1.0)
 
 
-def _refuse_slivers(span: Interval, entry: Ints, threshold: Floats, crowded: Bools) -> None:
-    for value in np.flatnonzero(crowded).tolist():
-        own, (lower, upper) = threshold[entry == value], span.at(value)
-        if (
-            0
-            < np.abs(own - np.clip(0, lower, upper)).max() - _NEGLIGIBLE
-            < _SLIVER * (upper - lower)
-        ):
-            raise EmlError(
-                f"An input ranges over [{lower:g}, {upper:g}], but the model splits it only within "
-                f"[{own.min():g}, {own.max():g}], too fine for the solver's tolerances at that "
-                "range. Narrow the variable's bounds."
-            )
+def refuse_slivers(span: Interval, entry: Ints, threshold: Floats, least: float) -> None:
+    """Refuse a wide value whose thresholds all lie within that share of its range."""
+    reach = _reach(span, entry, threshold)
+    # Thresholds that merely touch a bound, or zero, say nothing of the value's scale.
+    narrow = (reach > 1e-4) & (np.maximum(reach, 1) < least * span.width)
+    if len(slivers := np.flatnonzero(narrow & np.isfinite(span.width))):
+        own, (lower, upper) = threshold[entry == slivers[0]], span.at(slivers[0])
+        raise EmlError(
+            f"An input ranges over [{lower:g}, {upper:g}], but the model splits it only within "
+            f"[{own.min():g}, {own.max():g}], too fine for the solver's tolerances at that range. "
+            "Narrow the variable's bounds, or add the constraints that limit it before you embed."
+        )
+
+
+def _reach(span: Interval, entry: Ints, threshold: Floats) -> Floats:
+    """How far each value's thresholds lie from the point of its range that is nearest to zero."""
+    reach = np.zeros(len(span.lower))
+    np.maximum.at(reach, entry, np.abs(threshold - np.clip(0.0, *span)[entry]))
+    return np.where(reach < _NEGLIGIBLE, 0.0, reach)
+
+
+def _splits_zero_off(span: Interval, entry: Ints, threshold: Floats) -> Bools:
+    """Which values have a cut at zero, and no cut on a bound, which would need all their digits."""
+    own, zero = span.at(entry), np.abs(threshold) < _NEGLIGIBLE
+    on_bound = ~zero & (np.abs(np.subtract(own, threshold)).min(axis=0) < 1e-11 * own.magnitude)
+    size = len(span.lower)
+    return (np.bincount(entry, zero, size) > 0) & (np.bincount(entry, on_bound, size) == 0)
 
 
 def _comparable(
-    builder: Builder, signal: Signal, span: Interval, zoom: Floats
+    builder: Builder, signal: Signal, span: Interval, zoom: Floats, at_zero: Bools
 ) -> tuple[Signal, Interval, Floats]:
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
@@ -149,6 +164,7 @@ def _comparable(
     if builder.abilities.is_milp:
         noise += 2 * PLAY * np.nan_to_num(span.width * zoom, posinf=0.0)
     signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
+    signal = exact_zeros(builder, signal, span, np.flatnonzero(at_zero & (step == 0) & ~computed))
     signal = rescaled(builder, signal, span, (step == 0) & (zoom > CROWDED_ZOOM), exactly=True)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)

@@ -129,6 +129,11 @@ def rescaled(
     return signal.replaced(extreme, Signal(scaled, signal.error[extreme]))
 
 
+def beside(weights: Floats, constants: Floats) -> Floats:
+    """Weights as they would be if the outputs, which their constants stand for, were not tiny."""
+    return weights / (min(np.abs(constants).max(initial=0), 1) or 1)
+
+
 def _in_two_digits(builder: Builder, forms: Forms) -> Forms:
     """Write a huge integer as base * high + low. Cuts that lose a tiny multiple of it are wrong."""
     width = (builder.upper - builder.lower)[forms.column]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eml.encoders.absorption import exact_integers
 from eml.encoders.cuts import cut
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
@@ -28,6 +29,7 @@ def one_hot(builder: Builder, stage: OneHot, signal: Signal, site: Site) -> Sign
             "The model treats one of its inputs as a category, but it is given a continuous "
             "variable. Make that variable an integer."
         )
+    signal = exact_integers(builder, signal, np.unique(source[asked]))
     near = np.concatenate([match[asked] - 1e-3 * step, match[asked] + 1e-3 * step])
     entry = np.tile(source[asked], 2)
     cuts = cut(builder, signal, site.before, entry, near, np.arange(len(near)) >= len(asked))

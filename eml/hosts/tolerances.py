@@ -1,12 +1,19 @@
 """Tighten the solver's options that the user has left alone, where an embedding needs it."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 from eml.encoders.fragment import Needs
 from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
+# These models carry no options, so their solvers' own absolute gaps stand.
+_UNREACHED_GAPS = {"Pyomo": 1e-6, "CP-SAT": 1e-4}
+_TINY_OUTPUT = (
+    "This model's outputs vary too little for the default tolerances of a solver that {} calls. "
+    "If they are your objective, multiply it so that it spans about 1, or solve with eml.solve."
+)
 
 
 class Option(NamedTuple):
@@ -16,6 +23,8 @@ class Option(NamedTuple):
 
 def meet(host: Host, needs: Needs) -> None:
     """The options stay in the model, so the user's own call to the solver has them too."""
+    if needs.gap < _UNREACHED_GAPS.get(host.name, 0) / 10:
+        warnings.warn(_TINY_OUTPUT.format(host.name), stacklevel=2)
     if not isinstance(host, MilpHost):
         return
     ours = host.embeddings.tightened
@@ -44,7 +53,8 @@ def options_meeting(solver: str, needs: Needs) -> dict[str, Option]:
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
         case "SCIP":  # it keeps the scaled copies of wide inputs, so only a tiny output needs more
-            scale, scaling, optimality = 1, {}, optimality if gap < 1e-6 else math.inf
+            optimality = optimality if gap < 1e-6 else math.inf
+            scale, scaling = 1e-10 / optimality, {"lp/scaling": Option(1, 2)}
             finer = {
                 "numerics/feastol": Option(1e-6, max(feasibility, 1e-7)),
                 "numerics/dualfeastol": Option(1e-7, max(optimality, 1e-10)),

@@ -7,10 +7,10 @@ import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.bounds.leaves import Forest, leaf_ranges, reachable
-from eml.encoders.cuts import cut
+from eml.encoders.cuts import cut, refuse_slivers
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.inputs import rescaled
+from eml.encoders.inputs import beside, rescaled
 from eml.encoders.signal import Signal, Site, quantize
 from eml.encoders.switch import switch
 from eml.encoders.trees.leaves import Leaves
@@ -20,6 +20,8 @@ from eml.predictors.arrays import Bools
 
 # Returns one form for each tree and output: the level of the leaf that the tree reaches.
 Formulation = Callable[[Builder, Leaves], Forms]
+
+_SLIVER = 2e-6  # of a range: splits within this are lost beside the big-M of a linear leaf
 
 
 def ensemble(
@@ -59,6 +61,8 @@ def ensemble(
     slot = (forest.leaf_tree[:, None] * k + np.arange(k)).ravel()
     parts = [(models[np.flatnonzero(np.repeat(alone, k))], slot[np.repeat(alone, k)])]
     if len(chosen := np.flatnonzero(linear[forest.leaf_tree] & ~alone)):
+        if builder.abilities.is_milp:
+            refuse_slivers(site.before, entry, stage.threshold[node], _SLIVER)
         weight = leaf_weights(builder, leaves, binary=True)
         steps = leaves.weighted(Forms.of(weight))
         entries = (chosen[:, None] * k + np.arange(k)).ravel()
@@ -97,8 +101,8 @@ def _leaf_models(
     entry, slope = row * stage.n_inputs + feature, slopes[model, feature]
     steepest = np.zeros(len(signal.error))
     np.maximum.at(steepest, entry, np.where(slope == 1, 0.0, np.abs(slope)))
-    inputs = rescaled(builder, signal, span, steepest > 0, steepest)[entry]
     values = stage.value[forest.leaf_node] * linear[forest.leaf_tree, None]
+    inputs = rescaled(builder, signal, span, steepest > 0, beside(steepest, values))[entry]
     return Signal(
         (inputs.forms * slope).summed(model, len(slopes)) + values.ravel(),
         np.bincount(model, inputs.error * np.abs(slope), len(slopes)).astype(float),

@@ -11,6 +11,7 @@ import z3
 from ortools.sat.python import cp_model
 
 SECONDS = 120  # for one solve, so that a test fails rather than hangs
+GAP = 1e-7
 
 
 class Solver:
@@ -30,10 +31,10 @@ class Solver:
 
 
 class Highs(Solver):
-    def __init__(self):
+    def __init__(self, gap=GAP):
         self.model = highspy.Highs()
         self.model.silent()
-        self.model.setOptionValue("mip_rel_gap", 1e-7)
+        self.model.setOptionValue("mip_rel_gap", gap)
         self.model.setOptionValue("time_limit", float(SECONDS))
         self.add, self.value = self.model.addConstr, self.model.val
 
@@ -47,8 +48,8 @@ class Highs(Solver):
 
 
 class Pyomo(Solver):
-    def __init__(self):
-        self.model = pyo.ConcreteModel()
+    def __init__(self, gap=GAP):
+        self.model, self.gap = pyo.ConcreteModel(), gap
         self.model.x, self.model.rows = pyo.VarList(), pyo.ConstraintList()
         self.add, self.value = self.model.rows.add, pyo.value
 
@@ -63,7 +64,7 @@ class Pyomo(Solver):
         if any(hasattr(block, "either") for block in self.model.block_data_objects()):
             pyo.TransformationFactory("gdp.bigm").apply_to(self.model)
         solver = pyo.SolverFactory("highs")
-        options = {"mip_rel_gap": 1e-7, "time_limit": SECONDS}
+        options = {"mip_rel_gap": self.gap, "time_limit": SECONDS}
         result = solver.solve(self.model, load_solutions=False, options=options)
         if not pyo.check_optimal_termination(result):
             return None
@@ -150,8 +151,8 @@ class Scip(Solver):
 
 
 class Gurobi(Solver):
-    def __init__(self):
-        self.model = gp.Model(env=gp.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": 1e-7}))
+    def __init__(self, gap=GAP):
+        self.model = gp.Model(env=gp.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": gap}))
         self.model.setParam("TimeLimit", SECONDS)
         self.add = self.model.addConstr
 
