@@ -15,6 +15,7 @@ from eml.encoders.signal import Signal, held
 from eml.predictors import Activation, Affine, Curve, Stage
 
 _MOST_ROWS = 64
+_USUAL_GAIN = 8  # the steepest slope over the mean one
 
 
 def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval]) -> int | None:
@@ -66,7 +67,10 @@ def along(builder: Builder, lines: list[Polyline], signal: Signal) -> tuple[Sign
     outputs = Forms(owner[knot] * k + output, weight[knot], rises[knot, output], least.ravel())
     error = np.array([line.error for line in lines])
     span = Interval(least, most).widened(error)
-    error += np.array([line.steepest for line in lines]) * argument.error[:, None]
+    steepest = np.array([line.steepest for line in lines])
+    error += steepest * argument.error[:, None]
+    # A steep stretch, as at the foot of a square root, magnifies the solver's tolerances too.
+    builder.resolve(steepest * ends.width[:, None] / np.maximum(span.width, 1e-300) / _USUAL_GAIN)
     return held(builder, "curve", Signal(outputs, error.ravel()), span.flat(), error.ravel()), span
 
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import PowerTransformer
 
 import eml
 from tests.embedding.solvers import SOLVERS
-from tests.embedding.test_solve import MILP, set_objective
+from tests.embedding.test_solve import MILP
 
 SEEDS = range(8)
 
@@ -58,27 +58,33 @@ def assert_raw_optima(host, model, X, integer=()):
         assert sign * claim >= (sign * model.predict(X)).max() - slack
 
 
+@pytest.mark.parametrize("signed", [True, False])
 @pytest.mark.parametrize("host", MILP)
-def test_an_optimum_at_zero_comes_back_as_exactly_zero(host):
+def test_an_optimum_at_zero_comes_back_as_exactly_zero(host, signed):
     for rng in map(np.random.default_rng, SEEDS):
-        assert_raw_optima(host, *zero_heavy(rng, signed=True))
+        assert_raw_optima(host, *zero_heavy(rng, signed))
 
 
-@pytest.mark.parametrize("host", ["highs", "pyomo"])
-def test_solve_mends_a_zero_that_the_solver_returned_a_rounding_step_off(host):
-    for rng in map(np.random.default_rng, SEEDS):
-        (model, X), solver = zero_heavy(rng, signed=False), SOLVERS[host]()
-        embedding = eml.embed(solver.model, model, solver.variables(X.min(axis=0), X.max(axis=0)))
-        set_objective(host, solver.model, embedding.outputs[0], "max")
-        found = eml.solve(solver.model, threads=1)
-        assert (found.status, found.ok) == ("optimal", True)
-        assert found.value >= model.predict(X).max() - 1e-3
-
-
-@pytest.mark.parametrize("host", ["highs", "scip", "gurobi"])
+@pytest.mark.parametrize("host", MILP)
 def test_a_category_comes_back_as_a_whole_number(host):
     for rng in map(np.random.default_rng, SEEDS):
         assert_raw_optima(host, *categorical(rng), integer=[0])
+
+
+def test_highs_returns_exact_zeros_and_categories_under_a_budget():
+    for rng in map(np.random.default_rng, range(25)):
+        X = rng.random((400, 3)) * 1e7 * (rng.random((400, 3)) > 0.3)
+        X[:, 2] = category = rng.integers(0, 6, len(X))
+        y = np.sin(X[:, :2] @ rng.normal(0, 3e-7, 2)) + (X == 0) @ rng.normal(size=3)
+        model = boosted(X, y + rng.normal(size=6)[category], categorical_feature=[2])
+        solver = SOLVERS["highs"]()
+        x = solver.variables(X.min(axis=0), X.max(axis=0), [2])
+        output = eml.embed(solver.model, model, x).outputs[0]
+        solver.add(x[0] + x[1] <= np.median(X[:, 0] + X[:, 1]))
+        for sense in ("min", "max"):
+            claim, point = solver.optimise(output, sense), solver.read(x)
+            assert point[2] % 1 == 0
+            assert claim == pytest.approx(model.predict([point])[0], abs=1e-6)
 
 
 @pytest.mark.parametrize("host", MILP)
