@@ -4,6 +4,9 @@ A seed draws a model, the scales of its inputs and its output, and a problem. A 
 output that differs from the source model's prediction at the raw values that came back. A *false
 proof* is an "optimal" that a feasible point beats, or an "infeasible" where one exists. The points
 are the whole domain where the inputs are small integers, and otherwise the data and a sample.
+
+Pyomo and CP-SAT models carry no solver options, so there `embed` warns of a tiny output. Such an
+objective is multiplied as the warning says, and a right answer then counts as *warned*.
 """
 
 import argparse
@@ -34,7 +37,7 @@ from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, set_objective
 
 ROWS, SAMPLES = 200, 1500
-VERDICTS = "right", "refused", "unproven", "wrong claim", "false proof"
+VERDICTS = "right", "warned", "refused", "unproven", "wrong claim", "false proof"
 GAP = 1e-4  # relative, as eml.solve and eml.optimize have it
 CLAIM_SLACK, PROOF_SLACK = 1e-4, 1e-3  # of the spread of the predictions on the data
 
@@ -125,6 +128,7 @@ class Answer(NamedTuple):
     x: Floats | None = None
     claim: float = np.nan
     error_bound: float = 0.0
+    warned: bool = False
 
 
 class Goal(NamedTuple):
@@ -196,7 +200,10 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
     within_budget = x[0] + x[1] <= (int(case.budget) if 0 in case.integer else case.budget)
     if row_first := case.names["inputs"] != "loose, row last":
         solver.add(within_budget)
-    embedding = eml.embed(solver.model, predictor, x, output=case.output)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        embedding = eml.embed(solver.model, predictor, x, output=case.output)
+    warned = not through_eml and any("multiply" in str(entry.message) for entry in caught)
     if not row_first:
         solver.add(within_budget)
     output = embedding.outputs[-1]
@@ -204,6 +211,8 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
     if goal.level is not None:
         solver.add(objective >= goal.level)
         objective = -1 * x[0] - x[1]
+    elif warned:
+        objective = objective * (1 / max(case.spread, 1e-6))
     if through_eml:
         set_objective(host, solver.model, objective, "max")
         status = eml.solve(solver.model, time_limit=30, threads=1).status
@@ -211,7 +220,7 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
         status = "infeasible" if solver.optimise(objective, "max") is None else "optimal"
     if status not in ("optimal", "feasible"):
         return Answer(status)
-    return Answer(status, solver.read(x), solver.value(output), embedding.error_bound)
+    return Answer(status, solver.read(x), solver.value(output), embedding.error_bound, warned)
 
 
 def by_optimize(case: Case, predictor: Any, goal: Goal) -> Answer:
@@ -229,7 +238,7 @@ def by_optimize(case: Case, predictor: Any, goal: Goal) -> Answer:
     return Answer(found.status, found.x, found.value)
 
 
-def judge(case: Case, goal: Goal, answer: Answer, absolute_gap: float = 0.0) -> tuple[str, str]:
+def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
     """The verdict, and the figures behind a bad one."""
     if answer.x is None:
         return "false proof" if answer.status == "infeasible" else "unproven", answer.status
@@ -242,14 +251,13 @@ def judge(case: Case, goal: Goal, answer: Answer, absolute_gap: float = 0.0) -> 
     slack = PROOF_SLACK * case.spread + 2 * answer.error_bound + rounding
     if goal.level is None:
         value, best = goal.sign * predicted, (goal.sign * case.values).max()
-        slack += absolute_gap
     else:
         costs = case.points[goal.sign * case.values >= goal.level + slack, :2].sum(axis=1)
         value, best = -answer.x[:2].sum(), -costs.min(initial=np.inf)
         slack = PROOF_SLACK * case.budget
     if value < best - slack - GAP * abs(best):
         return "false proof", f"{value:.9g} is beaten by {best:.9g}"
-    return "right", ""
+    return "warned" if answer.warned else "right", ""
 
 
 def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:
@@ -280,10 +288,7 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
                     answer = in_host(case, predictor, goal, host, call == "eml.solve")
                 else:
                     answer = by_optimize(case, predictor, goal)
-                # A Pyomo model carries no options, so the solver's own absolute gap stands.
-                verdict, detail = judge(
-                    case, goal, answer, 2e-6 * ((call, host) == ("own call", "pyomo"))
-                )
+                verdict, detail = judge(case, goal, answer)
             except eml.EmlError as refusal:
                 verdict, detail = "refused", str(refusal)[:60]
             yield case.names | {
@@ -309,7 +314,7 @@ def main() -> None:
     results = run(range(options.first_seed, options.first_seed + options.models))
     counts = pd.crosstab(results["route"], results["verdict"], margins=True, margins_name="all")
     print(markdown(counts.reindex(columns=["all", *VERDICTS], fill_value=0).reset_index()))
-    faults = results[~results["verdict"].isin(["right", "refused"])]
+    faults = results[~results["verdict"].isin(VERDICTS[:3])]
     if len(faults):
         print(markdown(faults.drop(columns="seconds")))
     raise SystemExit(int(faults["verdict"].isin(VERDICTS[-2:]).any()))
