@@ -40,6 +40,7 @@ ROWS, SAMPLES = 200, 1500
 VERDICTS = "right", "warned", "refused", "unproven", "wrong claim", "false proof"
 GAP = 1e-4  # relative, as eml.solve and eml.optimize have it
 CLAIM_SLACK, PROOF_SLACK = 1e-4, 1e-3  # of the spread of the predictions on the data
+PROBABILITY_SLACK = 1e-7  # absolute; a saturated probability has hardly any spread
 
 
 def _boosted() -> Any:
@@ -132,10 +133,11 @@ class Answer(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """Maximise sign * output; or with a level, spend the least to have sign * output >= level."""
+    """Maximise sign * output; or with a level that it must reach, gains @ x."""
 
     sign: int
     level: float | None = None
+    gains: tuple[int, int, int] = (-1, -1, 0)
 
 
 def _predict(model: Any, output: str, X: Floats) -> Floats:
@@ -210,7 +212,7 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
     objective = goal.sign * output
     if goal.level is not None:
         solver.add(objective >= goal.level)
-        objective = -1 * x[0] - x[1]
+        objective = sum(gain * v for gain, v in zip(goal.gains, x, strict=True) if gain)
     elif warned:
         objective = objective * (1 / max(case.spread, 1e-6))
     if through_eml:
@@ -244,6 +246,7 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
         return "false proof" if answer.status == "infeasible" else "unproven", answer.status
     predicted = case.predict(answer.x[None])[0]
     rounding = (1e-6 if case.names["model"] == "xgboost" else 1e-9) * abs(predicted) + 1e-12
+    rounding += PROBABILITY_SLACK * (case.output == "probability")
     if abs(answer.claim - predicted) > answer.error_bound + CLAIM_SLACK * case.spread + rounding:
         return "wrong claim", f"{answer.claim:.9g} for {predicted:.9g} at {answer.x.tolist()}"
     if answer.status != "optimal":
@@ -252,9 +255,12 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
     if goal.level is None:
         value, best = goal.sign * predicted, (goal.sign * case.values).max()
     else:
-        costs = case.points[goal.sign * case.values >= goal.level + slack, :2].sum(axis=1)
-        value, best = -answer.x[:2].sum(), -costs.min(initial=np.inf)
-        slack = PROOF_SLACK * case.budget
+        totals = case.points @ goal.gains
+        value, best = (
+            answer.x @ goal.gains,
+            totals[goal.sign * case.values >= goal.level + slack].max(initial=-np.inf),
+        )
+        slack = PROOF_SLACK * np.ptp(totals)
     if value < best - slack - GAP * abs(best):
         return "false proof", f"{value:.9g} is beaten by {best:.9g}"
     return "warned" if answer.warned else "right", ""
@@ -279,7 +285,9 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
     goals = [Goal(sign), Goal(-sign)]
     # The row that holds a level is the user's own, and a solver holds it only to about 1e-6.
     if case.names["outputs"] not in ("tiny", "saturated") and np.ptp(case.values) > 0:
-        goals[1] = Goal(-sign, float(np.interp(0.7, [0, 1], np.sort(-sign * case.values)[[0, -1]])))
+        values = -sign * case.values
+        gains = (-1, -1, 0) if seed % 4 < 2 else (0, 0, 1 - 2 * (seed % 2))
+        goals[1] = Goal(-sign, float(values.min() + 0.7 * np.ptp(values)), gains)
     for goal in goals:
         for call, host in routes(case, goal):
             began = time.process_time()
@@ -292,7 +300,7 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
             except eml.EmlError as refusal:
                 verdict, detail = "refused", str(refusal)[:60]
             yield case.names | {
-                "goal": "extreme" if goal.level is None else "cheapest",
+                "goal": "extreme" if goal.level is None else f"gains {goal.gains}",
                 "route": f"{call} {host}".strip(),
                 "verdict": verdict,
                 "detail": detail,

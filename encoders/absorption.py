@@ -12,7 +12,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import Signal, power_below, row_scale
+from eml.encoders.signal import ColumnSignal, power_below, row_scale
 from eml.predictors.arrays import Ints
 
 _WHOLE_OFFSET = 2.0**14
@@ -21,7 +21,7 @@ _STRETCH = 4.0  # of each copy of a continuous value, against the one before
 _LARGEST_SIDE = 2.0**20  # of a row, so that its own rounding stays within the tolerance
 
 
-def exact_integers(builder: Builder, signal: Signal, wanted: Ints) -> Signal:
+def exact_integers(builder: Builder, signal: ColumnSignal, wanted: Ints) -> ColumnSignal:
     """The same values. The integer columns in those wanted come back as whole numbers."""
     forms = signal.forms[wanted]
     moved = np.unique(forms.column[builder.integer[forms.column]])
@@ -33,10 +33,12 @@ def exact_integers(builder: Builder, signal: Signal, wanted: Ints) -> Signal:
     builder.rows("offset_input", offset - Forms.of(column[moved]), 0, 0)
     origin[moved] = -_WHOLE_OFFSET
     copied = Forms(forms.row, column[forms.column], forms.coefficient, forms.at(origin))
-    return signal.replaced(wanted, Signal(copied, signal.error[wanted]))
+    return signal.replaced(wanted, ColumnSignal(copied, signal.error[wanted]))
 
 
-def exact_zeros(builder: Builder, signal: Signal, span: Interval, wanted: Ints) -> Signal:
+def exact_zeros(
+    builder: Builder, signal: ColumnSignal, span: Interval, wanted: Ints
+) -> ColumnSignal:
     """The same values. Those wanted, which must be continuous, come back as exact zeros."""
     wanted = wanted[np.isfinite(span.width[wanted])]
     if not (builder.abilities.raw_integers and len(wanted)):
@@ -54,4 +56,4 @@ def exact_zeros(builder: Builder, signal: Signal, span: Interval, wanted: Ints) 
     reach = Interval(*np.multiply(reach, _STRETCH))
     copy = Forms.of(builder.columns("copied_input", reach, (value * _STRETCH).at)) * (1 / _STRETCH)
     builder.rows("copied_input", (offset - taken - copy) * scale, 0, 0)
-    return signal.replaced(wanted, Signal(copy * (1 / _STRETCH), signal.error[wanted]))
+    return signal.replaced(wanted, ColumnSignal(copy * (1 / _STRETCH), signal.error[wanted]))

@@ -10,11 +10,13 @@ from eml.bounds.interval import Interval
 from eml.encoders.cuts import RESOLUTION
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import MARGIN, Builder
-from eml.encoders.signal import USUAL_ARGUMENT, Signal, Site, hold, measure
+from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal, Site, hold, measure
 from eml.predictors import Argmax
 
 
-def argmax(builder: Builder, stage: Argmax, signal: Signal, site: Site, votes: bool) -> Signal:
+def argmax(
+    builder: Builder, stage: Argmax, signal: ColumnSignal, site: Site, votes: bool
+) -> ColumnSignal:
     k = stage.n_inputs
     n_rows = len(signal.error) // k
     row = np.repeat(np.arange(n_rows), k)
@@ -33,7 +35,7 @@ def argmax(builder: Builder, stage: Argmax, signal: Signal, site: Site, votes: b
     view = np.clip(USUAL_ARGUMENT, width / 2**12, width)
     error = signal.error[earlier] + signal.error[later]
     allowed = np.maximum(RESOLUTION * width / 10, error / 4)
-    lead = measure(builder, Signal(difference, error), span, allowed)
+    lead = measure(builder, ColumnSignal(difference, error), span, allowed)
     column = Forms.of(hold(builder, "score_lead", lead))
 
     def winners(at: np.ndarray) -> np.ndarray:
@@ -48,4 +50,4 @@ def argmax(builder: Builder, stage: Argmax, signal: Signal, site: Site, votes: b
     keeps = -(lead.error + 1e-13 * width) / lead.unit if votes else margin
     builder.rows("label_leads", column, lower=keeps, only_if=wins[earlier])
     builder.rows("label_overtakes", column, upper=-margin, only_if=wins[later])
-    return Signal.exact((Forms.of(wins) * np.tile(stage.labels, n_rows)).summed(row, n_rows))
+    return ColumnSignal.exact((Forms.of(wins) * np.tile(stage.labels, n_rows)).summed(row, n_rows))

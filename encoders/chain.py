@@ -12,13 +12,13 @@ from eml.bounds.lines import steepest
 from eml.encoders.argmax import argmax
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Bisect, Builder
-from eml.encoders.inputs import beside, rescaled
+from eml.encoders.inputs import relative_weights, rescaled
 from eml.encoders.median import weighted_median
 from eml.encoders.one_hot import one_hot
 from eml.encoders.piecewise import piecewise
 from eml.encoders.planes import Enclosure, enclosed
-from eml.encoders.signal import USUAL_ARGUMENT, Signal, Site
-from eml.encoders.trees import Formulation, ensemble
+from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal, Site
+from eml.encoders.trees import TreeEncoder, ensemble
 from eml.encoders.vertices import Meshes, on_vertices
 from eml.predictors import (
     Activation,
@@ -40,10 +40,10 @@ class Accuracy(NamedTuple):
     resolution: float  # relative to its range, in a computed value that is then compared
 
 
-class Formulations(NamedTuple):
-    relu: Callable[[Builder, Signal, Site], Signal]
-    trees: Formulation
-    curve: Callable[[Builder, Curve, Signal, Site], Signal] = piecewise
+class StageEncoders(NamedTuple):
+    relu: Callable[[Builder, ColumnSignal, Site], ColumnSignal]
+    trees: TreeEncoder
+    curve: Callable[[Builder, Curve, ColumnSignal, Site], ColumnSignal] = piecewise
 
 
 def approximates(stage: Stage, integer_only: bool) -> bool:
@@ -56,16 +56,16 @@ def approximates(stage: Stage, integer_only: bool) -> bool:
 def encode(
     builder: Builder,
     stages: Sequence[Stage],
-    signal: Signal,
+    signal: ColumnSignal,
     spans: Sequence[Interval],
-    formulations: Formulations,
+    formulations: StageEncoders,
     accuracy: Accuracy,
     core: Enclosure | Meshes | None = None,
-) -> Signal:
+) -> ColumnSignal:
     """The outputs for a batch of inputs, given bounds on each stage's input and on the output."""
     allowances = _allowances(stages, spans, accuracy, builder.abilities.integer_only)
     stepwise = False  # whether the signal is constant between the cuts of some trees
-    entering: list[Signal] = []
+    entering: list[ColumnSignal] = []
     if any(isinstance(stage, Activation) for stage in stages):
         # Left alone, a CP solver steps through the neurons' huge fixed-point domains.
         columns = np.unique(signal.forms.column)
@@ -111,40 +111,44 @@ def encode(
     return signal
 
 
-def _with_constants(signal: Signal, index: Ints, site: Site) -> Signal:
-    return signal.replaced(index, Signal.exact(Forms.constant(site.after.lower[index])))
+def _with_constants(signal: ColumnSignal, index: Ints, site: Site) -> ColumnSignal:
+    return signal.replaced(index, ColumnSignal.exact(Forms.constant(site.after.lower[index])))
 
 
-def _first_affine(builder: Builder, stage: Affine, signal: Signal, span: Interval) -> Signal:
+def _first_affine(
+    builder: Builder, stage: Affine, signal: ColumnSignal, span: Interval
+) -> ColumnSignal:
     """Weights go on well-scaled copies of the inputs, but an input is handed on as it is."""
     n_rows = len(signal.error) // stage.n_inputs
     hands_on = (np.count_nonzero(stage.weights, axis=1) == 1) & (stage.weights.sum(axis=1) == 1)
     weight = np.tile(np.abs(stage.weights[~hands_on]).max(axis=0, initial=0), n_rows)
-    scaled = rescaled(builder, signal, span, weight > 0, beside(weight, stage.bias[~hands_on]))
+    scaled = rescaled(
+        builder, signal, span, weight > 0, relative_weights(weight, stage.bias[~hands_on])
+    )
     output = _affine(builder, stage, scaled)
     if scaled is signal or not len(own := np.flatnonzero(np.tile(hands_on, n_rows))):
         return output
     return output.replaced(own, _affine(builder, stage, signal)[own])
 
 
-def _affine(builder: Builder, stage: Affine, signal: Signal) -> Signal:
+def _affine(builder: Builder, stage: Affine, signal: ColumnSignal) -> ColumnSignal:
     offset = signal.forms.offset.reshape(-1, stage.n_inputs)
     weights = sparse.csr_array(stage.weights)
     if len(offset) > 1:
         weights = sparse.kron(sparse.eye_array(len(offset)), weights, "csr")
     matrix = weights @ signal.forms.matrix(builder.n_columns)
     error = weighted_sums(signal.error.reshape(offset.shape), np.abs(stage.weights))
-    return Signal(Forms.from_matrix(matrix, stage(offset).ravel()), error.ravel())
+    return ColumnSignal(Forms.from_matrix(matrix, stage(offset).ravel()), error.ravel())
 
 
 def _activation(
     builder: Builder,
     stage: Activation,
-    signal: Signal,
+    signal: ColumnSignal,
     before: Interval,
     site: Site,
-    formulations: Formulations,
-) -> Signal:
+    formulations: StageEncoders,
+) -> ColumnSignal:
     """Neurons that the bounds decide cost nothing: they pass their input on, or are constant."""
     curves, open_ = np.tile(stage.curves, len(before.lower)), undecided(stage, before).ravel()
     output = _with_constants(signal, np.flatnonzero(site.after.lower == site.after.upper), site)
@@ -152,7 +156,7 @@ def _activation(
     flat = np.flatnonzero(open_ & (curves > Curve.RELU) & (site.after.width <= site.allowed))
     reach, open_[flat] = site.after.at(flat), False
     middle = Forms.constant(reach.lower + reach.width / 2)
-    output = output.replaced(flat, Signal(middle, reach.width / 2))
+    output = output.replaced(flat, ColumnSignal(middle, reach.width / 2))
     builder.resolve(site.before.width[open_] / USUAL_ARGUMENT)
     for curve, _ in stage.groups():
         neurons = np.flatnonzero(open_ & (curves == curve))

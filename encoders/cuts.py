@@ -14,11 +14,12 @@ from eml.encoders.edges import Edges, Thresholds, edges_of
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.inputs import PLAY, rescaled
-from eml.encoders.signal import Signal, grid_steps, held, in_steps
+from eml.encoders.signal import ColumnSignal, grid_steps, held, in_steps
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 
 RESOLUTION = 1e-6  # of its range: the error allowed in a computed value that is then compared
+_CLEAR = 1.5e-6  # of its range: what a MILP keeps on both sides of a cut on a computed value
 _NEGLIGIBLE = 1e-30  # LightGBM puts thresholds of ±1e-35 around zero
 _CROWDED = 1e-5  # of a value's range: a quarter of its cells are narrower than this
 _LOOSE = 32  # times the reach of its thresholds from zero: a range past this is mostly empty
@@ -55,7 +56,12 @@ class Cuts:
 
 
 def cut(
-    builder: Builder, signal: Signal, span: Interval, entry: Ints, threshold: Floats, tie: Bools
+    builder: Builder,
+    signal: ColumnSignal,
+    span: Interval,
+    entry: Ints,
+    threshold: Floats,
+    tie: Bools,
 ) -> Cuts:
     """Ask whether signal[entry] > threshold; `tie` tells if the left side is the closed one."""
     entries, entry = np.unique(entry, return_inverse=True)
@@ -154,16 +160,18 @@ def _splits_zero_off(span: Interval, entry: Ints, threshold: Floats) -> Bools:
 
 
 def _comparable(
-    builder: Builder, signal: Signal, span: Interval, zoom: Floats, at_zero: Bools
-) -> tuple[Signal, Interval, Floats]:
+    builder: Builder, signal: ColumnSignal, span: Interval, zoom: Floats, at_zero: Bools
+) -> tuple[ColumnSignal, Interval, Floats]:
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
     computed = (step == 0) & (signal.forms.term_counts() > 1)
     # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
     if builder.abilities.is_milp:
-        noise += 2 * PLAY * np.nan_to_num(span.width * zoom, posinf=0.0)
-    signal = Signal(signal.forms, signal.error + np.where(computed, noise, 0.0))
+        # No user holds it on a threshold, so the closed side can keep clear of the tolerance too.
+        slack = _CLEAR if builder.abilities.margin else 2 * PLAY
+        noise += slack * np.nan_to_num(span.width * zoom, posinf=0.0)
+    signal = ColumnSignal(signal.forms, signal.error + np.where(computed, noise, 0.0))
     signal = exact_zeros(builder, signal, span, np.flatnonzero(at_zero & (step == 0) & ~computed))
     signal = rescaled(builder, signal, span, (step == 0) & (zoom > CROWDED_ZOOM), exactly=True)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):

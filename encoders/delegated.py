@@ -8,7 +8,7 @@ from scipy import sparse
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Layer, UnboundedError
-from eml.encoders.signal import Signal, Site
+from eml.encoders.signal import ColumnSignal, Site
 from eml.errors import UnsupportedError
 from eml.predictors import Curve
 from eml.predictors.curves import SHAPES
@@ -16,7 +16,9 @@ from eml.predictors.curves import SHAPES
 _SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS
 
 
-def layer(method: str, builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+def layer(
+    method: str, builder: Builder, curve: Curve, signal: ColumnSignal, site: Site
+) -> ColumnSignal:
     from scipy.sparse.csgraph import connected_components
 
     if method in ("bigm", "partition") and not np.isfinite(site.before).all():
@@ -34,18 +36,18 @@ def layer(method: str, builder: Builder, curve: Curve, signal: Signal, site: Sit
         weights, bias = matrix[neurons][:, inputs].toarray(), forms.offset[neurons]
         parts = inputs, weights, bias, span.at(neurons), outputs[neurons]
         builder.structured.append(Layer(method, curve.name.lower(), *parts))
-    return Signal(Forms.of(outputs), signal.error)  # none of these curves is steeper than 1
+    return ColumnSignal(Forms.of(outputs), signal.error)  # none of these curves is steeper than 1
 
 
-def relu(method: str) -> partial[Signal]:
+def relu(method: str) -> partial[ColumnSignal]:
     return partial(_relu, method)
 
 
-def _relu(method: str, builder: Builder, signal: Signal, site: Site) -> Signal:
+def _relu(method: str, builder: Builder, signal: ColumnSignal, site: Site) -> ColumnSignal:
     return layer(method, builder, Curve.RELU, signal, site)
 
 
-def smooth(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+def smooth(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
     """The curve itself, for a nonlinear solver."""
     if curve not in _SMOOTH:
         raise UnsupportedError(

@@ -118,7 +118,7 @@ class Abilities:
         return self.tolerance > 0
 
 
-class Needs(NamedTuple):
+class ToleranceNeeds(NamedTuple):
     """What a fragment asks of a MILP solver's options. The defaults ask nothing."""
 
     feasibility: float = np.inf  # the most that its feasibility and integrality tolerances may be
@@ -140,7 +140,7 @@ class Fragment:
     structured: list[Structured]
     column_blocks: list[tuple[str, Ints, Recipe]]
     row_blocks: list[tuple[str, int]]
-    needs: Needs
+    needs: ToleranceNeeds
 
     @property
     def binary(self) -> Bools:
@@ -174,7 +174,7 @@ class Builder:
         self.n_ports = len(integer)
         self.lower, self.upper, self.integer = ports.lower, ports.upper, integer
         self.structured: list[Structured] = []
-        self.needs = Needs()
+        self.needs = ToleranceNeeds()
         self._columns: list[tuple[str, Ints, Recipe]] = []
         self._rows: list[Rows] = []
 
@@ -197,8 +197,8 @@ class Builder:
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
 
     def need(self, **tolerances: float) -> None:
-        """Ask for some of the `Needs`, where they are finer than those so far."""
-        self.needs = Needs(*map(min, self.needs, Needs(**tolerances)))
+        """Ask for some of the `ToleranceNeeds`, where they are finer than those so far."""
+        self.needs = ToleranceNeeds(*map(min, self.needs, ToleranceNeeds(**tolerances)))
 
     def resolve(self, looseness: Floats) -> None:
         """Ask for tolerances that suit ranges so many times wider than what matters in them.

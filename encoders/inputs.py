@@ -5,7 +5,14 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Table
-from eml.encoders.signal import Signal, equation_scale, grid_steps, in_steps, origin_of, power_below
+from eml.encoders.signal import (
+    ColumnSignal,
+    equation_scale,
+    grid_steps,
+    in_steps,
+    origin_of,
+    power_below,
+)
 from eml.predictors.arrays import Bools, Floats
 
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
@@ -89,12 +96,12 @@ def restrict(builder: Builder, form: Forms, allowed: Floats) -> None:
 
 def rescaled(
     builder: Builder,
-    signal: Signal,
+    signal: ColumnSignal,
     span: Interval,
     wanted: Bools,
     weight: Floats | float = 0.0,
     exactly: bool = False,
-) -> Signal:
+) -> ColumnSignal:
     """Give very wide, narrow or far-off inputs a column that starts near 0, with a range near 1.
 
     Their weights are correspondingly tiny or huge, and solvers take tiny numbers for zero. Where an
@@ -126,11 +133,11 @@ def rescaled(
         columns = builder.columns(name, share, given.at)
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
-    return signal.replaced(extreme, Signal(scaled, signal.error[extreme]))
+    return signal.replaced(extreme, ColumnSignal(scaled, signal.error[extreme]))
 
 
-def beside(weights: Floats, constants: Floats) -> Floats:
-    """Weights as they would be if the outputs, which their constants stand for, were not tiny."""
+def relative_weights(weights: Floats, constants: Floats) -> Floats:
+    """Weights against the constants added to them, where small constants show a tiny output."""
     return weights / (min(np.abs(constants).max(initial=0), 1) or 1)
 
 

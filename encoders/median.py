@@ -9,15 +9,17 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import MARGIN, Builder
-from eml.encoders.signal import Signal, Site, hold, measure
+from eml.encoders.signal import ColumnSignal, Site, hold, measure
 from eml.predictors import WeightedMedian
 
 
-def weighted_median(builder: Builder, stage: WeightedMedian, signal: Signal, site: Site) -> Signal:
+def weighted_median(
+    builder: Builder, stage: WeightedMedian, signal: ColumnSignal, site: Site
+) -> ColumnSignal:
     count, n_rows = stage.n_inputs, len(site.allowed)
     row = np.repeat(np.arange(n_rows), count)
     hull = Interval(*np.full((2, len(row)), [[site.before.lower.min()], [site.before.upper.max()]]))
-    uniform = Signal(signal.forms, np.full(len(row), signal.error.max()))
+    uniform = ColumnSignal(signal.forms, np.full(len(row), signal.error.max()))
     measured = measure(builder, uniform, hull, site.allowed)
     unit, error = measured.unit[0], np.full(n_rows, measured.error.max())
 
@@ -41,4 +43,4 @@ def weighted_median(builder: Builder, stage: WeightedMedian, signal: Signal, sit
     for marks, least in ((at_most, half), (at_least, half + strictly)):
         marked = (Forms.of(marks) * np.tile(weights, n_rows)).summed(row, n_rows)
         builder.rows("half_the_weight", marked, lower=least)
-    return Signal(Forms.of(median) * unit, error)
+    return ColumnSignal(Forms.of(median) * unit, error)

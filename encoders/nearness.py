@@ -10,7 +10,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import Signal, measure
+from eml.encoders.signal import ColumnSignal, measure
 from eml.predictors.arrays import Floats, Ints
 
 _WHOLE_WEIGHT = 2.0**12  # where weights must be whole numbers, they add up to this
@@ -67,7 +67,9 @@ def near_samples(builder: Builder, points: Forms, samples: Samples, radius: floa
         entry, np.repeat(weight, width), samples.points[sample].ravel() / total, 0 * points.offset
     )
     ones = np.ones(len(points))
-    gap = measure(builder, Signal.exact(points - mix), Interval(-ones, ones), ones / _WHOLE_WEIGHT)
+    gap = measure(
+        builder, ColumnSignal.exact(points - mix), Interval(-ones, ones), ones / _WHOLE_WEIGHT
+    )
     # Whole weights reach a point of the hull only to within a few of their steps.
     reach = radius + gap.error + (width / total if total > 1 else 0)
     limit = reach / gap.unit * gap.ratio

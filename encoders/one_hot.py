@@ -7,19 +7,19 @@ from eml.encoders.cuts import cut
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.sides import answers, side_binaries
-from eml.encoders.signal import Signal, Site, grid_steps
+from eml.encoders.signal import ColumnSignal, Site, grid_steps
 from eml.errors import EmlError
 from eml.predictors import OneHot
 
 
-def one_hot(builder: Builder, stage: OneHot, signal: Signal, site: Site) -> Signal:
+def one_hot(builder: Builder, stage: OneHot, signal: ColumnSignal, site: Site) -> ColumnSignal:
     n_rows = len(signal.error) // stage.n_inputs
     source = (np.arange(n_rows)[:, None] * stage.n_inputs + stage.source).ravel()
     match = np.tile(stage.match, n_rows)
     tested, open_ = ~np.isnan(match), site.after.lower < site.after.upper
     settled, asked = np.flatnonzero(tested & ~open_), np.flatnonzero(tested & open_)
     output = signal[source].replaced(
-        settled, Signal.exact(Forms.constant(site.after.lower[settled]))
+        settled, ColumnSignal.exact(Forms.constant(site.after.lower[settled]))
     )
     if not len(asked):
         return output
@@ -35,4 +35,4 @@ def one_hot(builder: Builder, stage: OneHot, signal: Signal, site: Site) -> Sign
     cuts = cut(builder, signal, site.before, entry, near, np.arange(len(near)) >= len(asked))
     passed = answers(cuts, side_binaries(builder, cuts))
     lower, upper = np.arange(len(near)).reshape(2, -1)
-    return output.replaced(asked, Signal.exact(passed[lower] - passed[upper]))
+    return output.replaced(asked, ColumnSignal.exact(passed[lower] - passed[upper]))

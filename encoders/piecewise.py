@@ -13,7 +13,7 @@ from eml.bounds.interval import Interval
 from eml.bounds.lines import chord_slope, intercept, steepest
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError, UnboundedError
-from eml.encoders.signal import Signal, Site, equation_scale, held, measure, power_below
+from eml.encoders.signal import ColumnSignal, Site, equation_scale, held, measure, power_below
 from eml.errors import EmlError
 from eml.predictors import Curve
 from eml.predictors.arrays import Floats, Ints, spans
@@ -32,7 +32,7 @@ class Segments(NamedTuple):
         return np.flatnonzero(np.diff(self.neuron, prepend=-1))
 
 
-def piecewise(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+def piecewise(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
     if not np.isfinite(site.before).all():
         raise UnboundedError("approximating a curve needs finite bounds")
     if not np.isfinite(site.after).all():
@@ -70,7 +70,7 @@ def _chord_error(curve: Curve, span: Interval) -> Floats:
     return np.maximum(np.abs(above - chord), np.abs(chord - below))
 
 
-def _logarithmic(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+def _logarithmic(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
     span = site.before.widened(signal.error)
     pieces = segments(curve, span, site.allowed)
     knots = np.insert(pieces.span.upper, pieces.first, span.lower)
@@ -79,7 +79,7 @@ def _logarithmic(builder: Builder, curve: Curve, signal: Signal, site: Site) -> 
     y, base = SHAPES[curve].value(knots), SHAPES[curve].value(span.lower)
     output = (weight * (y - base[owner])).summed(owner, len(base)) + base
     error = pieces.error + steepest(curve, span) * signal.error
-    return held(builder, "curve", Signal(output, error), site.after, site.allowed)
+    return held(builder, "curve", ColumnSignal(output, error), site.after, site.allowed)
 
 
 def interpolating_weights(builder: Builder, arguments: Forms, knots: Floats, owner: Ints) -> Ints:
@@ -130,7 +130,7 @@ def _gray_bit(number: Ints, bit: Ints) -> Ints:
     return ((number ^ (number >> 1)) >> bit) & 1
 
 
-def _incremental(builder: Builder, curve: Curve, signal: Signal, site: Site) -> Signal:
+def _incremental(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
     # Exact arithmetic is far faster on short numbers, so breakpoints and slopes are rounded too.
     gain = np.maximum(steepest(curve, site.before), 1e-300)
     fine = np.minimum(0.1 * site.allowed / gain, np.maximum(site.before.magnitude, 1) / 1024)
@@ -168,4 +168,4 @@ def _incremental(builder: Builder, curve: Curve, signal: Signal, site: Site) -> 
     output = (Forms.of(fill) * (short * scale)).summed(owner, size) + SHAPES[curve].value(
         span.lower
     )
-    return held(builder, "curve", Signal(output, error), site.after, site.allowed / 10)
+    return held(builder, "curve", ColumnSignal(output, error), site.after, site.allowed / 10)

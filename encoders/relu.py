@@ -13,13 +13,13 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Relu, UnboundedError
-from eml.encoders.signal import Measured, Signal, Site, hold, measure
+from eml.encoders.signal import ColumnSignal, Measured, Site, hold, measure
 from eml.predictors.arrays import Ints
 
 SWITCH = "relu_active"  # the name of the binaries
 
 
-def big_m(builder: Builder, signal: Signal, site: Site) -> Signal:
+def big_m(builder: Builder, signal: ColumnSignal, site: Site) -> ColumnSignal:
     measured = measure(builder, signal, site.before, site.allowed)
     if np.isinf(measured.span).any():
         raise UnboundedError("big-M needs finite bounds")
@@ -34,7 +34,7 @@ def big_m(builder: Builder, signal: Signal, site: Site) -> Signal:
     return measured.signal(output)
 
 
-def indicator(builder: Builder, signal: Signal, site: Site) -> Signal:
+def indicator(builder: Builder, signal: ColumnSignal, site: Site) -> ColumnSignal:
     argument = measure(builder, signal, site.before, site.allowed)
     output, active = _output_and_switch(builder, argument)
     shortfall = builder.columns(
@@ -46,7 +46,7 @@ def indicator(builder: Builder, signal: Signal, site: Site) -> Signal:
     return argument.signal(output)
 
 
-def native(builder: Builder, signal: Signal, site: Site) -> Signal:
+def native(builder: Builder, signal: ColumnSignal, site: Site) -> ColumnSignal:
     """The host's own maximum or if-then-else."""
     measured = measure(builder, signal, site.before, site.allowed)
     argument = hold(builder, "relu_argument", measured)

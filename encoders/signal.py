@@ -24,23 +24,23 @@ _FAR = 2.0**6  # widths from zero, past which a range is measured from its own e
 
 
 @dataclass(frozen=True, eq=False)
-class Signal:
+class ColumnSignal:
     """Each true value lies within `error` of its form. Rows of a batch follow one another."""
 
     forms: Forms
     error: Floats
 
     @classmethod
-    def exact(cls, forms: Forms) -> "Signal":
+    def exact(cls, forms: Forms) -> "ColumnSignal":
         return cls(forms, np.zeros(len(forms)))
 
-    def __getitem__(self, index: Ints) -> "Signal":
-        return Signal(self.forms[index], self.error[index])
+    def __getitem__(self, index: Ints) -> "ColumnSignal":
+        return ColumnSignal(self.forms[index], self.error[index])
 
-    def replaced(self, index: Ints, by: "Signal") -> "Signal":
+    def replaced(self, index: Ints, by: "ColumnSignal") -> "ColumnSignal":
         error = self.error.copy()
         error[index] = by.error
-        return Signal(self.forms.replaced(index, by.forms), error)
+        return ColumnSignal(self.forms.replaced(index, by.forms), error)
 
 
 class Site(NamedTuple):
@@ -68,8 +68,8 @@ class Measured(NamedTuple):
         half = self.ratio // 2
         builder.rows(name, self.forms - to * self.ratio, -half, max(half - 1, 0), only_if)
 
-    def signal(self, columns: Ints) -> Signal:
-        return Signal(Forms.of(columns) * self.unit, self.error)
+    def signal(self, columns: Ints) -> ColumnSignal:
+        return ColumnSignal(Forms.of(columns) * self.unit, self.error)
 
 
 def power_below(values: Floats | float) -> Floats:
@@ -103,7 +103,7 @@ def origin_of(span: Interval) -> Floats:
     return np.where(np.abs(nearest) > _FAR * span.width, nearest, 0.0)
 
 
-def measure(builder: Builder, signal: Signal, span: Interval, allowed: Floats) -> Measured:
+def measure(builder: Builder, signal: ColumnSignal, span: Interval, allowed: Floats) -> Measured:
     """Choose units for a signal whose true values lie in `span`."""
     if not builder.abilities.integer_only:
         held = span.widened(signal.error)
@@ -140,13 +140,15 @@ def hold(builder: Builder, name: str, measured: Measured) -> Ints:
     return columns
 
 
-def held(builder: Builder, name: str, signal: Signal, span: Interval, allowed: Floats) -> Signal:
+def held(
+    builder: Builder, name: str, signal: ColumnSignal, span: Interval, allowed: Floats
+) -> ColumnSignal:
     """The same values, each as a multiple of one column, plus a constant in a MILP."""
     origin = origin_of(span.widened(signal.error)) * builder.abilities.is_milp
-    centred = Signal(signal.forms - origin, signal.error)
+    centred = ColumnSignal(signal.forms - origin, signal.error)
     measured = measure(builder, centred, span.shifted(-origin), allowed)
     stored = measured.signal(hold(builder, name, measured))
-    return Signal(stored.forms + origin, stored.error)
+    return ColumnSignal(stored.forms + origin, stored.error)
 
 
 def quantize(builder: Builder, constants: Floats, allowed: float) -> tuple[Floats, float]:

@@ -5,17 +5,22 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import Signal, measure, origin_of
+from eml.encoders.signal import ColumnSignal, measure, origin_of
 from eml.predictors.arrays import Floats, Ints
 
 
 def switch(
-    builder: Builder, candidates: Signal, chosen: Ints, group: Ints, span: Interval, allowed: Floats
-) -> Signal:
+    builder: Builder,
+    candidates: ColumnSignal,
+    chosen: Ints,
+    group: Ints,
+    span: Interval,
+    allowed: Floats,
+) -> ColumnSignal:
     """`span` and `allowed` have one entry a group."""
     size = len(allowed)
     origin = origin_of(span) * builder.abilities.is_milp
-    shared = Signal(
+    shared = ColumnSignal(
         candidates.forms - origin[group], _largest(candidates.error, group, size)[group]
     )
     measured = measure(builder, shared, span.shifted(-origin).at(group), allowed)
@@ -27,7 +32,7 @@ def switch(
     )
     measured.equate(builder, "switch", Forms.of(output[group]), only_if=chosen)
     unit = _largest(measured.unit, group, size)
-    return Signal(Forms.of(output) * unit + origin, _largest(measured.error, group, size))
+    return ColumnSignal(Forms.of(output) * unit + origin, _largest(measured.error, group, size))
 
 
 def _largest(values: Floats, group: Ints, size: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Table
-from eml.encoders.signal import Signal, origin_of, quantize, unit_for
+from eml.encoders.signal import ColumnSignal, origin_of, quantize, unit_for
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
 
@@ -29,7 +29,7 @@ def tabulate(
     width: int,
     predict: Callable[[Ints, Floats], Floats],
     allowed: float,
-) -> tuple[Signal, Interval]:
+) -> tuple[ColumnSignal, Interval]:
     """The outputs and their bounds. `predict` takes the row of each point, and the points."""
     n_rows = len(inputs) // width
     row, column = _free_columns(builder, inputs, width)
@@ -76,7 +76,9 @@ def tabulate(
             tuples = np.hstack([grids[i], own_levels])
             builder.structured.append(Table(np.append(columns[i], output[i]), tuples))
     error = np.maximum.reduceat(np.abs(levels * np.repeat(unit, counts, axis=0) - rises), starts)
-    return Signal(Forms.of(output.ravel()) * unit.ravel() + origin.ravel(), error.ravel()), exact
+    return ColumnSignal(
+        Forms.of(output.ravel()) * unit.ravel() + origin.ravel(), error.ravel()
+    ), exact
 
 
 def _free_columns(builder: Builder, inputs: Forms, width: int) -> tuple[Ints, Ints]:

@@ -11,7 +11,7 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError
 from eml.encoders.inputs import rescaled
 from eml.encoders.piecewise import MAX_SEGMENTS, interpolating_weights
-from eml.encoders.signal import Signal, held
+from eml.encoders.signal import ColumnSignal, held
 from eml.predictors import Activation, Affine, Curve, Stage
 
 _MOST_ROWS = 64
@@ -48,7 +48,9 @@ def polylines(stages: Sequence[Stage], span: Interval, tolerance: float) -> list
     return [lines[row] for row in position]
 
 
-def along(builder: Builder, lines: list[Polyline], signal: Signal) -> tuple[Signal, Interval]:
+def along(
+    builder: Builder, lines: list[Polyline], signal: ColumnSignal
+) -> tuple[ColumnSignal, Interval]:
     """The outputs and their bounds, from the signal that enters the traced layers."""
     n_rows, k = len(lines), lines[0].values.shape[1]
     entries = np.arange(n_rows) * (len(signal.error) // n_rows) + [line.entry for line in lines]
@@ -71,7 +73,9 @@ def along(builder: Builder, lines: list[Polyline], signal: Signal) -> tuple[Sign
     error += steepest * argument.error[:, None]
     # A steep stretch, as at the foot of a square root, magnifies the solver's tolerances too.
     builder.resolve(steepest * ends.width[:, None] / np.maximum(span.width, 1e-300) / _USUAL_GAIN)
-    return held(builder, "curve", Signal(outputs, error.ravel()), span.flat(), error.ravel()), span
+    return held(
+        builder, "curve", ColumnSignal(outputs, error.ravel()), span.flat(), error.ravel()
+    ), span
 
 
 def _padded(line: Polyline, by: float) -> Polyline:

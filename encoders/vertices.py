@@ -18,7 +18,7 @@ from eml.bounds.mesh import Mesh
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.inputs import rescaled
-from eml.encoders.signal import Signal, held, row_scale
+from eml.encoders.signal import ColumnSignal, held, row_scale
 from eml.predictors import Stage
 from eml.predictors.arrays import Floats
 
@@ -35,10 +35,10 @@ def on_vertices(
     builder: Builder,
     stages: Sequence[Stage],
     meshes: list[Mesh],
-    x: Signal,
+    x: ColumnSignal,
     before: Interval,
     after: Interval,
-) -> Signal:
+) -> ColumnSignal:
     d, k = before.lower.shape[1], after.lower.shape[1]
     x = rescaled(builder, x, before.flat(), np.ones(len(x.error), bool))
     y = Forms.constant(np.zeros(after.lower.size))
@@ -46,7 +46,7 @@ def on_vertices(
         point = x.forms[row * d + np.arange(d)]
         mixed = _mix(builder, stages, mesh, point, before.at(row))
         y += mixed.summed(row * k + np.arange(k), len(y))
-    return held(builder, "network", Signal.exact(y), after.flat(), np.zeros(len(y)))
+    return held(builder, "network", ColumnSignal.exact(y), after.flat(), np.zeros(len(y)))
 
 
 def _mix(builder: Builder, stages: Sequence[Stage], mesh: Mesh, x: Forms, box: Interval) -> Forms:

@@ -81,4 +81,5 @@ def _noise(predictor: Predictor, formulation: Formulation, x: Floats, predicted:
     """
     scale = np.fmin(formulation.output_bounds.width, 4 * term_sizes(formulation.stages, x).ravel())
     size = np.abs(predicted)
-    return _SOLVER_NOISE * scale + 1e-9 * size + 32 * predictor.precision * (size + scale) + 1e-12
+    stored = 1e-7 * np.minimum(size, 1) + 1e-9 * size + 1e-12  # solvers hold a number no better
+    return _SOLVER_NOISE * scale + stored + 32 * predictor.precision * (size + scale)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from eml.encoders import delegated, relu
-from eml.encoders.chain import Formulations
+from eml.encoders.chain import StageEncoders
 from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Layer, Relu
 from eml.encoders.piecewise import piecewise
 from eml.encoders.trees.boxes import boxes
@@ -57,7 +57,7 @@ MILP_DEFAULTS = "bigm", "boxes"
 
 
 @dataclass(frozen=True)
-class Choice:
+class EncodingChoice:
     relu: str
     trees: str
     curve: str
@@ -71,12 +71,12 @@ class Choice:
         return self.abilities.is_milp and self.curve == "piecewise" and self.tabulate is None
 
     @property
-    def formulations(self) -> Formulations:
+    def formulations(self) -> StageEncoders:
         chosen = RELU[self.relu], TREES[self.trees], CURVES[self.curve]
-        return Formulations(*(encoding.formulation for encoding in chosen))
+        return StageEncoders(*(encoding.formulation for encoding in chosen))
 
 
-def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
+def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
     """`encoding` is a name, or several: one each for ReLUs, trees and smooth curves."""
     names = [encoding] if isinstance(encoding, str) else list(encoding)
     offered = available(host)
@@ -100,7 +100,7 @@ def choose(host: Host, encoding: str | Sequence[str]) -> Choice:
     tabulate = True if "tabulate" in names else None if "auto" in names else False
     open_to_mesh = "auto" in names and abilities.is_milp and not RELU.keys() & names
     vertices = None if open_to_mesh else for_relu == "vertices"
-    return Choice(
+    return EncodingChoice(
         relu=for_relu,
         trees=for_trees,
         curve=for_curves,

@@ -16,7 +16,7 @@ from eml.bounds.interval import Interval
 from eml.bounds.leaves import reachable
 from eml.bounds.lifting import exact_spans, planes_around, values_at
 from eml.bounds.mesh import Mesh, mesh_of
-from eml.embedding.choice import Choice
+from eml.embedding.choice import EncodingChoice
 from eml.embedding.tighten import Bounds, bounded, open_neurons
 from eml.encoders.planes import Enclosure
 from eml.encoders.tracing import traceable_from
@@ -30,7 +30,7 @@ _LP_WORK = 3e8  # see _lp_work; about two seconds
 _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
 _SPLIT_NEURONS = 18  # the least that repays splitting the box
-_SPLIT_WORK = 3e7  # see _box_work; about half a second
+_SPLIT_WORK = 3e7  # see _box_work; about a third of a second
 _FEWEST_BOXES = 16  # for each free input, or splitting gains nothing
 # Past this range of a neuron, the bounds may be loose. Vertices and planes would then lie so far
 # out that the solver's tolerances blur the part of the box that matters.
@@ -52,7 +52,11 @@ class RowBounds(NamedTuple):
 
 
 def bound_rows(
-    stages: tuple[Stage, ...], box: Interval, integer: Bools, how: str | Bounds, choice: Choice
+    stages: tuple[Stage, ...],
+    box: Interval,
+    integer: Bools,
+    how: str | Bounds,
+    choice: EncodingChoice,
 ) -> RowBounds:
     """Bounds for each row of a batch. Rows with the same box share the work."""
     keys = np.nan_to_num(np.hstack([*box, integer]), nan=np.pi * 1e300)

@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.bounds.sizes import term_sizes
-from eml.embedding.choice import Choice
+from eml.embedding.choice import EncodingChoice
 from eml.embedding.domain import Domain
 from eml.embedding.effort import bound_rows, widest_argument
 from eml.embedding.inputs import Inputs
@@ -16,8 +16,9 @@ from eml.encoders.chain import Accuracy, approximates, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.lowering import lower
+from eml.encoders.outputs import output_columns, resolve_objective
 from eml.encoders.planes import Enclosure
-from eml.encoders.signal import USUAL_ARGUMENT, Signal, equation_scale, hold, measure
+from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal
 from eml.encoders.softmax import without_softmax
 from eml.encoders.tabulation import combinations, tabulate
 from eml.encoders.tracing import along, polylines
@@ -41,9 +42,6 @@ from eml.predictors.arrays import Bools, Floats, Ints
 # The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
 RELATIVE_TOLERANCES = 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2
 MAX_TUPLES = 2_000_000  # over all rows
-_CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
-_LEAST_CLEARANCE = 1e-5  # presolve fixes a variable whose bounds are within its tolerance
-_RESOLUTION = 1e-4  # of an output's scale: what a solver must tell apart in an objective
 _WIDEST_ARGUMENT = 2.0**22  # of a neuron: past this, no tolerance keeps a big-M from leaking
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
 
@@ -71,7 +69,7 @@ class Request:
     predictor: Predictor
     output: Output
     inputs: Inputs
-    choice: Choice
+    choice: EncodingChoice
     bounds: str | Bounds
     trust: Trusted | None
 
@@ -95,8 +93,8 @@ class Formulator:
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
-        if self.choice.abilities.is_milp and tolerance is None:
-            self._refuse_loose()
+        if self.choice.abilities.is_milp:
+            self._refuse_loose(tolerance or 0.0)
         spread = 1.0 if self._is_exact or tolerance else self._spread()
         *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= self._finest())
         for share in finer:
@@ -168,18 +166,22 @@ class Formulator:
                     f"Input {name!r} is missing, which this model cannot take. Fill it in."
                 )
 
-    def _refuse_loose(self) -> None:
+    def _refuse_loose(self, tolerance: float) -> None:
         if (width := widest_argument(self.stages, self.spans)) <= _WIDEST_ARGUMENT:
             return
-        widest = self.spans[0].width.max(axis=0)[: self.predictor.n_inputs]
-        if self.choice.relu not in ("indicator", "max") or not self._is_exact:
-            raise EmlError(
-                f"Input {self.predictor.feature_names[np.nanargmax(widest)]!r} has a range of "
-                f"{np.nanmax(widest):g}, over which the model's values span {width:.2g}: too much "
-                "for a MILP solver's tolerances. Narrow the variable's bounds, or add the "
-                "constraints that limit it before you embed. If it does range that far, pass "
-                "`tolerance`, the error that you can accept."
-            )
+        # A binary's tolerance costs a plain ReLU network no more than that share of its outputs.
+        plain = self._is_exact and not isinstance(self.stages[-1], Argmax)
+        leak = self.choice.abilities.tolerance * self.spans[-1].width.max() if plain else np.inf
+        if tolerance >= leak or (plain and self.choice.relu in ("indicator", "max")):
+            return
+        ranges = self.spans[0].width.max(axis=0)[: self.predictor.n_inputs]
+        accepted = f" Or accept that error with tolerance={1.1 * leak:.2g}." if plain else ""
+        raise EmlError(
+            f"Input {self.predictor.feature_names[np.nanargmax(ranges)]!r} has a range of "
+            f"{np.nanmax(ranges):g}, over which values inside the model span {width:.2g}: too much "
+            "for a MILP solver's tolerances. Narrow the variable's bounds, or add the constraints "
+            f"that limit it before you embed.{accepted}"
+        )
 
     def _term_sizes(self) -> Floats:
         """The outputs' scale at the inputs nearest to zero, which loose bounds do not move."""
@@ -209,7 +211,7 @@ class Formulator:
         builder, domain = self.builder, self.domain
         k = self.whole_model[-1].n_outputs if self.whole_model else domain.width
         size = len(self.tabulated) * k
-        signal, span = Signal.exact(Forms.constant(np.zeros(size))), np.zeros((2, size))
+        signal, span = ColumnSignal.exact(Forms.constant(np.zeros(size))), np.zeros((2, size))
         inner = accuracy.tolerance * (0.8 if builder.abilities.integer_only else 1)
         for in_table in (True, False):
             if not len(rows := np.flatnonzero(self.tabulated == in_table)):
@@ -222,15 +224,16 @@ class Formulator:
                 part, bounds = self._encoded(forms, accuracy._replace(tolerance=inner))
             signal = signal.replaced(_entries(rows, k), part)
             span[:, _entries(rows, k)] = bounds.flat()
-        columns, unit, error = self._outputs(signal, Interval(*span), accuracy.tolerance - inner)
+        bounds, allowed = Interval(*span), accuracy.tolerance - inner
+        columns, unit, error = output_columns(builder, self.stages, signal, bounds, allowed)
         lower(builder)
-        self._ask_for_resolution(Interval(*span), error)
+        resolve_objective(builder, bounds, error, self._term_sizes())
         return Formulation(
             fragment=builder.finish(),
             outputs=columns,
             unit=unit,
             error=error,
-            output_bounds=Interval(*span),
+            output_bounds=bounds,
             tabulated=self.tabulated,
             stages=self.stages,
             spans=self.spans,
@@ -238,64 +241,19 @@ class Formulator:
             wide_outputs=builder.abilities.is_milp,
         )
 
-    def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[Signal, Interval]:
+    def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[ColumnSignal, Interval]:
         """The outputs of the rows that are not tabulated, and their bounds."""
         stages, spans, lines = self.stages, self.spans, []
         if self.traced is not None:
-            stages, tail, spans = (
-                stages[: self.traced],
-                stages[self.traced :],
-                spans[: self.traced + 1],
-            )
+            stages, tail = stages[: self.traced], stages[self.traced :]
+            spans = spans[: self.traced + 1]
             share = accuracy.tolerance / (1 + any(approximates(stage, False) for stage in stages))
             lines = polylines(tail, spans[-1], share)
             gain = max(line.steepest.max() for line in lines)
             accuracy = accuracy._replace(tolerance=share / max(gain, 1e-300))
-        signal, formulations = Signal.exact(inputs), self.choice.formulations
+        signal, formulations = ColumnSignal.exact(inputs), self.choice.formulations
         signal = encode(self.builder, stages, signal, spans, formulations, accuracy, self.core)
         return along(self.builder, lines, signal) if lines else (signal, spans[-1])
-
-    def _ask_for_resolution(self, span: Interval, error: Floats) -> None:
-        """Solvers judge an objective and its slopes in absolute terms, however small they are."""
-        sizes, builder = self._term_sizes(), self.builder
-        width = np.where(np.isfinite(span.width), span.width, sizes.ravel()).reshape(sizes.shape)
-        scales = np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0)
-        gaps = np.maximum(_RESOLUTION * scales, error.reshape(sizes.shape).max(axis=0))
-        if (scales > 0).any():
-            gap = float(gaps[scales > 0].min())
-            ranges = builder.upper - builder.lower
-            builder.need(gap=gap, optimality=gap / ranges[np.isfinite(ranges)].max(initial=1))
-
-    def _outputs(
-        self, signal: Signal, span: Interval, allowed: float
-    ) -> tuple[Ints, float, Floats]:
-        builder = self.builder
-        if builder.abilities.integer_only:
-            measured = measure(builder, signal, span, np.array([allowed]))
-            return hold(builder, "output", measured), measured.unit[0], measured.error
-        label = bool(self.stages) and isinstance(self.stages[-1], Argmax)
-        # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
-        clearance = _CLEARANCE * span.width
-        if builder.abilities.is_milp:
-            clearance = np.maximum(clearance, _LEAST_CLEARANCE * np.maximum(span.magnitude, 1))
-        reach = span if label else span.widened(signal.error + clearance + 1e-12 * span.magnitude)
-        if builder.abilities.raw_integers and _ends_in_steps(self.stages):
-            # Presolve removes a column whose row implies its bounds. Left in, that dense row would
-            # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
-            implied = builder.range_of(signal.forms)
-            reach = Interval(
-                np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper)
-            )
-        columns = builder.columns("output", reach, signal.forms.at, integer=label)
-        scale = equation_scale(np.maximum(span.width, 1e-6 * span.magnitude))
-        builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
-        return columns, 1.0, signal.error
-
-
-def _ends_in_steps(stages: tuple[Stage, ...]) -> bool:
-    """Whether the outputs are sums over leaves or categories, which nothing bends afterwards."""
-    last = next((stage for stage in stages[::-1] if not isinstance(stage, Affine)), None)
-    return isinstance(last, Trees | OneHot)
 
 
 def _entries(rows: Ints, width: int) -> Ints:

@@ -10,8 +10,7 @@ from eml.bounds.interval import Interval
 from eml.hosts.host import Handle, MilpHost
 from eml.predictors.arrays import Bools
 
-_WIDE = 2.0**12  # a narrower range does no harm, and the rows are not read for it
-_LOOSE = 100  # times the implied range: declared bounds past this give way
+_WIDE = 2.0**17  # the encoders cope with a narrower range, and the rows are not read for it
 _ROOM = 7  # implied ranges to spare, so that the user can still relax the row a good deal
 _PASSES = 8
 
@@ -27,10 +26,10 @@ def within_rows(host: MilpHost, ports: Sequence[Handle], declared: Interval) -> 
     found = implied_bounds(model.matrix, sides, bounds, model.integer)
     known = Interval(*np.append(found, [[-np.inf], [np.inf]], axis=1))  # for a port in no row
     implied = declared.within(known.at(columns))
-    room = _ROOM * np.maximum(implied.width, 1e-3 * implied.magnitude)
-    spare = declared.within(implied.widened(np.ceil(room)))
+    size = np.maximum(implied.width, implied.magnitude)
+    spare = declared.within(implied.widened(np.ceil(_ROOM * np.maximum(size, 1))))
     # Rows that contradict each other are the solver's to report.
-    loose = (declared.width > np.maximum(_WIDE, _LOOSE * implied.width)) & (implied.width >= 0)
+    loose = (declared.width > _WIDE) & (implied.width >= 0)
     narrowed = np.where(np.isinf(declared), implied, spare)
     return Interval(*np.where(loose, narrowed, declared))
 

@@ -10,11 +10,11 @@ from eml.anytime import Budget, in_time
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
 from eml.encoders import relu
-from eml.encoders.chain import Accuracy, Formulations, encode
+from eml.encoders.chain import Accuracy, StageEncoders, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Abilities, Builder, PrecisionError
 from eml.encoders.lowering import lower
-from eml.encoders.signal import Signal, row_scale
+from eml.encoders.signal import ColumnSignal, row_scale
 from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError
 from eml.predictors import Activation, Affine, Impute, OneHot, Stage
@@ -117,7 +117,7 @@ class _RowJob:
                 least += sign * signal.forms.offset[j] - signal.error[j] - _SAFETY * width[j]
                 end[j], solves_left = sign * max(sign * end[j], least), solves_left - 1
 
-    def _post(self) -> Signal:
+    def _post(self) -> ColumnSignal:
         """Encode the stages so far. Returns their outputs."""
         from eml.hosts.highs import HighsHost
 
@@ -134,9 +134,9 @@ class _RowJob:
             inputs += (Forms.of(columns) * unit).summed(own, len(inputs))
         if task.region:
             task.region.impose(builder, inputs)
-        stages, formulations = task.stages[: len(spans) - 1], Formulations(relu.big_m, thresholds)
+        stages, formulations = task.stages[: len(spans) - 1], StageEncoders(relu.big_m, thresholds)
         accuracy = Accuracy(_CURVE_TOLERANCE * spans[-1].width.max(), _CURVE_TOLERANCE)
-        signal = encode(builder, stages, Signal.exact(inputs), spans, formulations, accuracy)
+        signal = encode(builder, stages, ColumnSignal.exact(inputs), spans, formulations, accuracy)
         lower(builder)
         builder.integer = builder.integer & task.exact
         self.is_milp = bool(builder.integer.any())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eml.bounds.leaves import reachable
-from eml.embedding.choice import Choice
+from eml.embedding.choice import EncodingChoice
 from eml.embedding.formulation import Formulation
 from eml.embedding.tighten import open_neurons
 from eml.encoders.fragment import Bisect, IfThenElse, Implies, Relu, Structured
@@ -30,7 +30,7 @@ class Summary:
     error_bound: float
 
     @classmethod
-    def of(cls, host: str, choice: Choice, formulation: Formulation) -> "Summary":
+    def of(cls, host: str, choice: EncodingChoice, formulation: Formulation) -> "Summary":
         fragment, encoded = formulation.fragment, int((~formulation.tabulated).sum())
         names = ["tabulate"] if formulation.tabulated.any() else []
         relu = "vertices" if formulation.meshed else choice.relu

@@ -4,7 +4,7 @@ import math
 import warnings
 from typing import NamedTuple
 
-from eml.encoders.fragment import Needs
+from eml.encoders.fragment import ToleranceNeeds
 from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
@@ -21,7 +21,7 @@ class Option(NamedTuple):
     wanted: float
 
 
-def meet(host: Host, needs: Needs) -> None:
+def meet(host: Host, needs: ToleranceNeeds) -> None:
     """The options stay in the model, so the user's own call to the solver has them too."""
     if needs.gap < _UNREACHED_GAPS.get(host.name, 0) / 10:
         warnings.warn(_TINY_OUTPUT.format(host.name), stacklevel=2)
@@ -35,7 +35,7 @@ def meet(host: Host, needs: Needs) -> None:
             host.set_option(name, ours[name])
 
 
-def options_meeting(solver: str, needs: Needs) -> dict[str, Option]:
+def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
     feasibility, optimality, gap = needs
     match solver:

@@ -1,0 +1,68 @@
+"""The columns that the user sees, and the tolerances that an objective made of them needs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder
+from eml.encoders.signal import ColumnSignal, equation_scale, hold, measure
+from eml.predictors import Affine, Argmax, OneHot, Stage, Trees
+from eml.predictors.arrays import Floats, Ints
+
+_CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
+_LEAST_CLEARANCE = 1e-5  # presolve fixes a variable whose bounds are within its tolerance
+_RESOLUTION = 1e-4  # of an output's scale: what a solver must tell apart in an objective
+
+
+class OutputColumns(NamedTuple):
+    """Output i is unit times column columns[i], within error[i] of the model's prediction."""
+
+    columns: Ints
+    unit: float
+    error: Floats
+
+
+def output_columns(
+    builder: Builder, stages: Sequence[Stage], signal: ColumnSignal, span: Interval, allowed: float
+) -> OutputColumns:
+    """`allowed` is the error that fixed point may add."""
+    if builder.abilities.integer_only:
+        measured = measure(builder, signal, span, np.array([allowed]))
+        return OutputColumns(hold(builder, "output", measured), measured.unit[0], measured.error)
+    label = bool(stages) and isinstance(stages[-1], Argmax)
+    # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
+    clearance = _CLEARANCE * span.width
+    if builder.abilities.is_milp:
+        clearance = np.maximum(clearance, _LEAST_CLEARANCE * np.maximum(span.magnitude, 1))
+    reach = span if label else span.widened(signal.error + clearance + 1e-12 * span.magnitude)
+    if builder.abilities.raw_integers and _ends_in_steps(stages):
+        # Presolve removes a column whose row implies its bounds. Left in, that dense row would
+        # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
+        implied = builder.range_of(signal.forms)
+        reach = Interval(np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper))
+    columns = builder.columns("output", reach, signal.forms.at, integer=label)
+    scale = equation_scale(np.maximum(span.width, 1e-6 * span.magnitude))
+    builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
+    return OutputColumns(columns, 1.0, signal.error)
+
+
+def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Floats) -> None:
+    """Solvers judge an objective and its slopes in absolute terms, however small the outputs are.
+
+    `sizes` are the outputs' scales by row, which stand in for their ranges where bounds are loose.
+    """
+    width = np.where(np.isfinite(span.width), span.width, sizes.ravel()).reshape(sizes.shape)
+    scales = np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0)
+    gaps = np.maximum(_RESOLUTION * scales, error.reshape(sizes.shape).max(axis=0))
+    if (scales > 0).any():
+        gap, ranges = float(gaps[scales > 0].min()), builder.upper - builder.lower
+        builder.need(gap=gap, optimality=gap / ranges[np.isfinite(ranges)].max(initial=1))
+
+
+def _ends_in_steps(stages: Sequence[Stage]) -> bool:
+    """Whether the outputs are sums over leaves or categories, which nothing bends afterwards."""
+    last = next((stage for stage in stages[::-1] if not isinstance(stage, Affine)), None)
+    return isinstance(last, Trees | OneHot)
