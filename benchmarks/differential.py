@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+import gurobipy
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -299,6 +300,10 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
                 verdict, detail = judge(case, goal, answer)
             except eml.EmlError as refusal:
                 verdict, detail = "refused", str(refusal)[:60]
+            except gurobipy.GurobiError as error:
+                if error.errno != gurobipy.GRB.Error.SIZE_LIMIT_EXCEEDED:
+                    raise
+                continue  # too large for the free licence
             yield case.names | {
                 "goal": "extreme" if goal.level is None else f"gains {goal.gains}",
                 "route": f"{call} {host}".strip(),
