@@ -51,6 +51,7 @@ class Pairing:
                 return
             for _ in range(step.moves):
                 self.round(step)
+        self.best.consider(self.problem.mapping_of(self.slots))  # no round has scored the last one
 
     def round(self, step: CoolingStep) -> None:
         problem, cores = self.problem, self.problem.n_cores
