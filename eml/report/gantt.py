@@ -52,7 +52,8 @@ def add_gantt(page: Page, units: Quantities, details: pd.DataFrame, critical: li
         lane, holders = pd.factorize(as_text(line.rows[name]), sort=True)
         if len(holders):
             layout = in_lanes(lane, list(holders), chart.start, line.end)
-            chart.add(page, f"Gantt chart by {name}", "The same jobs.", layout, [], plain=True)
+            marks = list(chart.closed(np.full(len(holders), -1)))
+            chart.add(page, f"Gantt chart by {name}", "The same jobs.", layout, marks, plain=True)
 
 
 def _add_pool(page: Page, chart: "_Chart") -> None:
@@ -101,7 +102,8 @@ class _Chart:
         yaxis: Trace | None = None,
         plain: bool = False,
     ) -> None:
-        height = 440 if yaxis else min(120 + max(38 * len(layout.names), 14 * layout.rows), 900)
+        height = 440 if yaxis else min(110 + max(42 * len(layout.names), 16 * layout.rows), 900)
+        height += 0 if plain else 20 * (sum(bool(group.name) for group in self.groups) // 4)
         few = len(layout.job) <= 2 * _MOST_BARS and len(self.end) <= _MOST_BARS
         traces = []
         for group in self.groups:
@@ -172,7 +174,7 @@ class _Chart:
         return self._paths([start, end, end, start, start], [low, low, high, high, low])
 
     def closed(self, kinds: Ints, low: float = -0.5, high: float = 0.5) -> Iterator[Trace]:
-        """Drawn over the jobs, so that a pause shows. `kinds` has an entry a lane."""
+        """Drawn over the jobs, so that a pause shows. `kinds` has an entry a lane; -1 is any."""
         if self.line.problem.closed is None:
             return
         windows = {kind: np.array(self.line.closed_times(kind)) for kind in set(kinds.tolist())}

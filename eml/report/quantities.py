@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from eml.files.times import UNITS, seconds_in
 from eml.report.page import axis, number
 from eml.scheduling import Schedule
+from eml.scheduling.problem import terms_of
 
 TERMS = {
     "flow": "Weighted flow time",
@@ -33,7 +34,8 @@ class Quantities:
     @property
     def objective_name(self) -> str:
         problem = self.schedule.problem
-        return TERMS.get(problem.objective, problem.objective.replace("+", " + "))
+        terms = (name if w == 1 else f"{w:g} × {name}" for name, w in problem.terms.items())
+        return TERMS.get(problem.objective, " + ".join(terms).capitalize())
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -82,7 +84,8 @@ class Quantities:
             own = UNITS.get(problem.jobs.unit or "", _NO_UNIT)
             factors = [f if isinstance(f, str) else f"{f:.4g}" for f in problem.price]
             return 1.0, " × ".join([*factors, own])
-        return (self.scale, self.unit) if term in TERMS else (1.0, "points")
+        is_time = terms_of(term).keys().isdisjoint({"late", "cost"})
+        return (self.scale, self.unit) if is_time else (1.0, "points")
 
     def term(self, term: str, value: float) -> str:
         scale, unit = self.term_scale(term)

@@ -56,14 +56,18 @@ def schedule_page(schedule: Schedule) -> Page:
     units, jobs = Quantities(schedule), schedule.problem.jobs
     orders = f" in {len(jobs.final):,} orders" if jobs.orders else ""
     period = f"From {units.moment(units.span[0])} to {units.moment(units.span[1])}. "
+    stopped = " of a search that was stopped early" if schedule.interrupted else ""
     page = Page(
         f"Schedule of {len(jobs):,} jobs{orders}",
-        f"{period if jobs.calendar else ''}The schedule has been checked against every rule.",
+        f"{period if jobs.calendar else ''}Found in {schedule.seconds:.1f} s{stopped}, and "
+        "checked against every rule.",
     )
     path, details = critical_path(schedule.timeline), listings.job_details(units)
     page.figures(*_headlines(units), *_totals(units))
-    page.notes(schedule.notes)
+    page.notes(note for note in schedule.notes if note not in schedule.problem.notes)
     add_gantt(page, units, details, [step.job for step in path])
+    if schedule.problem.notes:
+        page.text("How the input was read", *schedule.problem.notes)
     _add_front(page, units)
     listings.add_orders(page, units)
     listings.add_machines(page, units)
@@ -117,8 +121,8 @@ def _totals(units: Quantities) -> Iterator[Figure]:
     schedule, problem = units.schedule, units.schedule.problem
     line, jobs = schedule.timeline, problem.jobs
     if jobs.calendar is not None:
-        day, time = units.moment(units.span[1]).split()
-        yield Figure("All done by", day, f"at {time}")
+        last = jobs.calendar.dates([units.span[1]])[0]
+        yield Figure("All done by", f"{last:%a} {last.day} {last:%b}", f"at {last:%H:%M}")
     elif problem.objective != "makespan":
         yield Figure("All done after", units.length(units.span[1]))
     if dated := np.isfinite(jobs.due).sum():
@@ -127,7 +131,9 @@ def _totals(units: Quantities) -> Iterator[Figure]:
         yield Figure("Late orders" if jobs.orders else "Late jobs", late, note)
     if dated := np.isfinite(jobs.deadline).sum():
         spare = units.length(max((jobs.deadline - line.end).min(), 0))
-        yield Figure("Deadlines met", f"all {dated:,}", f"the tightest with {spare} to spare")
+        yield Figure(
+            "Deadlines met", f"{dated:,} of {dated:,}", f"the tightest with {spare} to spare"
+        )
     if problem.setup is not None and problem.objective != "setup":
         count = f"in {(line.changeover > 0).sum():,} changeovers"
         yield Figure("Changeover time", units.length(schedule.measures["setup"]), count)
@@ -143,7 +149,6 @@ def _totals(units: Quantities) -> Iterator[Figure]:
         yield Figure(f"Total {name}", line.rows[name].sum(), f"of at most {number(limit)}")
     if schedule.moved is not None:
         yield Figure("Jobs moved", schedule.moved, "since the earlier plan")
-    yield Figure("Found in", f"{schedule.seconds:.1f} s", "stopped early" * schedule.interrupted)
 
 
 def _add_resource_use(page: Page, units: Quantities) -> None:

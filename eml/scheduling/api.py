@@ -15,7 +15,7 @@ from eml.files.tables import Source
 from eml.scheduling.attempts import Attempts
 from eml.scheduling.building import build_problem
 from eml.scheduling.comparing import compared
-from eml.scheduling.conflicts import explained
+from eml.scheduling.conflicts import check_fits_between_closures, explained
 from eml.scheduling.front import traded_terms, with_front
 from eml.scheduling.notes import annotated
 from eml.scheduling.portfolio import Solver
@@ -128,6 +128,7 @@ def solve(
     began = time.monotonic()
     check_settings(time_limit, solver, threads, seed)
     settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    check_fits_between_closures(problem)
     attempts = Attempts(time_limit, began + time_limit, settings | {"progress": progress})
     try:
         if front is not None:

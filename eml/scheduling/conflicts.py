@@ -16,7 +16,7 @@ from eml.predictors.arrays import Bools, Floats
 from eml.scheduling import solving
 from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.restricting import only
-from eml.scheduling.ways import ways_of
+from eml.scheduling.ways import Ways, ways_of
 
 Demand = tuple[str, Any]  # ("deadline", a job), ("budget", a column) or ("total", a column)
 _ONE_TRIAL = 0.3  # seconds
@@ -28,8 +28,7 @@ def explained(
 ) -> NoSchedule:
     """`failure`, or a like error that says more."""
     trials = _Trials(problem, time.monotonic() + seconds, settings | {"progress": None})
-    shortest = _shortest(problem)
-    if message := _late_chain(problem, shortest) or _never_fits(problem, shortest):
+    if message := _late_chain(problem, _shortest(problem)):
         return NoSchedule(message, proven=True)
     dated = np.flatnonzero(np.isfinite(problem.jobs.deadline))
     dated = dated[np.argsort(-problem.jobs.deadline[dated], kind="stable")]
@@ -110,11 +109,11 @@ def _with_predecessors(problem: Problem, kept: Bools) -> Bools:
     return kept
 
 
-def _shortest(problem: Problem) -> Floats:
+def _shortest(problem: Problem, ways: Ways | None = None) -> Floats:
     """The least that each job can last; 0 where that depends on the schedule."""
     if problem.is_continuous:
         return np.zeros(len(problem.jobs))
-    ways = ways_of(problem)
+    ways = ways or ways_of(problem)
     first = np.unique(ways.job, return_index=True)[1]
     return np.minimum.reduceat(np.maximum(problem.predict(ways.rows), 0.0), first)
 
@@ -148,14 +147,15 @@ def _late_chain(problem: Problem, shortest: Floats) -> str | None:
     return None
 
 
-def _never_fits(problem: Problem, shortest: Floats) -> str | None:
-    """A job that may not pause, and is longer than any open stretch of its machines."""
+def check_fits_between_closures(problem: Problem) -> None:
+    """Refuse a job that may not pause, and is longer than any open stretch of its machines."""
     closed, jobs = problem.closed, problem.jobs
     if closed is None or problem.resumable or problem.is_continuous:
-        return None
+        return
     periods = closed.every[np.isfinite(closed.every)]
     until = max(closed.end.max(), jobs.release.max()) + 3 * periods.max(initial=0)
     ways, longest = ways_of(problem), np.zeros(len(jobs))
+    shortest = _shortest(problem, ways)
     for kind in np.unique(ways.kind).tolist():
         starts, ends = closed.windows(kind, until)
         own = np.unique(ways.job[ways.kind == kind])
@@ -170,12 +170,12 @@ def _never_fits(problem: Problem, shortest: Floats) -> str | None:
         )
     for job in np.flatnonzero(shortest > np.maximum(longest, 0) * (1 + 1e-9)):
         lasts = "is running, and still needs" if jobs.running[job] else "lasts at least"
-        return (
+        raise NoSchedule(
             f"Job {jobs.names[job]} {lasts} {shortest[job]:.6g}, but the closed times leave it at "
             f"most {max(longest[job], 0):.6g} at a stretch. Let jobs pause (--resumable), or "
-            "shorten the closed times."
+            "shorten the closed times.",
+            proven=True,
         )
-    return None
 
 
 def _relaxations(problem: Problem) -> Iterator[tuple[str, Problem]]:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from eml.files.times import UNITS
 from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.execution import carried_out
 from eml.scheduling.machines import AT_ONCE
 from eml.scheduling.problem import Problem
 from eml.scheduling.timeline import Timeline
@@ -78,6 +80,10 @@ class Schedule:
     def violations(self, table: pd.DataFrame | None = None) -> list[str]:
         """The rules that this schedule, or an edited copy of its table, breaks."""
         return violations(self.problem, self.table if table is None else table, self.resolution)
+
+    def carried_out(self, durations: ArrayLike) -> pd.DataFrame:
+        """`job`, `start` and `end` if the plan's order is kept, but the jobs last `durations`."""
+        return carried_out(self.timeline, durations)
 
     def summary(self) -> dict[str, Any]:
         name, objective = self.baseline or (None, None)

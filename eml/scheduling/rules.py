@@ -42,8 +42,11 @@ class Closed:
         return np.concatenate([self.start, self.end, self.every[np.isfinite(self.every)]])
 
     def windows(self, kind: int, until: float) -> tuple[Floats, Floats]:
-        """The starts and ends for a kind of machine, merged and in order, at least to `until`."""
-        own = np.flatnonzero(np.isin(self.machine, (-1, self.first[kind])))
+        """The starts and ends for a kind of machine, merged and in order, at least to `until`.
+
+        The kind -1 has only those that all machines have.
+        """
+        own = np.flatnonzero(np.isin(self.machine, (-1, self.first[kind] if kind >= 0 else -1)))
         repeats = np.maximum((until - self.start[own]) / self.every[own], 0) // 1 + 1
         if repeats.sum() > MOST_WINDOWS:
             raise EmlError(

@@ -1,12 +1,9 @@
 """A schedule's order as a shell script for Slurm. eml writes it, and never runs it.
 
-Each job depends on those from which it takes over its machine, tools and share of each capacity.
-The limits then hold however long the jobs really take. All of the user's text is quoted.
+The dependencies are those of `execution`. All of the user's text is quoted.
 """
 
-import heapq
 import re
-from collections import deque
 from collections.abc import Iterator
 from shlex import quote
 
@@ -17,10 +14,8 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import column_key, find_column, label_text
 from eml.files.times import seconds_in
-from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.execution import in_order, turns_of
 from eml.scheduling.result import Schedule
-from eml.scheduling.timeline import Timeline
-from eml.scheduling.ways import held
 
 COLUMNS = ("command", "script")
 _JOB_ID = re.compile(r"[0-9]+(_[0-9]+)?")
@@ -48,53 +43,10 @@ def is_queue(schedule: Schedule) -> bool:
 def slurm_script(schedule: Schedule) -> str:
     """`scontrol` for the jobs of a live queue. For others, `sbatch` of `command` or `script`."""
     line, jobs = schedule.timeline, schedule.problem.jobs
-    order = np.lexsort((np.argsort(jobs.topological), line.end, line.start))
-    turns, waiting = _turns(line, order), order[~jobs.running[order]].tolist()
+    order = in_order(line)
+    turns, waiting = turns_of(line, order), order[~jobs.running[order]].tolist()
     write = _updates if is_queue(schedule) else _submissions
     return _HEAD + "\n".join(write(schedule, waiting, turns)) + "\n"
-
-
-def _turns(line: Timeline, order: Ints) -> list[set[int]]:
-    """For each job, those that must end to make room for it."""
-    problem, machines = line.problem, line.problem.machines
-    turns: list[set[int]] = [set() for _ in order]
-    ones = np.ones(len(order))
-    pools = [(order, line.rows[n].to_numpy(float), most) for n, most in problem.capacity.items()]
-    for tools in held(problem, line.rows).T:
-        users = pd.Series(tools[order]).groupby(tools[order]).indices
-        pools += [(order[places], ones, 1.0) for tool, places in users.items() if tool >= 0]
-    if machines is not None:
-        demands = {name: line.rows[name].to_numpy(float) for name in machines.capacity}
-        for machine, places in pd.Series(order).groupby(line.machine[order]).indices.items():
-            own = [
-                (demands[n], most[machines.kind[machine]]) for n, most in machines.capacity.items()
-            ]
-            pools += [(order[places], demand, most) for demand, most in own or [(ones, 1.0)]]
-    for users, demand, most in pools:
-        for earlier, later in _handovers(line, users, demand, most):
-            turns[later].add(earlier)
-    return turns
-
-
-def _handovers(
-    line: Timeline, users: Ints, demand: Floats, most: float
-) -> Iterator[tuple[int, int]]:
-    """Follow a resource from job to job. Each takes what has been free the longest."""
-    free, crumb = deque([[-1, most]]), 1e-9 * most
-    running: list[tuple[float, int]] = []
-    for job in users[(demand[users] > 0) & (line.end[users] > line.start[users])].tolist():
-        while running and running[0][0] <= line.start[job]:
-            done = heapq.heappop(running)[1]
-            free.append([done, demand[done]])
-        need = demand[job]
-        while need > crumb and free:
-            giver, taken = int(free[0][0]), min(need, free[0][1])
-            need, free[0][1] = need - taken, free[0][1] - taken
-            if free[0][1] <= crumb:
-                free.popleft()
-            if giver >= 0:
-                yield giver, job
-        heapq.heappush(running, (line.end[job], job))
 
 
 def _dependency(schedule: Schedule, job: int, turns: set[int], ids: dict[int, str]) -> str:
