@@ -1,5 +1,6 @@
 """Exact models of dispatch: the assignment, each core's model by `eml.embed`, and the objective."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -64,7 +65,9 @@ def _embedded_core(
     if own.classifies:
         embedding = embed(model, own.predictor, row, "label")
         return EmbeddedCore(embedding=embedding, lowest=-1.0, bar=1.0, idle=idle)
-    embedding = embed(model, own.predictor, row, tolerance=_TOLERANCES[_is_small(problem)])
+    with warnings.catch_warnings():  # about a solver's default gap, which is not the one used here
+        warnings.filterwarnings("ignore", "This model's outputs vary too little")
+        embedding = embed(model, own.predictor, row, tolerance=_TOLERANCES[_is_small(problem)])
     return EmbeddedCore(
         embedding=embedding,
         lowest=float(embedding.output_bounds.lower[0]) - embedding.error_bound,
