@@ -69,10 +69,11 @@ def test_an_outcome_under_an_unknown_name_is_told_from_a_cause_by_its_values():
     assert prepare(log).choice.features == ["threads", "foo"]
 
 
-def test_what_was_measured_on_an_earlier_run_is_a_feature():
+def test_settings_and_what_was_measured_on_an_earlier_run_are_features():
     log = pd.DataFrame({"nodes_used": THREADS, "runtime": SECONDS})
     log["previous_cpu_usage"] = SECONDS * RNG.uniform(0.7, 1, COUNT)
-    assert prepare(log).choice.features == ["nodes_used", "previous_cpu_usage"]
+    log["parameters.output.length"] = MEGABYTES
+    assert prepare(log).choice.left_out == {}
 
 
 def trace(sample_spread):

@@ -37,8 +37,7 @@ QUARTILES = (0.25, 0.5, 0.75)
 _OVERDUE = 0.98  # the level past which a job's distribution is taken to have a Pareto tail
 _LEAST_TAIL = 0.1  # that tail's exponent: an overdue job has some 7% of its time still to run
 # The part of a forecast's variance that is the model's, and so shared with other jobs.
-_SHARED = {"recurring": 0.25, "new": 0.5, "far": 0.8, "cluster": 0.25}
-_FAR = 0.2  # a doubt
+_SHARED_IF_NEW, _SHARED_IF_KNOWN = 0.35, 0.25
 
 
 class DurationModel(ModelParts):
@@ -147,10 +146,10 @@ class DurationModel(ModelParts):
         """
         from eml.learn.forecasting.scenarios import correlated_levels
 
-        shared = np.full(len(x), _SHARED["new" if self.memory is None else "cluster"])
+        known = np.full(len(x), self.memory is not None)
         if self.support is not None:
-            shared += (_SHARED["far"] - _SHARED["new"]) * (self.doubt_at(x) / _FAR).clip(max=1)
-            shared[~np.isnan(self.support.scatter_at(x))] = _SHARED["recurring"]
+            known = ~np.isnan(self.support.scatter_at(x))
+        shared = np.where(known, _SHARED_IF_KNOWN, _SHARED_IF_NEW)
         return self.quantiles_at(x, correlated_levels(x, shared, count, seed))
 
     def remaining(

@@ -30,7 +30,10 @@ _MEASUREMENT = re.compile(
 )
 _STATISTIC = re.compile(r"peak|avg|ave|average|mean|%|pct|percent")
 _RESOURCE = re.compile(r"[cg]pu|mem|memory|ram|rss|heap|load|disk|io|power|watts")
-_EARLIER = re.compile(r"last|prev|previous|prior|past|historic(al)?|typical|usual")
+_BEFOREHAND = re.compile(
+    r"last|prev|previous|prior|past|historic(al)?|typical|usual|(param|parameter|option|arg)s?"
+    r"|config|settings?"
+)
 _INPUT = re.compile(
     r"(in|input|size|count|n|num|number|len|length|row|line|record|item|file|byte|[kmgt]i?b|read"
     r"|sample|page|frame|work|workload|load|demand|weight|volume|qty|quantity|amount|epoch|step"
@@ -114,13 +117,13 @@ def _beyond_first(values: Floats) -> Floats:
 
 def _is_named_as_input(name: str) -> bool:
     words = words_of(name)
-    if {"out", "output"} & set(words):
-        return False
-    return _is_foreseen(name) or any(map(_INPUT.fullmatch, words))
+    return _is_foreseen(name) or ("out" not in words and any(map(_INPUT.fullmatch, words)))
 
 
 def _is_foreseen(name: str) -> bool:
-    return bool(_FORESEEN.search(column_key(name)) or any(map(_EARLIER.fullmatch, words_of(name))))
+    return bool(
+        _FORESEEN.search(column_key(name)) or any(map(_BEFOREHAND.fullmatch, words_of(name)))
+    )
 
 
 def _is_named_as_measurement(name: str) -> bool:

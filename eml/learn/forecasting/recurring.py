@@ -18,7 +18,7 @@ class OwnRuns(NamedTuple):
     """For each configuration among some runs, in the logarithm of the duration."""
 
     first: Ints  # one of its rows
-    count: Ints
+    runs: Ints  # how many
     median: Floats
     mean: Floats  # with each run counted as within a factor e of the median
     noise: Floats  # of one run, as a standard deviation; NaN if too few runs repeat
@@ -40,7 +40,7 @@ class OwnRuns(NamedTuple):
         is_zero &= data.is_categorical | (count > 1)
         return cls(
             first=rows[first],
-            count=count,
+            runs=count,
             median=median,
             mean=median
             + np.bincount(same, (np.log(data.y[rows]) - median[same]).clip(-1, 1)) / count,
@@ -55,7 +55,7 @@ class OwnRuns(NamedTuple):
         It stays close to the median even so, since a model that suits most configurations may
         miss one.
         """
-        error = np.nan_to_num(self.noise) / np.sqrt(self.count) * ~self.is_zero
+        error = np.nan_to_num(self.noise) / np.sqrt(self.runs) * ~self.is_zero
         apart, judged = modelled - self.median, self.trusted & ~self.is_zero
         misfit = max(0.0, (apart**2 - error**2)[judged].sum() / max(1, judged.sum()))
         pull = apart * error**2 / (error**2 + misfit + 1e-300)
@@ -65,7 +65,7 @@ class OwnRuns(NamedTuple):
     @property
     def scatter(self) -> Floats:
         """Of the next run around the forecast; NaN where the runs do not tell."""
-        scatter = self.noise.clip(1e-9) * np.sqrt(1 + 1 / self.count)
+        scatter = self.noise.clip(1e-9) * np.sqrt(1 + 1 / self.runs)
         return np.where(self.trusted, scatter, np.nan)
 
 

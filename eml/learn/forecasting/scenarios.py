@@ -7,7 +7,7 @@ from eml.learn.forecasting.support import distinct_rows
 from eml.predictors.arrays import Floats
 
 # How a model's error divides: among all jobs, those that share a value, and those that are alike.
-_ALL, _BY_VALUE, _ALIKE = 0.25, 0.45, 0.3
+_ALL, _BY_VALUE, _ALIKE = 0.15, 0.45, 0.4
 
 
 def correlated_levels(x: Floats, shared: Floats, count: int, seed: int) -> Floats:

@@ -72,7 +72,7 @@ def fit_table(data: Dataset, kind: str, enough: float, budget: Budget) -> TableF
     errors = np.log(new.actual.clip(data.least_learned) / new.duration)
     is_label = np.array([feature.labels is not None for feature in examples.features])
     steepness = np.nan_to_num(2 * np.abs(slopes(examples)), nan=1.0).clip(_FLAT_DOUBT, 1)
-    kept = np.argsort(-own.count, kind="stable")[:_SUPPORT_ROWS]
+    kept = np.argsort(-own.runs, kind="stable")[:_SUPPORT_ROWS]
     support = Support(
         configurations=data.matrix(examples.features, own.first[kept]),
         scatter=own.scatter[kept],

@@ -1,7 +1,6 @@
 """Whole distributions of the time from arrival to departure, learned from a log of both."""
 
 from eml.learn.service.fitting import fit
-from eml.learn.service.model import ServiceModel
-from eml.learn.service.storage import load
+from eml.learn.service.model import ServiceModel, load
 
 __all__ = ["ServiceModel", "fit", "load"]

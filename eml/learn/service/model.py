@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -11,13 +10,14 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files.columns import find_column
+from eml.files.model import DAMAGE, damaged, load_model
 from eml.files.tables import Source, read_table
 from eml.files.times import as_datetimes
 from eml.learn.forecasting.spread import stratified_levels
-from eml.learn.service.context import Context
 from eml.learn.service.samplers import NOISE, Generator, Sampler
 from eml.learn.service.scoring import Scores, compare
-from eml.learn.service.visits import TimeColumns, warn_of_unusable
+from eml.learn.service.storage import KIND, ServiceParts, from_saved, save
+from eml.learn.service.visits import warn_of_unusable
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 
@@ -27,24 +27,12 @@ MOST_ARRIVALS = 5_000_000
 _DRAWS_AT_ONCE = 1 << 20
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ServiceModel:
+class ServiceModel(ServiceParts):
     """What `eml.learn.service.fit` returns. Nothing here needs torch.
 
     The rows of a table of arrivals are one stream, in any order. If it begins after the training
     log ends, it continues that log's history; otherwise it finds the system empty.
     """
-
-    kind: str  # the model that samples by default
-    columns: TimeColumns
-    dated: bool  # whether times are dates, rather than numbers
-    context: Context
-    samplers: dict[str, Sampler]
-    recent: Floats  # the log's last arrivals
-    validation: Scores  # on the last 20% of the log
-    rows: int
-    skipped: dict[str, int]  # how many rows were not learned from, by cause
-    left_out: dict[str, str]  # why a named column is no feature
 
     @property
     def arrival(self) -> str:
@@ -141,8 +129,6 @@ class ServiceModel:
         return pd.DataFrame({self.arrival: times})
 
     def save(self, path: str | PathLike[str]) -> None:
-        from eml.learn.service.storage import save
-
         save(self, path)
 
     def _sampler(self, kind: str) -> Sampler:
@@ -166,6 +152,25 @@ class ServiceModel:
             f"<ServiceModel: {self.kind}, validation CRPS {crps[self.kind]:.4g} s against "
             f"{crps['resampling']:.4g} s for resampling>"
         )
+
+
+def load(path: str | PathLike[str]) -> ServiceModel:
+    """Open a model that `eml queue fit` or `ServiceModel.save` wrote."""
+    saved = load_model(path, KIND)
+    try:
+        return _tried(from_saved(ServiceModel, saved))
+    except DAMAGE as error:
+        raise damaged(path, error) from None
+
+
+def _tried(model: ServiceModel) -> ServiceModel:
+    """Parts that do not fit together fail here, where the file can be blamed."""
+    row = pd.DataFrame(np.nan, [0], model.features)
+    inputs = model.context.inputs(row, model.recent[-1:], model.recent[:1], True)
+    for kind in {model.kind, *model.samplers}:
+        if not model.samplers[kind].draw(inputs, np.full((1, 1), 0.5)).item() >= 0:
+            raise ValueError("it draws no valid time")
+    return model
 
 
 def _random(seed: int) -> np.random.Generator:

@@ -1,30 +1,49 @@
-"""A service-time model in a model file."""
+"""What a model of service times consists of, and how that is kept in a model file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from eml.files.model import DAMAGE, SavedModel, damaged, load_model, save_model
+from eml.files.model import SavedModel, save_model
 from eml.learn.forecasting.spread import Spread
 from eml.learn.service.arrivals import ArrivalProcess, Gaps, Weights
 from eml.learn.service.context import Context
 from eml.learn.service.covariates import Covariates
 from eml.learn.service.history import ArrivalHistory
-from eml.learn.service.model import ServiceModel
 from eml.learn.service.samplers import ForestSampler, Generator, LogNormal, Resampling, Sampler
 from eml.learn.service.scales import ScoreScale
 from eml.learn.service.scoring import Scores
 from eml.learn.service.visits import TimeColumns
 from eml.predictors import Predictor, Trees
+from eml.predictors.arrays import Floats
 
 KIND = "service"
 _PLAIN = ("kind", "dated", "rows", "skipped", "left_out")
 
 
-def save(model: ServiceModel, path: str | PathLike[str]) -> None:
+@dataclass(frozen=True, eq=False, repr=False)
+class ServiceParts:
+    """The data of a model of service times."""
+
+    kind: str  # the model that samples by default
+    columns: TimeColumns
+    dated: bool  # whether times are dates, rather than numbers
+    context: Context
+    samplers: dict[str, Sampler]
+    recent: Floats  # the log's last arrivals
+    validation: Scores  # on the last 20% of the log
+    rows: int
+    skipped: dict[str, int]  # how many rows were not learned from, by cause
+    left_out: dict[str, str]  # why a named column is no feature
+
+
+Model = TypeVar("Model", bound=ServiceParts)
+
+
+def save(model: ServiceParts, path: str | PathLike[str]) -> None:
     context, scores = model.context, model.validation
     about = {name: getattr(model, name) for name in _PLAIN} | {
         "columns": model.columns,
@@ -61,16 +80,7 @@ def _add(saved: SavedModel, sampler: Sampler) -> None:
             saved.predictors.update(generator=sampler.predictor(), network=sampler.network)
 
 
-def load(path: str | PathLike[str]) -> ServiceModel:
-    """Open a model that `eml queue fit` or `ServiceModel.save` wrote."""
-    saved = load_model(path, KIND)
-    try:
-        return _tried(_assembled(saved))
-    except DAMAGE as error:
-        raise damaged(path, error) from None
-
-
-def _assembled(saved: SavedModel) -> ServiceModel:
+def from_saved(cls: type[Model], saved: SavedModel) -> Model:
     about, arrays = saved.metadata, saved.arrays
     history, process = ArrivalHistory(**about["history"]), None
     if "gaps" in about:
@@ -78,7 +88,7 @@ def _assembled(saved: SavedModel) -> ServiceModel:
         process = ArrivalProcess(history, Gaps(*about["gaps"]), weights)
     table, quantiles, rows = about["validation"]
     covariates = Covariates(**about["covariates"])
-    return ServiceModel(
+    return cls(
         columns=TimeColumns(*about["columns"]),
         context=Context(history, _scales(about["scales"]), covariates, process),
         samplers=_samplers(saved),
@@ -110,13 +120,3 @@ def _samplers(saved: SavedModel) -> dict[str, Sampler]:
 
 def _scales(entries: dict[str, Any]) -> dict[str, ScoreScale]:
     return {name: ScoreScale(*np.array(entry, float)) for name, entry in entries.items()}
-
-
-def _tried(model: ServiceModel) -> ServiceModel:
-    """Parts that do not fit together fail here, where the file can be blamed."""
-    row = pd.DataFrame(np.nan, [0], model.features)
-    inputs = model.context.inputs(row, model.recent[-1:], model.recent[:1], True)
-    for kind in {model.kind, *model.samplers}:
-        if not model.samplers[kind].draw(inputs, np.full((1, 1), 0.5)).item() >= 0:
-            raise ValueError("it draws no valid time")
-    return model

@@ -1,3 +1,0 @@
-"""Moved to `eml.learn.forecasting.distil`."""
-
-from eml.learn.forecasting.distil import distil as distil
