@@ -6,7 +6,7 @@ proof* is an "optimal" that a feasible point beats, or an "infeasible" where one
 are the whole domain where the inputs are small integers, and otherwise the data and a sample.
 
 Pyomo and CP-SAT models carry no solver options, so there `embed` warns of a tiny output. Such an
-objective is multiplied as the warning says, and a right answer then counts as *warned*.
+output is multiplied as the warning says, and a right answer then counts as *warned*.
 """
 
 import argparse
@@ -207,15 +207,16 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
         warnings.simplefilter("always", UserWarning)
         embedding = eml.embed(solver.model, predictor, x, output=case.output)
     warned = not through_eml and any("multiply" in str(entry.message) for entry in caught)
+    scale = 1 / max(case.spread, 1e-6) if warned else 1.0
     if not row_first:
         solver.add(within_budget)
     output = embedding.outputs[-1]
     objective = goal.sign * output
     if goal.level is not None:
-        solver.add(objective >= goal.level)
+        solver.add(objective * scale >= goal.level * scale)
         objective = sum(gain * v for gain, v in zip(goal.gains, x, strict=True) if gain)
-    elif warned:
-        objective = objective * (1 / max(case.spread, 1e-6))
+    else:
+        objective = objective * scale
     if through_eml:
         set_objective(host, solver.model, objective, "max")
         status = eml.solve(solver.model, time_limit=30, threads=1).status
@@ -255,6 +256,8 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
     slack = PROOF_SLACK * case.spread + 2 * answer.error_bound + rounding
     if goal.level is None:
         value, best = goal.sign * predicted, (goal.sign * case.values).max()
+    elif goal.sign * predicted < goal.level - slack:
+        return "wrong claim", f"{predicted:.9g} misses the level {goal.sign * goal.level:.9g}"
     else:
         totals = case.points @ goal.gains
         value, best = (
@@ -284,8 +287,7 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
     case = draw(seed)
     predictor, sign = eml.read(case.model), 1 - 2 * (seed // len(MODELS) % 2)
     goals = [Goal(sign), Goal(-sign)]
-    # The row that holds a level is the user's own, and a solver holds it only to about 1e-6.
-    if case.names["outputs"] not in ("tiny", "saturated") and np.ptp(case.values) > 0:
+    if case.names["outputs"] != "saturated" and np.ptp(case.values) > 0:
         values = -sign * case.values
         gains = (-1, -1, 0) if seed % 4 < 2 else (0, 0, 1 - 2 * (seed % 2))
         goals[1] = Goal(-sign, float(values.min() + 0.7 * np.ptp(values)), gains)

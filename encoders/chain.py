@@ -84,7 +84,9 @@ def encode(
         match stage:
             case Affine():
                 if all(isinstance(s, OneHot | Impute) for s in stages[:position]):
-                    signal = _first_affine(builder, stage, signal, site.before)
+                    signal = _first_affine(
+                        builder, stage, stages[position + 1 :], signal, site.before
+                    )
                 else:
                     signal = _affine(builder, stage, signal)
             case Activation():
@@ -116,15 +118,17 @@ def _with_constants(signal: ColumnSignal, index: Ints, site: Site) -> ColumnSign
 
 
 def _first_affine(
-    builder: Builder, stage: Affine, signal: ColumnSignal, span: Interval
+    builder: Builder, stage: Affine, later: Sequence[Stage], signal: ColumnSignal, span: Interval
 ) -> ColumnSignal:
     """Weights go on well-scaled copies of the inputs, but an input is handed on as it is."""
     n_rows = len(signal.error) // stage.n_inputs
     hands_on = (np.count_nonzero(stage.weights, axis=1) == 1) & (stage.weights.sum(axis=1) == 1)
     weight = np.tile(np.abs(stage.weights[~hands_on]).max(axis=0, initial=0), n_rows)
-    scaled = rescaled(
-        builder, signal, span, weight > 0, relative_weights(weight, stage.bias[~hands_on])
-    )
+    # Linear leaves take a line through the inputs, and keep its constant themselves.
+    constants = stage.bias
+    if later and isinstance(later[0], Trees) and later[0].slopes is not None:
+        constants = np.concatenate([constants, later[0].base, later[0].value.ravel()])
+    scaled = rescaled(builder, signal, span, weight > 0, relative_weights(weight, constants))
     output = _affine(builder, stage, scaled)
     if scaled is signal or not len(own := np.flatnonzero(np.tile(hands_on, n_rows))):
         return output

@@ -14,6 +14,7 @@ from eml.predictors.arrays import Floats, Ints
 
 _CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
 _LEAST_CLEARANCE = 1e-5  # presolve fixes a variable whose bounds are within its tolerance
+_NARROWEST = 2.0**-16  # the least range that an output's row is scaled to
 _RESOLUTION = 1e-4  # of an output's scale: what a solver must tell apart in an objective
 
 
@@ -44,7 +45,10 @@ def output_columns(
         implied = builder.range_of(signal.forms)
         reach = Interval(np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper))
     columns = builder.columns("output", reach, signal.forms.at, integer=label)
-    scale = equation_scale(np.maximum(span.width, 1e-6 * span.magnitude))
+    # SCIP takes a value below 1e-9 for zero, which the row must not magnify past the tolerance.
+    least = max(_NARROWEST, 1e-3 * span.width.max(where=np.isfinite(span.width), initial=0))
+    scale = equation_scale(np.maximum(span.width, np.maximum(1e-6 * span.magnitude, min(least, 1))))
+    scale[signal.forms.term_counts() == 0] = 1
     builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
     return OutputColumns(columns, 1.0, signal.error)
 

@@ -8,6 +8,7 @@ from eml.encoders.fragment import ToleranceNeeds
 from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
+_ROUNDING = 1e-14  # of the widest column, whose range is gap / optimality
 # These models carry no options, so their solvers' own absolute gaps stand.
 _UNREACHED_GAPS = {"Pyomo": 1e-6, "CP-SAT": 1e-4}
 _TINY_OUTPUT = (
@@ -38,6 +39,10 @@ def meet(host: Host, needs: ToleranceNeeds) -> None:
 def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
     feasibility, optimality, gap = needs
+    # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
+    if gap < 1e-7:
+        rounding = _ROUNDING * gap / optimality * (solver != "SCIP")  # its tolerance is relative
+        feasibility = min(feasibility, max(10 * gap, rounding))
     match solver:
         case "HiGHS":  # in a MILP it ignores its dual tolerance, so the objective grows instead
             scale = min(max(1e-6 / gap, 1e-7 / optimality, 1), _LARGEST_SCALE)
@@ -59,7 +64,7 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
                 "numerics/feastol": Option(1e-6, max(feasibility, 1e-7)),
                 "numerics/dualfeastol": Option(1e-7, max(optimality, 1e-10)),
                 "numerics/sumepsilon": Option(1e-6, max(gap, 1e-10)),
-                "numerics/epsilon": Option(1e-9, max(min(optimality, gap / 100), 1e-13)),
+                "numerics/epsilon": Option(1e-9, max(min(optimality, gap / 100), 1e-11)),
             }
         case _:
             return {}

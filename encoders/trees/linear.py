@@ -68,7 +68,7 @@ def _leaf_models(
     steepest = np.zeros(len(signal.error))
     np.maximum.at(steepest, entry, np.where(slope == 1, 0.0, np.abs(slope)))  # 1 only hands on
     values = stage.value[forest.leaf_node] * linear[forest.leaf_tree, None]
-    weights = relative_weights(steepest, values)
+    weights = relative_weights(steepest, np.append(stage.value[forest.leaf_node], stage.base))
     inputs = rescaled(builder, signal, span, steepest > 0, weights)[entry]
     return ColumnSignal(
         (inputs.forms * slope).summed(model, len(slopes)) + values.ravel(),
