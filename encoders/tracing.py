@@ -53,7 +53,8 @@ def along(
 ) -> tuple[ColumnSignal, Interval]:
     """The outputs and their bounds, from the signal that enters the traced layers."""
     n_rows, k = len(lines), lines[0].values.shape[1]
-    entries = np.arange(n_rows) * (len(signal.error) // n_rows) + [line.entry for line in lines]
+    width = len(signal.error) // n_rows
+    entries = np.array([row * width + line.entry for row, line in enumerate(lines)])
     ends = Interval(*np.array([line.knots[[0, -1]] for line in lines]).T)
     argument = rescaled(builder, signal[entries], ends, np.ones(n_rows, bool), weight=1.0)
     # An inexact argument can lie past the ends, where the line runs on level.

@@ -18,7 +18,7 @@ def linear_trees(stage: Trees, forest: Forest) -> Bools:
     """Which trees can reach a leaf that has slopes."""
     if stage.slopes is None:
         return np.zeros(len(forest.first_leaves), bool)
-    sloped = stage.slopes.any(axis=(1, 2))[forest.leaf_node]
+    sloped = np.count_nonzero(stage.slopes[forest.leaf_node], axis=(1, 2)) > 0
     return np.logical_or.reduceat(sloped, forest.first_leaves)
 
 
