@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from eml.anytime import Budget, in_time
+from eml.anytime import Budget, LinearProgram, in_time
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
 from eml.encoders import relu
@@ -82,14 +82,10 @@ class _RowJob:
         wanted: Bools,
         tight: Interval,
     ) -> None:
-        import highspy
-
         self.task, self.spans, self.integer = task, spans, integer
         self.wanted, self.tight = wanted, tight
         self.cancelled = self.is_milp = False
-        self.solver = highspy.Highs()
-        self.solver.silent()
-        self.solver.setOptionValue("threads", 1)
+        self.solver = LinearProgram(threads=1).highs
         self.solver.HandleUserInterrupt = task.exact  # on an LP, the callback would cost too much
 
     def cancel(self) -> None:

@@ -9,8 +9,8 @@ from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
 _ROUNDING = 1e-14  # of the widest column, whose range is gap / optimality
-# These models carry no options, so their solvers' own absolute gaps stand.
-_UNREACHED_GAPS = {"Pyomo": 1e-6, "CP-SAT": 1e-4}
+# These models carry no options. Below this needed gap, their solvers' own gaps clearly show.
+_LEAST_GAPS = {"Pyomo": 1e-7, "CP-SAT": 1e-6}
 _TINY_OUTPUT = (
     "This model's outputs vary too little for the default tolerances of a solver that {} calls. "
     "If they are your objective, multiply it so that it spans about 1, or solve with eml.solve."
@@ -24,7 +24,7 @@ class Option(NamedTuple):
 
 def meet(host: Host, needs: ToleranceNeeds) -> None:
     """The options stay in the model, so the user's own call to the solver has them too."""
-    if needs.gap < _UNREACHED_GAPS.get(host.name, 0) / 10:
+    if needs.gap < _LEAST_GAPS.get(host.name, 0):
         warnings.warn(_TINY_OUTPUT.format(host.name), stacklevel=2)
     if not isinstance(host, MilpHost):
         return
