@@ -130,8 +130,8 @@ def load_kernels() -> None:
     from eml.search.ensembles.kernels import KERNELS as ENSEMBLES
     from eml.search.networks.diver import KERNELS as NETWORKS
 
-    ENSEMBLES.compiled()
-    NETWORKS.compiled()
+    ENSEMBLES.wait()
+    NETWORKS.wait()
 
 
 SOLVERS = {
