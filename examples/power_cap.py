@@ -22,7 +22,8 @@ GPUS, CAP = 4, 560  # watts
 
 def batch(folder, count=16, seed=0):
     """Jobs of one epoch, two models that have not seen them, and what was measured."""
-    runs = pd.read_csv(Path(folder, "power_v100.csv")).query("time_per_epoch > 600")
+    runs = pd.read_csv(Path(folder, "power_v100.csv"))
+    runs = runs[runs["dataset"].isin(["imagenet", "librispeech", "sentiment140", "squad"])]
     kinds = runs[JOB].drop_duplicates().sort_values(JOB)
     sizes = kinds.groupby("dataset")["batch_size"]
     inner = kinds[

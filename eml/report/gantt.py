@@ -36,7 +36,7 @@ class Group(NamedTuple):
 
 
 def add_gantt(page: Page, units: Quantities, details: pd.DataFrame, critical: list[int]) -> None:
-    """`details` has a row of text a job, for pointing at it."""
+    """`details` has a row of text for each job, for pointing at it, unless there are too many."""
     schedule, problem = units.schedule, units.schedule.problem
     line, chart = schedule.timeline, _Chart(units, details, critical)
     if problem.machines is None:
@@ -46,13 +46,13 @@ def add_gantt(page: Page, units: Quantities, details: pd.DataFrame, critical: li
         shown = np.arange(len(names)) if len(names) <= _MOST_IDLE_LANES else np.unique(line.machine)
         lane = np.searchsorted(shown, line.machine)
         layout = in_lanes(lane, [names[machine] for machine in shown], chart.start, line.end)
-        marks = [*chart.changeovers(layout), *chart.closed(problem.machines.kind[shown])]
+        marks = [*chart.changeovers(layout), *chart.closed(layout, problem.machines.kind[shown])]
         chart.add(page, "Gantt chart", "A lane is a machine.", layout, marks)
     for name in problem.exclusive:
         lane, holders = pd.factorize(as_text(line.rows[name]), sort=True)
         if len(holders):
             layout = in_lanes(lane, list(holders), chart.start, line.end)
-            marks = list(chart.closed(np.full(len(holders), -1)))
+            marks = list(chart.closed(layout, np.full(len(holders), -1)))
             chart.add(page, f"Gantt chart by {name}", "The same jobs.", layout, marks, plain=True)
 
 
@@ -67,12 +67,12 @@ def _add_pool(page: Page, chart: "_Chart") -> None:
         limit = problem.capacity[name]
         layout = in_capacity(chart.start, line.end, shares[name] * limit, limit)
         caption = f"A block is as tall as the job's {name}, and may be drawn in several pieces."
-        marks, yaxis = chart.closed(np.zeros(1, int), 0, limit), axis(name, range=[0, limit])
+        marks, yaxis = chart.closed(layout, np.zeros(1, int)), axis(name, range=[0, limit])
     else:
         lane = lanes(chart.start, line.end) - 1
         layout = in_lanes(lane, [""] * (lane.max() + 1), chart.start, line.end)
         caption, yaxis = "Jobs that run together stand above one another.", None
-        marks = chart.closed(np.zeros(len(layout.names), int))
+        marks = chart.closed(layout, np.zeros(len(layout.names), int))
     chart.add(page, "Gantt chart", caption, layout, list(marks), yaxis=yaxis)
 
 
@@ -80,13 +80,13 @@ class _Chart:
     def __init__(self, units: Quantities, details: pd.DataFrame, critical: list[int]) -> None:
         self.units, self.line = units, units.schedule.timeline
         self.start, self.end = self.line.table["start"].to_numpy(float), self.line.end
-        self.names = np.array([short_label(name, 100) for name in details.iloc[:, 0]], object)
+        self.names = _labels(as_text(self.line.table["job"]))
         self.hover = self.names
-        if len(details) <= 4 * _MOST_BARS:
-            lines = [
-                [f"{label(name)}: {short_label(cell, 100)}<br>" if cell else "" for cell in cells]
-                for name, cells in details.items()
-            ]
+        if len(details) == len(self.names):
+            lines = (
+                np.where(cells == "", "", f"{label(name)}: " + _labels(cells) + "<br>")
+                for name, cells in details.sort_index().items()
+            )
             self.hover = np.array(list(map("".join, zip(*lines, strict=True))), object)
         self.critical = np.isin(np.arange(len(self.end)), critical)
         self.legend, self.groups = _colours(units)
@@ -102,7 +102,7 @@ class _Chart:
         yaxis: Trace | None = None,
         plain: bool = False,
     ) -> None:
-        height = 440 if yaxis else min(110 + max(42 * len(layout.names), 16 * layout.rows), 900)
+        height = 440 if yaxis else int(min(110 + 28 * layout.edges[-1], 900))
         height += 0 if plain else 20 * (sum(bool(group.name) for group in self.groups) // 4)
         few = len(layout.job) <= 2 * _MOST_BARS and len(self.end) <= _MOST_BARS
         traces = []
@@ -154,7 +154,7 @@ class _Chart:
 
     def _strokes(self, layout: Layout, pieces: Ints, height: int) -> Trace:
         job, y = layout.job[pieces], layout.y[pieces].round(3)
-        thickness = (height - 90) / len(layout.names) * layout.height.min() if layout.names else 2
+        thickness = (height - 90) / layout.edges[-1]
         return {
             **self._paths([self.start[job], self.end[job]], [y, y]),
             "hovertext": [text for own in self.hover[job] for text in (own, "", "")],
@@ -173,7 +173,7 @@ class _Chart:
     def _boxes(self, start: Floats, end: Floats, low: Floats, high: Floats) -> Trace:
         return self._paths([start, end, end, start, start], [low, low, high, high, low])
 
-    def closed(self, kinds: Ints, low: float = -0.5, high: float = 0.5) -> Iterator[Trace]:
+    def closed(self, layout: Layout, kinds: Ints) -> Iterator[Trace]:
         """Drawn over the jobs, so that a pause shows. `kinds` has an entry a lane; -1 is any."""
         if self.line.problem.closed is None:
             return
@@ -183,7 +183,7 @@ class _Chart:
             top, *others = alike
             start, end = windows[kinds[top]]
             seen = (end > first) & (start < self._until)
-            edges = np.array([[top + low], [top + len(others) + high]]).repeat(seen.sum(), axis=1)
+            edges = layout.edges[[top, top + len(others) + 1], None].repeat(seen.sum(), axis=1)
             boxes.append(
                 [np.maximum(start[seen], first), np.minimum(end[seen], self._until), *edges]
             )
@@ -230,7 +230,7 @@ class _Chart:
             "deadline", jobs.deadline, layout, dated, "triangle-down", _INK, -1
         )
         if late.any():
-            y = (layout.y + layout.height / 2 + 0.06 * bool(layout.names))[pieces[late]]
+            y = (layout.y + layout.height / 2 + 0.09 * bool(layout.names))[pieces[late]]
             due = np.maximum(jobs.due[late], self.units.span[0])
             overdue = self._paths([due, jobs.order_ends(self.end)[late]], [y, y])
             width = 2.5 if late.sum() <= _MOST_NAMED else 0.8
@@ -271,11 +271,16 @@ class _Chart:
             yield upright | {"name": "now", "line": {"color": _INK, "width": 1.5, "dash": "dot"}}
 
 
+def _labels(texts: pd.Series) -> Any:
+    code, distinct = pd.factorize(texts, use_na_sentinel=False)
+    return np.array([short_label(text, 100) for text in distinct.tolist()], object)[code]
+
+
 def _lane_axis(layout: Layout) -> Trace:
     ticks = range(0, len(layout.names), -(-len(layout.names) // 45))
     labels = [short_label(layout.names[tick]) for tick in ticks]
-    lane_axis = axis("", tickvals=list(ticks), ticktext=labels, showgrid=False)
-    return lane_axis | {"range": [len(layout.names) - 0.5, -0.5]}
+    middles = ((layout.edges[1:] + layout.edges[:-1]) / 2)[ticks]
+    return axis("", tickvals=middles, ticktext=labels, showgrid=False, range=[layout.edges[-1], 0])
 
 
 def _colours(units: Quantities) -> tuple[str, list[Group]]:
@@ -288,7 +293,11 @@ def _colours(units: Quantities) -> tuple[str, list[Group]]:
             problem.jobs.table[problem.setup.column], problem.setup.family
         )
     if not problem.choices:
-        return "", [Group("", PALETTE[0], np.ones(len(table), bool))]
+        running = problem.jobs.running
+        return "", [
+            Group("", PALETTE[0], ~running),
+            *[Group("running", PALETTE[2], running)][: int(running.any())],
+        ]
     column = table[name := problem.choices[0].name]
     if column.dtype.kind not in "iuf":
         return name, _by_label(column, pd.factorize(column, sort=True)[0])

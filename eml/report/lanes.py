@@ -10,7 +10,7 @@ import pandas as pd
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.result import lanes
 
-_BAR = 0.74  # of a lane's height
+_BAR, _BETWEEN = 1.0, 0.35  # the height of a bar, and of the space between two lanes
 
 
 class Layout(NamedTuple):
@@ -19,12 +19,12 @@ class Layout(NamedTuple):
     job: Ints
     y: Floats  # the middle
     height: Floats
-    names: Sequence[Any] = ()  # of the lanes, which stand at 0, 1, ...
-    rows: int = 0  # how many bars may stand above one another in all
+    edges: Floats  # of the lanes, from the top. A capacity is one lane, from 0 to its limit.
+    names: Sequence[Any] = ()  # of the lanes
 
 
 def in_lanes(lane: Ints, names: Sequence[Any], start: Floats, end: Floats) -> Layout:
-    """Jobs that overlap in a lane share its height. A job with the lane -1 is left out."""
+    """A lane is as tall as its jobs that overlap. A job with the lane -1 is left out."""
     job = np.flatnonzero(lane >= 0)
     level, levels = np.zeros(len(lane)), np.ones(len(names), np.int64)
     for number, places in pd.Series(job).groupby(lane[job]).indices.items():
@@ -33,15 +33,15 @@ def in_lanes(lane: Ints, names: Sequence[Any], start: Floats, end: Floats) -> La
         if len(own):
             level[own] = lanes(start[own], end[own]) - 1
             levels[number] = level[own].max() + 1
-    height = _BAR / levels[lane[job]]
-    y = lane[job] - _BAR / 2 + (level[job] + 0.5) * height
-    return Layout(job=job, y=y, height=height, names=names, rows=len(names) * int(levels.max()))
+    edges = np.append(0.0, np.cumsum(levels * _BAR + _BETWEEN))
+    y = edges[lane[job]] + _BETWEEN / 2 + (level[job] + 0.5) * _BAR
+    return Layout(job=job, y=y, height=np.full(len(job), _BAR), edges=edges, names=names)
 
 
 def in_capacity(start: Floats, end: Floats, demand: Floats, limit: float) -> Layout:
     """Each job is as tall as its demand, which must be positive unless it takes no time."""
     job, y, height = np.array(list(_stacked(start, end, demand, limit))).T
-    return Layout(job=job.astype(np.int64), y=y, height=height)
+    return Layout(job=job.astype(np.int64), y=y, height=height, edges=np.array([0.0, limit]))
 
 
 def _stacked(

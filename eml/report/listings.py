@@ -9,7 +9,7 @@ from eml.report.quantities import Quantities
 from eml.scheduling.critical import Step
 from eml.scheduling.ways import as_text
 
-_MOST_ROWS = 500
+_MOST_ROWS, _MOST_DETAILED = 500, 10_000
 
 
 def _times(units: Quantities, name: str, times: Floats) -> dict[str, list[str]]:
@@ -31,27 +31,30 @@ def _lengths(units: Quantities, name: str, lengths: Floats) -> dict[str, Floats]
 
 
 def job_details(units: Quantities) -> pd.DataFrame:
-    """A row of text a job, with its name first."""
+    """A row of text for each job in order of start, or for the first of very many."""
     schedule, problem = units.schedule, units.schedule.problem
-    line, jobs, table = schedule.timeline, problem.jobs, schedule.table
+    line, jobs = schedule.timeline, problem.jobs
+    job = np.argsort(schedule.table["start"].to_numpy(), kind="stable")
+    job = job if len(job) <= _MOST_DETAILED else job[:_MOST_ROWS]
+    table, rows = schedule.table.iloc[job], line.rows.iloc[job]
     named = [jobs.orders, problem.setup and problem.setup.column, *problem.exclusive]
     chosen = [*(choice.name for choice in problem.choices), *problem.predicted, *problem.capacity]
     chosen += [name for name in problem.amounts if name in problem.table]
     columns = {
         "job": as_text(table["job"]),
-        **{name: as_text(line.rows[name]) for name in named if name},
+        **{name: as_text(rows[name]) for name in named if name},
         **({} if problem.machines is None else {"machine": as_text(table["machine"])}),
         **_times(units, "start", table["start"].to_numpy(float)),
-        **_times(units, "end", line.end),
-        **{name: line.rows[name] for name in chosen},
+        **_times(units, "end", line.end[job]),
+        **{name: rows[name] for name in chosen},
         **{name: table[name] for name in ("mode", "turn") if name in table},
-        **_lengths(units, "changeover", line.changeover),
-        **_times(units, "due", jobs.due),
-        **_lengths(units, "late by", line.late_by),
-        **_times(units, "deadline", jobs.deadline),
-        **({"cost": line.cost} if problem.price else {}),
+        **_lengths(units, "changeover", line.changeover[job]),
+        **_times(units, "due", jobs.due[job]),
+        **_lengths(units, "late by", line.late_by[job]),
+        **_times(units, "deadline", jobs.deadline[job]),
+        **({"cost": line.cost[job]} if problem.price else {}),
     }
-    return pd.DataFrame({name: _texts(pd.Series(cells)) for name, cells in columns.items()})
+    return pd.DataFrame({name: _texts(pd.Series(cells)) for name, cells in columns.items()}, job)
 
 
 def _texts(column: pd.Series) -> list[str]:
@@ -59,9 +62,8 @@ def _texts(column: pd.Series) -> list[str]:
     return np.array([*map(number, values.tolist()), ""], object)[code].tolist()
 
 
-def add_jobs(page: Page, units: Quantities, details: pd.DataFrame, caption: str) -> None:
-    order = np.argsort(units.schedule.table["start"].to_numpy(), kind="stable")
-    page.table("Jobs", details.iloc[order], f"In order of start. {caption}", limit=_MOST_ROWS)
+def add_jobs(page: Page, details: pd.DataFrame, caption: str) -> None:
+    page.table("Jobs", details, f"In order of start. {caption}", limit=_MOST_ROWS)
 
 
 def add_orders(page: Page, units: Quantities) -> None:
@@ -88,10 +90,13 @@ def add_machines(page: Page, units: Quantities) -> None:
     count = len(machines.names)
     opened = np.full(len(machines.first), line.start.min())
     hours = line.open_time(np.arange(len(opened)), opened, 0 * opened + line.end.max())
-    worked, use = np.bincount(line.machine, line.worked, count), {}
-    loads = {"busy": worked} if not machines.capacity else {}
+
+    def summed(values: Floats) -> Floats:
+        return np.bincount(line.machine, values, count).astype(float)
+
+    use, loads = {}, {"busy": summed(line.worked)} if not machines.capacity else {}
     for name, sizes in machines.capacity.items():
-        load = np.bincount(line.machine, line.rows[name].to_numpy(float) * line.worked, count)
+        load = summed(line.rows[name].to_numpy(float) * line.worked)
         loads[name] = load / np.maximum(sizes[machines.kind], 1e-300)
     for name, load in loads.items():
         use[f"{name} (%)"] = (100 * load / np.maximum(hours[machines.kind], 1e-300)).round()
@@ -99,8 +104,8 @@ def add_machines(page: Page, units: Quantities) -> None:
         "machine": list(map(str, machines.names)),
         "jobs": np.bincount(line.machine, minlength=count),
         **use,
-        **_lengths(units, "changeovers", np.bincount(line.machine, line.changeover, count)),
-        **({"cost": np.bincount(line.machine, line.cost, count)} if problem.price else {}),
+        **_lengths(units, "changeovers", summed(line.changeover)),
+        **({"cost": summed(line.cost)} if problem.price else {}),
     }
     caption = "Shares are of the open time from the first start to the last end."
     page.table("Machines", pd.DataFrame(columns), caption, half=True)

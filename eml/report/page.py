@@ -12,8 +12,6 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from eml.files.outputs import json_text
-
 # Told apart with the common forms of colour blindness. The first is the page's accent.
 PALETTE = ("#2f6fb2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f6bb3", "#8c8c4a")
 MUTED, ALERT = "#9aa5b1", "#c0392b"
@@ -97,8 +95,8 @@ class Page:
     ) -> None:
         """Plotly traces and layout as plain dicts, which may hold arrays and Series."""
         layout = {"template": {"layout": _LAYOUT}, "height": height, **layout}
-        data = [_plain(trace) for trace in traces]
-        figure = json.loads(json_text({"data": data, "layout": layout}))
+        text = json.dumps({"data": traces, "layout": layout}, default=_plain)
+        figure = json.loads(text, parse_constant=lambda _: None)  # NaN is a gap
         block = {"title": title, "caption": caption, "half": half, "height": height}
         self.blocks.append({"kind": "chart", "figure": figure, **block})
 
@@ -134,5 +132,5 @@ class Page:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return value.tolist() if isinstance(value, pd.Series | pd.Index) else value
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -75,7 +75,7 @@ def schedule_page(schedule: Schedule) -> Page:
     _add_resource_use(page, units)
     _add_gain(page, units)
     _add_accuracy(page, units)
-    listings.add_jobs(page, units, details, f"All are in schedule.csv. {time_scale(schedule)}.")
+    listings.add_jobs(page, details, f"All are in schedule.csv. {time_scale(schedule)}.")
     return page
 
 
@@ -122,7 +122,7 @@ def _totals(units: Quantities) -> Iterator[Figure]:
     line, jobs = schedule.timeline, problem.jobs
     if jobs.calendar is not None:
         last = jobs.calendar.dates([units.span[1]])[0]
-        yield Figure("All done by", f"{last:%a} {last.day} {last:%b}", f"at {last:%H:%M}")
+        yield Figure("All done by", f"{last.day} {last:%b}", f"{last:%A}, at {last:%H:%M}")
     elif problem.objective != "makespan":
         yield Figure("All done after", units.length(units.span[1]))
     if dated := np.isfinite(jobs.due).sum():
@@ -200,7 +200,8 @@ def _add_front(page: Page, units: Quantities) -> None:
         ],
         "No plan that was found beats one of these in both. Plan 1 is in front/plan_1.csv.",
         height=340,
-        **axes,
+        xaxis=axes["xaxis"],
+        yaxis=axes["yaxis"],
     )
 
 

@@ -1,12 +1,12 @@
 """The one call: tables and a model in, a checked schedule out."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from eml.errors import EmlError
@@ -23,7 +23,7 @@ from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.reading.queues import is_log
 from eml.scheduling.replanning import replanned
 from eml.scheduling.result import Schedule
-from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings, thread_count
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings
 from eml.scheduling.uncertain.planning import Hedge
 from eml.scheduling.uncertain.policies import Execution
 
@@ -31,7 +31,7 @@ _FITTING = 0.6  # of the time limit
 _LONG_ENOUGH_TO_COMPILE = 5.0  # seconds
 _LEAST_SEARCH = 0.05  # of the time limit, however long reading and fitting took
 _SEARCH_AFTER_FULL_FIT = 0.25  # the same, where fitting was free to overrun the limit
-_LEAST_TO_EXPLAIN = 0.8  # seconds, where there is no schedule and the time is spent
+_LEAST_TO_EXPLAIN, _MOST_TO_EXPLAIN = 0.8, 30.0  # seconds, where there is no schedule
 
 
 def schedule(
@@ -73,10 +73,9 @@ def schedule(
     quantile: plan each job for this quantile of its duration.
     probability: plan so that all jobs together end in time with this probability.
     """
-    began = time.monotonic()
     if time_limit is None:
         time_limit, problem = DEFAULT_TIME_LIMIT, {"fit_seconds": math.inf, **problem}
-    check_settings(time_limit, solver, threads, seed)
+    budget = check_settings(time_limit, solver, threads, seed)
     fit_seconds = problem.setdefault("fit_seconds", _FITTING * time_limit)
     hedge = Hedge.of(policy, strength, level, execution, scenarios, quantile, probability)
     if front is not None:
@@ -89,16 +88,23 @@ def schedule(
     elif model is None and scenarios is not None and not is_log(table := logs.read_jobs(jobs)):
         jobs = hedge.with_durations(_with_names(table))
     built = build_problem(jobs, model, **problem)
-    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
-    search = partial(solve, front=front, progress=progress, **settings)
+    search = partial(
+        solve,
+        front=front,
+        solver=solver,
+        threads=threads,
+        seed=seed,
+        resolution=resolution,
+        progress=progress,
+    )
     least = _SEARCH_AFTER_FULL_FIT if fit_seconds == math.inf else _LEAST_SEARCH
-    until = max(began + time_limit, time.monotonic() + least * time_limit)
-    result = hedge.solve(built, search, until, thread_count(threads), seed)
+    until = max(budget.deadline, budget.began + budget.elapsed + least * time_limit)
+    result = hedge.solve(built, search, until, budget.threads, seed)
     notes = tuple(dict.fromkeys([*result.notes, *built.notes]))
-    return replace(result, notes=notes, seconds=time.monotonic() - began)
+    return replace(result, notes=notes, seconds=budget.elapsed)
 
 
-def _with_names(table: Any) -> Any:
+def _with_names(table: pd.DataFrame) -> pd.DataFrame:
     name = logs.roles(table).get("job")
     return table if name is None or "job" in table else table.rename(columns={name: "job"})
 
@@ -125,11 +131,10 @@ def solve(
     resolution: the step to which times are rounded up. By default it is chosen from the durations.
     progress: called now and then with the best objective and bound so far.
     """
-    began = time.monotonic()
-    check_settings(time_limit, solver, threads, seed)
+    budget = check_settings(time_limit, solver, threads, seed)
     settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
     check_fits_between_closures(problem)
-    attempts = Attempts(time_limit, began + time_limit, settings | {"progress": progress})
+    attempts = Attempts(budget, settings | {"progress": progress})
     try:
         if front is not None:
             result = with_front(problem, traded_terms(front), attempts)
@@ -138,6 +143,7 @@ def solve(
         else:
             result = compared(problem, attempts)
     except NoSchedule as failure:
-        raise explained(problem, failure, max(attempts.left, _LEAST_TO_EXPLAIN), settings) from None
-    result = annotated(replace(result, interrupted=attempts.interrupted))
-    return replace(result, seconds=time.monotonic() - began)
+        seconds = min(max(budget.left, _LEAST_TO_EXPLAIN), _MOST_TO_EXPLAIN)
+        raise explained(problem, failure, seconds, settings) from None
+    result = annotated(replace(result, interrupted=budget.interrupted))
+    return replace(result, seconds=budget.elapsed)

@@ -1,12 +1,12 @@
-"""Several searches under one clock, each on a form of the same problem."""
+"""Several searches under one budget, each on a form of the same problem."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
+from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.scheduling import solving
 from eml.scheduling.problem import Problem
@@ -18,41 +18,44 @@ from eml.scheduling.result import Schedule
 class Attempts:
     """`settings` are keywords of the search."""
 
-    time_limit: float
-    deadline: float
+    budget: Budget
     settings: dict[str, Any]
-    interrupted: bool = False
+
+    @property
+    def time_limit(self) -> float:
+        return self.budget.deadline - self.budget.began
 
     @property
     def left(self) -> float:
-        return 0.0 if self.interrupted else max(self.deadline - time.monotonic(), 0.0)
+        return self.budget.left
 
     def main(self, problem: Problem, share: float = 1.0) -> Schedule:
         """The search that the user watches. Later ones count time in its steps."""
-        result = solving.solve(problem, min(share * self.time_limit, self.left), **self.settings)
+        result = self._solve(problem, self.budget.share(share))
         self.settings = self.settings | {"resolution": result.resolution, "progress": None}
-        self.interrupted = result.interrupted
         return result
 
     def further(
         self, form: Callable[[], Problem], seconds: float, start: pd.DataFrame | None = None
     ) -> Schedule | None:
         """A search on a form of the problem, or None if that form has no schedule."""
-        if self.interrupted:
+        if self.budget.interrupted:
             return None
-        began = time.monotonic()
+        part = self.budget.within(seconds)
         try:
             problem = form()
-            if start is not None:
-                problem = replace(problem, hint=hint_of(problem, start))
-            seconds = min(max(seconds - (time.monotonic() - began), 0.0), self.left)
-            result = solving.solve(problem, seconds, **self.settings)
+            hint = None if start is None else hint_of(problem, start)
+            return self._solve(replace(problem, hint=hint), part)
         except EmlError:
             return None
         except KeyboardInterrupt:
-            self.interrupted = True
+            self.budget.interrupt()
             return None
-        self.interrupted = result.interrupted
+
+    def _solve(self, problem: Problem, part: Budget) -> Schedule:
+        result = solving.solve(problem, part.left, **self.settings)
+        if result.interrupted:
+            self.budget.interrupt()
         return result
 
 

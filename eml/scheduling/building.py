@@ -28,6 +28,7 @@ from eml.scheduling.reading.closed import closed_times
 from eml.scheduling.reading.columns import JOB_COLUMNS
 from eml.scheduling.reading.earlier import read_plan
 from eml.scheduling.reading.fleet import allowed_in
+from eml.scheduling.reading.instances import instance_keywords
 from eml.scheduling.reading.modes import allowed_modes, mode_table
 from eml.scheduling.reading.running import with_remaining
 from eml.scheduling.reading.tables import Tables
@@ -69,7 +70,8 @@ def build_problem(
     """Read and check a problem. Tables are DataFrames or paths.
 
     jobs: `job` and the model's inputs (or `duration`), and any of `release`, `due`, `deadline`,
-        `weight`, `after`, `lag`, `eligible`, `machine` and `started`. Or a log, or a live queue.
+        `weight`, `after`, `lag`, `eligible`, `machine` and `started`. Or a log, a live queue,
+        or a PSPLIB, MMLIB, FJSPLIB or JSPLIB file.
     model: a fitted duration model, its file, anything that `eml.read` takes, or any object with
         a `predict`.
     history: a log. Without a model, one is fitted to its `target`. With one, the log tells which
@@ -105,6 +107,12 @@ def build_problem(
     ignore: columns to take no notice of.
     fit_seconds: about how long learning from `history` may take. With less, it uses fewer runs.
     """
+    if (stated := instance_keywords(jobs)) is not None:
+        jobs, objective = stated["jobs"], objective or stated["objective"]
+        modes = stated.get("modes") if modes is None else modes
+        orders = orders or stated.get("orders")
+        capacity = {**stated.get("capacity", {}), **as_mapping(capacity)}
+        total = {**stated.get("total", {}), **(total or {})}
     choose, capacity, derive = as_mapping(choose), as_mapping(capacity), dict(derive or {})
     price, exclusive, ignored = price_from(cost), [*as_mapping(exclusive)], [*as_mapping(ignore)]
     if (setup is None) != (family is None):

@@ -4,7 +4,6 @@ A baseline gets a search of its own, so that the gain is the model's and not tha
 """
 
 import math
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -28,23 +27,38 @@ _ROWS_FOR_ESTIMATES = 200_000
 
 def compared(problem: Problem, attempts: Attempts) -> Schedule:
     """The best schedule, beside the best found for the plainest way to decide."""
-    if not (_fixable(problem) or _machines_differ(problem)):
-        return attempts.main(problem)
+    fixable = _fixable(problem)
+    has_rivals = any(len(problem.choices[k].values) > 1 for k in fixable)
+    if not (has_rivals or (not fixable and _machines_differ(problem))):
+        result = attempts.main(problem)
+        return _against(result, result) if fixable else result
     result = attempts.main(problem, 1 - _BASELINE_SHARE)
-    seconds = min(attempts.left, max(result.seconds, _AFTER_A_PROOF))
-    if _fixable(problem) and (name := _common_setting(result)) is not None:
-        return replace(result, baseline=(name, result.objective))
-    if seconds < _BASELINE_SHARE / 2 * result.seconds or not seconds:
-        return replace(result, baseline=None)  # it would not be a fair one
-    if _fixable(problem):
-        other = _best_fixed(result, attempts, seconds)
-        name = other and _common_setting(other)
-    else:
-        other, name = _machine_blind(problem, attempts, seconds), "machines taken as alike"
-    if other is None or name is None or attempts.interrupted:
-        return replace(result, baseline=None)
-    result = with_plan(result, other) if other.objective < result.objective else result
-    return replace(result, baseline=(name, other.objective))
+    seconds, other = min(attempts.left, max(result.seconds, _AFTER_A_PROOF)), None
+    if fixable and _common_setting(result) is not None:
+        other = result
+    elif seconds > _BASELINE_SHARE / 2 * result.seconds:  # with less, it would not be a fair one
+        try:
+            other = (_best_fixed if fixable else _machine_blind)(result, attempts, seconds)
+        except KeyboardInterrupt:
+            attempts.budget.interrupt()
+        other = None if attempts.budget.interrupted else other
+    if other is not None and other.objective < result.objective:
+        result = with_plan(result, other)
+    # A baseline that is settled early leaves its time to the schedule.
+    if result.status != "optimal" and attempts.left > _BASELINE_SHARE / 2 * attempts.time_limit:
+        more = attempts.further(partial(replace, problem), attempts.left, start=result.table)
+        if more is not None:
+            bound = min(max(result.bound, more.bound), more.objective)
+            result = replace(more, bound=bound) if more.objective <= result.objective else result
+    return replace(result, baseline=None) if other is None else _against(result, other)
+
+
+def _against(result: Schedule, other: Schedule) -> Schedule:
+    """A schedule that itself gives all jobs one setting is the baseline, and gains nothing."""
+    if not _fixable(result.problem):
+        return replace(result, baseline=("machines taken as alike", other.objective))
+    other = other if _common_setting(result) is None else result
+    return replace(result, baseline=(str(_common_setting(other)), other.objective))
 
 
 def _fixable(problem: Problem) -> list[int]:
@@ -83,11 +97,11 @@ def _best_fixed(result: Schedule, attempts: Attempts, seconds: float) -> Schedul
 
     Each starts from the order of the schedule itself, and so shares in the search behind that.
     """
-    problem, until = result.problem, time.monotonic() + seconds
+    problem, part = result.problem, attempts.budget.within(seconds)
     found: list[Schedule] = []
     best = math.inf
     for estimate, setting in _settings(problem):
-        if found and until - time.monotonic() < 0.6 * seconds:
+        if found and part.left < 0.6 * seconds:
             break
         if estimate < best or problem.derived:
             first = attempts.further(partial(_fixed, problem, setting), 0.0, start=result.table)
@@ -96,7 +110,7 @@ def _best_fixed(result: Schedule, attempts: Attempts, seconds: float) -> Schedul
                 best = min(best, first.objective)
     found.sort(key=lambda plan: plan.objective)
     for place, plan in enumerate(found):
-        left = until - time.monotonic()
+        left = part.left
         if plan.status != "optimal" and plan.bound < best and left > 0.05 * seconds:
             share = 0.6 if any(other.bound < best for other in found[place + 1 :]) else 1.0
             searched = attempts.further(
@@ -181,18 +195,20 @@ def _estimate(problem: Problem, ways: Ways, rows: Ints, duration: Floats) -> flo
     return float(sum(w * values.get(name, 0.0) for name, w in problem.terms.items()) + tie_break)
 
 
-def _machine_blind(problem: Problem, attempts: Attempts, seconds: float) -> Schedule | None:
+def _machine_blind(result: Schedule, attempts: Attempts, seconds: float) -> Schedule | None:
     """Plan with each job's mean duration over its machines, then carry that plan out."""
+    problem = result.problem
     assert problem.machines is not None
-    began, ways = time.monotonic(), ways_of(problem)
+    part, ways = attempts.budget.within(seconds), ways_of(problem)
     sizes = np.bincount(problem.machines.kind)[ways.kind]
     mean = np.bincount(ways.job, problem.predict(ways.rows) * sizes) / np.bincount(ways.job, sizes)
 
     def planned(rows: pd.DataFrame) -> Floats:
         return mean[problem.jobs.index.get_indexer(rows["job"])]
 
-    left = 0.8 * seconds - 3 * (time.monotonic() - began)
-    blind = attempts.further(partial(replace, problem, planned=planned, hint=None), left)
+    left = 0.8 * seconds - 3 * (seconds - part.left)  # carrying it out tabulates again
+    order = result.table[["start"]]  # it shares in the schedule's search, but for the machines
+    blind = attempts.further(partial(replace, problem, planned=planned), left, start=order)
     if blind is None:
         return None
     plan, everyone = hint_of(problem, blind.table), np.ones(len(mean), bool)

@@ -4,13 +4,13 @@ Deadlines and limits are dropped for as long as what remains is proven to have n
 other rules are then dropped one at a time, and those whose absence makes room are named too.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats
 from eml.scheduling import solving
@@ -27,7 +27,7 @@ def explained(
     problem: Problem, failure: NoSchedule, seconds: float, settings: dict[str, Any]
 ) -> NoSchedule:
     """`failure`, or a like error that says more."""
-    trials = _Trials(problem, time.monotonic() + seconds, settings | {"progress": None})
+    trials = _Trials(problem, Budget().within(seconds), settings | {"progress": None})
     if message := _late_chain(problem, _shortest(problem)):
         return NoSchedule(message, proven=True)
     dated = np.flatnonzero(np.isfinite(problem.jobs.deadline))
@@ -48,12 +48,12 @@ def explained(
 class _Trials:
     """Short searches that ask only whether there is a schedule."""
 
-    def __init__(self, problem: Problem, deadline: float, settings: dict[str, Any]) -> None:
-        self.problem, self.deadline, self.settings = problem, deadline, settings
+    def __init__(self, problem: Problem, budget: Budget, settings: dict[str, Any]) -> None:
+        self.problem, self.budget, self.settings = problem, budget, settings
 
     @property
     def left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.0)
+        return self.budget.left
 
     def has_schedule(self, problem: Problem) -> bool | None:
         for seconds in (0.0, _ONE_TRIAL, 4 * _ONE_TRIAL):

@@ -183,7 +183,7 @@ class Jobs:
         weighted = (self.weight > 0) | np.isfinite(self.due)
         return len(self._last_operations) > len(self.final) or bool((weighted & ~counts).any())
 
-    def order_ends(self, end: Floats) -> Floats:
+    def order_ends(self, end: Floats | Ints) -> Floats:
         """For each job, when its whole order ends."""
         last = np.full(self.order.max() + 1, -np.inf)
         np.maximum.at(last, self.order, end)

@@ -1,6 +1,5 @@
 """Get a `Runtime` from what the user has: a log, a fitted model, or a model of their own."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.files import logs, times
 from eml.files.columns import find_column, respell
@@ -45,12 +45,12 @@ def runtime_for(
             raise EmlError("--features names a model's inputs. Give --model or --history too.")
         columns = [*jobs.columns, *decided]
         return None if model is None else runtime_of(model, features, columns=columns)
-    until, log = time.monotonic() + seconds, logs.read_jobs(history)
+    budget, log = Budget().within(seconds), logs.read_jobs(history)
     if model is None:
         from eml.learn.forecasting.fitting import fit_dataset
 
         data, notes = _dataset(log, target, features, with_process(jobs), decided, seconds)
-        fitted = fit_dataset(data, seconds=max(until - time.monotonic(), seconds / 4))
+        fitted = fit_dataset(data, seconds=max(budget.left, seconds / 4))
         runtime = replace(runtime_of(fitted), notes=notes + _haste(fitted))
     else:
         shared = [name for name in [*jobs.columns, *decided] if find_column(log, name)]

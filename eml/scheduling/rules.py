@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
@@ -111,7 +113,7 @@ def closed_before(moments: Floats, starts: Floats, ends: Floats) -> Floats:
     return np.interp(moments, np.column_stack([starts, ends]).ravel(), so_far)
 
 
-def merged(start: Floats, end: Floats) -> tuple[Floats, Floats]:
+def merged(start: NDArray[Any], end: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Intervals in order, with those that touch or overlap joined."""
     if not len(start):
         return start, end

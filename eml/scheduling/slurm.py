@@ -74,7 +74,11 @@ def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) 
         for name in COLUMNS
     )
     names = list(map(label_text, jobs.names))
-    ids = {job: names[job] for job in np.flatnonzero(jobs.running) if _JOB_ID.fullmatch(names[job])}
+    ids = {
+        job: names[job]
+        for job, runs in enumerate(jobs.running)
+        if runs and _JOB_ID.fullmatch(names[job])
+    }
     requests = {
         flag: column.tolist()
         for name, column in line.rows.items()

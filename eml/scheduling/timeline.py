@@ -152,7 +152,8 @@ class Timeline:
         worked = self.open_time(self.kind[job], begin, end, rounded=True)
         last_step = np.where(end == self.end[job], pace * self.resolution, 0.0)
         count = len(self.table)
-        return np.bincount(job, pace * worked, count), np.bincount(job, last_step, count)
+        done, last = (np.bincount(job, share, count) for share in (pace * worked, last_step))
+        return done.astype(float), last.astype(float)
 
     def closed_times(self, kind: int, rounded: bool = False) -> tuple[Floats, Floats]:
         """The starts and ends for a kind of machine. If `rounded`, outward to the resolution."""

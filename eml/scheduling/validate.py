@@ -180,8 +180,8 @@ def _work_while_closed(line: Timeline) -> Iterator[str]:
         return
     lasts, half = line.end > line.start, line.resolution / 2
     for moment, verb in ((line.start + half, "starts"), (line.end - half, "ends")):
-        shut = line.open_time(line.kind, moment - half / 2, moment + half / 2) < half / 2
-        for _, who in _named(line, lasts & shut):
+        is_shut = line.open_time(line.kind, moment - half / 2, moment + half / 2) < half / 2
+        for _, who in _named(line, lasts & is_shut):
             yield f"Job {who} {verb} in a closed time."
 
 

@@ -26,7 +26,8 @@ def schedule(
         Path,
         typer.Argument(
             help="A table with job and the model's inputs, or duration. It may have release, due, "
-            "deadline, weight, after, lag, eligible, machine and started. Or a live sacct queue."
+            "deadline, weight, after, lag, eligible, machine and started. Or a live sacct queue, "
+            "or a PSPLIB, MMLIB, FJSPLIB or JSPLIB file."
         ),
     ],
     out: Folder,

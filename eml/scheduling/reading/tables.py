@@ -183,6 +183,7 @@ class Tables:
         room, labels = ((), ()) if machines is None else (machines.room, machines.labels)
         used = {*self.used, *self.ignored, *problem.followers, *room, *labels}
         used -= {rule.name for rule in problem.derived} - {r.attribute for r in problem.derived}
+        used |= {"ReqTRES", "AllocTRES"} if native and "gpus" in used else set()
         standard = {"job"} if native else set(columns.JOB_COLUMNS)
         standard -= {"weight"} if problem.terms.keys() <= {"makespan", "setup", "cost"} else set()
         standard |= set() if problem.modes is None else {"mode"}
