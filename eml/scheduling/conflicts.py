@@ -37,8 +37,8 @@ def explained(
     demands += [("deadline", job) for job in dated.tolist()]
     if not failure.proven:
         return _not_found(trials, failure) if len(dated) else failure
-    if len(demands) == 1 and not len(dated) and problem.constrain is None:
-        return failure
+    if len(demands) == 1 and not problem.rules & {"deadline", "closed", "running", "custom"}:
+        return failure  # the search has named the one limit
     demands = trials.fewest(demands)
     narrow = trials.under(demands)
     causes = [name for name, relaxed in _relaxations(narrow) if trials.has_schedule(relaxed)]
@@ -224,7 +224,7 @@ def _message(problem: Problem, narrow: Problem, demands: list[Demand], causes: l
         wanted.insert(0, f"the deadline{'s of jobs' if dated[1:] else ' of job'} {_listed(each)}")
     if running := [jobs.names[job] for job in np.flatnonzero(jobs.running)]:
         causes = [*causes, f"the running job(s) {_listed(running)}"]
-    if narrow.machines is not None:
+    if narrow.machines is not None and (len(demands) > 1 or not causes):
         kinds = np.unique(ways_of(narrow).kind)
         usable = np.array(narrow.machines.names, object)[np.isin(narrow.machines.kind, kinds)]
         causes = [*causes, f"the machine{'s' * (len(usable) > 1)} {_listed(list(usable))}"]
@@ -256,7 +256,7 @@ def _not_found(trials: _Trials, failure: NoSchedule) -> NoSchedule:
     over = closest.timeline.late_by
     if not (late := [job for job in np.argsort(-over).tolist() if over[job] > 0]):
         return failure
-    missed = _listed([f"{jobs.names[job]} (by {over[job]:.6g})" for job in late])
+    missed = _listed([f"{jobs.names[job]} ({over[job]:.6g} late)" for job in late])
     proven = closest.bound > 0
     verdict = (
         "No schedule meets" if proven else "No schedule was found in the time given that meets"
