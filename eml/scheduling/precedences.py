@@ -42,12 +42,15 @@ def stated_waits(table: pd.DataFrame, unit: str) -> Waits:
     if "after" not in table:
         return waits
     rows = rows_by_name(table["job"])
+    rows.pop("", None)
 
     def known(name: str) -> bool:
         return name in rows or ("+" in name and _is_lagged(name, rows))
 
     for own, job, cell in zip(waits, table["job"].tolist(), table["after"].tolist(), strict=True):
-        for name in listed(cell, known):
+        names = cell.split(";") if isinstance(cell, str) and cell not in rows else [""]
+        # Nearly every cell is in the plainest form, which needs no more than that split.
+        for name in names if all(map(rows.__contains__, names)) else listed(cell, known):
             if name in rows:
                 own.setdefault(rows[name], None)
                 continue
