@@ -89,14 +89,23 @@ def cut(
     closed_left = tie & ~((threshold < 0) & (threshold > -_NEGLIGIBLE))
     used, owner = np.unique(entry[first], return_inverse=True)
     forms = in_steps(signal.forms, step)[used]
-    values = span.at(used), step[used] > 0, zoom[used]
+    span, gridded, zoom = span.at(used), step[used] > 0, zoom[used]
     thresholds = Thresholds(owner, below[first], above[first], closed_left[first])
-    edges = edges_of(thresholds, *values, builder.abilities)
+    edges = edges_of(thresholds, span, gridded, zoom, builder.abilities)
     if builder.abilities.is_milp:
         # Presolve works a variable's bounds into its rows, so they must be as round as the edges.
         exact = np.flatnonzero(edges.has_point)
         builder.rows("round_bounds", forms[exact], *edges.ends.at(exact))
-    return Cuts(forms, *values, thresholds, edges, asked, settled)
+    return Cuts(
+        forms=forms,
+        span=span,
+        gridded=gridded,
+        zoom=zoom,
+        thresholds=thresholds,
+        edges=edges,
+        asked=asked,
+        settled=settled,
+    )
 
 
 def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:

@@ -34,8 +34,17 @@ def layer(
     for neurons in np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1]):
         inputs = np.unique(matrix[neurons].indices).astype(np.int64)
         weights, bias = matrix[neurons][:, inputs].toarray(), forms.offset[neurons]
-        parts = inputs, weights, bias, span.at(neurons), outputs[neurons]
-        builder.structured.append(Layer(method, curve.name.lower(), *parts))
+        builder.structured.append(
+            Layer(
+                method=method,
+                curve=curve.name.lower(),
+                inputs=inputs,
+                weights=weights,
+                bias=bias,
+                span=span.at(neurons),
+                outputs=outputs[neurons],
+            )
+        )
     return ColumnSignal(Forms.of(outputs), signal.error)  # none of these curves is steeper than 1
 
 

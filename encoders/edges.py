@@ -70,11 +70,11 @@ def edges_of(
     before = np.arange(len(entry)) + entry
     first, last = np.searchsorted(owner, values), np.searchsorted(owner, values, "right") - 1
     return Edges(
-        cells.upper[before],
-        cells.lower[before + 1],
-        np.bincount(owner, is_point, len(values)) > 0,
-        Interval(cells.lower[first], cells.upper[last]),
-        scale,
+        left=cells.upper[before],
+        right=cells.lower[before + 1],
+        has_point=np.bincount(owner, is_point, len(values)) > 0,
+        ends=Interval(cells.lower[first], cells.upper[last]),
+        scale=scale,
     )
 
 

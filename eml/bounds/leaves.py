@@ -55,9 +55,15 @@ class Forest(NamedTuple):
         kept, leaves = alive[: len(decided)] & ~decided, alive[len(decided) :]
         number = np.append(np.cumsum(kept) - 1, 0)
         moved = np.where(moved == ROOT, ROOT, 2 * number[moved >> 1] + (moved & 1))
-        splits = self.split_node, self.split_tree, moved[: len(decided)]
-        ends = self.leaf_node, self.leaf_tree, moved[len(decided) :]
-        return Forest(*(a[kept] for a in splits), *(a[leaves] for a in ends)), np.flatnonzero(kept)
+        remaining = Forest(
+            split_node=self.split_node[kept],
+            split_tree=self.split_tree[kept],
+            split_parent=moved[: len(decided)][kept],
+            leaf_node=self.leaf_node[leaves],
+            leaf_tree=self.leaf_tree[leaves],
+            leaf_parent=moved[len(decided) :][leaves],
+        )
+        return remaining, np.flatnonzero(kept)
 
 
 def reachable(trees: Trees, lower: Floats, upper: Floats) -> Forest:

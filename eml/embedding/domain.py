@@ -68,7 +68,9 @@ class Domain:
         integer = np.where(varies, np.pad(whole, extra), x % 1 == 0)
         if trust:
             trust.impose(builder, placed, box)
-        return cls(placed, box, integer, np.any(free[:, opaque], axis=1))
+        return cls(
+            forms=placed, box=box, integer=integer, needs_prelude=np.any(free[:, opaque], axis=1)
+        )
 
     def predicting(
         self, predictor: Predictor, inputs: Inputs, stages: tuple[Stage, ...], rows: Ints

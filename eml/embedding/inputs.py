@@ -82,7 +82,13 @@ class Inputs:
                 f"[{lower[port]:g}, {upper[port]:g}]. Widen them."
             )
         return cls(
-            entries, single, symbolic.reshape(entries.shape), forms, handles, bounds, whole > 0
+            entries=entries,
+            single=single,
+            symbolic=symbolic.reshape(entries.shape),
+            forms=forms,
+            ports=handles,
+            bounds=bounds,
+            integer=whole > 0,
         )
 
     def rows(self, index: Ints) -> "Inputs":

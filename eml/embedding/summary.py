@@ -13,7 +13,7 @@ from eml.predictors import LEAF, Activation, Curve, Trees
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class EmbeddingSummary:
     host: str
     encoding: str
     variables: int
@@ -30,7 +30,7 @@ class Summary:
     error_bound: float
 
     @classmethod
-    def of(cls, host: str, choice: EncodingChoice, formulation: Formulation) -> "Summary":
+    def of(cls, host: str, choice: EncodingChoice, formulation: Formulation) -> "EmbeddingSummary":
         fragment, encoded = formulation.fragment, int((~formulation.tabulated).sum())
         names = ["tabulate"] if formulation.tabulated.any() else []
         relu = "vertices" if formulation.meshed else choice.relu
@@ -44,8 +44,8 @@ class Summary:
                 reached += len(reachable(stage, *span).leaf_node)
                 names.append(choice.trees)
         return cls(
-            host,
-            " + ".join(dict.fromkeys(names)) or "linear",
+            host=host,
+            encoding=" + ".join(dict.fromkeys(names)) or "linear",
             variables=len(fragment.lower) - fragment.n_ports,
             binaries=int(fragment.binary[fragment.n_ports :].sum()),
             rows=len(fragment.row_lower),
@@ -76,6 +76,9 @@ class Summary:
             "error bound": f"{self.error_bound:.3g}" if self.error_bound else "exact",
         }
         return "\n".join(f"{name:<20}{text}" for name, text in lines.items() if text)
+
+
+Summary = EmbeddingSummary
 
 
 def _count(part: Structured) -> int:

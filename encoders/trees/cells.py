@@ -52,7 +52,14 @@ class Cells(NamedTuple):
         last[pair[~leaves.right]] = rank[~leaves.right]
         pair_leaf = np.repeat(np.arange(len(leaves)), widths)
         return cls(
-            column, count, n_slots, np.bincount(leaves.tree), pair_leaf, pair_slot, first, last
+            column=column,
+            n_cuts=count,
+            slots_of_tree=n_slots,
+            leaves_of_tree=np.bincount(leaves.tree),
+            pair_leaf=pair_leaf,
+            pair_slot=pair_slot,
+            first=first,
+            last=last,
         )
 
     def pick(self, end: Ints, reached: Floats) -> Floats:

@@ -33,8 +33,16 @@ class Leaves:
     @classmethod
     def of(cls, builder: Builder, forest: Forest, cuts: Cuts, levels: Floats) -> "Leaves":
         leaf, parent = forest.paths()
-        conditions = _tightest(cuts, leaf, cuts.asked[parent >> 1], (parent & 1) == 1)
-        return cls(builder, forest, cuts, levels, *conditions)
+        leaf, cut, right = _tightest(cuts, leaf, cuts.asked[parent >> 1], (parent & 1) == 1)
+        return cls(
+            builder=builder,
+            forest=forest,
+            cuts=cuts,
+            levels=levels,
+            leaf=leaf,
+            cut=cut,
+            right=right,
+        )
 
     def coarsened(self, kept: Ints) -> "Leaves":
         """The same leaves, with each condition loosened to the nearest kept cut, or dropped."""

@@ -103,7 +103,8 @@ def test_a_yeo_johnson_target_is_peeled_off(no_enumeration, monkeypatch, skew):
 
 
 @pytest.mark.parametrize(
-    ("kind", "module", "step"), [("trees", ensembles, "build_root"), ("median", fallback, "embed")]
+    ("kind", "module", "step"),
+    [("trees", ensembles, "build_root"), ("median", fallback, "Formulator")],
 )
 def test_setting_up_is_left_behind_at_the_time_limit(monkeypatch, kind, module, step):
     model, returned = random_models.model(kind, 2), threading.Event()
