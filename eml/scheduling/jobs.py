@@ -11,6 +11,7 @@ import pandas as pd
 
 from eml.errors import EmlError
 from eml.files.columns import label_text
+from eml.files.times import span
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.features import is_missing
 from eml.scheduling.dates import Calendar, counted
@@ -207,7 +208,9 @@ def numbers(
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     never = (values == np.inf) & (name in ("due", "deadline"))
     excused = (column.isna().to_numpy() | never) & (blank is not None)
-    for row in np.flatnonzero(~(excused | (np.isfinite(values) & (values >= least)))):
+    wrong = np.flatnonzero(~(excused | (np.isfinite(values) & (values >= least))))
+    # One stray cell leaves a column of written times as text, and is the one to name.
+    for row in sorted(wrong[:1000], key=lambda row: span(str(column.iloc[row])) is not None):
         cell = "a blank" if is_missing(column.iloc[row]) else column.iloc[row]
         remedy = "Give a number" if least == -np.inf else f"Give a number of at least {least:g}"
         if re.fullmatch(r"\d+:\d\d", str(cell)):

@@ -26,7 +26,11 @@ def listed(cell: Any, known: Any) -> list[str]:
     if known(text := label_text(cell).strip()):
         return [text]
     parts = [part.strip() for part in _SEPARATORS.split(text)]
-    return [name for part in parts for name in ([part] if known(part) else part.split())]
+    words = [
+        [part] if known(part) or not any(map(known, part.split())) else part.split()
+        for part in parts
+    ]
+    return [name for own in words for name in own if name]
 
 
 def rows_by_name(names: pd.Series) -> dict[str, int]:

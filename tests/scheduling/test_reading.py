@@ -87,6 +87,8 @@ def test_jobs_go_only_where_they_are_pinned_eligible_or_fit():
 def test_the_machines_are_those_named():
     problem = build_problem(JOBS.assign(machine=["M10", None, "M2"]))
     assert machines_of(problem) == [["M10"], ["M2", "M10"], ["M2"]]
+    problem = build_problem(JOBS.assign(eligible=["M1 M2", "Saw 1; M2", "Saw 1"]))
+    assert machines_of(problem) == [["M1", "M2"], ["M2", "Saw 1"], ["Saw 1"]]
 
 
 def test_a_value_in_a_chosen_column_pins_the_job():
@@ -178,6 +180,8 @@ def test_changeovers_come_from_pairs_a_matrix_or_a_model():
     pairs = table("from,to,duration,machine", "red,blue,2,", "blue,red,3,", "red,blue,7,M2")
     assert times(pairs) == [[[0, 2], [3, 0]], [[0, 7], [3, 0]]]
     assert times(table("colour,red,blue", "red,0,2", "blue,3,"))[1] == [[0, 2], [3, 0]]
+    notes = build_problem(jobs, setup=pairs[:2].assign(to="blue."), family="colour").notes
+    assert "No job's colour is blue., so" in notes[0]
     assert times(linear({"from_heat": -1, "to_heat": 1}))[0] == [[0, 4], [0, 0]]
 
 
@@ -206,6 +210,8 @@ def test_a_live_queue_starts_from_its_latest_time(tmp_path):
     ("changes", "arguments", "message"),
     [
         ({}, {"capacity": {"cpus": 2}}, "The jobs have: job, duration, size"),
+        ({"eligible": "Big lathe"}, {}, "one machine or several"),
+        ({"duration": ["2h", "soon", "1h"]}, {}, "Job b has soon"),
         ({"machine": "M3"}, {"machines": TWO}, "machine 'M3', which is not among"),
         ({"machine": "M1", "eligible": "M2"}, {"machines": TWO}, "pinned to machine M1"),
         ({"gpus": 4}, {"machines": TWO.assign(gpus=2)}, "no machine .* has more than 2"),

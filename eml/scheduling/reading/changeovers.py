@@ -5,6 +5,7 @@ from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -86,14 +87,14 @@ def _from_table(
     table: pd.DataFrame, name: str, jobs: Jobs, machines: Machines, ignored: Collection[str]
 ) -> Setup:
     own = as_text(jobs.table[name])
-    family, labels = pd.factorize(own.str.casefold(), use_na_sentinel=False)
+    family, labels = pd.factorize(_folded(own), use_na_sentinel=False)
     duration = numbers(table, "duration")
     for row in np.flatnonzero(table[["from", "to"]].isna().any(axis=1) | (duration < 0)):
         raise EmlError(
             f"Row {row + 1} of the changeovers has a blank family or a negative duration. Fix it."
         )
-    sides = [as_text(table[side]).str.casefold() for side in ("from", "to")]
-    unlisted = own[own.notna() & ~own.str.casefold().isin(pd.concat(sides))].unique().tolist()
+    sides = [_folded(as_text(table[side])) for side in ("from", "to")]
+    unlisted = own[own.notna() & ~_folded(own).isin(pd.concat(sides))].unique().tolist()
     if len(table) and len(unlisted) == own.nunique():
         raise EmlError(
             f"No job's {name!r} is among the changeovers, which are between the likes of "
@@ -132,9 +133,17 @@ def _from_table(
     table_of = np.zeros(len(machines.names), np.int64)
     table_of[special[1:]] = np.arange(1, len(special))
     notes = unused_note(unused(table, [*_COLUMNS, *ignored]), "changeovers")
+    strangers = pd.concat([table["from"], table["to"]])[~pd.concat(sides).isin(labels).to_numpy()]
+    if len(strangers := as_text(strangers).unique()):
+        listing = ", ".join(strangers[:20]) + ", …" * (len(strangers) > 20)
+        notes.append(f"No job's {name} is {listing}, so those changeovers play no part.")
     if unlisted:
         notes.append(f"No changeover is listed to or from {', '.join(unlisted[:20])}.")
     return Setup(_changeovers(name, family, tables, table_of), [name], notes)
+
+
+def _folded(labels: pd.Series) -> pd.Series:
+    return labels.map(lambda text: normalize("NFKC", text).casefold(), na_action="ignore")
 
 
 def _from_model(model: Runtime, name: str, jobs: Jobs, fleet: pd.DataFrame) -> Setup:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eml.errors import EmlError
-from eml.files.columns import column_key, find_column, label_text, numbers, require_column
+from eml.files.columns import column_key, find_column, numbers, require_column
 from eml.scheduling.machines import Machines
 from eml.scheduling.precedences import listed
 from eml.scheduling.reading.columns import JOB_COLUMNS
@@ -114,20 +114,32 @@ def _sizes(table: pd.DataFrame, name: str) -> pd.Series:
 
 def named_in(*tables: pd.DataFrame) -> pd.DataFrame:
     """The machines that some tables name in `machine` and `eligible`. It is empty if none do."""
-    pinned = [cell for table in tables for cell in _cells(table, "machine")]
-    whole = {label_text(cell).strip() for cell in pinned if not re.search("[;,|]", str(cell))}
-    names: dict[str, Any] = {}
-    for cell in [*pinned, *(cell for table in tables for cell in _cells(table, "eligible"))]:
-        parts = listed(cell, whole.__contains__)
-        if isinstance(cell, str) and re.search("[;,|]", cell):
-            parts = listed(cell, lambda name: not re.search("[;,|]", name))
-        for name in filter(None, parts):
-            names.setdefault(name.casefold(), name)
+    pinned = [
+        name for table in tables for cell in _cells(table, "machine") for name in _parts(cell)
+    ]
+    cells = [_parts(cell) for table in tables for cell in _cells(table, "eligible")]
+    certain = {*pinned, *(name for own in cells for name in own if own[1:] or " " not in name)}
+    names: dict[str, str] = {}
+    for name in [*pinned, *(name for own in cells for name in own)]:
+        words = [name] if name in certain else name.split()
+        # Words such as "M1 M2" are a list. "Big lathe" may be one name, or two.
+        if not (set(words) <= certain or len({re.sub(r"\d+", "0", word) for word in words}) == 1):
+            raise EmlError(
+                f"{name!r} in `eligible` may be one machine or several. List the machines in a "
+                "table (--machines), or separate several by semicolons."
+            )
+        for word in words:
+            names.setdefault(word.casefold(), word)
     if not names:
         return pd.DataFrame()
     ordered = sorted(names.values(), key=_in_natural_order)
     numbered = all(name.isdecimal() and name == str(int(name)) for name in ordered)
     return pd.DataFrame({"machine": list(map(int, ordered)) if numbered else ordered})
+
+
+def _parts(cell: Any) -> list[str]:
+    """The names in a cell, if spaces separate none."""
+    return listed(cell, lambda name: not re.search("[;,|]", name) and bool(name))
 
 
 def _cells(table: pd.DataFrame, name: str) -> list[Any]:
