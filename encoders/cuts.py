@@ -91,7 +91,9 @@ def cut(
     forms = in_steps(signal.forms, step)[used]
     span, gridded, zoom = span.at(used), step[used] > 0, zoom[used]
     thresholds = Thresholds(owner, below[first], above[first], closed_left[first])
-    edges = edges_of(thresholds, span, gridded, zoom, builder.abilities)
+    unit = np.full(len(forms), 1e-300)
+    np.maximum.at(unit, forms.row, np.abs(forms.coefficient))
+    edges = edges_of(thresholds, span, gridded, zoom, unit, builder.abilities)
     if builder.abilities.is_milp:
         # Presolve works a variable's bounds into its rows, so they must be as round as the edges.
         exact = np.flatnonzero(edges.has_point)
@@ -182,7 +184,10 @@ def _comparable(
         noise += slack * np.nan_to_num(span.width * zoom, posinf=0.0)
     signal = ColumnSignal(signal.forms, signal.error + np.where(computed, noise, 0.0))
     signal = exact_zeros(builder, signal, span, np.flatnonzero(at_zero & (step == 0) & ~computed))
-    signal = rescaled(builder, signal, span, (step == 0) & (zoom > CROWDED_ZOOM), exactly=True)
+    with np.errstate(divide="ignore"):
+        weight = 1 / (zoom * span.width)
+    wanted = (step == 0) & (zoom > CROWDED_ZOOM)
+    signal = rescaled(builder, signal, span, wanted, weight, exactly=True)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
         allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)

@@ -22,6 +22,9 @@ _WIDEST_TOLERANCE = 1e-4  # of a value's range
 _ROUNDING = 1e-15  # of sums near 1, which Gurobi passes on to values of any size
 _TAKEN_FOR_ZERO = 1e-9  # SCIP returns anything smaller as 0
 _TICK = 2.0**-50  # of a value's size: four steps of a float64
+_SLIP = 1.5e-6  # of a column: a wider hair outlasts a bound that gives way by the tolerance
+_FIRM = 4.0  # the least coefficient of a column at which a row feels that
+_LARGEST_TERM = 2.0**20
 _UNFELT = 1e-7  # how far a bound may move, and still hold within a solver's tolerance
 
 
@@ -45,9 +48,17 @@ class Edges(NamedTuple):
 
 
 def edges_of(
-    cuts: Thresholds, span: Interval, gridded: Bools, zoom: Floats, abilities: Abilities
+    cuts: Thresholds,
+    span: Interval,
+    gridded: Bools,
+    zoom: Floats,
+    unit: Floats,
+    abilities: Abilities,
 ) -> Edges:
-    """`zoom` is the share of each value's range that tolerances are held against."""
+    """`zoom` is the share of each value's range that tolerances are held against.
+
+    `unit` is the largest coefficient in each value's form.
+    """
     entry, values = cuts.entry, np.arange(len(gridded))
     extent = np.ones(len(values))
     np.maximum.at(extent, entry, np.abs(cuts.below))
@@ -62,6 +73,19 @@ def edges_of(
     owner = np.sort(np.append(entry, values))  # of each cell
     tick = _TICK * power_below(np.where(np.isfinite(span.width), span.magnitude, extent))
     hair = np.maximum(HAIR / scale, np.minimum(_ROUNDING, margin / 100))
+    hair = np.maximum(hair, HAIR / 2 * view)  # for a range past those that rows are scaled to
+    if abilities.raw_integers:
+        # HiGHS may replace a row by a bound 1e-6 beyond it, unless the row would feel that much.
+        firm = (
+            ~gridded
+            & (unit < _FIRM / scale)
+            & (hair < _SLIP * unit)
+            & (view * _FIRM < _LARGEST_TERM * unit)
+        )
+        scale = np.where(firm, np.maximum(scale, _FIRM / power_below(unit)), scale)
+        hair = np.where(
+            firm, np.maximum(np.minimum(hair, _UNFELT / scale), HAIR / 100 * view), hair
+        )
     flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
     margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)
     cells = _cells(cuts, span, gridded, margins, hair[entry])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,6 +124,7 @@ class ToleranceNeeds(NamedTuple):
     feasibility: float = np.inf  # the most that its feasibility and integrality tolerances may be
     optimality: float = np.inf  # the same for reduced costs
     gap: float = np.inf  # and for a difference in an objective that is made of the outputs
+    well_scaled: bool = True  # whether the inputs could do without scaled copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,9 +197,9 @@ class Builder:
         """New columns from 0 to 1."""
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
 
-    def need(self, **tolerances: float) -> None:
+    def need(self, **tolerances: Any) -> None:
         """Ask for some of the `ToleranceNeeds`, where they are finer than those so far."""
-        self.needs = ToleranceNeeds(*map(min, self.needs, ToleranceNeeds(**tolerances)))
+        self.needs = ToleranceNeeds._make(map(min, self.needs, ToleranceNeeds(**tolerances)))
 
     def resolve(self, looseness: Floats) -> None:
         """Ask for tolerances that suit ranges so many times wider than what matters in them.

@@ -18,6 +18,7 @@ from eml.predictors.arrays import Bools, Floats
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
 PLAY = 2e-9  # of the unit of an input's scaled copy
 _USUAL_WIDTHS = 2.0**-6, 2.0**14
+_USUAL_OFFSET = 2.0**4  # widths from zero
 _WIDEST_COPY = 2.0**14
 _MOST_DIGIT = 2.0**20
 
@@ -120,6 +121,8 @@ def rescaled(
     nearest = np.clip(0.0, *span.at(extreme))
     origin = np.where(np.abs(nearest) >= width[extreme], nearest, 0.0)
     goal = power_below(np.where(width > 1, reach, width)[extreme])
+    builder.need(well_scaled=False)
+    builder.resolve(np.abs(origin) / width[extreme] / _USUAL_OFFSET)  # rows then hold huge sides
     scaled = _in_two_digits(builder, signal.forms[extreme])
     # Presolve may keep an integer or a wide input, and substitute its copy away. It cannot where
     # the row between them has some play.

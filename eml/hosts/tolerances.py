@@ -38,7 +38,7 @@ def meet(host: Host, needs: ToleranceNeeds) -> None:
 
 def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
-    feasibility, optimality, gap = needs
+    feasibility, optimality, gap, well_scaled = needs
     # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
     if gap < 1e-7:
         rounding = _ROUNDING * gap / optimality * (solver != "SCIP")  # its tolerance is relative
@@ -48,6 +48,7 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
             scale = min(max(1e-6 / gap, 1e-7 / optimality, 1), _LARGEST_SCALE)
             finer = {"mip_feasibility_tolerance": Option(1e-6, max(feasibility, 1e-8))}
             scaling = {"user_objective_scale": Option(0, math.ceil(math.log2(scale)))}
+            care = {}
         case "Gurobi":
             scale = min(max(1e-6 / gap, 1e-9 / optimality, 1), _LARGEST_SCALE)
             finer = {
@@ -57,11 +58,12 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
                 "MIPGapAbs": Option(1e-10, gap),
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
+            care = {"NumericFocus": Option(0, 1)}
         case "SCIP":  # it keeps the scaled copies of wide inputs, so only a tiny output needs more
             optimality = optimality if gap < 1e-6 else math.inf
-            scale, scaling = 1e-10 / optimality, {"lp/scaling": Option(1, 2)}
+            scale, scaling, care = 1, {}, {"lp/scaling": Option(1, 2)}
             finer = {
-                "numerics/feastol": Option(1e-6, max(feasibility, 1e-7)),
+                "numerics/feastol": Option(1e-6, max(feasibility, 1e-8)),
                 "numerics/dualfeastol": Option(1e-7, max(optimality, 1e-10)),
                 "numerics/sumepsilon": Option(1e-6, max(gap, 1e-10)),
                 "numerics/epsilon": Option(1e-9, max(min(optimality, gap / 100), 1e-11)),
@@ -69,4 +71,4 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
         case _:
             return {}
     changed = {name: option for name, option in finer.items() if option.wanted < option.default}
-    return changed | (scaling if scale > 1 else {})
+    return changed | (scaling if scale > 1 else {}) | ({} if well_scaled and gap >= 1e-7 else care)
