@@ -53,7 +53,8 @@ def _summed(by_end: ByEnd, is_count: bool = False, **traits: bool) -> Term:
 
     def typical_change(instance: "Instance", plan: "Plan") -> float:
         ticks = 0.5 if is_count else max(np.median(plan.modes.duration), 1.0)
-        return float(ticks * instance.targets.weight.mean())
+        weight = instance.targets.weight
+        return float(ticks * weight.sum() / max(np.count_nonzero(weight), 1))
 
     return Term(of_plan, typical_change, by_end, is_count=is_count, **traits)
 

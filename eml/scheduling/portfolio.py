@@ -59,6 +59,7 @@ class Algorithm:
     fewest_jobs: int = 1
     most_jobs: float = math.inf
     most_modes: float = math.inf
+    until_valid: bool = False  # only while no plan keeps every rule
     is_exact: bool = False  # once such a solver has finished, another turn would find nothing
 
     def unsupported(self, instance: Instance) -> frozenset[str]:
@@ -128,7 +129,7 @@ _cpsat = _rows(
 _milp = _rows(
     name="MILP",
     function="exact.milp:search",
-    rules=PLAIN | EMBEDDED,
+    rules=PLAIN | EMBEDDED | {"like_machines_apart"},
     terms=CLASSIC,
     solvers=("auto",),
     is_exact=True,
@@ -160,7 +161,16 @@ FIRST = (
         rules=GENERAL,
         solvers=_ALL,
         role="first plan",
-        share=0.15,
+        share=0.25,
+    ),
+    Algorithm(
+        name="repair",
+        function="local.inserting:repair",
+        rules=GENERAL,
+        only_with=frozenset({"deadline"}),
+        until_valid=True,
+        solvers=_ALL,
+        share=0.4,
     ),
 )
 
@@ -193,10 +203,16 @@ OPENING = (
     _subgradient(solvers=("auto",), most_jobs=TINY, share=0.05),
     _delay_tree(solvers=("auto",), role="tree", most_jobs=TINY, share=0.3, most_seconds=1.5),
     _makespan_tree(solvers=("auto",), role="tree", most_jobs=TINY, share=0.3, most_seconds=1.5),
+    _cpsat(
+        role="tree", rules=TABULATED | {"previous"}, most_jobs=TINY, share=0.2, most_seconds=0.5
+    ),
     # Any problem.
     _plain_annealing(role="anneal", share=0.05, most_seconds_a_job=0.01),
     _annealing(role="anneal", share=0.05, most_seconds_a_job=0.02),
-    _subgradient(share=0.2),
+    _annealing(until_valid=True, share=0.2),
+    _cpsat(rules=TABULATED - {"setup"}, until_valid=True, share=0.3, least_seconds_a_mode=1 / 2000),
+    _subgradient(rules=_BOUNDED - {"after", "setup", "closed", "beside"}, share=0.2),
+    _subgradient(share=0.05),  # it leaves those rules out, and so is weak under them
     Algorithm(
         name="beam search",
         function="local.beam:search",
@@ -205,14 +221,14 @@ OPENING = (
         role="follow the multipliers",
         share=0.6,
         most_seconds_a_job=0.02,
-        least_seconds_a_mode=0.0,
         most_jobs=5000,
     ),
     _identical(
         name="dynamic program",
         function="identical.states:search",
         fewest_jobs=_PROVABLE + 1,
-        share=0.4,
+        most_jobs=2 * _PROVABLE,
+        share=0.3,
     ),
     _delay_tree(share=0.1, most_seconds=1.0),
     _makespan_tree(share=0.1, most_seconds=1.0),

@@ -20,6 +20,7 @@ _MEANINGS = {
     "beside": "durations that depend on what runs beside a job",
     "custom": "constraints of your own",
     "fine_range": "a range too fine to tabulate",
+    "like_machines_apart": "rules that tell like machines apart",
     "machine_total": "durations that depend on a machine's total",
     "modes": "choices",
     "no_machines": "a pool without machines",
@@ -113,6 +114,7 @@ class PortfolioSearch:
 
     def _takes(self, row: Algorithm) -> bool:
         done = row.name in self.without or (row.is_exact and self.best.exhausted)
+        done |= row.until_valid and self.best.point is not None
         return not done and row.takes(self.instance, self.solver)
 
     def _draft(self, budget: Budget) -> None:

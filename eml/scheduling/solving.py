@@ -11,6 +11,7 @@ from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.scheduling.baseline import NAME, first_come
 from eml.scheduling.core.best import BestPlan
+from eml.scheduling.core.decoding import Decoder, solution_of
 from eml.scheduling.core.instance import Instance, Plan, cost_unit
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.portfolio import Solver
@@ -64,6 +65,7 @@ def solve(
         search.begin()
         baseline = _baseline(best)
         search.run()
+        _keep_earlier_machines(best)
         return checked(best, baseline, whole.began)
 
 
@@ -87,6 +89,20 @@ def _baseline(best: BestPlan) -> Plan | None:
     if (plan := first_come(best.instance)) is not None:
         best.consider(plan)
     return plan
+
+
+def _keep_earlier_machines(best: BestPlan) -> None:
+    """Of like machines, give each job the one that it had in the earlier plan, if that is free."""
+    instance, plan = best.instance, best.point
+    if (
+        plan is not None
+        and "earlier_plan" in instance.rules
+        and np.any(np.diff(instance.first_machine) > 1)
+    ):
+        solution = solution_of(plan.order(instance.rank), np.arange(instance.n_jobs), plan.start)
+        again = Decoder(instance.with_modes(plan.modes)).decoded(solution)
+        if (again.start == plan.start).all() and (again.end == plan.end).all():
+            best.point = again
 
 
 def checked(best: BestPlan, baseline: Plan | None, began: float) -> Schedule:

@@ -71,7 +71,8 @@ def check_annealer_and_bounds(case):
 
 def check_cpsat(case):
     solve = partial(solving.solve, case.problem, 60, solver="cpsat", threads=1, resolution=1)
-    is_exact = not case.rules & ROUGHLY_STATED
+    # An embedded model gives only the least duration, which is no limit where a later end pays.
+    is_exact = not (case.rules & ROUGHLY_STATED or (case.derived and "earliness" in case.terms))
     if case.optimum == math.inf:
         with pytest.raises(NoSchedule) as failure:
             solve()

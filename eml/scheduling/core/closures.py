@@ -3,10 +3,10 @@
 import numpy as np
 
 from eml.predictors.arrays import Ints
-from eml.scheduling.core.instance import ClosedTimes
+from eml.scheduling.core.instance import ClosedTimes, Instance
 from eml.scheduling.core.kernels.calendars import Calendars
 from eml.scheduling.objectives import NEVER
-from eml.scheduling.problem import Problem
+from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.rules import MOST_WINDOWS, Closed, merged
 from eml.scheduling.units import Unit
 
@@ -31,6 +31,33 @@ def closed_times(problem: Problem, tick: Unit, origin: int, serial: float) -> Cl
         windows.append(merged(closes[opens > closes], opens[opens > closes]))
     horizon = int(tick.down(until)) - origin if until < np.inf else NEVER
     return ClosedTimes(calendars_of(windows), of_kind, horizon)
+
+
+def check_open_long_enough(instance: Instance) -> None:
+    """Name a job that is longer than any open stretch of the machines that it may use."""
+    closed, problem, modes = instance.closed, instance.problem, instance.modes
+    if closed is None or problem.closed is None or closed.horizon == NEVER:
+        return
+    longest = np.full(len(closed.of_kind), NEVER)
+    for kind, machine in enumerate(problem.closed.first.tolist()):
+        closes, opens = closed.windows(kind)
+        own = np.isin(problem.closed.machine, (-1, machine))
+        if len(closes) and np.isfinite(problem.closed.every[own]).any():
+            longest[kind] = (closes - np.append(0, opens[:-1])).max()
+    stretch = longest[instance.kinds[modes.group]]
+    needed = (
+        modes.duration if instance.tabulated and not problem.resumable else np.sign(modes.duration)
+    )
+    for job in np.flatnonzero(instance.least(needed > stretch)):
+        lasts, most = instance.least(modes.duration)[job], stretch[modes.job == job].max()
+        remedy = (
+            "Correct the closed times" if not most else "Let it pause (--resumable), or split it"
+        )
+        raise NoSchedule(
+            f"Job {problem.jobs.names[job]} lasts {instance.tick.value(lasts):g}, but no machine "
+            f"that it may use stays open for more than {instance.tick.value(most):g}. {remedy}.",
+            proven=True,
+        )
 
 
 def calendars_of(windows: list[tuple[np.ndarray, np.ndarray]]) -> Calendars:

@@ -114,6 +114,7 @@ class Decoder:
         scores = Scores(
             terms=np.zeros(len(TERMS)),
             spent=np.zeros(len(instance.budget)),
+            marked=np.zeros(n_jobs, bool),
             completion=np.zeros(n_jobs, np.int64),
             records=np.full(3, np.inf),
         )
@@ -132,6 +133,7 @@ class Decoder:
             chooser=chooser,
             choosing=0.0,
             waiting=0.0,
+            dragging=0.0,
             from_low=self.shop.overlapping or "machine_total" in self.instance.rules,
         )
 
@@ -150,7 +152,13 @@ class Decoder:
         scope = self.whole_scope(NONE if guide is None else decoder.EVERY)
         free = np.zeros(len(shop.group))
         guide = guide or Guide(
-            work=free, outlay=free, urgency=np.zeros(n_jobs), lane=np.zeros(0), overrun=0.0
+            work=free,
+            outlay=free,
+            urgency=np.zeros(n_jobs),
+            lane=free[:0],
+            overrun=0.0,
+            lookahead=1,
+            turn=free[:0],
         )
         tried = solution.mode if scope.chooser == NONE else guide.outlay < np.inf
         anneal = self.kernel_for(np.diff(shop.plant.first_machine)[shop.group[tried]].sum())
@@ -162,7 +170,7 @@ class Decoder:
         while True:
             if anneal is None:
                 arrays = map(interpretable, (shop, guide, state, solution))
-                decoder.decode(*arrays, 0, 0, scope.chooser)
+                decoder.decode(*arrays, 0, NONE, 0, scope.chooser)
             else:
                 draws = np.zeros((1, DRAWS))
                 anneal(
@@ -171,7 +179,7 @@ class Decoder:
             chose = scope.chooser != NONE and "machine_total" in self.instance.rules
             if not (self.contexts.answer(state.memo) or chose):
                 return self.plan_of(solution)
-            scope = scope._replace(chooser=NONE)
+            scope, guide = scope._replace(chooser=NONE), guide._replace(lookahead=1)
 
 
 def solution_of(order: Ints, mode: Ints, wait: Ints | None = None) -> Solution:

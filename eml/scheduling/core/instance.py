@@ -110,6 +110,7 @@ class Instance:
         in_use = {
             "modes": len(self.modes.job) > self.n_jobs,
             "unlike_machines": len(self.groups) > 1,
+            "like_machines_apart": len(self.groups) > len(set(self.kinds.tolist())),
             "no_machines": not self.groups,
             "milestones": not self.modes.duration.all(),
             "fine_range": self.sampled,

@@ -8,7 +8,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling import ways
-from eml.scheduling.core.closures import closed_times
+from eml.scheduling.core.closures import check_open_long_enough, closed_times
 from eml.scheduling.core.instance import Instance, Modes, cost_unit
 from eml.scheduling.jobs import numbers
 from eml.scheduling.objectives import TERMS
@@ -47,6 +47,7 @@ def tabulate(problem: Problem, resolution: float | None = None) -> Instance:
         sampled=sampled,
     )
     _check_budgets(instance)
+    check_open_long_enough(instance)
     return instance
 
 

@@ -7,6 +7,7 @@ IDENTICAL = frozenset({"since", "penalty", "milestones", "earlier_plan"})
 INDEPENDENT = IDENTICAL | {"modes", "unlike_machines", "no_machines", "capacity", "budget", "total"}
 PLAIN = INDEPENDENT | {"after"}
 TABULATED = PLAIN | {
+    "like_machines_apart",
     "sum",
     "limits",
     "order_ends",

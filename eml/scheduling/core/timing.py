@@ -7,6 +7,7 @@ from operator import add, gt, sub
 import numpy as np
 
 from eml.predictors.arrays import Ints
+from eml.scheduling.core.decoding import Decoder, solution_of
 from eml.scheduling.core.instance import Instance, Modes, Plan
 from eml.scheduling.core.rulesets import PLAIN
 
@@ -15,8 +16,6 @@ def timed(instance: Instance, modes: Modes, order: Ints, earliest: Ints | None =
     """Schedule the jobs in `order`, each in its row of `modes`, and none before `earliest`."""
     if instance.rules <= PLAIN | {"fine_range", "sum", "limits", "deadline", "order_ends"}:
         return in_list_order(instance, modes, order, earliest)
-    from eml.scheduling.core.decoding import Decoder, solution_of
-
     if earliest is None:
         order = running_first(instance, order)
     solution = solution_of(order, np.arange(len(order)), earliest)

@@ -31,7 +31,8 @@ def time_windows(state: "SearchState") -> TimeWindows:
     if (closed := instance.closed) is not None:
         calendars = closed.calendars
         most = max(_CLOSURES_IN_ALL // instance.n_jobs, 1) + len(calendars.first_window)
-        ends = np.sort(calendars.opens[calendars.closes < affordable.max()])[:most]
+        reach = min(affordable.max(), 2 * max(plan.end.max(), settled))
+        ends = np.sort(calendars.opens[calendars.closes < reach])[:most]
         closed_until = int(ends.max(initial=0))
     waits = int(instance.lag.sum()) + instance.n_jobs * int(instance.changeover.max(initial=0))
     typical = -instance.least(-instance.modes.duration)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from eml.anytime import Budget, cooling
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Ints
 from eml.scheduling.core.decoding import Decoder, solution_of
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.kernels import annealer as kernels
@@ -19,8 +19,14 @@ from eml.scheduling.local.guides import guide_of, worth_of_time
 from eml.scheduling.state import SearchState
 
 _LONG = 120  # jobs; a longer order is also annealed a window at a time, and the more so the longer
+_TURNS_A_WINDOW = 2  # jobs in a window for each that runs at a time, at least
+_ON_LANES = (
+    0.7  # of the price of a window's delay is put on the machines, the rest on its last jobs
+)
+_MOVES_A_PAIR = 10  # moves for each pair of jobs that a cooling from full heat needs
 _CHOOSING = 0.35  # of the moves let the moved job take its best mode
-_WAITING, _RARELY_WAITING = 0.3, 0.04  # of the moves hold jobs back: for earliness, or else
+_DRAGGING = 0.25  # of the moves take a job's order or its batch along
+_WAITING, _RARELY_WAITING = 0.2, 0.04  # of the moves hold jobs back: for earliness, or else
 _WAITING_MAY_PAY = {"start", "beside"}
 # Breaking a rule is priced ever higher while the walk breaks one, and ever lower while it does not.
 _DEARER, _CHEAPER, _LEAST_OVERRUN, _MOST_OVERRUN = 1.4, 1.15, 0.3, 1e4
@@ -36,11 +42,17 @@ class GeneralAnnealer:
         self.best, self.instance, self.decoder = state.best, instance, Decoder(instance)
         self.hot, self.cold = walks.temperatures(instance, self.best.plan)
         self.guide = guide_of(state, instance, work, self.hot)
+        if not instance.is_regular:  # gaps are then left on purpose, and are not to be filled
+            self.decoder.shop = self.decoder.shop._replace(reach=1)
         self.worth = worth_of_time(instance, work, self.hot)
-        rules = instance.rules
+        self.lanes = len(self.decoder.shop.plant.calendar) * (not self.decoder.shop.plant.shared)
+        rules, plan = instance.rules, self.best.plan
+        at_once = (plan.end - plan.start).sum() / (plan.end.max() + 1)
+        self.window = max(walks.WINDOW, int(_TURNS_A_WINDOW * at_once))
         waiting = _RARELY_WAITING * bool(rules & _WAITING_MAY_PAY)
         self.scope = self.decoder.whole_scope()._replace(
             choosing=_CHOOSING * ("modes" in rules and "machine_total" not in rules),
+            dragging=_DRAGGING * bool(rules & {"after", "setup"}),
             waiting=waiting if instance.is_regular else _WAITING,
         )
 
@@ -51,10 +63,9 @@ class GeneralAnnealer:
         )
         can_cut = kernel is not kernels.anneal and "machine_total" not in self.instance.rules
         whole = min(_LONG / n_jobs, 1.0) if can_cut else 1.0
-        for step in cooling(budget.share(whole), start=start):
-            walk.cool(
-                step.moves, step.temperature(self.hot, self.cold, walks.MOVES_A_PAIR * n_jobs**2)
-            )
+        most = walks.MOST_MOVES_A_PAIR * n_jobs * len(self.instance.modes.job)
+        for step in cooling(budget.share(whole), most, start):
+            walk.cool(step.moves, step.temperature(self.hot, self.cold, _MOVES_A_PAIR * n_jobs**2))
         while whole < 1 and budget.left:
             walk.rework_window()
         walk.offer(at_last=True)
@@ -110,7 +121,7 @@ class GeneralWalk:
         self._sort()
         first = min(self.running, len(current.order) - 1)
         window = walks.random_window(
-            self.rng, first, len(current.order), annealer.hot, annealer.cold
+            self.rng, first, len(current.order), annealer.hot, annealer.cold, annealer.window
         )
         jobs = current.order[window.low : window.stop]
         clock = int(current.start[jobs].min())
@@ -124,7 +135,7 @@ class GeneralWalk:
         records[BEST_EXCESS] = -np.inf  # no part of an order is a record
         for temperature in window.temperatures:
             solutions = current._replace(order=order), trial, spare
-            self._anneal(goal, guide, scope, solutions, window.moves // 2, temperature)
+            self._anneal(goal, guide, scope, solutions, window.moves // 4, temperature)
         jobs[:], records[:] = order[low:], standing
         records[BEST_COST] = np.nextafter(records[BEST_COST], np.inf)  # a tie is a fresh start too
         self.step(0, 0.0)
@@ -162,13 +173,14 @@ class GeneralWalk:
 
     def _guide_of(self, window: walks.Window) -> Guide:
         """A delay of the last jobs passes on to later ones, up to one that need not wait."""
-        instance, guide, current = self.annealer.instance, self.annealer.guide, self.current
+        annealer, current = self.annealer, self.current
+        instance, guide = annealer.instance, annealer.guide
         later, last = current.order[window.stop :], current.order[window.high : window.stop]
         queue = later[: np.append(current.start[later] <= instance.release[later], True).argmax()]
         end = current.end[queue]
         stake = (instance.end_cost(queue, end + 1) - instance.end_cost(queue, end)).sum()
-        urgency: Floats = guide.urgency.copy()
-        urgency[last] += max(stake, self.annealer.worth[later].mean() if len(later) else 0) / max(
-            len(last), 1
-        )
-        return guide._replace(urgency=urgency)
+        stake = max(stake, annealer.worth[later].mean()) if len(later) else 0.0
+        urgency, on_lanes = guide.urgency.copy(), _ON_LANES * bool(annealer.lanes)
+        urgency[last] += (1 - on_lanes) * stake / max(len(last), 1)
+        lane = np.full(annealer.lanes, on_lanes * stake / max(annealer.lanes, 1))
+        return guide._replace(urgency=urgency, lane=lane)

@@ -1,7 +1,6 @@
 """First schedules, built by rules: pick a mode for each job, then dispatch by priority."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,11 +10,18 @@ from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds.chains import latest_ends
 from eml.scheduling.bounds.prices import WorkPrices, spans
 from eml.scheduling.core.instance import Instance, Modes
+from eml.scheduling.core.kernels.calendars import open_ticks
 from eml.scheduling.core.timing import timed
 from eml.scheduling.local.dispatching import Slack, dispatched
-from eml.scheduling.objectives import TERMS
+from eml.scheduling.objectives import NEVER, TERMS
 from eml.scheduling.state import SearchState
 
+_DISPATCHING = 2.2e-5  # seconds a job; without that much time, jobs go by their earliest starts
+_UNNOTICED = 0.25  # seconds
+Rule = tuple[Floats, Slack | None]  # a priority for each job, the least first
+
+_CHANGING = 0.7  # of the mean changeover is what a job is expected to need
+_LEAD_TIME = 2  # durations that a later operation is expected to take, with its wait
 _FORESIGHTS = (0.7, 0.2, 2.0)  # how early a due date starts to count, in mean durations
 _FAVOURS = (2.5, 0.0, 5.0)  # powers of a job's width that divide its work
 
@@ -29,18 +35,47 @@ def ruled_orders(state: SearchState) -> Iterator[tuple[Modes, Ints]]:
     """A few choices of modes on merged machines, with orders for each. The likeliest come first."""
     instance, tried = state.coarse, set()
     terms = [TERMS[name] for name in instance.problem.terms]
-    rules = [_deadline_orders] if "deadline" in instance.rules else []
-    if any(term.uses_due_dates for term in terms):
-        rules.append(_tardiness_orders)
-    else:
-        rules.append(_flow_orders if any(term.by_end for term in terms) else _makespan_orders)
+    rules = _makespan_rules
+    if any(term.by_end for term in terms):
+        rules = _tardiness_rules if any(term.uses_due_dates for term in terms) else _flow_rules
     for picked in _mode_rules(instance, state.prices, state.target):
-        if picked.tobytes() not in tried:
-            tried.add(picked.tobytes())
-            modes = instance.modes.take(picked)
-            for rule in rules:
-                for order in rule(instance, modes, state.prices.holding(instance, modes)):
-                    yield modes, order
+        if picked.tobytes() in tried:
+            continue
+        tried.add(picked.tobytes())
+        modes = instance.modes.take(picked)
+        if _DISPATCHING * instance.n_jobs > state.best.budget.left + _UNNOTICED:
+            yield modes, instance.in_turn(np.argsort(instance.heads, kind="stable"))
+        slowed = modes._replace(duration=_with_overheads(instance, modes.duration))
+        priorities = rules(instance, slowed, state.prices.holding(instance, modes))
+        if "deadline" in instance.rules:
+            priorities = _with_deadlines(instance, slowed, priorities)
+        for priority, slack in priorities:
+            yield modes, dispatched(instance, slowed, priority, slack)
+        if "deadline" in instance.rules:
+            latest = instance.latest_ends(instance.deadline, modes.duration)
+            yield modes, instance.in_turn(np.lexsort((instance.heads, latest)))
+
+
+def _with_overheads(instance: Instance, duration: Ints) -> Ints:
+    """The dispatcher knows no changeovers or closed times, so each job carries its share."""
+    if instance.problem.setup is not None:
+        duration = duration + int(_CHANGING * instance.changeover.mean())
+    if instance.closed is None:
+        return duration
+    calendars, span = instance.closed.calendars, instance.heads.max() + duration.sum() // 4 + 1
+    shares = [open_ticks(calendars, own, span) / span for own in set(instance.closed.of_kind)]
+    return (duration / max(np.mean(shares), 0.01)).astype(np.int64)
+
+
+def _with_deadlines(instance: Instance, modes: Modes, rules: Iterator[Rule]) -> Iterator[Rule]:
+    """Each rule with the jobs that have deadlines first, by the latest end; and as it is."""
+    latest = instance.latest_ends(instance.moments(instance.problem.jobs.deadline), modes.duration)
+    pressed, rank = latest < NEVER // 2, np.argsort(np.argsort(latest, kind="stable"))
+    for number, (priority, slack) in enumerate(rules):
+        if not (number and pressed.all()):
+            first = np.where(pressed, priority.min() - len(rank) + rank, priority)
+            yield first, slack and slack._replace(until=slack.until * ~pressed)
+        yield priority, slack
 
 
 def _mode_rules(instance: Instance, prices: WorkPrices, horizon: float) -> Iterator[Ints]:
@@ -97,48 +132,48 @@ def _affordable(instance: Instance, cost: Floats) -> Ints:
     return picked
 
 
-def _makespan_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
-    """The orders of starts if the widest job goes first, the largest, or the longest chain."""
-    dispatch, tails = partial(dispatched, instance, modes), instance.tails_at(modes.duration)
+def _makespan_rules(instance: Instance, modes: Modes, work: Floats) -> Iterator[Rule]:
+    """The widest job first, the largest, or the longest chain."""
+    tails = instance.tails_at(modes.duration)
     chain = (modes.duration + tails).astype(float)
     if len(instance.capacity):
         width = np.where(chain > work.sum() / 2, 1.0, _widths(instance, modes))
-        yield dispatch(np.argsort(np.lexsort((-chain, -width))).astype(float))
-        yield dispatch(-work - tails)
-    yield dispatch(-chain)
+        yield np.argsort(np.lexsort((-chain, -width))).astype(float), None
+        yield -work - tails, None
+    yield -chain, None
 
 
-def _flow_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
-    """The orders of starts if the job with the least work for its weight goes first."""
+def _flow_rules(instance: Instance, modes: Modes, work: Floats) -> Iterator[Rule]:
+    """The job with the least work for its weight first."""
     ratios = _ratios(instance, modes, work)
     for ratio in ratios:
-        yield dispatched(instance, modes, _inherited(instance, ratio))
-    if len(instance.problem.jobs.precedences):
-        yield dispatched(instance, modes, ratios[0])
+        yield _inherited(instance, ratio), None
+    if "after" in instance.rules:
+        yield ratios[0], None
 
 
-def _tardiness_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
-    """The orders of starts by apparent tardiness cost, and by due date."""
-    latest = _inherited(instance, (instance.reference - modes.duration).astype(float))
+def _tardiness_rules(instance: Instance, modes: Modes, work: Floats) -> Iterator[Rule]:
+    """By apparent tardiness cost, and by due date."""
+    due = instance.latest_ends(instance.targets.due, _LEAD_TIME * modes.duration)
+    latest = (due - modes.duration).astype(float)
     for foresight, ratio in product(_FORESIGHTS, _ratios(instance, modes, work)):
-        slack = Slack(latest, 1 / (foresight * modes.duration.mean() + 1))
-        yield dispatched(instance, modes, _inherited(instance, ratio), slack)
-    yield dispatched(instance, modes, _inherited(instance, instance.reference.astype(float)))
-
-
-def _deadline_orders(instance: Instance, modes: Modes, work: Floats) -> Iterator[Ints]:
-    """By latest end and by latest start; then by latest end even where that leaves a gap."""
-    latest = instance.latest_ends(instance.deadline, modes.duration)
-    yield dispatched(instance, modes, np.argsort(np.lexsort((work, latest))).astype(float))
-    yield dispatched(
-        instance, modes, np.argsort(np.lexsort((work, latest - modes.duration))).astype(float)
-    )
-    yield instance.in_turn(np.lexsort((instance.heads, latest)))
+        yield (
+            _inherited(instance, ratio),
+            Slack(latest, 1 / (foresight * modes.duration.mean() + 1)),
+        )
+    yield due.astype(float), None
+    if len(instance.problem.terms) > 1:
+        yield from _flow_rules(instance, modes, work)
 
 
 def _ratios(instance: Instance, modes: Modes, work: Floats) -> list[Floats]:
     """The logarithm of work over weight. Where widths are given, also with wide jobs favoured."""
-    ratio = np.log((work + 1e-9 * (modes.duration + 1)) / (instance.problem.jobs.weight + 1e-12))
+    jobs = instance.problem.jobs
+    weight, left = jobs.weight, work + 1e-9 * (modes.duration + 1)
+    if jobs.orders is not None:  # an operation stands for what is left of its order
+        weight = instance.along_chains(weight, back=True)
+        left = left + instance.tails_at(modes.duration) * work.sum() / (modes.duration.sum() + 1)
+    ratio = np.log(left / (weight + 1e-12))
     width = _widths(instance, modes)
     if len(instance.modes.job) > instance.n_jobs or not np.ptp(width):
         return [ratio]

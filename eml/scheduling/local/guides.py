@@ -49,6 +49,8 @@ def guide_of(state: SearchState, instance: Instance, work: Floats, change: float
         urgency=urgency,
         lane=lane,
         overrun=_OVERRUN * change / _typical_duration(instance),
+        lookahead=1,
+        turn=np.zeros(0),
     )
 
 

@@ -1,5 +1,6 @@
 """First plans under any rules: the decoder takes the jobs in turn, and each picks its machine."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,11 +15,51 @@ from eml.scheduling.local.guides import guide_of
 from eml.scheduling.objectives import NEVER
 from eml.scheduling.state import SearchState
 
+_FIRST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 330  # jobs
+_FAIRNESS = (0.05, 0.3, 0.01, 1.0)
+_PATIENCE = 30  # repairs that bring a valid plan no nearer
 _INTERPRETED_SLOTS = 10_000  # modes that the jobs may try in all, until the decoder is compiled
 
 
 def search(state: SearchState, budget: Budget) -> None:
-    state.best.consider_each(_ruled_plans(state), budget)
+    """By priority rules; then the best of those lists again, with ever more jobs competing."""
+    best, inserter = state.best, _inserter(state)
+    best.consider_each(_ruled_plans(state), budget.share(0.4))
+    order, allowed, wait = inserter.likeliest
+    lookahead, fairness = _FIRST_LOOKAHEAD, list(_FAIRNESS)
+    while (
+        lookahead < 2 * min(len(order), _LONGEST_LOOKAHEAD)
+        and inserter.seconds * lookahead < budget.left
+    ):
+        scores = {}
+        for own in fairness:
+            began = time.monotonic()
+            best.consider(plan := inserter.plan(order, allowed, wait, lookahead, own))
+            scores[own] = inserter.score(plan)
+            if time.monotonic() - began > budget.left:
+                return
+        best.report()
+        lookahead, fairness = 3 * lookahead, sorted(scores, key=scores.__getitem__)[:2]
+
+
+def repair(state: SearchState, budget: Budget) -> None:
+    """Until a plan is valid: move each late job up the list, with all that it waits for."""
+    instance, best, inserter = state.instance, state.best, _inserter(state)
+    if not best.has_attempt:
+        return
+    plan, key, stalled = best.plan, best.plan.start.astype(float), 0
+    while best.point is None and budget.left and stalled < _PATIENCE:
+        late = np.maximum(plan.end - instance.deadline, 0)
+        if not late.any():
+            return
+        ahead = instance.along_chains(late + (late > 0) * plan.modes.duration // 2, back=True)
+        key -= ahead * inserter.rng.uniform(0.5, 1.5)
+        allowed = _alike(state.merged.modes, state.merged.modes.take(instance.locate(plan.modes)))
+        allowed |= inserter.likeliest[1] | (ahead > 0)[instance.modes.job]
+        order, before = instance.in_turn(np.argsort(key, kind="stable")), best.nearest
+        best.consider(plan := inserter.plan(order, allowed))
+        stalled = stalled + 1 if best.nearest is before else 0
+        best.report()
 
 
 def from_earlier_plan(state: SearchState, budget: Budget) -> None:
@@ -83,17 +124,42 @@ class Inserter:
         instance = self.instance = state.instance
         self.decoder, change = Decoder(instance), float(instance.least(instance.mode_cost).mean())
         self.guide = guide_of(state, instance, state.prices.of_modes(state.merged), change or 1.0)
-        self.rng = np.random.default_rng(0)
+        self.rng, self._least = np.random.default_rng(0), (np.inf, np.inf)
+        # Of the best list so far: itself, the seconds for each job of a lookahead, ticks a job.
+        self.likeliest: tuple[Ints, Bools, Ints | None]
+        self.seconds = self.pace = 0.0
 
-    def plan(self, order: Ints, allowed: Bools, wait: Ints | None = None) -> Plan:
-        """Each job takes the best of its allowed modes at its turn."""
+    def plan(
+        self,
+        order: Ints,
+        allowed: Bools,
+        wait: Ints | None = None,
+        lookahead: int = 1,
+        fairness: float = 0.0,
+    ) -> Plan:
+        """Each job takes the best of its allowed modes at its turn.
+
+        With a lookahead, a job can go ahead of its turn. At a `fairness` of 1 it must gain as much
+        time by that as the jobs that it passes usually take.
+        """
         instance, outlay = self.instance, np.where(allowed, self.guide.outlay, np.inf)
         if allowed.sum() > _INTERPRETED_SLOTS and self.decoder.kernel_for(allowed.sum()) is None:
             outlay[~self._few_of(outlay)] = np.inf
-        if wait is not None:
-            wait = wait * ~instance.problem.jobs.running
-        solution = solution_of(running_first(instance, order), instance.cheapest(outlay), wait)
-        return self.decoder.decoded(solution, self.guide._replace(outlay=outlay))
+        running, began = instance.problem.jobs.running, time.monotonic()
+        order = running_first(instance, order)
+        solution = solution_of(
+            order, instance.cheapest(outlay), None if wait is None else wait * ~running
+        )
+        turn = np.where(running, -1e30, fairness * self.pace * np.argsort(order))
+        guide = self.guide._replace(outlay=outlay, lookahead=lookahead, turn=turn)
+        plan = self.decoder.decoded(solution, guide)
+        if lookahead == 1 and (score := self.score(plan)) < self._least:
+            self._least, self.likeliest = score, (order, allowed, wait)
+            self.seconds, self.pace = (time.monotonic() - began) / 3, plan.end.max() / len(order)
+        return plan
+
+    def score(self, plan: Plan) -> tuple[float, float]:
+        return self.instance.excess(plan), self.instance.cost(plan)
 
     def _few_of(self, outlay: np.ndarray) -> Bools:
         """Each job's cheapest few modes, with ties broken at random."""

@@ -15,6 +15,7 @@ from eml.scheduling.core.kernels.plain import Busy, PlainGuide, PlainShop, Plain
 from eml.scheduling.local import walks
 from eml.scheduling.state import SearchState
 
+_MOVES_A_PAIR = 100  # moves for each pair of jobs that a cooling from full heat needs
 _LONG = 80  # jobs; a longer order is also annealed a window at a time
 _TIE_BREAK = 1e-3  # the price of a job ending later, beside what a tick adds to the objective
 
@@ -57,8 +58,9 @@ class PlainAnnealer:
             PlainWalk(self, kernel, np.random.default_rng([budget.seed, seed])),
         )
         windowed = instance.n_jobs > _LONG and not instance.makespan and kernel is not plain.anneal
-        needed = walks.MOVES_A_PAIR * instance.n_jobs**2
-        for step in cooling(budget.share(0.5 if windowed else 1.0), start=start):
+        pairs = instance.n_jobs * len(instance.modes.job)
+        needed, most = _MOVES_A_PAIR * instance.n_jobs**2, walks.MOST_MOVES_A_PAIR * pairs
+        for step in cooling(budget.share(0.5 if windowed else 1.0), most, start):
             walk.step(step.moves, step.temperature(self.hot, self.cold, needed))
             walks.sort_by_start(walk.current.order, walk.current.start)
             if walk.record <= self.best.bound:

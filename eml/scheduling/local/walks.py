@@ -14,12 +14,12 @@ from eml.scheduling.core.simplified import merged
 from eml.scheduling.objectives import TERMS
 from eml.scheduling.state import SearchState
 
-MOVES_A_PAIR = 100  # moves for each pair of jobs that a cooling from full heat needs
+MOST_MOVES_A_PAIR = 20_000  # a longer cooling would find nothing more
 _HOT, _COLD = 0.6, 0.02  # of what one move typically changes in the objective
-_WIDEST_RANGE = 100  # of the terms' typical changes; a smaller one is not cooled for
+_WIDEST_RANGE = 10  # of the terms' typical changes; a smaller one is not cooled for
 _INTERPRETED = 300  # jobs; with more, annealing gets nowhere until it is compiled
 _INTERPRETED_SECONDS = 0.5  # of one cooling, after which the compiled kernel may have come
-_WINDOW = 20  # jobs, typically
+WINDOW = 20  # jobs, typically
 _RADII = (0.1, 0.02, 0.004)  # of a fine range: how far values are tried from the best so far
 _NEIGHBOURS = 12  # settings that a job is offered within each radius
 _REHEATED = 0.5  # the progress from which a cooling goes on with such settings
@@ -106,10 +106,15 @@ def temperatures(instance: Instance, plan: Plan) -> tuple[float, float]:
 
 
 def random_window(
-    rng: np.random.Generator, first: int, n_jobs: int, hot: float, cold: float
+    rng: np.random.Generator,
+    first: int,
+    n_jobs: int,
+    hot: float,
+    cold: float,
+    typical: int = WINDOW,
 ) -> Window:
     """A stretch of the places from `first` on. Which heat suits one depends on its queue."""
-    width = min(int(rng.integers(_WINDOW // 2, 2 * _WINDOW)), n_jobs - first)
+    width = min(int(rng.integers(typical // 2, 2 * typical)), n_jobs - first)
     low = int(np.clip(rng.integers(first - width // 2, n_jobs - width // 2), first, n_jobs - width))
     heat = 4 ** rng.uniform(-1.2, 0.7)
     return Window(
@@ -117,7 +122,7 @@ def random_window(
         high=low + width,
         stop=min(low + width + width // 2, n_jobs),
         temperatures=np.geomspace(heat * hot / 2, cold / 2, 5).tolist(),
-        moves=2 * width**2,
+        moves=2 * width * min(width, 2 * WINDOW),
     )
 
 

@@ -1,6 +1,5 @@
 """Solve a problem under a policy, a quantile or a probability."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.files.columns import respell
 from eml.predictors.arrays import Floats
@@ -24,11 +24,8 @@ from eml.scheduling.uncertain.scenarios import (
     improved,
 )
 
+_SEARCH_SHARE = 0.97  # of the time; the rest is for scoring and checking the plan
 _POINT_SHARE = 0.3  # of the time, for the plan that a search over scenarios starts from
-
-
-def _left(until: float) -> float:
-    return max(until - time.monotonic(), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +83,7 @@ class Hedge:
         seed: int,
     ) -> Schedule:
         """`solve` takes a problem and the seconds that it may use."""
-        policy = self.policy
+        policy, budget = self.policy, Budget(until, threads, seed)
         if policy.is_tunable and policy.strength is None:
             scale = hedging.typical_durations(problem) if policy.form == "relative" else np.ones(1)
             policy = replace(policy, strength=policy.strengths(scale)[0])
@@ -94,12 +91,12 @@ class Hedge:
             check_is_lineup(problem, policy)
             self.start_loading()
             samples = self._samples(problem, seed)
-            began, point = time.monotonic(), solve(problem, _POINT_SHARE * _left(until))
-            until = max(until - 0.03 * (until - began), began)
-            result = improved(point, policy, samples, until, threads, seed)
+            searching = budget.share(_SEARCH_SHARE)
+            point = solve(problem, _POINT_SHARE * budget.left)
+            result = improved(point, policy, samples, searching)
         else:
             hedged = self._hedged(problem, policy)
-            result = solve(hedged, _left(until))
+            result = solve(hedged, budget.left)
         facts = {"policy": policy.name, "strength": policy.strength, **self._levels(problem)}
         return replace(
             result,

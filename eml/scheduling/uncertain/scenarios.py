@@ -1,7 +1,6 @@
 """Schedule for sampled durations, or for an even spread of IQ over the machines."""
 
 import re
-import time
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -99,24 +98,21 @@ def check_is_lineup(problem: Problem, policy: Policy) -> None:
         )
 
 
-def improved(
-    point: Schedule, policy: Policy, samples: Floats | None, until: float, threads: int, seed: int
-) -> Schedule:
+def improved(point: Schedule, policy: Policy, samples: Floats | None, budget: Budget) -> Schedule:
     """The point forecast's schedule, reworked under the policy. It is still timed by forecasts."""
-    problem, began = point.problem, time.monotonic() - point.seconds
+    problem = point.problem
     instance = tabulate(problem, point.resolution)
     nominal, step = batch_of(instance, instance.modes.duration[:, None]), instance.tick.step
     iq = hedging.iq_of(problem, hedging.own_rows(problem)) / step if samples is None else None
     batch = policy.scoring(nominal, iq, None if samples is None else samples / step)
     first = lineup_of(nominal, _order_of(point, instance))
-    budget = Budget(until, threads, seed)
     with budget.listening():
         best = first if point.interrupted else _search(instance, batch, first, budget)
     best = by_start(batch, best) if batch.pinned and best is not first else best
     end, machine = carry_out(nominal._replace(pinned=batch.pinned), best)
     ends, kept = end[:, 0].astype(np.int64), BestPlan(instance)
     kept.consider(Plan(instance.modes, machine[:, 0], ends - instance.modes.duration, ends))
-    result = checked(kept, None, began)
+    result = checked(kept, None, budget.began)
     is_optimal = point.status == "optimal" and result.objective <= point.objective
     details = {} if samples is None else _risks(instance, batch, policy, first, best)
     cold = ["The search was still being compiled, so this is the point forecast's plan. Run again."]

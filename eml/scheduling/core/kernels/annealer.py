@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.core.kernels.decoder import changeover, decode
 from eml.scheduling.core.kernels.moves import (
     EXTRA,
@@ -12,6 +12,7 @@ from eml.scheduling.core.kernels.moves import (
     SECOND_MODE,
     is_accepted,
     perturb,
+    shift,
     two_places,
 )
 from eml.scheduling.core.kernels.predictions import MISSES
@@ -40,6 +41,7 @@ class Goal(NamedTuple):
 class Scores(NamedTuple):
     terms: Floats
     spent: Floats
+    marked: Bools  # by job, for moves to work in
     completion: Ints  # by job
     records: Floats  # BEST_EXCESS, BEST_COST, LATEST_EXCESS
 
@@ -54,6 +56,7 @@ class Scope(NamedTuple):
     chooser: int  # the job that takes its best mode in the first decoding
     choosing: float  # the share of moves in which the moved job takes its best mode
     waiting: float  # the share of moves that hold jobs back or let them go
+    dragging: float  # the share of moves in which a job takes others along
     from_low: bool  # a move changes the durations of jobs before it too
 
 
@@ -101,8 +104,8 @@ def score(
     return cost, price, excess
 
 
-def hold_back(goal: Goal, plan: Solution, here: int, there: int, draws: Floats, move: int) -> int:
-    """Change how long some jobs wait on purpose. Returns the first place that it touches."""
+def hold_back(goal: Goal, plan: Solution, here: int, there: int, draws: Floats, move: int) -> None:
+    """Change how long some jobs wait on purpose."""
     kind, job, other = draws[move, KIND], plan.order[here], plan.order[there]
     length, due = plan.end[job] - plan.start[job], goal.targets.due_up[job]
     if kind < 0.2:
@@ -119,24 +122,58 @@ def hold_back(goal: Goal, plan: Solution, here: int, there: int, draws: Floats, 
         first, last = (here, here) if kind < 0.75 else (min(here, there), max(here, there))
         for place in range(first, last + 1):
             plan.wait[plan.order[place]] = plan.start[plan.order[place]] + step
-        return first
-    return here
+
+
+def drag(shop: Shop, plan: Solution, marked: Bools, here: int, there: int, batch: bool) -> None:
+    """Move a job with those on its way that must stay on their side of it, such as its order's.
+
+    With `batch`, the jobs of its family on its machine go along too.
+    """
+    links, order, step = shop.tasks.links, plan.order, 1 if there > here else -1
+    family, moved = shop.tasks.family, order[here]
+    for at in range(len(order)):
+        marked[order[at]] = at == here
+    for at in range(here, there + step, step):
+        job = order[at]
+        if batch and family[job] == family[moved] and plan.machine[job] == plan.machine[moved]:
+            marked[job] = True
+        for link in range(links.first_predecessor[job], links.first_predecessor[job + 1]):
+            if step > 0:
+                marked[job] |= marked[links.predecessor[link]]
+            else:
+                marked[links.predecessor[link]] |= marked[job]
+    target = there
+    for at in range(there, here - step, -step):
+        if marked[order[at]]:
+            target = shift(links, order, at, target) - step
 
 
 def change(
-    shop: Shop, goal: Goal, scope: Scope, plan: Solution, draws: Floats, move: int
-) -> tuple[int, int]:
-    """Make one move. Returns the first place that it touches, and a job to choose its mode."""
+    shop: Shop, goal: Goal, scope: Scope, scores: Scores, plan: Solution, draws: Floats, move: int
+) -> tuple[int, int, int]:
+    """Make one move. Returns the first and last place that it touches, and a job to choose a mode.
+
+    The last is NONE if the move changes the score even where no time changes.
+    """
     here, there = two_places(scope.first_moved, scope.high, draws, move)
     job, other, extra = plan.order[here], plan.order[there], draws[move, EXTRA]
+    early, late, modes = min(here, there), max(here, there), (plan.mode[job], plan.mode[other])
     if extra < scope.waiting:
-        return hold_back(goal, plan, here, there, draws, move), NONE
+        hold_back(goal, plan, here, there, draws, move)
+        return early, late, NONE
     if draws[move, SECOND_MODE] < 0.4:
         plan.wait[job], plan.wait[other] = plan.wait[other], plan.wait[job]
     elif draws[move, SECOND_MODE] < 0.7:
         plan.wait[job] = 0
-    perturb(shop.tasks.links, shop.menu, plan.order, plan.mode, here, there, draws, move)
-    return min(here, there), job if extra > 1 - scope.choosing else NONE
+    chooser = job if extra > 1 - scope.choosing else NONE
+    if extra < scope.waiting + scope.dragging:
+        batch = len(shop.tasks.family) > 0 and draws[move, KIND] < 0.5
+        drag(shop, plan, scores.marked, here, there, batch)
+    elif chooser != NONE:
+        shift(shop.tasks.links, plan.order, here, there)
+    else:
+        perturb(shop.tasks.links, shop.menu, plan.order, plan.mode, here, there, draws, move)
+    return early, late if modes == (plan.mode[job], plan.mode[other]) else NONE, chooser
 
 
 def copy(source: Solution, target: Solution, first: int) -> None:
@@ -169,11 +206,14 @@ def anneal(
     copy(current, trial, 0)
     records, old = scores.records, math.inf
     for move in range(len(draws)):
-        first, chooser, misses = scope.low, scope.chooser, state.memo.counts[MISSES]
+        first, last, chooser, misses = scope.low, NONE, scope.chooser, state.memo.counts[MISSES]
         if move:
-            first, chooser = change(shop, goal, scope, trial, draws, move)
-            first = scope.low if scope.from_low else first
-        decode(shop, guide, state, trial, first, scope.clock, chooser)
+            first, last, chooser = change(shop, goal, scope, scores, trial, draws, move)
+        if scope.from_low:
+            first, last = scope.low, NONE
+        if not decode(shop, guide, state, trial, first, last, scope.clock, chooser):
+            copy(trial, current, first)
+            continue
         cost, price, excess = score(shop, goal, guide, state, trial, scores)
         known, new = state.memo.counts[MISSES] == misses, cost + price + guide.overrun * excess
         if known and (excess, cost) < (records[BEST_EXCESS], records[BEST_COST]):

@@ -56,6 +56,8 @@ class Guide(NamedTuple):
     urgency: Floats  # by job: the price of ending a tick later
     lane: Floats  # by machine: the price of falling idle a tick later
     overrun: float  # the price of a tick by which a rule is broken
+    lookahead: int  # jobs in the list that compete for each turn, by when they could start
+    turn: Floats  # by job, with a lookahead: ticks added to its start in that contest
 
 
 class Solution(NamedTuple):
