@@ -10,8 +10,8 @@ import pandas as pd
 import eml
 from benchmarks.coupled import Allocation, train
 from benchmarks.summary import markdown
-from eml.embedding.choice import RELU, TREES, available
 from eml.anytime import Budget
+from eml.embedding.choice import RELU, TREES, available
 from eml.hosts import host_for
 from eml.hosts.host import Limits
 from tests.embedding.solvers import SOLVERS

@@ -29,7 +29,7 @@ print(highs.getObjectiveValue(), solver.objective_value)
 
 COMPILE_WITH_NOWHERE_TO_CACHE = """
 import numba.core.caching
-from eml.search.compiled import Kernels
+from eml.anytime import Kernels
 numba.core.caching.CacheImpl._locator_classes = []  # as when no folder can be written to
 
 def double(x):
