@@ -13,9 +13,9 @@ from eml.embedding.formulation import Request
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
-from eml.errors import EmlError
+from eml.errors import EmlError, UnsupportedError
 from eml.hosts import host_for
-from eml.hosts.host import Host
+from eml.hosts.host import Host, MilpHost
 from eml.predictors import Output
 
 
@@ -38,12 +38,16 @@ def embed(
     encoding must approximate. `bounds` is a method of `eml.tighten`, or its result. `trust` is a
     `TrustRegion`, or training data to stay within the convex hull of. A refusal leaves `host` as
     it was. An earlier embedding of a variable whose bounds have widened is encoded anew.
+    `encoding="whole"` writes no formulation, which saves time if `eml.solve` will solve the model.
     """
     if tolerance is not None and not 0 < tolerance < np.inf:
         raise EmlError(f"`tolerance` must be a positive number, not {tolerance!r}.")
     target = host_for(host)
     predictor = read_for(target, model, inputs)
-    choice = choose(target, encoding)
+    whole = isinstance(encoding, str) and encoding == "whole"
+    if whole and not isinstance(target, MilpHost):
+        raise UnsupportedError(f'{target.name} cannot keep a model whole. Use encoding="auto".')
+    choice = choose(target, "auto" if whole else encoding)
     target.follow()
     given = Inputs.read(target, predictor, inputs)
     if _outgrow_an_embedding(target, given):
@@ -60,7 +64,7 @@ def embed(
         bounds=bounds,
         trust=None if trust is None else Trusted(trust, predictor),
     )
-    return Embedding(target, request, tolerance)
+    return Embedding(target, request, tolerance, whole)
 
 
 def _outgrow_an_embedding(host: Host, inputs: Inputs) -> bool:

@@ -4,11 +4,10 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.embedding.check import Report, compare
@@ -17,16 +16,12 @@ from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
 from eml.embedding.placing import changed_inputs, formulate
 from eml.embedding.summary import Summary
+from eml.embedding.whole import unwritten
 from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host, MilpHost
 from eml.hosts.tolerances import meet
-from eml.predictors.arrays import Bools, Floats, Ints
-
-
-class Switches(NamedTuple):
-    columns: Ints  # in the embedding's own fragment
-    handles: list[Handle]
+from eml.predictors.arrays import Floats
 
 
 class Embedding:
@@ -37,12 +32,19 @@ class Embedding:
     `scale`, and `outputs` are those divided by `scale`, which CP-SAT takes in an objective.
     """
 
-    def __init__(self, host: Host, request: Request, tolerance: float | None) -> None:
-        self.predictor = request.predictor
+    def __init__(
+        self, host: Host, request: Request, tolerance: float | None, whole: bool = False
+    ) -> None:
+        self.predictor, self.is_written = request.predictor, not whole
         self._host, self._tolerance = host, tolerance
-        self._place(request, formulate(host, request, tolerance), kept_outputs=[])
+        self._place(request, self._formulate(request), kept_outputs=[])
         self._show_outputs()
         host.embeddings.append(self)
+
+    def _formulate(self, request: Request) -> Formulation:
+        if self.is_written:
+            return formulate(self._host, request, self._tolerance)
+        return unwritten(request)
 
     def _place(
         self, request: Request, formulation: Formulation, kept_outputs: list[Handle]
@@ -104,20 +106,32 @@ class Embedding:
 
     def _refresh(self) -> None:
         """Encode the model anew, onto the same outputs, if its inputs have outgrown it."""
-        host, old = self._host, self.placement
+        host = self._host
         inputs = changed_inputs(host, self.predictor, self._inputs)
         if inputs is None:
             return
-        request, outputs = replace(self._request, inputs=inputs), self._outputs
+        request = replace(self._request, inputs=inputs)
         try:
             if not isinstance(host, MilpHost):
                 raise EmlError(f"{host.name} cannot change its outputs.")
-            formulation = formulate(host, request, self._tolerance)
+            formulation = self._formulate(request)
         except EmlError as error:
             raise EmlError(
                 f"The inputs of {self!r} have wider bounds or other values than when it was "
                 f"embedded, and it cannot follow: {error} Or call its remove() and embed again."
             ) from error
+        self._replace(host, request, formulation)
+
+    def write_out(self) -> None:
+        """Give a model that was embedded whole its default encoding, for any solver to take."""
+        if not self.is_written and isinstance(self._host, MilpHost):
+            self._follow()
+            formulation = formulate(self._host, self._request, self._tolerance)
+            self._replace(self._host, self._request, formulation)
+            self.is_written = True
+
+    def _replace(self, host: MilpHost, request: Request, formulation: Formulation) -> None:
+        old, outputs = self.placement, self._outputs
         present = np.array(host.domains(outputs), float)[:, :2].T
         before = np.array([old.fragment.lower, old.fragment.upper])[:, old.outputs]
         new = formulation.fragment
@@ -199,40 +213,15 @@ class Embedding:
         handles, values = zip(*starts.values(), strict=True)
         self._host.start(handles, np.array(values))
 
-    def switches(self) -> list[Switches]:
-        """The free binaries of each row of inputs. Fixing them leaves that row's model linear."""
-        from scipy.sparse.csgraph import connected_components
-
-        fragment = self._formulation.fragment
-        own = abs(fragment.matrix[:, fragment.n_ports :])
-        _, part = connected_components(sparse.block_array([[None, own.T], [own, None]]))
-        free = (fragment.binary & (fragment.lower < fragment.upper))[fragment.n_ports :]
-        part, columns = part[: len(free)][free], fragment.n_ports + np.flatnonzero(free)
-        groups = np.split(columns[np.argsort(part, kind="stable")], np.cumsum(np.bincount(part)))
-        return [Switches(g, [self._columns[j] for j in g]) for g in groups if len(g)]
-
-    def completion(self) -> Floats:
-        """Every column's right value at the inputs of the host's present solution."""
-        ports = self._host.values(self._inputs.ports, None)
-        ports = np.where(self._inputs.integer, np.round(ports), ports)
-        return self._formulation.fragment.complete(np.clip(ports, *self._inputs.bounds))
-
-    def on_edge(self) -> Bools:
-        """The binary columns that could as well flip at the present inputs, as at a ReLU's kink."""
-        fragment, values = self._formulation.fragment, self.completion()
-        terms = fragment.matrix.tocoo()
-        flipped = (fragment.matrix @ values)[terms.row] + terms.data * (1 - 2 * values[terms.col])
-        miss = np.maximum(
-            fragment.row_lower[terms.row] - flipped, flipped - fragment.row_upper[terms.row]
-        )
-        return fragment.binary & (np.bincount(terms.col, miss > 1e-6, len(values)) == 0)
-
     def summary(self) -> Summary:
         """What was added to the host, and what the bounds removed. It prints as a table."""
-        return Summary.of(self._host.name, self._request.choice, self._formulation)
+        summary = Summary.of(self._host.name, self._request.choice, self._formulation)
+        return summary if self.is_written else replace(summary, encoding="whole")
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write the whole host model, in the format that the file's ending names."""
+        for embedding in self._host.active():
+            embedding.write_out()
         with TemporaryDirectory() as folder:
             draft = Path(folder, Path(path).name)
             self._host.write(str(draft))

@@ -1,32 +1,37 @@
-"""Find the inputs at which a trained model predicts the most, or the least."""
+"""Find the inputs at which a trained model predicts the most, or meets a limit at least cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
-from typing import Any, Literal
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eml.embedding.options import checked_limits
+from eml.anytime import Budget, checked_gap
+from eml.embedding.goals import limits_of, weights_of
 from eml.embedding.region import Region
 from eml.errors import EmlError
 from eml.predictors import Affine, Output, Predictor, Stage, evaluate
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search import search
-from eml.search.query import Query, Result, Status, part_way
+from eml.search.query import Query, Result, Status
+
+if TYPE_CHECKING:
+    from eml.embedding.decision import StatedDecision
 
 SEARCH_SHARE = 0.98  # of the time left; the rest is kept for the model's own prediction
+MOST_POINTS = 1000  # of a front
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
     """What `eml.optimize` returns.
 
-    `value` is the model's own prediction at `x`, weighted, and no feasible point beats `bound`.
-    With no point, `x` is None and `value` is NaN. In `x` a category is its code; `inputs` has the
-    same point by name, with labels.
+    `value` is the objective at `x`, from the models' own predictions, and no feasible point beats
+    `bound`. With no point, `x` is None and `value` is NaN. In `x` a category is its code; `inputs`
+    has the same point by name, with labels.
     """
 
     status: Status
@@ -35,13 +40,15 @@ class Optimum:
     x: Floats | None
     inputs: dict[str, Any] = field(repr=False)
     nodes: int = field(repr=False)
+    outputs: Floats = field(default_factory=lambda: np.zeros(0), repr=False)  # of all the models
+    cost: float = field(default=0.0, repr=False)  # with the distance from the reference
 
 
 def optimize(
     model: Any,
     lower: Any,
     upper: Any,
-    sense: Literal["max", "min"] = "max",
+    sense: Literal["max", "min"] | None = None,
     integer: Sequence[int | str] | None = None,
     output: Output = "value",
     weights: ArrayLike | None = None,
@@ -50,56 +57,215 @@ def optimize(
     gap: float = 1e-4,
     threads: int | None = None,
     target: float | None = None,
+    *,
+    limits: Any = None,
+    cost: Any = None,
+    reference: Any = None,
+    distance: Any = None,
+    trust: Any = None,
 ) -> Optimum:
     """Optimise a model's prediction over `lower <= x <= upper`, with a proof.
 
     Bounds are numbers, sequences, or dicts and Series by input name; equal bounds fix an input.
-    `integer` lists inputs by name or position. `weights` combine the outputs; the default is the
-    only output, or a binary classifier's positive class. `constraints` are scipy's
-    `LinearConstraint`s on the inputs. The status is "optimal" once the bound is within the relative
-    `gap` of the value. The search also ends after `time_limit` seconds, or when `target` has been
-    reached or shown to be out of reach. `threads` defaults to every core.
+    `integer` lists inputs by name or position. `weights` combine the outputs of the model, or of a
+    list of models; the default is the only output, or a binary classifier's positive class.
+    `constraints` are scipy's `LinearConstraint`s on the inputs, and `limits` are on the outputs.
+
+    `cost` is a rate for each input, or a model. The distance from a `reference` point is a cost
+    too, at the rates in `distance`. Costs count against the prediction, which is maximised by
+    default; with `limits` and no `weights`, they alone are minimised. `trust` is as in `embed`.
+
+    The status is "optimal" once the bound is within the relative `gap` of the value. The search
+    also ends after `time_limit` seconds, or when `target` has been reached or shown to be out of
+    reach. `threads` defaults to every core.
     """
-    deadline, threads = checked_limits(time_limit, gap, threads)
-    _check_options(sense, target)
-    predictor = read(model)
-    stages = predictor.stages_for(output)
-    mix = _weights(predictor, stages, output, weights)
-    sign = 1.0 if sense == "max" else -1.0
-    region = Region.of(predictor, lower, upper, integer, constraints)
+    budget, gap = Budget.of(time_limit, threads), checked_gap(gap)
+    has_cost = cost is not None or reference is not None
+    is_cost_alone = has_cost and limits is not None and weights is None
+    sign = _sign(sense, is_cost_alone)
+    if target is not None and not (isinstance(target, Real) and np.isfinite(float(target))):
+        raise EmlError(f"`target` must be a finite number, or None, not {target!r}.")
+    predictors = _read_all(model)
+    ends = limits_of(predictors, output, limits)
+    mix = np.zeros(len(ends.lower)) if is_cost_alone else weights_of(predictors, output, weights)
+    region = Region.of(predictors[0], lower, upper, integer, constraints)
     if region.query is None:
         return Optimum("infeasible", np.nan, -sign * np.inf, None, {}, 0)
-    query = replace(
-        region.query,
-        relative_gap=0.9 * gap,  # leaves room for the model's own rounding
-        absolute_gap=0.0,
-        deadline=part_way(deadline, SEARCH_SHARE),
-        threads=threads,
-        target=None if target is None else sign * target,
+    if len(predictors) == 1 and all(o is None for o in (limits, cost, reference, distance, trust)):
+        query = replace(
+            region.query,
+            relative_gap=0.9 * gap,  # leaves room for the model's own rounding
+            deadline=budget.share(SEARCH_SHARE).deadline,
+            threads=budget.threads,
+            target=None if target is None else sign * target,
+        )
+        return _of_one_model(region, query, output, sign, mix)
+    stated = _stated(region, predictors, output, trust, cost, reference, distance)
+    stated.limit(ends)
+    return _solved(stated, sign, mix, 1.0, budget, gap, target)
+
+
+def front(
+    model: Any,
+    lower: Any,
+    upper: Any,
+    sense: Literal["max", "min"] = "max",
+    *,
+    points: int = 10,
+    cost: Any = None,
+    reference: Any = None,
+    distance: Any = None,
+    limits: Any = None,
+    trust: Any = None,
+    integer: Sequence[int | str] | None = None,
+    output: Output = "value",
+    weights: ArrayLike | None = None,
+    constraints: Any = None,
+    time_limit: float | None = None,
+    gap: float = 1e-4,
+    threads: int | None = None,
+) -> list[Optimum]:
+    """The trade-off between the prediction and the cost, from the cheapest point to the best.
+
+    Each `Optimum` is the least cost at one of `points` evenly spaced levels of the prediction, and
+    none is beaten by another on both counts. The other arguments are those of `optimize`.
+    """
+    budget, gap, sign = Budget.of(time_limit, threads), checked_gap(gap), _sign(sense, False)
+    if cost is None and reference is None:
+        raise EmlError("A front needs a second objective. Give `cost`, or a `reference` point.")
+    if not (isinstance(points, Integral) and 2 <= int(points) <= MOST_POINTS):
+        raise EmlError(f"`points` must be a whole number from 2 to {MOST_POINTS}, not {points!r}.")
+    predictors = _read_all(model)
+    mix, ends = (
+        sign * weights_of(predictors, output, weights),
+        limits_of(predictors, output, limits),
     )
+    region = Region.of(predictors[0], lower, upper, integer, constraints)
+    if region.query is None:
+        return []
+    stated = _stated(region, predictors, output, trust, cost, reference, distance)
+    stated.limit(ends)
+    best = _solved(stated, 1.0, mix, 0.0, budget.share(1 / (points + 1)), gap, None)
+    found = [_solved(stated, -1.0, 0 * mix, 1.0, budget.share(1 / points), gap, None)]
+    if best.x is None or found[0].x is None:
+        if best.status == "infeasible":
+            return []
+        raise EmlError("No point was found in the time. Raise `time_limit`.")
+    least, most = float(mix @ found[0].outputs), float(mix @ best.outputs)
+    # The source's own rounding can put its best a little above that of eml's copy.
+    most -= 16 * max(p.precision for p in predictors) * (abs(most) + abs(most - least))
+    for done, level in enumerate(np.linspace(least, most, points)[1:], 1):
+        if mix @ found[-1].outputs < level:
+            stated.limit_mix(mix, level, np.inf)
+            share = budget.share(1 / (points - done))
+            found += [
+                one
+                for one in [_solved(stated, -1.0, 0 * mix, 1.0, share, gap, None)]
+                if one.x is not None
+            ]
+    kept: list[Optimum] = []
+    for one in sorted(found, key=lambda one: (one.cost, -float(mix @ one.outputs))):
+        if not kept or mix @ one.outputs > mix @ kept[-1].outputs:
+            kept.append(one)
+    return kept
+
+
+def _read_all(model: Any) -> list[Predictor]:
+    if isinstance(model, list | tuple) and not model:
+        raise EmlError("The list of models is empty. Give one or more.")
+    return [read(one) for one in (model if isinstance(model, list | tuple) else [model])]
+
+
+def _sign(sense: Any, is_cost_alone: bool) -> float:
+    if sense not in ("max", "min", None):
+        raise EmlError(f'`sense` must be "max" or "min", not {sense!r}.')
+    if sense == "max" and is_cost_alone:
+        raise EmlError(
+            "With `limits` and a cost, the cost alone is minimised. To maximise the prediction "
+            "less the cost, give `weights` too."
+        )
+    return -1.0 if sense == "min" or is_cost_alone else 1.0
+
+
+def _stated(
+    region: Region,
+    predictors: Sequence[Predictor],
+    output: Output,
+    trust: Any,
+    cost: Any,
+    reference: Any,
+    distance: Any,
+) -> "StatedDecision":
+    from eml.embedding.decision import StatedDecision
+
+    if reference is None and distance is not None:
+        raise EmlError("`distance` is from a point. Give that as `reference`.")
+    stated = StatedDecision(region, predictors, output, trust)
+    if cost is not None:
+        stated.add_cost(cost)
+    if reference is not None:
+        stated.add_distance(reference, distance)
+    return stated
+
+
+def _solved(
+    stated: "StatedDecision",
+    sign: float,
+    mix: Floats,
+    cost_share: float,
+    budget: Budget,
+    gap: float,
+    target: float | None,
+) -> Optimum:
+    goal = None if target is None else sign * target
+    decided = stated.solve(sign * mix, cost_share, budget, gap, goal)
+    status, bound = decided.solution.status, decided.solution.bound
+    assert status != "unbounded"  # every input is bounded
+    bound = np.inf if np.isnan(bound) else bound
+    if decided.x is None:
+        return Optimum(
+            status, np.nan, sign * (-np.inf if status == "infeasible" else bound), None, {}, 0
+        )
+    value = sign * float(decided.outputs[mix != 0] @ mix[mix != 0]) - cost_share * decided.cost
+    x, inputs = _named(stated.region, decided.x)
+    return Optimum(
+        status, sign * value, sign * max(bound, value), x, inputs, 0, decided.outputs, decided.cost
+    )
+
+
+def _named(region: Region, found: Floats) -> tuple[Floats, dict[str, Any]]:
+    x, row = region.point(found)
+    return x, dict(zip(region.predictor.feature_names, row[0].tolist(), strict=True))
+
+
+def _of_one_model(
+    region: Region, query: Query, output: Output, sign: float, mix: Floats
+) -> Optimum:
+    """With no cost and no limit, the searches take the model as it is."""
+    predictor = region.predictor
+    stages = predictor.stages_for(output)
     objective = (*stages, Affine(sign * mix[None], np.zeros(1)))
     query = replace(query, absolute_gap=_negligible(objective, query))
-    result = search(objective, query, _search_milp)
+    result = search(objective, query, _fallback)
     assert result is not None  # the fallback answers or raises
     if result.x is None:
         return Optimum(result.status, np.nan, sign * result.bound, None, {}, result.nodes)
 
-    x, row = region.point(result.x)
-    own = (
-        predictor.original(row, output) if predictor.original else evaluate(stages, result.x[None])
-    )
-    value = sign * float(np.ravel(own)[mix != 0] @ mix[mix != 0])
-    inputs = dict(zip(predictor.feature_names, row[0].tolist(), strict=True))
+    x, inputs = _named(region, result.x)
+    original, row = predictor.original, region.point(result.x)[1]
+    own = np.ravel(original(row, output) if original else evaluate(stages, result.x[None]))
+    value = sign * float(own[mix != 0] @ mix[mix != 0])
     if not np.isfinite(value):
         raise EmlError(f"The model predicts {sign * value} at {inputs}. Narrow the bounds.")
-    status = _confirmed(result, value, query, predictor.precision)
-    return Optimum(status, sign * value, sign * max(result.bound, value), x, inputs, result.nodes)
+    status, bound = _confirmed(result, value, query, predictor.precision), max(result.bound, value)
+    return Optimum(status, sign * value, sign * bound, x, inputs, result.nodes, own)
 
 
-def _search_milp(stages: Sequence[Stage], query: Query) -> Result:
+def _fallback(stages: Sequence[Stage], query: Query) -> Result:
     from eml.embedding.fallback import search_milp
+    from eml.solver.one_model import search_by_boxes
 
-    return search_milp(stages, query)
+    return search_by_boxes(stages, query) or search_milp(stages, query)
 
 
 def _negligible(stages: Sequence[Stage], query: Query) -> float:
@@ -114,32 +280,3 @@ def _confirmed(result: Result, own: float, query: Query, precision: float) -> St
     """Withdraw "optimal" if the source's arithmetic lands on a clearly worse value."""
     rounding = 1000 * precision * max(abs(own), 1.0)
     return result.status if result.value - own <= query.tolerance(own) + rounding else "feasible"
-
-
-def _check_options(sense: Any, target: Any) -> None:
-    if sense not in ("max", "min"):
-        raise EmlError(f'`sense` must be "max" or "min", not {sense!r}.')
-    if target is not None and not (isinstance(target, Real) and np.isfinite(float(target))):
-        raise EmlError(f"`target` must be a finite number, or None, not {target!r}.")
-
-
-def _weights(
-    predictor: Predictor, stages: Sequence[Stage], output: Output, weights: ArrayLike | None
-) -> Floats:
-    count = stages[-1].n_outputs if stages else predictor.n_inputs
-    if weights is None:
-        # A network with two outputs can act as a classifier, but its values need not be classes'.
-        are_probabilities = predictor.classifier and predictor.classifier.probability == ()
-        is_binary = count == 2 and (output == "probability" or are_probabilities)
-        if count == 1 or is_binary:
-            return np.eye(count)[-1]
-        raise EmlError(
-            f"The model has {count} outputs. Give `weights`, one for each, to say what to optimise."
-        )
-    try:
-        mix = np.array(weights, float).ravel()
-    except (TypeError, ValueError):
-        mix = np.empty(0)
-    if len(mix) != count or not np.isfinite(mix).all():
-        raise EmlError(f"`weights` needs {count} finite numbers, one an output, not {weights!r}.")
-    return mix

@@ -21,7 +21,7 @@ _QUICK_SECONDS = 0.5  # a solve this short is repeated
 _SLACK = 1e-9  # by which a counterexample may miss a row
 
 
-class ForwardPass:
+class FragmentPass:
     """Completes the user's variables with the outputs that follow from them."""
 
     def __init__(self, host: MilpHost, model: HostModel, placements: Sequence[Placement]) -> None:
@@ -73,7 +73,7 @@ def counterexample(
     placements = [embedding.placement for embedding in host.active()]
     if model.unread or not placements:
         return None
-    sign, forward = 1 if model.maximising else -1, ForwardPass(host, model, placements)
+    sign, forward = 1 if model.maximising else -1, FragmentPass(host, model, placements)
     around, to_beat = np.zeros(len(model.handles)), -np.inf
     if outcome.found:
         around = host.values(model.handles, None)

@@ -85,7 +85,7 @@ def given_box(
             else upper.loc(axis=upper.ndim - 1)[order]
         )
     given = zip(
-        _entries(predictor, lower, "lower"), _entries(predictor, upper, "upper"), strict=True
+        by_input(predictor, lower, "lower"), by_input(predictor, upper, "upper"), strict=True
     )
     ends, allowed, fixed = np.zeros((2, predictor.n_inputs)), {}, {}
     for j, (feature, (low, high)) in enumerate(zip(predictor.features, given, strict=True)):
@@ -109,7 +109,7 @@ def given_box(
     return Box.over(predictor.features, ends[0], ends[1], integer), allowed, fixed
 
 
-def _entries(predictor: Predictor, bounds: Any, side: str) -> list[Any]:
+def by_input(predictor: Predictor, bounds: Any, side: str) -> list[Any]:
     """One bound an input; None where there is none."""
     names = predictor.feature_names
     if hasattr(bounds, "columns") and len(bounds) == 1:

@@ -74,6 +74,12 @@ class Trusted:
         labels = KMeans(self.region.clusters, random_state=0).fit_predict(points)
         return np.unique(labels, return_inverse=True)[1]
 
+    def samples(self, width: int) -> Floats:
+        """The data's rows, with NaN for the inputs that are not numeric."""
+        rows = np.full((len(self._samples.points), width), np.nan)
+        rows[:, self.columns] = self._range.lower + self._samples.points * self._width
+        return rows
+
     def box(self, width: int) -> Interval:
         """What the region implies for each of a row's inputs."""
         lower, upper = np.full(width, -np.inf), np.full(width, np.inf)

@@ -31,6 +31,7 @@ from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
 
 _Kind = highspy.HighsVarType
+_MOST_LENIENT = 0.1  # near a feasibility tolerance of 1, HiGHS can loop for ever
 _LARGE = 50_000  # coefficients, from which HiGHS may overrun a time limit by seconds
 _UNBOUNDED = "kUnbounded", "kUnboundedOrInfeasible"
 
@@ -208,10 +209,11 @@ class HighsHost(MilpHost):
         # Given no time, HiGHS takes up the start and works out its objective value.
         name = "mip_feasibility_tolerance"
         lenient = {name: max(self.option(name), 2 * self._largest_miss(point))}
-        with self.options({"output_flag": False, "presolve": "off"} | lenient):
-            run_highs(self.model, Budget().within(0))
         self.embeddings.adopted = None
-        if not self.holds(handles, values):
+        if is_near := lenient[name] <= _MOST_LENIENT:
+            with self.options({"output_flag": False, "presolve": "off"} | lenient):
+                run_highs(self.model, Budget().within(0))
+        if not (is_near and self.holds(handles, values)):
             self.model.clearSolver()
             self.model.setSolution(solution)
             self.embeddings.adopted = point

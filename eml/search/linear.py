@@ -39,7 +39,7 @@ def maximise_linear(gains: Floats, query: Query, bias: float = 0.0) -> Result:
     worth = np.abs(gains * unit).max() or 1.0
     program = program_over(query, origin, unit)
     program.set_costs(gains * unit / worth, np.arange(len(gains)))
-    program.set_offset((gains @ origin + bias) / worth)
+    program.set_offset(float(gains @ origin + bias) / worth)
     program.set_options(
         mip_heuristic_run_feasibility_jump=False,  # it costs milliseconds on the smallest model
         primal_feasibility_tolerance=TOLERANCE,
@@ -88,10 +88,6 @@ def run(host: Any, query: Query) -> Result:
     if found.status == "unbounded":
         return Result(None, -np.inf, np.inf, "unknown")
     return Result(found.x, found.value, found.bound, found.status, found.nodes)
-
-
-def run_aside(host: Any, threads: int) -> None:
-    run_highs(host, Budget.of(host.getOptionValue("time_limit")[1], threads))
 
 
 def snap(x: Floats, query: Query) -> Floats:

@@ -1,6 +1,5 @@
 """What a search is asked, and what it answers."""
 
-import time
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -13,12 +12,6 @@ from eml.predictors.arrays import Floats
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
 ROUNDING = 1e-10  # a relative gap that counts as none
-
-
-def part_way(deadline: float, share: float) -> float:
-    """The moment by which that share of the time left has passed."""
-    now = time.monotonic()
-    return now + share * (deadline - now)
 
 
 @dataclass(frozen=True)

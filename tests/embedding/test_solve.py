@@ -1,13 +1,7 @@
-import numpy as np
 import pyomo.environ as pyo
 import pytest
 
 import eml
-from eml.anytime import Budget
-from eml.embedding.neighbourhoods import Neighbourhoods
-from eml.hosts import host_for
-from eml.hosts.host import Outcome
-from eml.predictors import Activation, Affine, Curve, Predictor
 from tests.embedding.random_models import model
 from tests.embedding.solvers import SOLVERS, Highs
 
@@ -49,29 +43,6 @@ def test_solve_reaches_the_optimum_and_checks_it(host, sense):
     assert found.value == pytest.approx(reference.optimise(total, sense), abs=1e-3)
     assert found.bound == pytest.approx(found.value, abs=1e-3)
     assert found.reports[0].claimed.sum() == pytest.approx(found.value, abs=1e-4)
-
-
-@pytest.mark.parametrize("host", MILP)
-def test_the_search_finds_a_good_start_and_restores_the_model(host):
-    solver, objective = coupled(host)
-    set_objective(host, solver.model, objective, "max")
-    search = Neighbourhoods(host_for(solver.model), Budget())
-    assert len(search.rows) == 6
-    assert search.find_start(Outcome("unknown"))
-    reference, total = coupled("highs")
-    best, worst = reference.optimise(total, "max"), reference.optimise(total, "min")
-    assert best - 0.1 * (best - worst) <= search.score <= best + 1e-5
-    assert solver.optimise(objective, "min") == pytest.approx(worst, abs=1e-4)
-
-
-def test_only_a_neuron_on_its_kink_is_on_the_edge_of_its_region():
-    hidden = Affine(np.eye(2), [-1, 0]), Activation.of(Curve.RELU, 2)
-    solver, network = Highs(), Predictor.of(*hidden, Affine([[-2, 1]], [0]))
-    x = solver.variables([-2, -2], [2, 2])
-    embedding = eml.embed(solver.model, network, x, encoding="bigm")
-    assert solver.optimise(embedding.outputs[0] + x[0], "max") == pytest.approx(3)  # at (1, 2)
-    switches = np.concatenate([row.columns for row in embedding.switches()])
-    assert embedding.on_edge()[switches].tolist() == [True, False]
 
 
 @pytest.mark.parametrize("host", SOLVERS)

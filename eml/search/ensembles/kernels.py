@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from eml.anytime import Kernels
-from eml.search.ensembles import branch, climb, relax, restrict
+from eml.search.ensembles import branch, climb, forests, relax, restrict
 from eml.search.ensembles.node import CellNode
 
 
@@ -35,17 +35,23 @@ def _rehearse(kernels: SimpleNamespace) -> None:
         shift=no_floats,
         first=no_pieces,
         last=no_pieces,
+        forest=none,
+        settled=one,
     )
     kernels.restrict(node, np.ones(1, bool))
     kernels.relax(node, one, 0.0, 0)
     kernels.climb(node, one, 0)
     kernels.choose_cut(node, one, np.zeros(0), -1.0)
+    kernels.weighted(node, one, one, 1.0)
+    kernels.soft_scores(node, np.zeros(0), 1.0)
+    kernels.scores_at(node, one)
+    kernels.envelopes(node, one, np.ones(1, bool), 1, 1)
 
 
 KERNELS = Kernels(
     f"{__name__}:KERNELS",
-    entries=(restrict.restrict, relax.relax, climb.climb, branch.choose_cut),
-    helpers=(*restrict.HELPERS, *relax.HELPERS, *climb.HELPERS, *branch.HELPERS),
+    entries=(restrict.restrict, relax.relax, climb.climb, branch.choose_cut, *forests.ENTRIES),
+    helpers=(*restrict.HELPERS, *relax.HELPERS, *climb.HELPERS, *branch.HELPERS, *forests.HELPERS),
     rehearse=_rehearse,
     # Every number stays finite.
     options={"error_model": "numpy", "fastmath": {"nnan", "ninf", "nsz", "reassoc"}},

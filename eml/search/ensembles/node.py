@@ -37,6 +37,8 @@ class CellNode(NamedTuple):
     shift: Floats  # and the value that its tree has handed over to those cells
     first: Pieces  # of each entry, counted within the slot
     last: Pieces
+    forest: Index  # of each tree, where several ensembles share the cells
+    settled: Floats  # of each forest: its part of the offset
 
     @property
     def nbytes(self) -> int:

@@ -41,6 +41,8 @@ def restrict(node: CellNode, keep: Bools) -> CellNode:
         out.shift[:pieces],
         out.first[:entries],
         out.last[:entries],
+        out.forest[:trees],
+        out.settled,
     )
 
 
@@ -63,6 +65,8 @@ def _blank_like(node: CellNode) -> CellNode:
         np.empty(len(node.shift)),
         np.empty(len(node.first), np.uint16),
         np.empty(len(node.first), np.uint16),
+        np.empty(trees, np.uint32),
+        node.settled.copy(),
     )
 
 
@@ -90,12 +94,14 @@ def _copy_trees(
                     _copy_entries(node, slot, out, slots, leaves, count, pieces_before, merged)
                     slots += 1
         if slots == out.slot_start[trees]:
-            offset += node.value[node.leaf_start[tree] + leaves[0]]
+            value = node.value[node.leaf_start[tree] + leaves[0]]
+            offset += value
+            out.settled[node.forest[tree]] += value
             continue
         for i in range(count):
             out.value[out.leaf_start[trees] + i] = node.value[node.leaf_start[tree] + leaves[i]]
         out.leaf_start[trees + 1] = out.leaf_start[trees] + count
-        out.slot_start[trees + 1] = slots
+        out.slot_start[trees + 1], out.forest[trees] = slots, node.forest[tree]
         trees += 1
     return offset, trees
 

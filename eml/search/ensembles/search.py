@@ -13,6 +13,7 @@ import numpy as np
 from eml.anytime import Budget, Frontier, Incumbent, run_all
 from eml.predictors import Box, Stage, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.search.diving import explore
 from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
 from eml.search.ensembles.node import NOTHING, CellNode, Index
 from eml.search.ensembles.relax import EPSILON, Relaxation
@@ -35,7 +36,7 @@ class Part(NamedTuple):
     bound: float
     node: CellNode
     keep: Bools
-    prices: Floats  # of the side constraints
+    prices: Floats  # of the side constraints, and then of any scores
     rough: bool = False  # bound it without sweeps, which is enough while most cells fall away
 
     @property
@@ -84,16 +85,7 @@ class EnsembleSearch:
         return self._result()
 
     def _work(self, budget: Budget) -> None:
-        while budget.left and (part := self.frontier.take()) is not None:
-            while (parts := self._step(part)) and budget.left and self._is_worth_diving(parts[-1]):
-                part = parts.pop()
-                self.frontier.add(parts)
-            self.frontier.replace(parts)
-
-    def _is_worth_diving(self, part: Part) -> bool:
-        if self.frontier.closed:
-            return False
-        return part.bound - self.cutoff >= DIVE * (self.frontier.bound() - self.cutoff)
+        explore(self.frontier, self._step, budget, lambda: self.cutoff, DIVE)
 
     @property
     def cutoff(self) -> float:
@@ -156,7 +148,7 @@ class EnsembleSearch:
         if part.rough:
             return [whole]
         variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
-        return [whole] if variable < 0 else _halves(whole, variable, cell, cell_bound)
+        return [whole] if variable < 0 else halves_of(whole, variable, cell, cell_bound)
 
     def _relax(
         self, kernels: SimpleNamespace, node: CellNode, part: Part
@@ -232,16 +224,16 @@ class EnsembleSearch:
         return Result(best.point, best.value, best.bound, best.status, self.nodes)
 
 
-def _halves(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Part]:
+def halves_of(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[Part]:
     """The two sides of a cut, the more promising last."""
     start, stop = part.node.cell_start[variable : variable + 2]
     below, above = slice(start, cell), slice(cell, stop)
-    halves = []
+    sides = []
     for kept, removed in (below, above), (above, below):
         keep = part.keep.copy()
         keep[removed] = False
-        halves.append(Part(float(cell_bound[kept].max()), part.node, keep, part.prices))
-    return halves if halves[0].bound < halves[1].bound else halves[::-1]
+        sides.append(part._replace(bound=float(cell_bound[kept].max()), keep=keep))
+    return sides if sides[0].bound < sides[1].bound else sides[::-1]
 
 
 def _cells_of(node: CellNode, x: Floats) -> Ints:

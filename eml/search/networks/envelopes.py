@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from eml.predictors.compiled import EXP, SIGMOID, SOFTPLUS, TANH, apply_curve
+from eml.predictors.compiled import EXP, LOG, SIGMOID, SIGNED_SQUARE, SOFTPLUS, TANH, apply_curve
 from eml.search.networks.lanes import kernel
 from eml.search.networks.nodes import LINEAR, RELU, NetNode, Work
 
@@ -23,6 +23,10 @@ def _touching_point(curve: int, slope: float, side: float) -> float:
         return side * np.arccosh(1 / np.sqrt(slope))
     if curve == SIGMOID:
         return side * 2 * np.arccosh(0.5 / np.sqrt(slope))
+    if curve == SIGNED_SQUARE:
+        return -side * slope / 2
+    if curve == LOG:
+        return 1 / slope if side > 0 else math.nan
     if side > 0:
         return math.nan
     return np.log(slope / (1 - slope) if curve == SOFTPLUS else slope)
@@ -37,6 +41,11 @@ def offset_for(curve: int, low: float, high: float, slope: float, side: float) -
         y = apply_curve(curve, z)
         extreme = max(side * (y - slope * z) + 8 * EPSILON * (abs(y) + abs(slope * z)), extreme)
     return side * extreme
+
+
+LINE_HELPERS = _touching_point, offset_for
+for _helper in LINE_HELPERS:  # other kernels call them too, so they have options of their own
+    vars(_helper)["numba_options"] = vars(apply_curve)["numba_options"] | {"forceinline": False}
 
 
 @kernel

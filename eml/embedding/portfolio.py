@@ -1,0 +1,246 @@
+"""Share a MILP's time between eml's own solver and the host's, and keep the better of each."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from eml.anytime import Budget
+from eml.embedding.host_solving import solve_milp
+from eml.embedding.progress import Reporter
+from eml.embedding.solution import Alternative, Solution, adopted, checked
+from eml.embedding.whole import model_program
+from eml.hosts.host import Limits, MilpHost, Outcome
+from eml.hosts.model import HostModel
+from eml.predictors import Activation, Curve, Stage, Trees
+from eml.predictors.arrays import Floats
+from eml.solver.engine import Engine, Method
+from eml.solver.presolve import InfeasibleBounds, presolve
+
+# Each is a share of the time left, and the most seconds that it may come to.
+FIRST_POINT = 0.2, 2.0
+LOCAL_SEARCH = 0.15, 1.5
+TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
+HEAD_START = 0.25  # seconds in which the host's solver may finish, before numba is loaded
+CLIMBS = 12
+SMALL_MILP = 60  # binaries of the embeddings; a solver needs no start for so few
+LARGE_MILP = 50_000  # and past this, it gets nowhere that eml's search does not
+
+
+class Portfolio:
+    def __init__(
+        self, host: MilpHost, model: HostModel, limits: Limits, keep: int, reporter: Reporter
+    ) -> None:
+        self.host, self.model, self.limits, self.keep = host, model, limits, keep
+        self.budget, self.reporter, self.embeddings = limits.budget, reporter, host.active()
+        self.sign = 1.0 if model.maximising else -1.0
+
+    def solve(self) -> Solution:
+        try:
+            engine = self._engine()
+        except InfeasibleBounds:  # within a solver's tolerance there may yet be a point
+            engine = None
+        if engine is None:
+            return self._by_host(self.budget)
+        if self.model.unread:  # what was read is not the whole problem, so it gives only a start
+            engine.improve(engine.best.budget.share(*LOCAL_SEARCH), CLIMBS)
+            return self._by_host(self.budget, engine)
+        theirs = self._search(engine)
+        if theirs is None and not engine.best.proven and self.budget.left:
+            theirs = self._by_host(self.budget, engine)
+        solution = self._better(engine, theirs)
+        engine.release()
+        return replace(solution, _prices=cache(partial(self._prices, engine)))
+
+    def _engine(self) -> Engine | None:
+        embedded = [(embedding._request, embedding.placement) for embedding in self.embeddings]
+        program = model_program(self.host, self.model, embedded) if embedded else None
+        if program is None or not (scaled := presolve(program, self.budget)):
+            return None
+
+        def report() -> None:
+            worth = self.sign * scaled.worth
+            if not self.model.unread:
+                self.reporter(worth * engine.best.value, worth * engine.best.bound)
+
+        engine = Engine(scaled, self.budget.within(np.inf), self.limits.gap, self.keep, report)
+        return engine
+
+    @property
+    def _is_written(self) -> bool:
+        return all(embedding.is_written for embedding in self.embeddings)
+
+    @property
+    def _milp_size(self) -> int:
+        """The embeddings' binaries, with an estimate for those that are not written."""
+        size = 0
+        for embedding in self.embeddings:
+            fragment, formulation = embedding.placement.fragment, embedding._formulation
+            if embedding.is_written:
+                size += int(fragment.binary[fragment.n_ports :].sum())
+            else:
+                size += len(formulation.tabulated) * sum(map(_binaries, formulation.stages))
+        return size
+
+    def _search(self, engine: Engine) -> Solution | None:
+        """Run eml's own methods. Returns the host's answer, if its solver had the last word."""
+        own, method, size = engine.best.budget, engine.method, self._milp_size
+        is_ready = method is not None and method.kernels.is_loaded
+        has_rival = size <= LARGE_MILP
+        if method is None or method.doubtful:
+            if size > SMALL_MILP:
+                engine.improve(own.share(*LOCAL_SEARCH), CLIMBS)
+        elif not is_ready or own.left < np.inf:
+            engine.find_point(own.share(*FIRST_POINT))
+        if method is None:
+            return None
+        if (
+            has_rival
+            and self._is_written
+            and (not is_ready or (method.doubtful and own.threads > 1))
+        ):
+            return self._race(engine, method)
+        if has_rival and not (is_ready or method.kernels.ready(own)):  # the compiler is at work
+            return self._race(engine, method)
+        if has_rival and method.doubtful:
+            return self._take_turns(engine)
+        engine.search(own)
+        return None
+
+    def _take_turns(self, engine: Engine) -> Solution | None:
+        """Each gets a short turn, and the one with the better bound the rest."""
+        best, theirs = engine.best, None
+        for part in best.budget.rounds():
+            turn = TURN * part.left
+            if self._milp_size > SMALL_MILP:
+                engine.search(part.within(turn))
+            if best.proven:
+                break
+            theirs = self._by_host(self.budget.within(turn), engine)
+            if theirs.status not in ("feasible", "unknown"):
+                return theirs
+            self._take(engine, theirs)
+            if not self.sign * theirs.bound < engine.program.worth * best.bound:
+                engine.search(part)
+            if part.left and not best.proven:
+                theirs = self._by_host(self.budget.until(part.deadline), engine)
+            if best.proven or theirs.status not in ("feasible", "unknown"):
+                break
+        return theirs
+
+    def _race(self, engine: Engine, method: Method) -> Solution | None:
+        """The host's solver runs here, and the search beside it once its kernels have loaded.
+
+        Without a thread for each, or if the search is sure to win, the solver then makes way.
+        """
+        own, solver = engine.best.budget.within(np.inf), self.budget.within(np.inf)
+        both, finished = method.doubtful and own.threads > 1, threading.Event()
+
+        def search() -> None:
+            if not method.kernels.is_loaded and finished.wait(HEAD_START):
+                return
+            if method.kernels.wait(own) and (both or not method.doubtful):
+                if not both:
+                    solver.stop()
+                engine.search(own.with_threads(own.threads - both))
+            if engine.best.proven:
+                solver.stop()
+
+        with ThreadPoolExecutor(1, "eml") as pool:
+            job = pool.submit(search)
+            job.add_done_callback(lambda done: solver.stop() if done.exception() else None)
+            try:
+                theirs = self._by_host(solver.with_threads(1) if both else solver, engine)
+                if solver.stopped:
+                    job.result()
+            finally:
+                finished.set()
+                own.stop()
+        job.result()
+        if solver.stopped and not engine.best.proven and self.budget.left:  # the search gave up
+            self._take(engine, theirs)
+            return None
+        return theirs
+
+    def _by_host(self, budget: Budget, engine: Engine | None = None) -> Solution:
+        host, model, limits = self.host, self.model, replace(self.limits, budget=budget)
+        if not self._is_written:
+            for embedding in self.embeddings:
+                embedding.write_out()
+            model = host.read()
+        if engine is not None and (best := engine.best.point) is not None:
+            host.start(*host.completed(self.model.handles, self._values(engine, best)))
+        return solve_milp(host, model, limits)
+
+    def _values(self, engine: Engine, z: Floats) -> Floats:
+        values = engine.program.original(z)[: len(self.model.handles)]
+        return np.where(self.model.integer, np.round(values), values)
+
+    def _take(self, engine: Engine, theirs: Solution) -> None:
+        if theirs.found:
+            engine.offer(self.host.values(self.model.handles, None), Budget().within(1.0))
+
+    def _better(self, engine: Engine, theirs: Solution | None) -> Solution:
+        """The better point, and the lower of the bounds that it does not refute."""
+        best, sign, late = engine.best, self.sign, Budget().within(0.2)
+        if theirs is not None and theirs.status == "unbounded":
+            return theirs
+        if theirs is not None:
+            self._take(engine, theirs)
+        if self.keep > len(best.distinct) > 0:
+            engine.improve(self.budget.share(*LOCAL_SEARCH), 4 * self.keep)
+        if theirs is None and best.point is not None:
+            engine.polish(self.budget.within(np.inf))
+        if best.bound == np.inf and not (theirs and np.isfinite(theirs.bound)):
+            engine.relax(late)
+        value, bound = engine.program.worth * best.value, engine.program.worth * best.bound
+        if theirs is not None:
+            slack = (
+                1e-6 * abs(value) + sum(e.error_bound for e in self.embeddings)
+                if best.point is not None
+                else 0.0
+            )
+            if theirs.status == "infeasible" and best.point is None:
+                return theirs
+            if sign * theirs.bound + slack >= value:
+                bound = min(bound, max(sign * theirs.bound, value))
+            if theirs.found and sign * theirs.value + slack >= value:
+                proven = theirs.status == "optimal" or best.proven
+                solution = replace(
+                    theirs,
+                    status="optimal" if proven else "feasible",
+                    bound=sign * max(bound, sign * theirs.value),
+                )
+                return self._with_alternatives(engine, solution)
+        if best.point is None:
+            return checked(self.host, self.model, Outcome(best.status, bound=sign * bound))
+        solution = adopted(
+            self.host, self.model, self._values(engine, best.point), sign * bound, self.limits.gap
+        )
+        if solution.found:
+            solution = replace(solution, status="optimal") if best.proven else solution
+            return self._with_alternatives(engine, solution)
+        if theirs is None and self.budget.left:  # the source's own rounding disagrees at that point
+            return self._by_host(self.budget)
+        return solution
+
+    def _with_alternatives(self, engine: Engine, solution: Solution) -> Solution:
+        points = [self._values(engine, trial.z) for trial in engine.best.distinct]
+        load = partial(adopted, self.host, self.model, bound=solution.bound, gap=self.limits.gap)
+        found = (Alternative(self.model.objective(point), partial(load, point)) for point in points)
+        return replace(solution, alternatives=tuple(found))
+
+    def _prices(self, engine: Engine) -> dict[Any, float]:
+        if engine.best.point is None:
+            return {}
+        prices = self.sign * engine.prices(Budget()) + 0.0
+        return dict(zip(self.model.rows, prices.tolist(), strict=False))
+
+
+def _binaries(stage: Stage) -> int:
+    if isinstance(stage, Activation):  # a smooth curve takes many chords
+        return int(np.count_nonzero(stage.curves) + 100 * (stage.curves > Curve.RELU).sum())
+    return len(stage.feature) // 2 if isinstance(stage, Trees) else 0

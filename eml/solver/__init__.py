@@ -1,0 +1,1 @@
+"""eml's own solver, for linear programs that hold models."""

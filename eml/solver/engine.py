@@ -1,0 +1,194 @@
+"""Recognise a program's shape, and run the methods that suit it."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from eml.anytime import Budget, Kernels, one_blas_thread, run_all
+from eml.bounds.interval import Interval
+from eml.predictors import Affine, Impute, Softmax, Trees
+from eml.predictors.arrays import Floats
+from eml.search.ensembles.kernels import KERNELS as ENSEMBLE_KERNELS
+from eml.search.networks.diver import KERNELS as NETWORK_KERNELS
+from eml.solver import partition
+from eml.solver.blocks import group_rows
+from eml.solver.branch_and_price import BranchAndPrice
+from eml.solver.climbing import Climb
+from eml.solver.forest_layout import lay_out
+from eml.solver.forest_search import ForestSearch
+from eml.solver.joint import JointProgram, Score, is_plain, joint_program, search_plainly
+from eml.solver.network_layout import side_by_side
+from eml.solver.network_search import NetworkSearch
+from eml.solver.points import Solutions
+from eml.solver.presolve import ScaledProgram, output_bounds
+from eml.solver.program import linear_program
+from eml.solver.sampling import work_of_a_pass
+
+# Widths count a block's free inputs, and one with few whole values as less than one.
+NARROW = 3.0  # splitting boxes beats the searches for wide models
+PROVABLE = 5.0  # and is still likely to end in a proof
+WIDEST = 64
+FEW_INTEGERS = 12  # that no model sees; more are work for a MILP solver
+QUICK_PASS = 3e6  # multiplications; a program this small climbs before any search
+FIRST_CLIMBS = 3
+NEGLIGIBLE = 1e-9  # of a typical objective, or of 1: the gap at which a zero is optimal
+
+Value = TypeVar("Value")
+
+
+class Method(NamedTuple):
+    """An exact search. A `doubtful` one should share the time with a MILP solver."""
+
+    kernels: Kernels
+    run: Callable[[Budget], None]
+    doubtful: bool
+
+
+class Engine:
+    """`best` holds the solutions and the bound, in the scaled program's units."""
+
+    def __init__(
+        self,
+        program: ScaledProgram,
+        budget: Budget,
+        gap: float,
+        keep: int = 1,
+        report: Callable[[], object] | None = None,
+    ) -> None:
+        self.program, self.report = program, report
+        negligible = NEGLIGIBLE * min(1.0, 1 / program.worth)
+        self.best = Solutions(program, budget, (0.99 * gap, negligible), keep)
+        self.root_prices = np.full(len(program.row_lower), np.nan)
+        self._pricing: BranchAndPrice | None = None
+
+    @cached_property
+    def climb(self) -> Climb:
+        return Climb(self.best)
+
+    @cached_property
+    def method(self) -> Method | None:
+        """None where no search suits."""
+        program, forward = self.program, self.best.forward
+        stages = [stage for rows in program.models for stage in rows.stages]
+        if all(isinstance(stage, Affine | Impute) for stage in stages):
+            return None
+        sizes = np.where(program.integer, np.log2(program.bounds.width + 1) / 5, 1.0)
+        variables = group_rows(program)[1]
+        width = (variables @ np.where(program.is_input, np.minimum(sizes, 1.0), 0.0)).max()
+        integers = int((program.integer & ~program.is_input & (sizes > 0)).sum())
+        can_enclose = all(partition.can_enclose(rows.stages) for rows in program.models)
+        is_one = (
+            variables.shape[0] == 1 or np.diff(variables.indptr).max() * 2 > program.is_input.sum()
+        )
+        joint = joint_program(self.best) if is_one and (width > NARROW or not can_enclose) else None
+        if joint and (method := self._joint_method(joint, integers)):
+            return method
+        if not can_enclose or np.diff(variables.indptr).max() > WIDEST:
+            return None
+        is_combinatorial = variables.shape[0] > 1 and program.integer.any()
+        doubtful = bool(width > PROVABLE or forward.is_chain or is_combinatorial)
+        return Method(
+            partition.KERNELS, self._branch_and_price, doubtful or integers > FEW_INTEGERS
+        )
+
+    def _joint_method(self, joint: JointProgram, integers: int) -> Method | None:
+        has_trees = any(isinstance(s, Trees) for score in joint.scores for s in score.core)
+        if has_trees and (root := lay_out(joint)) is not None:
+            run = ForestSearch(joint, *root).run
+            return Method(ENSEMBLE_KERNELS, run, doubtful=integers > FEW_INTEGERS)
+        stages = None if integers else side_by_side(joint.scores, len(joint.inputs))
+        if is_plain(joint) and (stages or _is_class_of_trees(joint.scores[0])):
+            kernels = ENSEMBLE_KERNELS if has_trees else NETWORK_KERNELS
+            return Method(kernels, partial(search_plainly, joint), doubtful=False)
+        if stages is None:
+            return None
+
+        def search(budget: Budget) -> None:
+            self._climb_from_samples(budget.share(0.2), FIRST_CLIMBS)
+            NetworkSearch(joint, stages, self.climb).run(budget)
+
+        return Method(NETWORK_KERNELS, search, doubtful=False)
+
+    def _branch_and_price(self, budget: Budget) -> None:
+        if (kernels := partition.KERNELS.wait(budget)) is None:
+            return
+        search = self._pricing = self._pricing or BranchAndPrice(self.best, kernels, budget.threads)
+        search.run(budget)
+        own = search.blocks.row_of < len(self.program.row_lower)
+        self.root_prices[search.blocks.row_of[own]] = search.prices[own]
+
+    def _cancel(self) -> None:
+        if self._pricing:
+            self._pricing.partition.stop()
+
+    def release(self) -> None:
+        """Free the searches' memory. The solutions and the prices stay."""
+        self._pricing = None
+        vars(self).pop("method", None)
+
+    def search(self, budget: Budget) -> None:
+        if self.method is not None:
+            self._aside(self.method.run, budget)
+
+    def find_point(self, budget: Budget) -> None:
+        """Try samples, and climb from the best until one is feasible."""
+        self._aside(partial(self._climb_from_samples, count=FIRST_CLIMBS, enough=True), budget)
+
+    def improve(self, budget: Budget, tries: int) -> None:
+        """Climb from samples, then from the best point with some of its decisions drawn anew."""
+
+        def run(budget: Budget) -> None:
+            self._climb_from_samples(budget, min(tries, FIRST_CLIMBS))
+            self.climb.from_perturbations(budget, tries - FIRST_CLIMBS)
+
+        self._aside(run, budget)
+
+    def _climb_from_samples(self, budget: Budget, count: int, enough: bool = False) -> None:
+        for start in self.climb.starts()[:count]:
+            if enough and self.best.attempt(start, budget).is_feasible:
+                break
+            if self.climb.from_point(start, budget).is_feasible and enough:
+                break
+
+    def polish(self, budget: Budget) -> None:
+        """A search ends within its gap. A short climb from there often lands on the optimum."""
+        if self.best.point is not None and work_of_a_pass(self.program) < QUICK_PASS:
+            self._aside(partial(self.climb.polish, self.best.point), budget)
+
+    def offer(self, point: Floats, budget: Budget) -> None:
+        """A point in the original's variables, which may stop short of the last ones."""
+        program, z = self.program, np.zeros(self.program.n_variables)
+        z[: len(point)] = (point - program.origin[: len(point)]) / program.unit[: len(point)]
+        self._aside(partial(self.best.attempt, z), budget)
+
+    def relax(self, budget: Budget) -> None:
+        """A bound from the linear part, with each output anywhere in its range."""
+        bounds: Interval = output_bounds(self.program, self.best.forward)
+        relaxation = linear_program(self.program)
+        relaxation.set_bounds(np.fmin(*bounds), bounds.upper)
+        if (found := relaxation.solve(budget)).status == "optimal":
+            self.best.tighten(found.bound + 1e-7 * (1 + abs(found.bound)))
+
+    def prices(self, budget: Budget) -> Floats:
+        """For each row, in the original's units: of the root's bound, or else at the solution."""
+        program, prices = self.program, self.root_prices
+        if np.isnan(prices).any() and self.best.point is not None:
+            local = self._aside(partial(self.climb.prices_at, self.best.point), budget)
+            prices = np.where(np.isnan(prices), local[: len(prices)], prices)
+        return prices * program.worth / program.row_unit
+
+    def _aside(self, work: Callable[[Budget], Value], budget: Budget) -> Value:
+        """On a thread of its own, while this one reports and takes Ctrl-C."""
+
+        def quietly() -> Value:
+            with np.errstate(all="ignore"):
+                return work(budget)
+
+        with one_blas_thread:
+            return run_all([quietly], budget, cancel=self._cancel, poll=self.report)[0]
+
+
+def _is_class_of_trees(score: Score) -> bool:
+    return isinstance(score.core[-1], Softmax) and any(isinstance(s, Trees) for s in score.core)
