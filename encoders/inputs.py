@@ -135,8 +135,22 @@ def rescaled(
         given = (scaled - origin) * (1 / unit)
         columns = builder.columns(name, share, given.at)
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
+        _in_pairs(builder, given - Forms.of(columns), play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
     return signal.replaced(extreme, ColumnSignal(scaled, signal.error[extreme]))
+
+
+def _in_pairs(builder: Builder, misses: Forms, play: Floats) -> None:
+    """Repeat the rows that have play, added up in pairs, for a host that takes no options.
+
+    A wide input in one such row only has a tiny reduced cost. Presolve takes that for none, and
+    fixes the input at a bound.
+    """
+    loose, abilities = np.flatnonzero(play), builder.abilities
+    if abilities.bound_tolerance and not abilities.keeps_copies and (pairs := len(loose) // 2):
+        pair = np.minimum(np.arange(len(loose)) // 2, pairs - 1)
+        room = 2 * np.bincount(pair, play[loose])
+        builder.rows("paired_inputs", misses[loose].summed(pair, pairs), -room, room)
 
 
 def relative_weights(weights: Floats, constants: Floats) -> Floats:
