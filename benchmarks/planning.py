@@ -1,10 +1,11 @@
 """A planner's four problems, each scored on what the jobs really take.
 
-python -m benchmarks planning factory cloud front sharing power --data FOLDER --seeds 100 101
+python -m benchmarks planning factory cloud loose front sharing power --data FOLDER --seeds 100 101
 """
 
 import argparse
 import time
+from contextlib import suppress
 from pathlib import Path
 from runpy import run_path
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from eml.scheduling import NoSchedule
 from eml.scheduling.generated import factory_minutes, generated_factory
 
 Rows = list[dict[str, object]]
+TIGHT, LOOSE = (250, 500, 900), (500, 900, 1800)  # deadlines, in seconds
 
 
 def _example(name: str) -> SimpleNamespace:
@@ -46,23 +48,25 @@ def factory(data: Path, seed: int, seconds: float) -> Rows:
     return rows
 
 
-def cloud(data: Path, seed: int, seconds: float) -> Rows:
+def cloud(data: Path, seed: int, seconds: float, deadlines: tuple[int, ...] = TIGHT) -> Rows:
     """The Spark batch at least cost, beside the cheapest node count that serves all jobs."""
     example = _example("cloud_batch")
-    jobs, model, real = example.batch(data / "spark", seed=seed)
-    plans = {
-        "chosen": example.plan(jobs, model, time_limit=seconds),
-        "chosen, for the 90% quantile": example.plan(jobs, model, quantile=0.9, time_limit=seconds),
-    }
+    jobs, model, real = example.batch(data / "spark", seed=seed, deadlines=deadlines)
+    plans = {"chosen": example.plan(jobs, model, time_limit=seconds)}
+    with suppress(NoSchedule):
+        plans["for the 90% quantile"] = example.plan(jobs, model, quantile=0.9, time_limit=seconds)
     fixed = []
     for nodes in (2, 4, 6, 8, 10, 12):
-        try:
-            fixed.append(example.plan(jobs, model, [nodes], time_limit=seconds / 3))
-        except NoSchedule:
-            continue
+        with suppress(NoSchedule):
+            fixed.append(example.plan(jobs, model, [nodes], time_limit=seconds / 2))
     if fixed:
         plans["one node count"] = min(fixed, key=lambda plan: plan.objective)
     return [{"plan": name, **example.scored(plan, real)} for name, plan in plans.items()]
+
+
+def loose(data: Path, seed: int, seconds: float) -> Rows:
+    """The same, with deadlines that the cheapest node count meets."""
+    return cloud(data, seed, seconds, LOOSE)
 
 
 def front(data: Path, seed: int, seconds: float) -> Rows:
@@ -100,7 +104,7 @@ def power(data: Path, seed: int, seconds: float) -> Rows:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (factory, cloud, front, sharing, power)}
+    parts = {part.__name__: part for part in (factory, cloud, loose, front, sharing, power)}
     parser = argparse.ArgumentParser("python -m benchmarks planning", description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=Path(), help="the folder of public data")

@@ -25,14 +25,14 @@ TYPES = pd.DataFrame(
 )
 
 
-def batch(folder, count=18, seed=0):
+def batch(folder, count=18, seed=0, deadlines=(250, 500, 900)):
     """Jobs with deadlines, a model that has not seen them, and every way's real runtime."""
     log, rng = pd.read_csv(Path(folder, "c3o_sort.tsv"), sep="\t"), np.random.default_rng(seed)
     sizes = log[JOB].drop_duplicates().sort_values(JOB)
     unseen = sizes.iloc[1:-1].sample(2, random_state=seed)
     is_unseen = log.set_index(JOB).index.isin(unseen.set_index(JOB).index)
     jobs = unseen.sample(count, replace=True, random_state=seed).reset_index(drop=True)
-    jobs = jobs.assign(job=range(1, count + 1), deadline=rng.choice([500, 900, 1800], count))
+    jobs = jobs.assign(job=range(1, count + 1), deadline=rng.choice(deadlines, count))
     real = log[is_unseen].groupby([*JOB, "machine_type", "instance_count"])["gross_runtime"]
     return jobs, learn.fit(log[~is_unseen], "gross_runtime"), real.median()
 
