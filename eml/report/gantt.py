@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.report.lanes import Layout, in_capacity, in_lanes
+from eml.report.lanes import Bars, in_capacity, in_lanes
 from eml.report.page import ALERT, PALETTE, Page, axis, label, number, short_label
 from eml.report.quantities import Quantities
 from eml.scheduling.result import lanes
@@ -96,7 +96,7 @@ class _Chart:
         page: Page,
         title: str,
         caption: str,
-        layout: Layout,
+        layout: Bars,
         marks: list[Trace],
         *,
         yaxis: Trace | None = None,
@@ -134,7 +134,7 @@ class _Chart:
         deadline = self.line.problem.jobs.deadline
         return float(deadline[deadline <= last + 0.15 * (last - first)].max(initial=last))
 
-    def _bars(self, layout: Layout, pieces: Ints) -> Trace:
+    def _bars(self, layout: Bars, pieces: Ints) -> Trace:
         job = layout.job[pieces]
         return {
             "type": "bar",
@@ -152,7 +152,7 @@ class _Chart:
             "marker": {"line": {"color": "#fff", "width": min(1, 150 / len(self.end))}},
         }
 
-    def _strokes(self, layout: Layout, pieces: Ints, height: int) -> Trace:
+    def _strokes(self, layout: Bars, pieces: Ints, height: int) -> Trace:
         job, y = layout.job[pieces], layout.y[pieces].round(3)
         thickness = (height - 90) / layout.edges[-1]
         return {
@@ -173,7 +173,7 @@ class _Chart:
     def _boxes(self, start: Floats, end: Floats, low: Floats, high: Floats) -> Trace:
         return self._paths([start, end, end, start, start], [low, low, high, high, low])
 
-    def closed(self, layout: Layout, kinds: Ints) -> Iterator[Trace]:
+    def closed(self, layout: Bars, kinds: Ints) -> Iterator[Trace]:
         """Drawn over the jobs, so that a pause shows. `kinds` has an entry a lane; -1 is any."""
         if self.line.problem.closed is None:
             return
@@ -191,7 +191,7 @@ class _Chart:
             filled = {"fill": "toself", "fillcolor": _SHUT, "line": {"width": 0}}
             yield self._boxes(*corners) | filled | {"name": "closed"}
 
-    def changeovers(self, layout: Layout) -> Iterator[Trace]:
+    def changeovers(self, layout: Bars) -> Iterator[Trace]:
         """Each is drawn as late as it can be: in the open time just before its job."""
         line = self.line
         if not len(job := np.flatnonzero(line.changeover > 0)):
@@ -210,7 +210,7 @@ class _Chart:
             | {"name": "changeover"}
         )
 
-    def _critical(self, layout: Layout) -> Iterator[Trace]:
+    def _critical(self, layout: Bars) -> Iterator[Trace]:
         pieces = np.flatnonzero(self.critical[layout.job])
         job, y, half = layout.job[pieces], layout.y[pieces], layout.height[pieces] / 2
         if 1 < self.critical.sum() < len(self.end):
@@ -218,11 +218,11 @@ class _Chart:
             outline = {"name": "critical path", "line": {"color": _INK, "width": width}}
             yield self._boxes(self.start[job], self.end[job], y - half, y + half) | outline
 
-    def _milestones(self, layout: Layout) -> Iterator[Trace]:
+    def _milestones(self, layout: Bars) -> Iterator[Trace]:
         pieces = np.flatnonzero((self.end == self.start)[layout.job])
         yield from self._markers("no length", self.end, layout, pieces, "diamond", _INK, 0)
 
-    def _dates(self, layout: Layout) -> Iterator[Trace]:
+    def _dates(self, layout: Bars) -> Iterator[Trace]:
         jobs, late = self.line.problem.jobs, self.line.late_by > 0
         pieces = np.unique(layout.job, return_index=True)[1]
         dated = pieces[jobs.deadline <= self._until]
@@ -243,7 +243,7 @@ class _Chart:
         self,
         name: str,
         at: Floats,
-        layout: Layout,
+        layout: Bars,
         pieces: Ints,
         symbol: str,
         colour: str,
@@ -263,7 +263,7 @@ class _Chart:
                 "marker": {"symbol": symbol, "color": colour, "size": 9 if len(job) < 200 else 4},
             }
 
-    def _now(self, layout: Layout, yaxis: Trace | None) -> Iterator[Trace]:
+    def _now(self, layout: Bars, yaxis: Trace | None) -> Iterator[Trace]:
         now = self.line.problem.jobs.now
         if now is not None and now > self.units.span[0]:
             ends = (yaxis or _lane_axis(layout))["range"]
@@ -276,7 +276,7 @@ def _labels(texts: pd.Series) -> Any:
     return np.array([short_label(text, 100) for text in distinct.tolist()], object)[code]
 
 
-def _lane_axis(layout: Layout) -> Trace:
+def _lane_axis(layout: Bars) -> Trace:
     ticks = range(0, len(layout.names), -(-len(layout.names) // 45))
     labels = [short_label(layout.names[tick]) for tick in ticks]
     middles = ((layout.edges[1:] + layout.edges[:-1]) / 2)[ticks]

@@ -13,7 +13,7 @@ from eml.scheduling.result import lanes
 _BAR, _BETWEEN = 1.0, 0.35  # the height of a bar, and of the space between two lanes
 
 
-class Layout(NamedTuple):
+class Bars(NamedTuple):
     """`job`, `y` and `height` have an entry a piece, and a job has one piece or more."""
 
     job: Ints
@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     names: Sequence[Any] = ()  # of the lanes
 
 
-def in_lanes(lane: Ints, names: Sequence[Any], start: Floats, end: Floats) -> Layout:
+def in_lanes(lane: Ints, names: Sequence[Any], start: Floats, end: Floats) -> Bars:
     """A lane is as tall as its jobs that overlap. A job with the lane -1 is left out."""
     job = np.flatnonzero(lane >= 0)
     level, levels = np.zeros(len(lane)), np.ones(len(names), np.int64)
@@ -35,13 +35,13 @@ def in_lanes(lane: Ints, names: Sequence[Any], start: Floats, end: Floats) -> La
             levels[number] = level[own].max() + 1
     edges = np.append(0.0, np.cumsum(levels * _BAR + _BETWEEN))
     y = edges[lane[job]] + _BETWEEN / 2 + (level[job] + 0.5) * _BAR
-    return Layout(job=job, y=y, height=np.full(len(job), _BAR), edges=edges, names=names)
+    return Bars(job=job, y=y, height=np.full(len(job), _BAR), edges=edges, names=names)
 
 
-def in_capacity(start: Floats, end: Floats, demand: Floats, limit: float) -> Layout:
+def in_capacity(start: Floats, end: Floats, demand: Floats, limit: float) -> Bars:
     """Each job is as tall as its demand, which must be positive unless it takes no time."""
     job, y, height = np.array(list(_stacked(start, end, demand, limit))).T
-    return Layout(job=job.astype(np.int64), y=y, height=height, edges=np.array([0.0, limit]))
+    return Bars(job=job.astype(np.int64), y=y, height=height, edges=np.array([0.0, limit]))
 
 
 def _stacked(

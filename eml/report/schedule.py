@@ -49,7 +49,14 @@ def full_table(schedule: Schedule) -> pd.DataFrame:
         return table
     taken, times = set(map(column_key, table.columns)), set(map(column_key, _TIMES))
     own = own.rename(columns=lambda name: f"{name} (given)" if column_key(name) in times else name)
-    return table.join(own[[name for name in own if column_key(name) not in taken]])
+    own = own[[name for name in own if column_key(name) not in taken]]
+    # Whole numbers were read as floats if their column has a blank.
+    whole = [
+        n
+        for n, c in own.items()
+        if c.dtype.kind == "f" and (c.dropna() % 1 == 0).all() and c.abs().max() < 2**53
+    ]
+    return table.join(own.astype(dict.fromkeys(whole, "Int64")))
 
 
 def schedule_page(schedule: Schedule) -> Page:

@@ -58,7 +58,10 @@ def runtime_for(
             model, features, columns=[n for n in shared if n not in ("job", target)]
         )
         if runtime.source is not None:
-            return replace(runtime, notes=("The model is fitted already, so --history is unused.",))
+            return replace(
+                runtime,
+                notes=(*runtime.notes, "The model is fitted already, so --history is unused."),
+            )
         data = prepare(log, target, runtime.features)
         runtime = _compared(replace(runtime, seen=data.seen, follows=data.choice.follows), data)
     return replace(runtime, unit=_unit_of(log, data.target))
@@ -83,6 +86,9 @@ def runtime_of(
             seen=model.seen,
             follows=model.follows,
             held_out=model.held_out,
+            notes=()
+            if names is None
+            else ("The model names its inputs, so --features is unused.",),
             source=model,
             unit="s" if model.in_seconds else unit_in_name(model.target),
         )

@@ -13,12 +13,9 @@ from eml.files.columns import label_text
 from eml.predictors.features import is_missing
 from eml.scheduling.jobs import numbers
 from eml.scheduling.problem import OWN, Choice, Derived
-from eml.scheduling.reading.fleet import machines_from
 from eml.scheduling.runtime import Runtime
 from eml.scheduling.units import Unit, power_below
 from eml.scheduling.ways import as_text
-
-__all__ = ["Range", "as_mapping", "choice_from", "derived_from", "machines_from", "price_from"]
 
 _FEW = 64  # whole numbers in a range that are simply listed
 _WORDS_FOR_NONE = ("none", "", "-", "alone", "idle", "empty", "nothing", "solo", "start", "first")

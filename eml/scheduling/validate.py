@@ -46,11 +46,6 @@ def measures(problem: Problem, table: pd.DataFrame, resolution: float) -> dict[s
     return Timeline(problem, table, resolution).measures
 
 
-def model_rows(problem: Problem, table: pd.DataFrame) -> pd.DataFrame:
-    """What the model is asked about each job of a schedule that is in the jobs' order."""
-    return Timeline(problem, table, 0.0).inputs
-
-
 def usage(start: Floats, end: Floats, demand: Floats) -> tuple[Floats, Floats]:
     """The times at which a resource's use changes, and the use from each one on."""
     times, at = np.unique(np.concatenate([start, end]), return_inverse=True)

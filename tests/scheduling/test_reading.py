@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from eml import EmlError, learn
+from eml.files.logs import read_jobs
 from eml.scheduling import Range, build_problem
 from eml.scheduling.ways import ways_of
 from tests.scheduling.helpers import linear, sharing, table
@@ -191,6 +192,12 @@ def test_a_further_model_fills_a_column_but_not_a_jobs_own():
     assert ways_of(problem).rows["power"].tolist() == [8, 9, 4]
 
 
+def test_started_means_running_unless_the_table_is_a_log():
+    jobs = table("job,runtime,started", "a,5,1", "b,5,")
+    assert build_problem(jobs, now=3).remaining[0] == 3
+    assert not build_problem(jobs.fillna(2)).jobs.running.any()
+
+
 def test_a_live_queue_starts_from_its_latest_time(tmp_path):
     (path := tmp_path / "queue.txt").write_text(QUEUE)
     nodes = table("machine,ReqCPUS,gpus", "n1,8,0", "n2,8,2")
@@ -202,6 +209,9 @@ def test_a_live_queue_starts_from_its_latest_time(tmp_path):
     )
     assert (jobs.started[0], problem.remaining[0], jobs.release.tolist()) == (1, 3, [3, 3])
     assert machines_of(problem) == [["n2"], ["n2"]]
+    linked = read_jobs(path).assign(Predecessors=[None, None, "2"], due="2026-03-02")
+    assert build_problem(linked).jobs.after == ((), (0,))
+    assert not {"Predecessors", "due"} & set(build_problem(linked).unused)
     path.write_text("".join(QUEUE.splitlines(True)[::3]))
     assert not build_problem(path).jobs.running.any()
 

@@ -62,10 +62,12 @@ def _from_log(table: pd.DataFrame, names: dict[str, str], unit: str, has_model: 
     scale = times.seconds_in(unit) if in_seconds and (native or dated or "runtime" in names) else 1
     kept = log["state"] == "unfinished" if live else pd.Series(True, table.index)
     notes = [f"{(~kept).sum():,} job(s) have ended, and are left out."] if not kept.all() else []
-    used = [names[role] for role in ("state", "start", "end", "runtime") if role in names]
+    outcomes = ("state", "start", "end", "runtime") if live or not has_model else ()
+    used = [names[role] for role in outcomes if role in names]
 
     # A log's own columns of these names record what happened, and are no rules.
-    spent = [name for name in ("eligible", "started") if native or name == "started"]
+    is_past = bool(names.keys() & {"state", "end"}) or log["start"].notna().all()
+    spent = ["eligible"] * native + ["started"] * bool(is_past)
     added: dict[str, Any] = {}
     if not has_model and not find_column(table, "duration"):
         duration = log["runtime"].where(log["state"].isin(logs.RAN_TO_END))

@@ -22,6 +22,7 @@ from eml.scheduling.runtime import Runtime
 
 _TIMES = ("duration", "lag", *MOMENTS)
 _NAMES = ("job", "after", "machine", "eligible")  # never read as numbers
+_RECORDED = ("eligible", "precedingjob")  # by sacct and SWF, and no rules that could be missed
 
 
 @dataclass
@@ -127,7 +128,7 @@ class Tables:
         self.used += queue.used
         self.notes += queue.notes
         taken = set(map(column_key, self.used))
-        aliases = {} if logs.is_native(self.jobs) else columns.synonyms(queue.table, taken)
+        aliases = columns.synonyms(queue.table, taken)
         timed = [name for name in (*_TIMES, *aliases.values()) if find_column(self.jobs, name)]
         timed = [name for name in timed if not (has_model and name == "duration")]
         table = times.in_unit(queue.table, unit or "s", timed)
@@ -184,7 +185,7 @@ class Tables:
         used = {*self.used, *self.ignored, *problem.followers, *room, *labels}
         used -= {rule.name for rule in problem.derived} - {r.attribute for r in problem.derived}
         used |= {"ReqTRES", "AllocTRES"} if native and "gpus" in used else set()
-        standard = {"job"} if native else set(columns.JOB_COLUMNS)
+        standard = set(columns.JOB_COLUMNS) - ({"eligible"} if native else set())
         standard -= {"weight"} if problem.terms.keys() <= {"makespan", "setup", "cost"} else set()
         standard |= set() if problem.modes is None else {"mode"}
         assert problem.jobs.own is not None
@@ -200,8 +201,8 @@ class Tables:
             *_pinning_notes(problem),
         ]
         for owner, names in idle.items():
-            if owner != "jobs" or not native:
-                columns.refuse_rules(names, owner)
+            recorded = _RECORDED if native and owner == "jobs" else ()
+            columns.refuse_rules([n for n in names if column_key(n) not in recorded], owner)
             notes += columns.unused_note(names, owner)
         return replace(problem, notes=tuple(notes), unused=tuple(idle["jobs"]))
 
