@@ -134,6 +134,29 @@ _milp = _rows(
     solvers=("auto",),
     is_exact=True,
 )
+_MAKESPAN = frozenset({"makespan"})
+_ROUTES = frozenset({"after", "lags", "modes", "order_ends", "earlier_plan"})
+_RESOURCES = _ROUTES | {"capacity", "budget", "total", "exclusive", "shared", "no_machines"}
+_SHOP = _ROUTES | {"unlike_machines", "milestones", "setup", "position", "opaque"}
+
+
+def _makespan_searches(**own: object) -> tuple[Algorithm, ...]:
+    """Lists suit like machines and resources, and sequences suit a shop of unlike machines."""
+    sizes = {"fewest_jobs": TINY + 1, "most_jobs": 5000}
+    row = _rows(terms=_MAKESPAN, only_with=frozenset({"after"}), **{**sizes, **own})
+    lists = {"name": "list annealing", "function": "makespan.projects:search"}
+    return (
+        row(**lists, rules=_RESOURCES),
+        row(name="tabu search", function="makespan.shops:search", rules=_SHOP),
+        row(**lists, rules=_RESOURCES | {"unlike_machines"}),
+        # It would let a milestone lie inside another job on a machine that runs one at a time.
+        row(
+            **lists,
+            rules=_RESOURCES | {"unlike_machines", "milestones"},
+            only_with=frozenset({"no_machines", "shared"}),
+        ),
+    )
+
 
 FIRST = (
     _chains(),
@@ -176,6 +199,25 @@ FIRST = (
 
 OPENING = (
     Algorithm(
+        name="bottleneck bound",
+        function="makespan.bounds:by_bottlenecks",
+        rules=_BOUNDED,
+        terms=_MAKESPAN,
+        only_with=frozenset({"after"}),
+        solvers=_ALL,
+        share=0.03,
+    ),
+    Algorithm(
+        name="position bound",
+        function="makespan.bounds:by_positions",
+        rules=_SHOP | _RESOURCES,
+        terms=_MAKESPAN,
+        only_with=frozenset({"position"}),
+        solvers=_ALL,
+        share=0.03,
+        most_jobs=5000,
+    ),
+    Algorithm(
         name="shortest durations",
         function="bounds.shortest:bound",
         rules=_BOUNDED,
@@ -207,6 +249,7 @@ OPENING = (
         role="tree", rules=TABULATED | {"previous"}, most_jobs=TINY, share=0.2, most_seconds=0.5
     ),
     # Any problem.
+    *_makespan_searches(role="anneal", share=0.05, most_seconds_a_job=0.01),
     _plain_annealing(role="anneal", share=0.05, most_seconds_a_job=0.01),
     _annealing(role="anneal", share=0.05, most_seconds_a_job=0.02),
     _annealing(until_valid=True, share=0.2),
@@ -235,6 +278,7 @@ OPENING = (
 )
 
 ROUND = (
+    *_makespan_searches(role="anneal before a proof", most_jobs=SMALL, share=0.2),
     _plain_annealing(role="anneal before a proof", most_jobs=SMALL, share=0.2),
     _annealing(role="anneal before a proof", most_jobs=SMALL, share=0.2),
     _cpsat(role="CP-SAT", most_jobs=SMALL // 2, share=0.6, least_seconds=0.1),
@@ -250,6 +294,7 @@ ROUND = (
     _milp(only_with=EMBEDDED, most_jobs=SMALL // 2, share=0.3, least_seconds=0.1),
     _delay_tree(share=0.2),
     _makespan_tree(share=0.2),
+    *_makespan_searches(role="anneal", share=0.5),
     _plain_annealing(role="anneal", share=0.5),
     _annealing(role="anneal", share=0.5),
     # Solvers that run alone.

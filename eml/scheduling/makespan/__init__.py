@@ -1,0 +1,1 @@
+"""Searches and bounds for the makespan alone, in machine shops and in projects."""
