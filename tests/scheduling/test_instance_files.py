@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from eml.cli import app
+from eml.cli import build_app
 from eml.errors import EmlError
 from eml.scheduling import schedule
 from eml.scheduling.reading import instances
@@ -75,7 +75,7 @@ def test_the_users_own_flags_come_first(tmp_path):
 
 def test_the_command_takes_a_file(tmp_path):
     path = saved(tmp_path, "shop.fjs", FLEXIBLE)
-    run = CliRunner().invoke(app, ["schedule", str(path), "--out", str(tmp_path / "out")])
+    run = CliRunner().invoke(build_app(), ["schedule", str(path), "--out", str(tmp_path / "out")])
     assert run.exit_code == 0, run.output
     plan = pd.read_csv(tmp_path / "out" / "schedule.csv").set_index("job")
     assert plan["machine"].to_dict() == {"J1-1": "M1", "J1-2": "M2", "J2-1": "M2"}

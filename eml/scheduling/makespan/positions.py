@@ -16,7 +16,7 @@ def most_positions(instance: Instance) -> int:
 
 
 def durations_by_position(state: SearchState) -> Ints:
-    """(modes, positions) in ticks, from the model itself. A huge table stops at an early position."""
+    """(modes, positions) in ticks, from the model itself. A huge table is cut short."""
     return state.kept(_tabulated, lambda: _tabulated(state.instance))
 
 
