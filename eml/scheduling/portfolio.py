@@ -49,6 +49,7 @@ class Algorithm:
     rules: frozenset[str]
     terms: frozenset[str] = TERMS
     only_with: frozenset[str] = frozenset()  # if any, one of these rules or terms must be in use
+    needs: frozenset[str] = frozenset()  # and all of these
     solvers: tuple[Solver, ...] = ("auto", "search")
     role: str = ""
     share: float = 1.0
@@ -72,6 +73,7 @@ class Algorithm:
             solver in self.solvers
             and not self.unsupported(instance)
             and (not self.only_with or not self.only_with.isdisjoint(in_use))
+            and self.needs <= in_use
             and self.fewest_jobs <= instance.n_jobs <= self.most_jobs
             and len(instance.modes.job) <= self.most_modes
         )
@@ -135,7 +137,7 @@ _milp = _rows(
     is_exact=True,
 )
 _MAKESPAN = frozenset({"makespan"})
-_ROUTES = frozenset({"after", "lags", "modes", "order_ends", "earlier_plan"})
+_ROUTES = frozenset({"after", "lags", "modes", "order_ends", "earlier_plan", "like_machines_apart"})
 _RESOURCES = _ROUTES | {"capacity", "budget", "total", "exclusive", "shared", "no_machines"}
 _SHOP = _ROUTES | {"unlike_machines", "milestones", "setup", "position", "opaque"}
 
@@ -143,7 +145,7 @@ _SHOP = _ROUTES | {"unlike_machines", "milestones", "setup", "position", "opaque
 def _makespan_searches(**own: object) -> tuple[Algorithm, ...]:
     """Lists suit like machines and resources, and sequences suit a shop of unlike machines."""
     sizes = {"fewest_jobs": TINY + 1, "most_jobs": 5000}
-    row = _rows(terms=_MAKESPAN, only_with=frozenset({"after"}), **{**sizes, **own})
+    row = _rows(terms=_MAKESPAN, needs=frozenset({"after"}), **{**sizes, **own})
     lists = {"name": "list annealing", "function": "makespan.projects:search"}
     return (
         row(**lists, rules=_RESOURCES),

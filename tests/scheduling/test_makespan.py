@@ -77,7 +77,7 @@ def bound_of(state, function):
     ids=str,
 )
 def test_searches_and_bounds_against_brute_force(kind, rules, seed):
-    case = Case(seed, rules, "makespan")
+    case = Case(seed, rules, "makespan", count=3 if "choice" in rules else 4)
     state = begun(case.problem, resolution=1)
     assert walked(state, kind, walks=3, moves=3000) == case.optimum
     assert bound_of(state, bounds.by_bottlenecks) <= case.optimum

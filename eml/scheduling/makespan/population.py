@@ -16,6 +16,8 @@ import numpy as np
 from eml.anytime import Budget, Kernels, run_all
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.core.instance import Plan
+from eml.scheduling.core.rulesets import PLAIN
+from eml.scheduling.local import annealing, plain
 from eml.scheduling.makespan.records import Record, no_record
 from eml.scheduling.objectives import NEVER
 from eml.scheduling.state import SearchState
@@ -26,6 +28,7 @@ _MOST_WALKS = 600  # with time for more, walks are made longer
 _APART = 0.3  # the least distance between members at first, as a share of the usual one
 _NOISE = 0.15  # of the makespan: how far jobs are displaced to make a new member
 _SPLICES = 0.5  # of the blends
+_COMPILING_SECONDS = 6.0
 _CALL_SECONDS = 0.01  # of a kernel, which cannot be stopped
 
 
@@ -58,10 +61,14 @@ class Landscape(Protocol):
 def evolve(
     state: SearchState, budget: Budget, kernels: Kernels, make: Callable[[SearchState], Landscape]
 ) -> None:
+    """A first run that is too short to wait for the compiler anneals instead."""
     best = state.best
     kernels.start_loading()
     population = state.kept(make, lambda: Population(state, make(state)))
-    if best.has_attempt and (compiled := kernels.wait(budget, best.report)) and budget.left:
+    kernels.ready(budget, best.report)
+    if kernels.is_compiling and best.budget.elapsed + best.budget.left < _COMPILING_SECONDS:
+        (plain if state.instance.rules <= PLAIN else annealing).search(state, budget)
+    elif (compiled := kernels.wait(budget, best.report)) and budget.left:
         population.begin_turn(budget)
         seeds = [next(state.seeds) for _ in range(budget.threads)]
         tasks = [partial(population.breed, compiled, budget, seed) for seed in seeds]
@@ -73,7 +80,7 @@ class Population:
         self.best, self.instance, self.landscape = state.best, state.instance, landscape
         self.members: list[Member] = []
         self.lock = threading.Lock()
-        self.speed = 1e3  # moves a second on one thread, as last measured
+        self.speed = 100.0  # moves a second on one thread, as last measured
         self.seconds = self.spread = 0.0
         self.from_incumbent = False
 
