@@ -29,7 +29,7 @@ class ShopGraph(NamedTuple):
     mode: Ints
     rank: Ints  # by job: its place in `order`
     sequence: Indices  # (machines, places): places count from 1, with "none" at both ends
-    count: Ints  # by machine
+    jobs_on: Ints  # by machine: how many
     place: Ints  # by job
     length: Ints  # by job
     neighbour: Indices  # (sides, jobs): the job before it on its machine
@@ -75,24 +75,24 @@ def retime(shop: MachineShop, graph: ShopGraph, side: int, rank: int) -> None:
 
 def build(shop: MachineShop, graph: ShopGraph) -> None:
     n = len(graph.order)
-    for machine in range(len(graph.count)):
-        graph.count[machine] = 0
+    for machine in range(len(graph.jobs_on)):
+        graph.jobs_on[machine] = 0
     for rank in range(n):
         job = graph.order[rank]
         machine = shop.machine[graph.mode[job]]
-        graph.count[machine] += 1
-        graph.rank[job], graph.sequence[machine, graph.count[machine]] = rank, job
-    for machine in range(len(graph.count)):
-        graph.sequence[machine, 0] = graph.sequence[machine, graph.count[machine] + 1] = n
-        relink(shop, graph, machine, 1, graph.count[machine])
+        graph.jobs_on[machine] += 1
+        graph.rank[job], graph.sequence[machine, graph.jobs_on[machine]] = rank, job
+    for machine in range(len(graph.jobs_on)):
+        graph.sequence[machine, 0] = graph.sequence[machine, graph.jobs_on[machine] + 1] = n
+        relink(shop, graph, machine, 1, graph.jobs_on[machine])
     for side in range(2):
         retime(shop, graph, side, side * (n - 1))
 
 
 def makespan_of(graph: ShopGraph) -> int:
     longest = 0
-    for machine in range(len(graph.count)):
-        longest = max(longest, graph.done[0, graph.sequence[machine, graph.count[machine]]])
+    for machine in range(len(graph.jobs_on)):
+        longest = max(longest, graph.done[0, graph.sequence[machine, graph.jobs_on[machine]]])
     return longest
 
 
@@ -151,18 +151,18 @@ def move(shop: MachineShop, graph: ShopGraph, mode: int, place: int) -> tuple[in
     job = shop.job[mode]
     n, old = len(graph.order), graph.place[job]
     source, target = shop.machine[graph.mode[job]], shop.machine[mode]
-    for k in range(old, graph.count[source] + 1):
+    for k in range(old, graph.jobs_on[source] + 1):
         graph.sequence[source, k] = graph.sequence[source, k + 1]
-    graph.count[source] -= 1
-    for k in range(graph.count[target] + 1, place - 1, -1):
+    graph.jobs_on[source] -= 1
+    for k in range(graph.jobs_on[target] + 1, place - 1, -1):
         graph.sequence[target, k + 1] = graph.sequence[target, k]
-    graph.count[target] += 1
+    graph.jobs_on[target] += 1
     graph.sequence[target, place], graph.mode[job] = job, mode
     if source == target:
         relink(shop, graph, source, min(old, place), max(old, place))
     else:
-        relink(shop, graph, source, old, graph.count[source])
-        relink(shop, graph, target, place, graph.count[target])
+        relink(shop, graph, source, old, graph.jobs_on[source])
+        relink(shop, graph, target, place, graph.jobs_on[target])
     low = high = graph.rank[job]
     for side in range(2):
         leader = graph.neighbour[side, job]

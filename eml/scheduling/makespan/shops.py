@@ -82,7 +82,7 @@ class TabuWalker:
             mode=np.zeros(n, np.int64),
             rank=np.zeros(n + 1, np.int64),
             sequence=np.zeros((n_machines, landscape.places + 2), np.uint32),
-            count=np.zeros(n_machines, np.int64),
+            jobs_on=np.zeros(n_machines, np.int64),
             place=np.zeros(n + 1, np.int64),
             length=np.zeros(n + 1, np.int64),
             neighbour=np.zeros((2, n + 1), np.uint32),

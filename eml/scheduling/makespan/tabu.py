@@ -102,10 +102,10 @@ def best_slide(
 
 def weigh_shifts(shop: MachineShop, graph: ShopGraph, shifts: Shifts, makespan: int) -> None:
     """A job that joins or leaves a machine changes the position of all that follow it there."""
-    for machine in range(len(graph.count)):
+    for machine in range(len(graph.jobs_on)):
         for way in range(2):
             tail = work = critical = 0
-            for place in range(graph.count[machine], way, -1):
+            for place in range(graph.jobs_on[machine], way, -1):
                 job = graph.sequence[machine, place]
                 length = length_at(shop, graph.mode[job], place + 1 - 2 * way)
                 tail = max(tail + graph.gap[1, job], graph.ready[1, job]) + length
@@ -117,7 +117,7 @@ def weigh_shifts(shop: MachineShop, graph: ShopGraph, shifts: Shifts, makespan: 
 
 def first_useful_place(graph: ShopGraph, machine: int, ready: int) -> int:
     """Behind all the jobs that have ended by `ready`, as going ahead of them gains nothing."""
-    low, high = 1, graph.count[machine] + 1
+    low, high = 1, graph.jobs_on[machine] + 1
     while low < high:
         middle = (low + high) >> 1
         if graph.done[0, graph.sequence[machine, middle]] <= ready:
@@ -148,7 +148,7 @@ def best_transfer(
         if machine == source:
             continue
         first = first_useful_place(graph, machine, graph.ready[0, job])
-        for place in range(first, graph.count[machine] + 2):
+        for place in range(first, graph.jobs_on[machine] + 2):
             leader, follower = graph.sequence[machine, place - 1], graph.sequence[machine, place]
             head = graph.done[0, leader] + changeover(shop, machine, 0, leader, job)
             tail = graph.done[1, follower] + changeover(shop, machine, 0, job, follower)
@@ -177,9 +177,9 @@ def best_transfer(
 def last_critical(graph: ShopGraph, seed: Ints, makespan: int) -> int:
     """One of the jobs that end last, at random."""
     chosen, ties = 0, 0
-    for machine in range(len(graph.count)):
-        job = graph.sequence[machine, graph.count[machine]]
-        if graph.count[machine] and graph.done[0, job] == makespan:
+    for machine in range(len(graph.jobs_on)):
+        job = graph.sequence[machine, graph.jobs_on[machine]]
+        if graph.jobs_on[machine] and graph.done[0, job] == makespan:
             ties += 1
             if below(seed, ties) == 0:
                 chosen = job
