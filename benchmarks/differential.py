@@ -197,7 +197,8 @@ def draw(seed: int) -> Case:
     )
 
 
-def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool) -> Answer:
+def in_host(case: Case, predictor: Any, goal: Goal, host: str, call: str) -> Answer:
+    through_eml, encoding = call != "own call", "whole" if call.endswith("whole") else "auto"
     solver = SOLVERS[host](**({"gap": GAP} if host in ("highs", "pyomo", "gurobi") else {}))
     x = solver.variables(case.lower, case.upper, case.integer)
     within_budget = x[0] + x[1] <= (int(case.budget) if 0 in case.integer else case.budget)
@@ -205,7 +206,7 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, through_eml: bool
         solver.add(within_budget)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        embedding = eml.embed(solver.model, predictor, x, output=case.output)
+        embedding = eml.embed(solver.model, predictor, x, case.output, encoding)
     warned = not through_eml and any("multiply" in str(entry.message) for entry in caught)
     scale = 1 / max(case.spread, 1e-6) if warned else 1.0
     if not row_first:
@@ -273,7 +274,11 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
 def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:
     """The ways to solve a problem, as (call, host)."""
     found = [("own call", host) for host in MILP]
-    found += [("eml.solve", MILP[(case.names["seed"] // len(MODELS) + goal.sign) % len(MILP)])]
+    turn = case.names["seed"] // len(MODELS) + (goal.sign > 0)
+    # Kept whole, a model is always solved by eml's own search, however cold its kernels are.
+    found.append(
+        ("eml.solve, whole" if case.names["seed"] % 2 else "eml.solve", MILP[turn % len(MILP)])
+    )
     if goal.level is None:
         found.append(("eml.optimize", ""))
         if case.names["model"] in ("boosting", "xgboost", "lightgbm", "lightgbm, zeros", "line"):
@@ -296,7 +301,7 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
             began = time.process_time()
             try:
                 if host:
-                    answer = in_host(case, predictor, goal, host, call == "eml.solve")
+                    answer = in_host(case, predictor, goal, host, call)
                 else:
                     answer = by_optimize(case, predictor, goal)
                 verdict, detail = judge(case, goal, answer)

@@ -15,7 +15,7 @@ from eml.embedding.containers import arrange
 from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
 from eml.embedding.placing import changed_inputs, formulate
-from eml.embedding.summary import Summary
+from eml.embedding.summary import EmbeddingSummary
 from eml.embedding.whole import unwritten
 from eml.errors import EmlError
 from eml.files.outputs import write_file
@@ -213,9 +213,9 @@ class Embedding:
         handles, values = zip(*starts.values(), strict=True)
         self._host.start(handles, np.array(values))
 
-    def summary(self) -> Summary:
+    def summary(self) -> EmbeddingSummary:
         """What was added to the host, and what the bounds removed. It prints as a table."""
-        summary = Summary.of(self._host.name, self._request.choice, self._formulation)
+        summary = EmbeddingSummary.of(self._host.name, self._request.choice, self._formulation)
         return summary if self.is_written else replace(summary, encoding="whole")
 
     def write(self, path: str | PathLike[str]) -> None:

@@ -78,9 +78,6 @@ class EmbeddingSummary:
         return "\n".join(f"{name:<20}{text}" for name, text in lines.items() if text)
 
 
-Summary = EmbeddingSummary
-
-
 def _count(part: Structured) -> int:
     if isinstance(part, Bisect):
         return 0
