@@ -108,7 +108,7 @@ def _best_fixed(result: Schedule, attempts: Attempts, seconds: float) -> Schedul
             if first is not None:
                 found.append(first)
                 best = min(best, first.objective)
-    found.sort(key=lambda plan: plan.objective)
+    found.sort(key=lambda plan: plan.objective + plan.bound)
     for place, plan in enumerate(found):
         left = part.left
         if plan.status != "optimal" and plan.bound < best and left > 0.05 * seconds:
