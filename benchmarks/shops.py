@@ -29,7 +29,7 @@ SAMPLE = (
 )
 
 
-def measure(case: ShopCase, options: argparse.Namespace) -> dict[str, Any]:
+def measure(kind: str, case: ShopCase, options: argparse.Namespace) -> dict[str, Any]:
     """Excesses are percentages of the best known value."""
     keywords = case.keywords()
     given = keywords if case.path is None else {"jobs": case.path}
@@ -41,7 +41,7 @@ def measure(case: ShopCase, options: argparse.Namespace) -> dict[str, Any]:
     if not options.alone and "derive" not in keywords:  # it has no durations that vary by position
         from benchmarks.peers import job_shop
 
-        values["PyJobShop"] = job_shop.solve(keywords, options.time_limit, options.threads)
+        values["PyJobShop"] = job_shop.solve(kind, keywords, options.time_limit, options.threads)
     excess = {name: round(100 * (value / case.best_known - 1), 2) for name, value in values.items()}
     return {"best known": case.best_known, **excess, "seconds": round(ours.seconds, 1)}
 
@@ -70,7 +70,7 @@ def main() -> None:
     schedule(**cases[0][1].keywords(), time_limit=0.2)
     rows = []
     for name, case in cases:
-        rows.append({"class": name, "instance": case.name, **measure(case, options)})
+        rows.append({"class": name, "instance": case.name, **measure(name, case, options)})
         print(*rows[-1].values(), file=sys.stderr, flush=True)
     runs = pd.DataFrame(rows)
     by_class = runs.drop(columns=["instance", "best known"]).groupby("class", sort=False)

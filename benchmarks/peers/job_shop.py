@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 from pyjobshop import Model
 
-SETTINGS: dict[str, Any] = {}
+# With two workers CP-SAT did better without its LP, but for these classes.
+_WITH_LP = ("job_shop", "unrelated")
 
 
-def solve(keywords: dict[str, Any], seconds: float, threads: int) -> float:
+def solve(kind: str, keywords: dict[str, Any], seconds: float, threads: int) -> float:
     """The objective, or NaN if it finds no schedule. Building the model is off its clock."""
     result = _model(**keywords).solve(
-        time_limit=seconds, display=False, num_workers=threads, **SETTINGS
+        time_limit=seconds,
+        display=False,
+        num_workers=threads,
+        linearization_level=int(kind in _WITH_LP),
     )
     return result.objective if np.isfinite(result.objective) else np.nan
 

@@ -15,7 +15,7 @@ from eml.predictors.arrays import Ints
 Indices = NDArray[np.uint32]  # unsigned, which spares numba a test for negative subscripts
 
 
-class Arcs(NamedTuple):
+class TwoWayArcs(NamedTuple):
     """(sides, arcs). Arc j is the first of job j, as most jobs have only one."""
 
     other: Indices  # the job waited for
@@ -23,7 +23,7 @@ class Arcs(NamedTuple):
     further: Indices  # the job's next arc, or 0
 
 
-def arcs_of(precedences: Ints, lag: Ints, release: Ints) -> Arcs:
+def arcs_of(precedences: Ints, lag: Ints, release: Ints) -> TwoWayArcs:
     n = len(release)
     earlier, later = precedences.T
     implied = np.zeros(n, np.int64)
@@ -35,7 +35,7 @@ def arcs_of(precedences: Ints, lag: Ints, release: Ints) -> Arcs:
         np.append(lag, release[released]),
     )
     shape = 2, n + len(forward[0])
-    arcs = Arcs(
+    arcs = TwoWayArcs(
         other=np.full(shape, n, np.uint32),
         lag=np.zeros(shape, np.int64),
         further=np.zeros(shape, np.uint32),
@@ -49,7 +49,7 @@ def arcs_of(precedences: Ints, lag: Ints, release: Ints) -> Arcs:
     return arcs
 
 
-def latest_arc(arcs: Arcs, side: int, job: int, end: Ints) -> tuple[int, int]:
+def latest_arc(arcs: TwoWayArcs, side: int, job: int, end: Ints) -> tuple[int, int]:
     """When the job's arcs let it start, given every job's `end`, and the job that decides it."""
     last = arcs.other[side, job]
     ready, arc = end[last] + arcs.lag[side, job], arcs.further[side, job]

@@ -14,7 +14,7 @@ from eml.scheduling.makespan import arcs, graph, justifying, records, tabu
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}  # no reference counts, no checks for 1 / 0
 _HELPER_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True}
 _AXES = {  # of the arrays that have more than one
-    "Arcs": {"other": 2, "lag": 2, "further": 2},
+    "TwoWayArcs": {"other": 2, "lag": 2, "further": 2},
     "MachineShop": {"duration": 2, "changeover": 3},
     "ShopGraph": {"sequence": 2, "neighbour": 2, "gap": 2, "ready": 2, "done": 2},
     "PackedProject": {"need": 2, "spend": 2},

@@ -8,11 +8,11 @@ side of the move are worked out again.
 from typing import NamedTuple
 
 from eml.predictors.arrays import Bools, Ints
-from eml.scheduling.makespan.arcs import Arcs, Indices, latest_arc
+from eml.scheduling.makespan.arcs import Indices, TwoWayArcs, latest_arc
 
 
 class MachineShop(NamedTuple):
-    arcs: Arcs
+    arcs: TwoWayArcs
     first_mode: Ints
     job: Ints  # by mode
     machine: Ints  # by mode

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.makespan.arcs import Arcs, Indices, below, latest_arc, uniform
+from eml.scheduling.makespan.arcs import Indices, TwoWayArcs, below, latest_arc, uniform
 from eml.scheduling.makespan.records import Record, note
 from eml.scheduling.objectives import NEVER
 
@@ -27,7 +27,7 @@ class PackedProject(NamedTuple):
     Above each field stands a guard bit, which a need that does not fit borrows.
     """
 
-    arcs: Arcs
+    arcs: TwoWayArcs
     release: Ints
     first_mode: Ints
     duration: Ints  # by mode

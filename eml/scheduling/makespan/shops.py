@@ -19,7 +19,7 @@ from eml.scheduling.makespan.tabu import PAIRS, Shifts, TabuMemory
 from eml.scheduling.rules import ranks
 from eml.scheduling.state import SearchState
 
-_STEPS_A_JOB = 30  # in one walk
+_STEPS_A_JOB = 50  # in one walk
 _WORK_WEIGHTS = 0.3, 2.0  # each walk draws one, as a shop that is short of machine time needs more
 
 
