@@ -19,6 +19,7 @@ from eml.scheduling.slurm import is_queue, slurm_script
 from eml.scheduling.validate import usage
 
 _MOST_POINTS = 3000
+_USELESS_GAP = 0.995  # a bound so low says nothing
 _TIMES = ("start", "end", "starts_at", "ends_at")
 
 
@@ -103,7 +104,7 @@ def proof(schedule: Schedule) -> str:
         return "only as predicted, and the model is poor"
     if schedule.status == "optimal":
         claim = "no schedule is better"
-    elif schedule.gap < 0.995:
+    elif schedule.gap < _USELESS_GAP:
         claim = f"the best is at most {schedule.gap:.{1 + (schedule.gap < 0.01)}%} lower"
     else:
         return "it keeps every rule; a better one may exist"
@@ -116,7 +117,8 @@ def _headlines(units: Quantities) -> Iterator[Figure]:
     if objective == "cost":
         yield Figure("Cost", schedule.objective, f"{unit}; lower bound {number(schedule.bound)}")
     else:
-        bound = f"lower bound {units.term(objective, schedule.bound)}" if schedule.bound else ""
+        tells = schedule.bound and schedule.gap < _USELESS_GAP
+        bound = f"lower bound {units.term(objective, schedule.bound)}" if tells else ""
         yield Figure(units.objective_name, units.term(objective, schedule.objective), bound)
     yield Figure("Status", schedule.status, proof(schedule))
     if schedule.baseline is not None:

@@ -144,3 +144,21 @@ def test_the_demo_says_that_its_data_is_generated(eml, tmp_path):
     assert len(pd.read_csv("out/schedule.csv")) == 5
     for name in ("summary.json", "report.html"):
         assert "generated data" in (tmp_path / "out" / name).read_text("utf-8")
+
+
+def test_the_rules_reach_the_plan_and_a_replan_renews_it_in_place(eml, tmp_path, model):
+    model.save("watts.eml")
+    jobs = generated_jobs(3).assign(nodes=4, duration=[3, 2, 1], kg=1, command="true", Successors=1)
+    jobs.to_csv("jobs.csv", index=False)
+    watts = model.predict(jobs)["duration"]
+    command = (
+        f"schedule jobs.csv --predict watts=watts.eml --capacity watts={watts.max() + 1} "
+        "--total kg=3 --cost watts --ignore Successors --slurm --now 5 --out out"
+    )
+    code, printed = eml(command)
+    assert (code, "play no part" in printed.out) == (0, False)
+    table = pd.read_csv("out/schedule.csv")
+    assert table["watts"].tolist() == pytest.approx(watts.tolist())
+    assert (table["start"].min(), "Successors" in table) == (5, True)
+    assert (tmp_path / "out/submit.sh").read_text().count("--wrap=true") == 3
+    assert "0 of the earlier plan's 3" in eml(f"{command} --start out/schedule.csv")[1].out
