@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import flow_time
-from benchmarks.scheduling import busy, spark
+from benchmarks.scheduling import busy, plants, spark
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor
 
 Case = Callable[[Path, int], dict[str, Any]]
@@ -114,4 +114,8 @@ CASES: dict[str, Case] = {
     "project of 20 tasks": _project(20),
     "project of 100 tasks": _project(100),
     "60 jobs, durations by position": _wearing(60, 4),
+    "factory of 500 operations": lambda _, seed: plants.factory(500, seed),
+    "cluster of 2,000 jobs": lambda _, seed: plants.cluster(2000, seed),
+    "100 jobs, cost under deadlines": lambda _, seed: plants.cloud(100, seed - 100),
+    "50 jobs, earliness and tardiness": lambda _, seed: plants.just_in_time(50, seed),
 }

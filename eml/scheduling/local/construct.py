@@ -35,9 +35,9 @@ def ruled_orders(state: SearchState) -> Iterator[tuple[Modes, Ints]]:
     """A few choices of modes on merged machines, with orders for each. The likeliest come first."""
     instance, tried = state.coarse, set()
     terms = [TERMS[name] for name in instance.problem.terms]
-    rules = _makespan_rules
+    rules, is_dated = _makespan_rules, any(term.uses_due_dates for term in terms)
     if any(term.by_end for term in terms):
-        rules = _tardiness_rules if any(term.uses_due_dates for term in terms) else _flow_rules
+        rules = _tardiness_rules if is_dated else _flow_rules
     for picked in _mode_rules(instance, state.prices, state.target):
         if picked.tobytes() in tried:
             continue
@@ -49,11 +49,19 @@ def ruled_orders(state: SearchState) -> Iterator[tuple[Modes, Ints]]:
         priorities = rules(instance, slowed, state.prices.holding(instance, modes))
         if "deadline" in instance.rules:
             priorities = _with_deadlines(instance, slowed, priorities)
-        for priority, slack in priorities:
+        for number, (priority, slack) in enumerate(priorities):
             yield modes, dispatched(instance, slowed, priority, slack)
-        if "deadline" in instance.rules:
-            latest = instance.latest_ends(instance.deadline, modes.duration)
-            yield modes, instance.in_turn(np.lexsort((instance.heads, latest)))
+            if number == 0 and (is_dated or "deadline" in instance.rules):
+                yield modes, _by_date(instance, slowed, is_dated)
+
+
+def _by_date(instance: Instance, modes: Modes, with_due_dates: bool) -> Ints:
+    """Whole orders by their dates, even where a machine then stands idle."""
+    dates = (
+        np.minimum(instance.deadline, instance.targets.due) if with_due_dates else instance.deadline
+    )
+    latest = instance.latest_ends(dates, modes.duration)
+    return instance.in_turn(np.lexsort((instance.heads, latest)))
 
 
 def _with_overheads(instance: Instance, duration: Ints) -> Ints:
