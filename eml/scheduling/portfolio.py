@@ -11,6 +11,7 @@ the problem. Rows with the same `role` are alternatives, and the first that appl
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import Literal
 
@@ -89,22 +90,30 @@ class Algorithm:
         function(state, budget)
 
 
-def _rows(**common: object) -> Callable[..., Algorithm]:
-    """Rows of one algorithm, which differ in when and for how long it runs."""
-    return lambda **own: Algorithm(**{**common, **own})  # type: ignore[arg-type]
-
-
-_chains = _rows(name="chain bound", function="bounds.chains:bound", rules=_BOUNDED, solvers=_ALL)
-_work = _rows(name="work bound", function="bounds.work:bound", rules=_BOUNDED, solvers=_ALL)
-_subgradient = _rows(
+# Rows of one algorithm differ only in when, and for how long, it runs.
+_chains = partial(
+    Algorithm, name="chain bound", function="bounds.chains:bound", rules=_BOUNDED, solvers=_ALL
+)
+_work = partial(
+    Algorithm, name="work bound", function="bounds.work:bound", rules=_BOUNDED, solvers=_ALL
+)
+_subgradient = partial(
+    Algorithm,
     name="Lagrangian bound",
     function="bounds.subgradient:bound",
     rules=_BOUNDED,
     only_with=BY_JOB,
     role="multipliers",
 )
-_identical = _rows(rules=IDENTICAL, terms=DELAYS, most_jobs=_SWEEPABLE)
-_dives = _rows(
+_dynamic_program = partial(
+    Algorithm,
+    name="dynamic program",
+    function="identical.states:search",
+    rules=IDENTICAL,
+    terms=DELAYS,
+)
+_dives = partial(
+    Algorithm,
     name="dives",
     function="identical.diving:search",
     rules=IDENTICAL,
@@ -112,23 +121,30 @@ _dives = _rows(
     fewest_jobs=_PROVABLE + 1,
     most_jobs=_SWEEPABLE,
 )
-_tree = _rows(
+_tree = partial(
+    Algorithm,
     name="branch and bound",
     function="exact.branching:search",
     rules=PLAIN - {"milestones"},
     most_modes=600,
     is_exact=True,
 )
-_delay_tree = _rows(**{**vars(_tree(terms=DELAYS)), "most_jobs": SMALL})
-_makespan_tree = _rows(**{**vars(_tree(terms=frozenset({"makespan"}))), "most_jobs": 14})
-_plain_annealing = _rows(
-    name="plain annealing", function="local.plain:search", rules=PLAIN, terms=CLASSIC
+_delay_tree = partial(_tree, terms=DELAYS, most_jobs=SMALL)
+_makespan_tree = partial(_tree, terms=frozenset({"makespan"}), most_jobs=14)
+_plain_annealing = partial(
+    Algorithm, name="plain annealing", function="local.plain:search", rules=PLAIN, terms=CLASSIC
 )
-_annealing = _rows(name="annealing", function="local.annealing:search", rules=GENERAL)
-_cpsat = _rows(
-    name="CP-SAT", function="exact.cpsat:search", rules=MODELLED, solvers=("auto",), is_exact=True
+_annealing = partial(Algorithm, name="annealing", function="local.annealing:search", rules=GENERAL)
+_cpsat = partial(
+    Algorithm,
+    name="CP-SAT",
+    function="exact.cpsat:search",
+    rules=MODELLED,
+    solvers=("auto",),
+    is_exact=True,
 )
-_milp = _rows(
+_milp = partial(
+    Algorithm,
     name="MILP",
     function="exact.milp:search",
     rules=PLAIN | EMBEDDED | {"like_machines_apart"},
@@ -145,7 +161,7 @@ _SHOP = _ROUTES | {"unlike_machines", "milestones", "setup", "position", "opaque
 def _makespan_searches(**own: object) -> tuple[Algorithm, ...]:
     """Lists suit like machines and resources, and sequences suit a shop of unlike machines."""
     sizes = {"fewest_jobs": TINY + 1, "most_jobs": 5000}
-    row = _rows(terms=_MAKESPAN, needs=frozenset({"after"}), **{**sizes, **own})
+    row = partial(Algorithm, terms=_MAKESPAN, needs=frozenset({"after"}), **{**sizes, **own})
     lists = {"name": "list annealing", "function": "makespan.projects:search"}
     return (
         row(**lists, rules=_RESOURCES),
@@ -240,9 +256,7 @@ OPENING = (
     ),
     _dives(terms=frozenset({"flow"}), share=0.9, least_seconds_a_mode=1 / 110),
     _dives(terms=frozenset({"tardiness"}), share=0.45, least_seconds_a_mode=1 / 220),
-    _identical(
-        name="dynamic program", function="identical.states:search", most_jobs=_PROVABLE, share=0.93
-    ),
+    _dynamic_program(most_jobs=_PROVABLE, share=0.93),
     # A few jobs.
     _subgradient(solvers=("auto",), most_jobs=TINY, share=0.05),
     _delay_tree(solvers=("auto",), role="tree", most_jobs=TINY, share=0.3, most_seconds=1.5),
@@ -261,16 +275,14 @@ OPENING = (
     Algorithm(
         name="beam search",
         function="local.beam:search",
-        rules=INDEPENDENT | {"running"},
+        rules=INDEPENDENT - {"unlike_machines"} | {"running"},
         terms=DELAYS,
         role="follow the multipliers",
         share=0.6,
         most_seconds_a_job=0.02,
         most_jobs=5000,
     ),
-    _identical(
-        name="dynamic program",
-        function="identical.states:search",
+    _dynamic_program(
         fewest_jobs=_PROVABLE + 1,
         most_jobs=2 * _PROVABLE,
         share=0.3,

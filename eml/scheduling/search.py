@@ -132,7 +132,7 @@ def check_supported(instance: Instance, solver: Solver) -> None:
     """Refuse, by name, what none of the solver's algorithms has declared."""
     lacking = [row.unsupported(instance) for row in portfolio.ROUND if solver in row.solvers]
     if all(lacking):
-        names = sorted(min(lacking, key=len))
+        names = min(map(sorted, lacking), key=lambda names: len(names))
         what = " and ".join(_MEANINGS.get(name, f"`{name}`") for name in names)
         others = any(not row.unsupported(instance) for row in portfolio.ROUND)
         remedy = "Use the solver auto." if others else "Leave that out."

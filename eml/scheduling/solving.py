@@ -13,6 +13,7 @@ from eml.scheduling.baseline import NAME, first_come
 from eml.scheduling.core.best import BestPlan
 from eml.scheduling.core.decoding import Decoder, solution_of
 from eml.scheduling.core.instance import Instance, Plan, cost_unit
+from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.portfolio import Solver
 from eml.scheduling.problem import NoSchedule, Problem
@@ -163,7 +164,7 @@ def _no_schedule(best: BestPlan) -> NoSchedule:
     what = " and ".join(text for rule, text in hard.items() if rule in best.instance.rules)
     if best.status == "infeasible":
         return NoSchedule(f"No schedule keeps within {what}. Ease them or leave jobs out.", True)
-    return NoSchedule(
-        f"No schedule found in the time given keeps within {what}. Allow more time, ease them or "
-        "leave jobs out."
-    )
+    remedy = "Allow more time, ease them or leave jobs out."
+    if GENERAL.is_compiling:
+        remedy = "The search was still being compiled, as it is once after installing. Run again."
+    return NoSchedule(f"No schedule found in the time given keeps within {what}. {remedy}")

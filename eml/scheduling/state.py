@@ -38,7 +38,7 @@ class SearchState:
         """What an algorithm keeps from one turn to the next, made on the first."""
         if key not in self._kept:
             self._kept[key] = make()
-        return self._kept[key]  # type: ignore[no-any-return]
+        return self._kept[key]
 
     def raise_part(self, part: Part, bound: float) -> None:
         """Bound a part of the objective, in its own ticks or, for "jobs", as a cost."""

@@ -28,7 +28,7 @@ def bound(state: SearchState, budget: Budget) -> None:
         state.raise_part("setup", _least_changeovers(instance))
 
 
-def end_cost(instance: Instance, job: Ints, end: Ints) -> Floats:
+def end_cost(instance: Instance, job: Ints, end: Ints | Floats) -> Floats:
     """The least that these ends can cost. An order may end later than the job with its weight."""
     if "order_ends" not in instance.rules or instance.is_regular:
         return instance.end_cost(job, end)

@@ -135,6 +135,10 @@ class TimeRelaxation:
             sign(cost, before.take(cell) + fraction * per_cell.take(cell), out=cost)
         return cost
 
+    def least_costs(self, price: Floats, on_spend: Floats) -> Floats:
+        """What each mode costs at its best start."""
+        return self.costs(price).min(axis=1) + self.spend @ on_spend
+
     def multipliers(self, price: Floats, on_spend: Floats) -> Multipliers:
         by_start = np.argsort(self.start, axis=1)
         start, cost = (np.take_along_axis(a, by_start, 1) for a in (self.start, self.costs(price)))
@@ -148,7 +152,7 @@ class TimeRelaxation:
     def plans(self, price: Floats, on_spend: Floats) -> Iterator[Plan]:
         """Schedules that follow what the jobs would pick at these prices."""
         instance, cost = self.instance, self.costs(price)
-        mode = instance.cheapest(cost.min(axis=1) + self.spend @ on_spend)
+        mode = instance.cheapest(self.least_costs(price, on_spend))
         modes, start = instance.modes.take(mode), self.start[mode, cost[mode].argmin(axis=1)]
         for wish in (start + modes.duration / 2, start):
             yield timed(instance, modes, dispatched(instance, modes, wish))

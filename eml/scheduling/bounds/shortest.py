@@ -63,6 +63,7 @@ def bound(state: SearchState, budget: Budget) -> None:
 
 def _open_inputs(state: SearchState, rows: pd.DataFrame) -> dict[str, OpenInput]:
     instance, problem = state.options, state.instance.problem
+    assert problem.runtime is not None
     ones, inputs = np.ones(instance.n_jobs), {}
     for choice in problem.choices:
         if choice.step and instance.sampled and choice.name in problem.runtime.features:
@@ -109,7 +110,7 @@ def _reach(state: SearchState, rule: Derived, contexts: Contexts, axis: int) -> 
         return amount, amount.sum()
     if rule.quantity == "beside":
         sizes = {} if machines is None else machines.capacity
-        most = sizes[rule.attribute].max() if rule.attribute in sizes else np.inf
+        most = sizes[str(rule.attribute)].max() if rule.attribute in sizes else np.inf
         varies = instance.sampled and rule.attribute not in instance.problem.table
         return 0, most if varies else min(most, -instance.least(-own).sum())
     windows = time_windows(state) if state.best.has_attempt else None
@@ -120,6 +121,7 @@ def _reach(state: SearchState, rule: Derived, contexts: Contexts, axis: int) -> 
 def _tried(
     instance: Instance, rows: pd.DataFrame, inputs: dict[str, OpenInput]
 ) -> tuple[Floats, Floats]:
+    assert instance.problem.runtime is not None
     grid = pd.DataFrame(
         itertools.product(*(own.values for own in inputs.values())), columns=list(inputs)
     )

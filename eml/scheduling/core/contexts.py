@@ -10,7 +10,7 @@ from eml.predictors.arrays import Floats
 from eml.predictors.compiled import program_of
 from eml.scheduling.core.instance import Instance, distinct
 from eml.scheduling.core.kernels import predictions
-from eml.scheduling.core.kernels.predictions import ASKED, BLANK, LONGEST, MISSES, Memo, Model
+from eml.scheduling.core.kernels.predictions import ASKED, BLANK, LONGEST, MISSES, InnerModel, Memo
 from eml.scheduling.jobs import numbers
 from eml.scheduling.problem import OWN, Derived
 
@@ -32,7 +32,7 @@ class Contexts:
         self.labels: dict[str, pd.Series] = {}  # by code
         numerator, denominator = instance.tick.fraction
         none, nothing = np.zeros(0, np.int64), np.zeros((0, 0))
-        self.model = Model(
+        self.model = InnerModel(
             quantity=np.array([_QUANTITIES[rule.quantity] for rule in problem.derived], np.int64),
             column=none,
             own=nothing,

@@ -11,7 +11,7 @@ from eml.scheduling.core.closures import calendars_of
 from eml.scheduling.core.contexts import Contexts
 from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.kernels import decoder
-from eml.scheduling.core.kernels.annealer import Goal, Scope, Scores
+from eml.scheduling.core.kernels.annealer import Goal, Scope, ScoreSheet
 from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.kernels.moves import DRAWS, Links, Menu
 from eml.scheduling.core.kernels.predictions import Memo
@@ -19,12 +19,12 @@ from eml.scheduling.core.kernels.profiles import Needs, Profiles
 from eml.scheduling.core.kernels.records import (
     NONE,
     Guide,
+    JobArrays,
+    JobList,
     Occupancy,
     Plant,
     Sharing,
     Shop,
-    Solution,
-    Tasks,
 )
 from eml.scheduling.core.resources import needs_of
 from eml.scheduling.objectives import TERMS
@@ -32,6 +32,7 @@ from eml.scheduling.objectives import TERMS
 _REACH = 48  # places in the list, at least, over which a job looks back for a gap
 _SECONDS_A_SLOT = 3e-5  # that the interpreter takes to try a job in one place
 _BRIEF = 0.1  # seconds; a longer decoding waits for the compiled kernel, if it is in the cache
+_INTERPRETED_SHARING = 60  # jobs; with more, none shares a machine until the kernel is compiled
 _BREACH = 0.1  # of a typical duration: the least that breaking a rule counts as
 
 
@@ -81,11 +82,12 @@ class Decoder:
             model=self.contexts.model,
             fills_gaps=not rules & {"position", "previous"},
             overlapping=overlapping,
+            apart=False,
             reach=1 if overlapping else max(_REACH, 2 * len(plant.calendar)),
         )
         self.goal = _goal(instance)
 
-    def new_state(self) -> tuple[Occupancy, Scores]:
+    def new_state(self) -> tuple[Occupancy, ScoreSheet]:
         instance, needs = self.instance, self.shop.needs
         n_jobs, n_machines = instance.n_jobs, len(self.shop.plant.calendar)
         users = np.minimum(np.bincount(needs.resource, minlength=len(needs.size)), n_jobs)
@@ -111,7 +113,7 @@ class Decoder:
             ),
             memo=self.contexts.new_memo(),
         )
-        scores = Scores(
+        scores = ScoreSheet(
             terms=np.zeros(len(TERMS)),
             spent=np.zeros(len(instance.budget)),
             marked=np.zeros(n_jobs, bool),
@@ -120,7 +122,7 @@ class Decoder:
         )
         return state, scores
 
-    def plan_of(self, solution: Solution) -> Plan:
+    def plan_of(self, solution: JobList) -> Plan:
         modes = self.instance.modes.take(solution.mode)._replace(duration=solution.work.copy())
         return Plan(modes, solution.machine.copy(), solution.start.copy(), solution.end.copy())
 
@@ -146,7 +148,7 @@ class Decoder:
             kernels = GENERAL.ready(Budget())
         return None if kernels is None or kernels is GENERAL.interpreted else kernels.anneal
 
-    def decoded(self, solution: Solution, guide: Guide | None = None) -> Plan:
+    def decoded(self, solution: JobList, guide: Guide | None = None) -> Plan:
         """With a guide, each job takes the mode that the guide prices lowest at its turn."""
         n_jobs, shop = self.instance.n_jobs, self.shop
         scope = self.whole_scope(NONE if guide is None else decoder.EVERY)
@@ -162,15 +164,25 @@ class Decoder:
         )
         tried = solution.mode if scope.chooser == NONE else guide.outlay < np.inf
         anneal = self.kernel_for(np.diff(shop.plant.first_machine)[shop.group[tried]].sum())
-        if anneal is None and not self.instance.rules & {"start", "beside"}:
+        if anneal is None and shop.overlapping and n_jobs > _INTERPRETED_SHARING:
+            shop = self._apart(solution)
+        if anneal is None and not (shop.overlapping or "start" in self.instance.rules):
             shop = shop._replace(model=shop.model._replace(evaluates=False))  # a batch is quicker
         state, scores = self.new_state()
         trial, spare = solution_of(*solution[:3]), solution_of(*solution[:3])
         # Totals and questions depend on the modes, so those are settled by a first pass.
         while True:
             if anneal is None:
-                arrays = map(interpretable, (shop, guide, state, solution))
-                decoder.decode(*arrays, 0, NONE, 0, scope.chooser)
+                decoder.decode(
+                    interpretable(shop),
+                    interpretable(guide),
+                    interpretable(state),
+                    interpretable(solution),
+                    first=0,
+                    last=NONE,
+                    clock=0,
+                    chooser=scope.chooser,
+                )
             else:
                 draws = np.zeros((1, DRAWS))
                 anneal(
@@ -181,18 +193,28 @@ class Decoder:
                 return self.plan_of(solution)
             scope, guide = scope._replace(chooser=NONE), guide._replace(lookahead=1)
 
+    def _apart(self, solution: JobList) -> Shop:
+        """Each job alone on its machine, which needs the model only once a job."""
+        shop, order = self.shop, solution.order
+        longest = -shop.duration[solution.mode] * shop.tasks.running
+        order[:] = order[np.argsort(longest[order], kind="stable")]
+        plant = shop.plant._replace(shared=False)
+        return shop._replace(
+            plant=plant, overlapping=False, apart=True, fills_gaps=False, reach=len(order)
+        )
 
-def solution_of(order: Ints, mode: Ints, wait: Ints | None = None) -> Solution:
+
+def solution_of(order: Ints, mode: Ints, wait: Ints | None = None) -> JobList:
     blank = np.zeros((6, len(order)), np.int64)
-    return Solution(ints(order), ints(mode), blank[0] if wait is None else ints(wait), *blank[1:])
+    return JobList(ints(order), ints(mode), blank[0] if wait is None else ints(wait), *blank[1:])
 
 
-def _tasks(instance: Instance) -> Tasks:
+def _tasks(instance: Instance) -> JobArrays:
     problem, preferred = instance.problem, np.full(instance.n_jobs, NONE)
     if problem.hint is not None and instance.groups:
         place = np.argsort(np.concatenate(instance.groups))
         preferred = np.where(problem.hint.machine < 0, NONE, place[problem.hint.machine])
-    return Tasks(
+    return JobArrays(
         release=ints(instance.release),
         deadline=ints(instance.deadline),
         running=np.array(problem.jobs.running),

@@ -74,7 +74,8 @@ def _fit(problem: Problem, rows: pd.DataFrame, kind: Ints) -> Bools:
     needed = [name for name in problem.followers if name in problem.columns]
     fits, machines = rows[needed].notna().all(axis=1).to_numpy(copy=True), problem.machines
     own = {} if machines is None else {**machines.room, **machines.capacity}
-    for name, most in [*problem.capacity.items(), *((n, own[n][kind]) for n in own)]:
+    limits: list[tuple[str, Floats | float]] = [(name, own[name][kind]) for name in own]
+    for name, most in [*problem.capacity.items(), *limits]:
         amounts = numbers(rows, name, blank=0.0)
         fits &= (amounts >= 0) & (amounts <= most)
     return fits
@@ -169,7 +170,7 @@ def _budgets(problem: Problem, modes: Modes, tick: Unit) -> Floats:
     budgets = [most * (1 + 0.9 * FIT_TOLERANCE) / tick.step for most in problem.budget.values()]
     for most, amounts in zip(problem.total.values(), modes.amount.T[len(budgets) :], strict=True):
         budgets.append(most + 0.9 * (allowance(most, amounts) - most))
-    return np.maximum(budgets, 1e-100)
+    return np.array([max(budget, 1e-100) for budget in budgets], float)
 
 
 def _groups(problem: Problem) -> tuple[Ints, ...]:

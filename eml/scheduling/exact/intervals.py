@@ -145,7 +145,7 @@ class IntervalModel:
             self.model.add(weighted(total.variables, weights.tolist()) <= most)
 
     def hint(self, plan: Plan) -> None:
-        hinted = [(self.start, plan.start), (self.end, plan.end)]
+        hinted: list[tuple[list[Any], Any]] = [(self.start, plan.start), (self.end, plan.end)]
         if not len(self.outline.follows):
             chosen = np.isin(np.arange(len(self.picked)), self.instance.locate(plan.modes))
             hinted += [(self.picked, chosen), (self.work, plan.modes.duration)]

@@ -12,7 +12,7 @@ from eml.scheduling.core.kernels import annealer as kernels
 from eml.scheduling.core.kernels.annealer import BEST_COST, BEST_EXCESS, LATEST_EXCESS, Goal, Scope
 from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.kernels.moves import DRAWS
-from eml.scheduling.core.kernels.records import Guide, Solution
+from eml.scheduling.core.kernels.records import Guide, JobList
 from eml.scheduling.core.timing import running_first
 from eml.scheduling.local import walks
 from eml.scheduling.local.guides import guide_of, worth_of_time
@@ -145,7 +145,7 @@ class GeneralWalk:
         goal: Goal,
         guide: Guide,
         scope: Scope,
-        solutions: tuple[Solution, Solution, Solution],
+        solutions: tuple[JobList, JobList, JobList],
         moves: int,
         temperature: float,
     ) -> None:
@@ -171,7 +171,7 @@ class GeneralWalk:
         budget = goal.budget - spent.sum(axis=0) + spent[jobs].sum(axis=0)
         return goal._replace(budget=budget, most=np.full(len(goal.most), np.inf))
 
-    def _guide_of(self, window: walks.Window) -> Guide:
+    def _guide_of(self, window: walks.Stretch) -> Guide:
         """A delay of the last jobs passes on to later ones, up to one that need not wait."""
         annealer, current = self.annealer, self.current
         instance, guide = annealer.instance, annealer.guide

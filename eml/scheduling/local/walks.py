@@ -30,7 +30,7 @@ class Annealer(Protocol):
         """One thread's cooling from the best plan, from that progress on."""
 
 
-class Window(NamedTuple):
+class Stretch(NamedTuple):
     """Jobs from `low` to `high` move. Those up to `stop` are timed too, and price the delay."""
 
     low: int
@@ -71,12 +71,26 @@ def _turns(
 ) -> Iterator[tuple[Annealer, Budget, float]]:
     """The table holds only some values of a fine range. Later turns try those near the best."""
     radii = _RADII if state.instance.sampled else ()
-    annealer = state.kept(annealer_of, lambda: annealer_of(state, state.instance))
+    if (promising := _promising(state)) is not None:
+        annealer = annealer_of(state, promising)
+    else:
+        annealer = state.kept(annealer_of, lambda: annealer_of(state, state.instance))
     yield annealer, budget.share(0.5 if radii else 1.0), 0.0
     for k, radius in enumerate(radii):
         if budget.left:
             nearby = _nearby(state.instance, state.best.plan, radius, next(state.seeds))
             yield annealer_of(state, nearby), budget.share(1 / (len(radii) - k)), _REHEATED
+
+
+def _promising(state: SearchState) -> Instance | None:
+    """Without the modes whose reduced cost exceeds the gap, as no better plan has them."""
+    instance, best, ascent = state.instance, state.best, state.subgradient
+    if ascent is None or state.relaxed is not instance or "modes" not in instance.rules:
+        return None
+    least = ascent.relaxation.least_costs(ascent.price, ascent.on_spend)
+    kept = least - instance.least(least)[instance.modes.job] <= best.value - ascent.value
+    kept[instance.locate(best.plan.modes)] = True
+    return None if kept.all() else instance.with_modes(instance.modes.take(kept))
 
 
 def _nearby(instance: Instance, plan: Plan, radius: float, seed: int) -> Instance:
@@ -112,12 +126,12 @@ def random_window(
     hot: float,
     cold: float,
     typical: int = WINDOW,
-) -> Window:
+) -> Stretch:
     """A stretch of the places from `first` on. Which heat suits one depends on its queue."""
     width = min(int(rng.integers(typical // 2, 2 * typical)), n_jobs - first)
     low = int(np.clip(rng.integers(first - width // 2, n_jobs - width // 2), first, n_jobs - width))
     heat = 4 ** rng.uniform(-1.2, 0.7)
-    return Window(
+    return Stretch(
         low=low,
         high=low + width,
         stop=min(low + width + width // 2, n_jobs),

@@ -16,7 +16,7 @@ from eml.scheduling.core.kernels.moves import (
     two_places,
 )
 from eml.scheduling.core.kernels.predictions import MISSES
-from eml.scheduling.core.kernels.records import NONE, Guide, Occupancy, Shop, Solution
+from eml.scheduling.core.kernels.records import NONE, Guide, JobList, Occupancy, Shop
 from eml.scheduling.objectives import NEVER, Targets, tally
 
 BEST_EXCESS, BEST_COST, LATEST_EXCESS = range(3)
@@ -38,7 +38,7 @@ class Goal(NamedTuple):
     step: float  # ticks; breaking a rule at all counts as this much more
 
 
-class Scores(NamedTuple):
+class ScoreSheet(NamedTuple):
     terms: Floats
     spent: Floats
     marked: Bools  # by job, for moves to work in
@@ -65,7 +65,7 @@ def excess_over(goal: Goal, value: float, most: float) -> float:
 
 
 def score(
-    shop: Shop, goal: Goal, guide: Guide, state: Occupancy, plan: Solution, scores: Scores
+    shop: Shop, goal: Goal, guide: Guide, state: Occupancy, plan: JobList, scores: ScoreSheet
 ) -> tuple[float, float, float]:
     """The objective, the guide's price, and how far rules are broken."""
     cost = price = excess = 0.0
@@ -104,7 +104,7 @@ def score(
     return cost, price, excess
 
 
-def hold_back(goal: Goal, plan: Solution, here: int, there: int, draws: Floats, move: int) -> None:
+def hold_back(goal: Goal, plan: JobList, here: int, there: int, draws: Floats, move: int) -> None:
     """Change how long some jobs wait on purpose."""
     kind, job, other = draws[move, KIND], plan.order[here], plan.order[there]
     length, due = plan.end[job] - plan.start[job], goal.targets.due_up[job]
@@ -124,7 +124,7 @@ def hold_back(goal: Goal, plan: Solution, here: int, there: int, draws: Floats, 
             plan.wait[plan.order[place]] = plan.start[plan.order[place]] + step
 
 
-def drag(shop: Shop, plan: Solution, marked: Bools, here: int, there: int, batch: bool) -> None:
+def drag(shop: Shop, plan: JobList, marked: Bools, here: int, there: int, batch: bool) -> None:
     """Move a job with those on its way that must stay on their side of it, such as its order's.
 
     With `batch`, the jobs of its family on its machine go along too.
@@ -149,7 +149,13 @@ def drag(shop: Shop, plan: Solution, marked: Bools, here: int, there: int, batch
 
 
 def change(
-    shop: Shop, goal: Goal, scope: Scope, scores: Scores, plan: Solution, draws: Floats, move: int
+    shop: Shop,
+    goal: Goal,
+    scope: Scope,
+    scores: ScoreSheet,
+    plan: JobList,
+    draws: Floats,
+    move: int,
 ) -> tuple[int, int, int]:
     """Make one move. Returns the first and last place that it touches, and a job to choose a mode.
 
@@ -176,7 +182,7 @@ def change(
     return early, late if modes == (plan.mode[job], plan.mode[other]) else NONE, chooser
 
 
-def copy(source: Solution, target: Solution, first: int) -> None:
+def copy(source: JobList, target: JobList, first: int) -> None:
     for place in range(first, len(source.order)):
         job = target.order[place] = source.order[place]
         target.mode[job], target.wait[job] = source.mode[job], source.wait[job]
@@ -191,10 +197,10 @@ def anneal(
     guide: Guide,
     scope: Scope,
     state: Occupancy,
-    scores: Scores,
-    current: Solution,
-    trial: Solution,
-    best: Solution,
+    scores: ScoreSheet,
+    current: JobList,
+    trial: JobList,
+    best: JobList,
     temperature: float,
     draws: Floats,
 ) -> None:

@@ -27,7 +27,7 @@ _HELPER_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True}
 _AXES = {  # of the arrays that have more than one
     "PlainShop": {"demand": 2, "spend": 2},
     "Plant": {"changeover": 3},
-    "Model": {"own": 2, "alone": 2, "inputs": 2},
+    "InnerModel": {"own": 2, "alone": 2, "inputs": 2},
     "Program": {"span": 2, "steps": 2},
     "Memo": {"key": 2, "values": 2},
     "Occupancy": {"total": 2},

@@ -19,7 +19,7 @@ SLOTS_A_KEY = 4
 MISSES, EVICTIONS = range(2)
 
 
-class Model(NamedTuple):
+class InnerModel(NamedTuple):
     """An axis is an input that the schedule sets."""
 
     quantity: Ints  # by axis
@@ -44,7 +44,7 @@ class Memo(NamedTuple):
     counts: Ints  # MISSES since Python last answered, and EVICTIONS
 
 
-def evaluated(model: Model, memo: Memo, row: int) -> float:
+def evaluated(model: InnerModel, memo: Memo, row: int) -> float:
     for column in range(model.inputs.shape[1]):
         memo.values[0, column] = model.inputs[row, column]
     for axis in range(len(memo.x)):
@@ -69,7 +69,7 @@ def slot_for(memo: Memo, row: int) -> tuple[int, bool]:
     return first + memo.counts[EVICTIONS] % SLOTS_A_KEY, False
 
 
-def predicted_ticks(model: Model, memo: Memo, mode: int, estimate: int) -> float:
+def predicted_ticks(model: InnerModel, memo: Memo, mode: int, estimate: int) -> float:
     """The mode's duration at `memo.x`, unrounded and at least 1; `estimate` until it is known."""
     row = model.row[mode]
     slot, known = slot_for(memo, row)

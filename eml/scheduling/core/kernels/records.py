@@ -5,13 +5,13 @@ from typing import NamedTuple
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.core.kernels.calendars import Calendars
 from eml.scheduling.core.kernels.moves import Links, Menu
-from eml.scheduling.core.kernels.predictions import Memo, Model
+from eml.scheduling.core.kernels.predictions import InnerModel, Memo
 from eml.scheduling.core.kernels.profiles import Needs, Profiles
 
 NONE = -1
 
 
-class Tasks(NamedTuple):
+class JobArrays(NamedTuple):
     """By job, but for `lag`."""
 
     release: Ints
@@ -36,15 +36,16 @@ class Plant(NamedTuple):
 
 
 class Shop(NamedTuple):
-    tasks: Tasks
+    tasks: JobArrays
     plant: Plant
     menu: Menu
     group: Ints  # by mode
     duration: Ints  # by mode; an estimate if `model` has inputs to fill in
     needs: Needs
-    model: Model
+    model: InnerModel
     fills_gaps: bool  # a job may go between two on a machine, as it does not change their durations
     overlapping: bool  # durations depend on what runs beside a job
+    apart: bool  # machines could be shared, but only jobs that are already running do so
     reach: int  # no job starts before all of the last full block of this many in the list
 
 
@@ -60,7 +61,7 @@ class Guide(NamedTuple):
     turn: Floats  # by job, with a lookahead: ticks added to its start in that contest
 
 
-class Solution(NamedTuple):
+class JobList(NamedTuple):
     """The decoder takes the first three, and gives the rest. All but `order` are by job."""
 
     order: Ints
