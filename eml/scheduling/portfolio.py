@@ -134,7 +134,13 @@ _makespan_tree = partial(_tree, terms=frozenset({"makespan"}), most_jobs=14)
 _plain_annealing = partial(
     Algorithm, name="plain annealing", function="local.plain:search", rules=PLAIN, terms=CLASSIC
 )
-_annealing = partial(Algorithm, name="annealing", function="local.annealing:search", rules=GENERAL)
+_annealing = partial(
+    Algorithm,
+    name="annealing",
+    function="local.annealing:search",
+    rules=GENERAL,
+    least_seconds_a_mode=2e-6,
+)
 _cpsat = partial(
     Algorithm,
     name="CP-SAT",

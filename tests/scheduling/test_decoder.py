@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.scheduling.plants import cluster, factory
+from eml.anytime import Budget
 from eml.scheduling import NoSchedule, build_problem, schedule, solving
 from eml.scheduling.core.decoding import Decoder
 from eml.scheduling.core.kernels.annealer import BEST_COST
@@ -38,7 +39,7 @@ def test_moves_and_windows_keep_every_rule_and_score_rightly(plant):
     walk = GeneralWalk(annealer, GENERAL.wait().anneal, np.random.default_rng(0))
     walk.cool(1500, annealer.cold)
     for _ in range(3):
-        walk.rework_window()
+        walk.rework_window(Budget())
     assert state.best.value < first
     assert walk.scores.records[BEST_COST] == pytest.approx(state.best.value)
     assert solving.checked(state.best, None, 0.0).violations() == []
@@ -75,7 +76,6 @@ def test_the_search_sees_a_narrow_dip_in_the_model():
 
 
 def test_a_fine_range_is_refined_beyond_the_values_tabulated():
-    from eml.anytime import Budget
     from eml.predictors import Activation, Affine, Curve, Feature, Predictor
     from eml.scheduling import Range
     from eml.scheduling.local import annealing

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from eml.anytime import Budget
 from eml.scheduling import build_problem, schedule
 from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
 from eml.scheduling.core.timing import timed
@@ -81,7 +82,7 @@ def test_windows_improve_a_long_order_and_score_it_rightly(setting):
     )
     decoded = state.best.value
     for _ in range(20):
-        general.rework_window()
+        general.rework_window(Budget())
     assert state.best.value < decoded
 
 

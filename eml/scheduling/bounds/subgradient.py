@@ -13,6 +13,7 @@ from eml.scheduling.state import SearchState
 
 _LEVELS = ((0.1, 0.15), (0.3, 0.35), (1.0, 0.8))  # a grid's fineness, its share of the time left
 _FEW_MODES = 60  # their finest grid is quick enough to start on
+_SECONDS_A_MODE = 2e-5  # that laying out a grid takes, or a schedule for each job
 _NEWEST = 0.07  # weight of the newest subgradient in the average
 _PATIENCE = 15  # steps without gain before the step size is halved
 _FIRST_STEP, _WARM_STEP, _LAST_STEP = 0.3, 0.02, 1e-4  # the share of the gap that a step aims at
@@ -92,6 +93,8 @@ class Subgradient:
 def bound(state: SearchState, budget: Budget) -> None:
     """Raise the bound, and try the schedules that the multipliers suggest."""
     instance, ascent = state.relaxed, None
+    if budget.left < _SECONDS_A_MODE * len(instance.modes.job):
+        return
     for fineness, share in _LEVELS if len(instance.modes.job) > _FEW_MODES else _LEVELS[-1:]:
         if not budget.left:
             break
@@ -103,5 +106,5 @@ def bound(state: SearchState, budget: Budget) -> None:
         ascent.climb(state, part)
     state.subgradient = ascent
     is_own = instance is state.instance and "custom" not in instance.rules
-    if ascent is not None and is_own and state.best.budget.left:
+    if ascent is not None and is_own and budget.left > _SECONDS_A_MODE * instance.n_jobs:
         state.best.consider_each(ascent.relaxation.plans(ascent.price, ascent.on_spend), budget)

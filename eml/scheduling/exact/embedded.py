@@ -14,6 +14,7 @@ _DIGITS = (
     1e7  # both sides of a duration's row are scaled to this, so rounding loses nothing of note
 )
 _WORK = 2**30  # steps in one job's work
+_MOST_PAIRED = 1000  # options
 Pairs = dict[tuple[int, int], Any]
 
 
@@ -94,6 +95,8 @@ def _pairs_slow_each_other(shop: IntervalModel) -> None:
     """
     instance, model, problem = shop.instance, shop.model, shop.instance.problem
     if instance.sampled or {d.quantity for d in problem.derived} != {"beside"} or _crowds(shop):
+        return
+    if len(instance.modes.job) > _MOST_PAIRED:
         return
     modes, rows = instance.modes, instance.rows(instance.modes)
     same = (modes.group[:, None] == modes.group) & (modes.job[:, None] != modes.job)

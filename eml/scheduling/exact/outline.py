@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from eml.anytime import Budget
+from eml.errors import UnsupportedError
 from eml.predictors.arrays import Ints
 from eml.scheduling.core.best import SOLVER_GAP
 from eml.scheduling.core.instance import distinct
@@ -24,6 +25,7 @@ from eml.scheduling.exact.windows import time_windows
 from eml.scheduling.problem import OWN
 from eml.scheduling.state import SearchState
 
+_MOST_OPTIONS = 200_000
 FIRST = -1  # as what an option follows: it opens its machine
 
 
@@ -67,6 +69,11 @@ class Outline:
         rules = [rule for rule in problem.derived if rule.quantity == "previous"]
         rows = instance.rows(instance.modes)
         first, gives = distinct(*(pd.factorize(rows[rule.attribute])[0] for rule in rules))
+        if len(rows) * len(first) > _MOST_OPTIONS:
+            raise UnsupportedError(
+                f"CP-SAT would need {len(rows) * len(first):,} ways for one job to follow another, "
+                f"and takes {_MOST_OPTIONS:,}. Use the solver auto."
+            )
         option = np.repeat(np.arange(len(rows)), len(first) + 1)
         self.gives, self.follows = gives[option], np.tile(np.arange(FIRST, len(first)), len(rows))
         for rule in rules:

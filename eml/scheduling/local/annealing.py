@@ -24,6 +24,7 @@ _ON_LANES = (
     0.7  # of the price of a window's delay is put on the machines, the rest on its last jobs
 )
 _MOVES_A_PAIR = 10  # moves for each pair of jobs that a cooling from full heat needs
+_WIDEST_WINDOW = 100  # jobs, typically
 _CHOOSING = 0.35  # of the moves let the moved job take its best mode
 _DRAGGING = 0.25  # of the moves take a job's order or its batch along
 _WAITING, _RARELY_WAITING = 0.2, 0.04  # of the moves hold jobs back: for earliness, or else
@@ -48,7 +49,7 @@ class GeneralAnnealer:
         self.lanes = len(self.decoder.shop.plant.calendar) * (not self.decoder.shop.plant.shared)
         rules, plan = instance.rules, self.best.plan
         at_once = (plan.end - plan.start).sum() / (plan.end.max() + 1)
-        self.window = max(walks.WINDOW, int(_TURNS_A_WINDOW * at_once))
+        self.window = int(np.clip(_TURNS_A_WINDOW * at_once, walks.WINDOW, _WIDEST_WINDOW))
         waiting = _RARELY_WAITING * bool(rules & _WAITING_MAY_PAY)
         self.scope = self.decoder.whole_scope()._replace(
             choosing=_CHOOSING * ("modes" in rules and "machine_total" not in rules),
@@ -67,7 +68,7 @@ class GeneralAnnealer:
         for step in cooling(budget.share(whole), most, start):
             walk.cool(step.moves, step.temperature(self.hot, self.cold, _MOVES_A_PAIR * n_jobs**2))
         while whole < 1 and budget.left:
-            walk.rework_window()
+            walk.rework_window(budget)
         walk.offer(at_last=True)
 
 
@@ -113,7 +114,7 @@ class GeneralWalk:
         if (excess == 0 and cost < best.value) or (at_last and 0 < excess < np.inf):
             best.consider(self.decoder.plan_of(self.best))
 
-    def rework_window(self) -> None:
+    def rework_window(self, budget: Budget) -> None:
         """Anneal a stretch of the best order alone, so that a move costs the same at any size."""
         annealer, current, records = self.annealer, self.current, self.scores.records
         for source, target in zip(self.best, current, strict=True):
@@ -133,9 +134,10 @@ class GeneralWalk:
         trial, spare = (own._replace(order=order.copy()) for own in (self.trial, self.spare))
         standing, self.overrun = records.copy(), _MOST_OVERRUN if not records[BEST_EXCESS] else 1.0
         records[BEST_EXCESS] = -np.inf  # no part of an order is a record
-        for temperature in window.temperatures:
-            solutions = current._replace(order=order), trial, spare
-            self._anneal(goal, guide, scope, solutions, window.moves // 4, temperature)
+        solutions = current._replace(order=order), trial, spare
+        for step in cooling(budget, window.moves):
+            temperature = step.between(window.temperatures[0], window.temperatures[-1])
+            self._anneal(goal, guide, scope, solutions, step.moves, temperature)
         jobs[:], records[:] = order[low:], standing
         records[BEST_COST] = np.nextafter(records[BEST_COST], np.inf)  # a tie is a fresh start too
         self.step(0, 0.0)

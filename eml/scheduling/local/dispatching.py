@@ -9,6 +9,8 @@ import numpy as np
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.core.instance import Instance, Modes, distinct
 
+_MOST_SHAPES = 1000  # each start compares them all
+
 
 class Slack(NamedTuple):
     """A job's priority is greater by `rate` for each tick that remains until its time."""
@@ -20,28 +22,47 @@ class Slack(NamedTuple):
 def dispatched(
     instance: Instance, modes: Modes, priority: Floats, slack: Slack | None = None
 ) -> Ints:
-    """The order of starts. Jobs of one shape need the same machines and capacities."""
-    jobs, duration = instance.problem.jobs, modes.duration.tolist()
-    first, shape = distinct(modes.group, *modes.demand.T)
-    needs, free = instance.needs(modes.take(first)), instance.sizes.copy()
+    """The order of starts. Jobs of one shape need the same machines and about the same room."""
+    jobs, duration, group = instance.problem.jobs, modes.duration.tolist(), modes.group.tolist()
+    first, shape = _shapes(modes)
+    need, group_of = np.zeros((len(instance.capacity), len(first)), np.int64), modes.group[first]
+    for most, demand in zip(need, modes.demand.T, strict=True):
+        np.maximum.at(most, shape, demand)
+    free = instance.capacity.copy()
+    idle = np.diff(instance.first_machine) if instance.groups else np.array([len(shape)])
     waiting, blockers = _Queues(shape, priority, slack), [len(waits) + 1 for waits in jobs.after]
     events = sorted((time, False, job) for job, time in enumerate(instance.release.tolist()))
     order = []
     while events:
         now, ended, job = heapq.heappop(events)
         if ended:
-            free += needs[shape[job]]
+            free += modes.demand[job]
+            idle[group[job]] += 1
         for ready in jobs.before[job] if ended else [job]:
             blockers[ready] -= 1
             if not blockers[ready]:
                 waiting.add(ready, now)
         while waiting.count and (not events or events[0][0] > now):
-            if (started := waiting.take(needs <= free, now)) is None:
+            fits = idle[group_of] > 0
+            for most, room in zip(need, free.tolist(), strict=True):
+                fits &= most <= room
+            if (started := waiting.take(fits, now)) is None:
                 break
-            free -= needs[shape[started]]
+            free -= modes.demand[started]
+            idle[group[started]] -= 1
             order.append(started)
             heapq.heappush(events, (now + duration[started], True, started))
     return np.array(order)
+
+
+def _shapes(modes: Modes) -> tuple[Ints, Ints]:
+    """A job of each shape, and each job's shape. Many demands are put in classes of equal size."""
+    first, shape = distinct(modes.group, *modes.demand.T)
+    if len(first) <= _MOST_SHAPES or not modes.demand.size:
+        return first, shape
+    levels = np.linspace(0, 1, max(int(_MOST_SHAPES ** (1 / modes.demand.shape[1])), 2))
+    classes = (np.searchsorted(np.quantile(own, levels), own) for own in modes.demand.T)
+    return distinct(modes.group, *classes)
 
 
 class _Queues:
@@ -65,13 +86,12 @@ class _Queues:
         self.heads[has_slack, self.shape[job]] = heap[0][0]
         self.count += 1
 
-    def take(self, room: Bools, now: int) -> int | None:
-        """The first job that fits, given whether each shape has room in each resource."""
-        fits = room.all(axis=1)
+    def take(self, fits: Bools, now: int) -> int | None:
+        """The first job of a shape that fits."""
         while True:
             keys = np.where(fits, self.heads, np.inf)
             keys[1] -= self.rate * now
-            queue = divmod(int(keys.argmin()), len(room))
+            queue = divmod(int(keys.argmin()), len(fits))
             if keys[queue] == np.inf:
                 return None
             _, job = heapq.heappop(heap := self.heaps[queue])
