@@ -48,9 +48,9 @@ def with_solve(problem: Statement, limits: Limits, encoding: str) -> Outcome:
 
 
 def load_kernels() -> None:
-    from eml.solver.engine import ENSEMBLE_KERNELS, NETWORK_KERNELS, partition
+    from eml.solver.engine import ALL_KERNELS
 
-    for kernels in ENSEMBLE_KERNELS, NETWORK_KERNELS, partition.KERNELS:
+    for kernels in ALL_KERNELS:
         kernels.wait()
 
 

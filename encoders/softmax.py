@@ -6,7 +6,8 @@ p_i = sigmoid(-log Σ_{j≠i} exp(z_j - z_i)), and log(e^a + e^b) = b + softplus
 import numpy as np
 
 from eml.errors import UnsupportedError
-from eml.predictors import Activation, Affine, Argmax, Curve, Softmax, Stage, fuse
+from eml.predictors import Activation, Affine, Argmax, Curve, Softmax, Stage, Trees, fuse
+from eml.predictors.stages import without_idle_neurons
 
 MAX_CLASSES = 32
 
@@ -19,6 +20,14 @@ def without_softmax(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
         elif not isinstance(following, Argmax):  # softmax keeps the order of the scores
             rewritten += _layers(stage.n_inputs)
     return fuse(rewritten)
+
+
+def as_layers(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """A network's softmax as neurons, which the search takes. Other models stay as they are."""
+    widest = max((s.n_inputs for s in stages if isinstance(s, Softmax)), default=0)
+    if not 0 < widest <= MAX_CLASSES or any(isinstance(stage, Trees) for stage in stages):
+        return stages
+    return without_idle_neurons(without_softmax(stages))
 
 
 def _layers(k: int) -> list[Stage]:

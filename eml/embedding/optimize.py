@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from eml.anytime import Budget, checked_gap
 from eml.embedding.goals import limits_of, weights_of
 from eml.embedding.region import Region
+from eml.encoders.softmax import as_layers
 from eml.errors import EmlError
 from eml.predictors import Affine, Output, Predictor, Stage, evaluate
 from eml.predictors.arrays import Floats
@@ -244,7 +245,7 @@ def _of_one_model(
     """With no cost and no limit, the searches take the model as it is."""
     predictor = region.predictor
     stages = predictor.stages_for(output)
-    objective = (*stages, Affine(sign * mix[None], np.zeros(1)))
+    objective = as_layers((*stages, Affine(sign * mix[None], np.zeros(1))))
     query = replace(query, absolute_gap=_negligible(objective, query))
     result = search(objective, query, _fallback)
     assert result is not None  # the fallback answers or raises

@@ -95,7 +95,10 @@ class Portfolio:
                 engine.improve(own.share(*LOCAL_SEARCH), CLIMBS)
         elif not is_ready or own.left < np.inf:
             engine.find_point(own.share(*FIRST_POINT))
-        if method is None:
+        if method is not None and is_ready and has_rival and size <= SMALL_MILP:
+            engine.search(own.within(HEAD_START))  # if that is not enough, the solver may be quicker
+            method = method._replace(doubtful=True)
+        if method is None or engine.best.proven:
             return None
         if (
             has_rival

@@ -202,6 +202,23 @@ def fuse(stages: Iterable[Stage]) -> tuple[Stage, ...]:
     return tuple(fused)
 
 
+def without_idle_neurons(stages: Sequence[Stage]) -> tuple[Stage, ...]:
+    """The same function, less the values of its last layers that no output depends on."""
+    kept, used = list(stages), np.arange(stages[-1].n_outputs)
+    first = 1 + max(
+        (i for i, s in enumerate(kept) if not isinstance(s, Affine | Activation)), default=-1
+    )
+    first = next((i for i in range(first, len(kept)) if isinstance(kept[i], Affine)), len(kept))
+    for position in reversed(range(first, len(kept))):
+        if isinstance(stage := kept[position], Affine):
+            read = np.flatnonzero(stage.weights[used].any(axis=0) | (position == first))
+            read = read if len(read) else np.arange(1)
+            kept[position], used = Affine(stage.weights[used][:, read], stage.bias[used]), read
+        elif isinstance(stage, Activation):
+            kept[position] = Activation(stage.curves[used])
+    return fuse(kept)
+
+
 def inputs_read(stages: Sequence[Stage]) -> Bools:
     """Which inputs can affect the outputs."""
     read = np.ones(stages[-1].n_outputs, bool)

@@ -1,9 +1,13 @@
 """The order of a branch and bound: best bound first, with a dive while the children stay close."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
-from eml.anytime import Budget, Frontier
+from eml.anytime import Budget, Frontier, run_all
+
+MOST_THREADS = 8  # more would queue for the interpreter between kernels
+ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
 
 
 class Bounded(Protocol):
@@ -34,3 +38,21 @@ def explore(
             frontier.add(children)
         frontier.replace(children)
         after_dive()
+
+
+def explore_on_threads(
+    work: Callable[[Budget], None], frontier: Frontier[Any], budget: Budget
+) -> None:
+    """Run `work` on worker threads, which leaves this one free to take Ctrl-C."""
+
+    def guarded(part: Budget) -> None:
+        try:
+            work(part)
+        except BaseException:
+            frontier.close()  # or the other threads would wait for this one's item
+            raise
+
+    threads = min(budget.threads, MOST_THREADS)
+    run_all([partial(guarded, budget.within(ALONE_SECONDS) if threads > 1 else budget)], budget)
+    if threads > 1 and budget.left and not frontier.finished:
+        run_all([partial(guarded, budget)] * threads, budget)

@@ -65,6 +65,9 @@ def search_score(
     goal = link(_FAR) if is_label and query.target is None else query.target
     edge = None if goal is None else link.first_reaching(goal)
     asked = replace(asked, target=edge + CLEAR_MARGIN if is_label and edge is not None else edge)
+    if not is_label and np.isfinite(top := link(_FAR)) and top == link(_FAR / 2):
+        # A link that levels off, as a probability does, needs no search of the scores far out.
+        asked = replace(asked, enough=link.first_reaching(top - query.tolerance(top) / 2))
     best = None
     for _ in range(4):
         if (found := method(inner, asked)) is None:

@@ -28,6 +28,7 @@ class Query:
     deadline: float = np.inf  # on the clock of time.monotonic
     threads: int = 1
     target: float | None = None  # stop once a point reaches it, or the bound falls below it
+    enough: float = np.inf  # stop once a point reaches it, and prune nothing for it
     within: Budget = field(default_factory=Budget)  # stopping this ends the search early
 
     @property
@@ -40,7 +41,7 @@ class Query:
         return max(self.relative_gap * abs(value), self.absolute_gap)
 
     def is_reached_by(self, value: float) -> bool:
-        return self.target is not None and value >= self.target
+        return value >= self.enough or (self.target is not None and value >= self.target)
 
     def is_settled_by(self, result: "Result") -> bool:
         """Whether there is no reason to search on."""

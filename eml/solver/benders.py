@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from eml.anytime import Budget
 from eml.predictors.arrays import Floats
+from eml.search.linear_part import LinearPart, best_gains
 from eml.solver.points import PENALTY, Completion
-from eml.solver.program import LinearPart, best_gains
 
 
 class BendersCuts:

@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.search.linear_part import LinearPart
 from eml.solver.pricing import BlockLayout
-from eml.solver.program import CONSTANT, LinearPart, ModelProgram
+from eml.solver.program import CONSTANT, ModelProgram
 
 JOINED_WIDTH = 3  # rows whose variables overlap form one block, if that has no more than these
 

@@ -6,6 +6,7 @@ points in no more blocks than it has rows. Where a mix claims more than the mode
 mean, that block's box is split. So the bound at the root is the closer, the more blocks there are.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,11 +16,13 @@ from eml.anytime import Budget, Frontier
 from eml.bounds.interval import Interval
 from eml.predictors.arrays import Floats, Ints
 from eml.search.diving import explore
+from eml.search.linear_part import best_gains
 from eml.solver.blocks import decompose
 from eml.solver.master import Master, Mixture
 from eml.solver.partition import Partition
 from eml.solver.points import Solutions
-from eml.solver.program import best_gains
+from eml.solver.scanner import Scannable
+from eml.solver.scanning import AXES
 
 SMOOTHING = 0.5  # the weight of the best prices so far, beside the master's
 LOOSENESS = 0.25  # of the gap between the master and the bound, that pricing may leave open
@@ -28,6 +31,8 @@ BRANCH_EARLY = 0.3  # once the master is within this share of the node's gap of 
 DIVE = 0.5  # a child is taken next if it keeps this share of the widest open gap
 LARGEST_PENALTY = 1e9
 NO_SLACK = 1e-9
+COARSE_CELLS, ALL_CELLS = 24, 1 << 30  # of a variable, that a scan visits at most
+MOST_COARSE_ROUNDS = 40
 
 
 class Branch(NamedTuple):
@@ -56,10 +61,36 @@ class BranchAndPrice:
         )
         self.frontier.add([Branch(np.inf, self.prices)])
         self.dropped, self.nodes = -np.inf, 0
+        self.scans: list[Callable[..., object]] = []
+
+    def scan_with(self, kernels: Any, rows: Scannable) -> None:
+        """Price by scanning cells from now on."""
+        shared = kernels.scan, *rows, self.layout, self.partition.prices
+        self.scans = [partial(*shared, rows.space()) for _ in self.partition.spaces]
+
+    def _warm_up(self, budget: Budget) -> None:
+        """Find the root's prices on a coarse grid of cells, which gives no bound."""
+        master, prices, least, bounds = self.master, self.prices, np.inf, self._bounds(None)
+        while budget.left:
+            estimate = self._lagrangian(prices, bounds, 0.0, cells=COARSE_CELLS)
+            if not np.isfinite(estimate):
+                break
+            if estimate < least:
+                least, self.prices = estimate, prices
+            master.add(self.partition.prices.point, np.ones(len(master.ends) - 1, bool))
+            if (mixture := master.solve(budget)) is None or master.solves > MOST_COARSE_ROUNDS:
+                break
+            if least - mixture.value < self._tolerance(mixture) / 10:
+                self._try_mean(mixture, Branch(np.inf, prices), True, budget)
+                break
+            prices = self.part.usable(SMOOTHING * self.prices + (1 - SMOOTHING) * mixture.prices)
+        self.frontier.restart(Branch(np.inf, self.prices))
 
     def run(self, budget: Budget) -> None:
         """A later call goes on where this one stops."""
         self.partition.prices.stop[0] = False
+        if self.scans and not self.nodes and self.layout.width.max() == AXES:
+            self._warm_up(budget)
         expand = partial(self._expand, budget=budget)
         explore(self.frontier, expand, budget, lambda: self.best.value, DIVE, self._report_bound)
 
@@ -157,14 +188,28 @@ class BranchAndPrice:
         return max(self.best.relative_gap * size, self.best.absolute_gap)
 
     def _lagrangian(
-        self, prices: Floats, bounds: Interval, leeway: float, objective: float = 1.0
+        self,
+        prices: Floats,
+        bounds: Interval,
+        leeway: float,
+        objective: float = 1.0,
+        cells: int = ALL_CELLS,
     ) -> float:
-        gains = objective * self.part.gains - self.part.transposed @ prices
-        self.partition.price(gains[: self.size], leeway / self.blocks.count)
-        kept = best_gains(gains[self.size :], bounds.at(slice(self.size, None)))
-        if (self.partition.prices.bound == -np.inf).any():
+        """A bound, or on a coarse grid an estimate of it."""
+        gains, answer = (
+            objective * self.part.gains - self.part.transposed @ prices,
+            self.partition.prices,
+        )
+        if self.scans:
+            answer.weights[:] = gains[: self.size]
+            self.partition.run([partial(scan, cells) for scan in self.scans])
+        else:
+            self.partition.price(gains[: self.size], leeway / self.blocks.count)
+        blocks = answer.bound if cells == ALL_CELLS else answer.value
+        if (blocks == -np.inf).any():
             return -np.inf
-        terms = np.concatenate([self.partition.prices.bound, kept, self.part.priced_limits(prices)])
+        kept = best_gains(gains[self.size :], bounds.at(slice(self.size, None)))
+        terms = np.concatenate([blocks, kept, self.part.priced_limits(prices)])
         return float(terms.sum() + 1e-14 * np.abs(terms).sum() + objective * self.part.offset)
 
     def _is_infeasible(self, mixture: Mixture, bounds: Interval) -> bool:

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from eml.anytime import Budget, LinearSolution
 from eml.predictors.arrays import Floats
+from eml.search.linear_part import add_slacks, linear_program
 from eml.solver.points import PENALTY, Solutions, Trial
-from eml.solver.program import CONSTANT, ModelRows, add_slacks, linear_program
+from eml.solver.program import CONSTANT, ModelRows
 from eml.solver.sampling import sample
 
 SAMPLES = 512

@@ -8,22 +8,22 @@ import numpy as np
 
 from eml.anytime import Budget, Kernels, one_blas_thread, run_all
 from eml.bounds.interval import Interval
-from eml.predictors import Affine, Impute, Softmax, Trees
+from eml.predictors import Affine, Argmax, Impute, Softmax, Trees
 from eml.predictors.arrays import Floats
 from eml.search.ensembles.kernels import KERNELS as ENSEMBLE_KERNELS
+from eml.search.ensembles.limited import LimitedSearch
+from eml.search.linear_part import linear_program
 from eml.search.networks.diver import KERNELS as NETWORK_KERNELS
-from eml.solver import partition
+from eml.solver import partition, scanner
 from eml.solver.blocks import group_rows
 from eml.solver.branch_and_price import BranchAndPrice
 from eml.solver.climbing import Climb
 from eml.solver.forest_layout import lay_out
-from eml.solver.forest_search import ForestSearch
 from eml.solver.joint import JointProgram, Score, is_plain, joint_program, search_plainly
 from eml.solver.network_layout import side_by_side
 from eml.solver.network_search import NetworkSearch
 from eml.solver.points import Solutions
 from eml.solver.presolve import ScaledProgram, output_bounds
-from eml.solver.program import linear_program
 from eml.solver.sampling import work_of_a_pass
 
 # Widths count a block's free inputs, and one with few whole values as less than one.
@@ -36,6 +36,8 @@ FIRST_CLIMBS = 3
 NEGLIGIBLE = 1e-9  # of a typical objective, or of 1: the gap at which a zero is optimal
 
 Value = TypeVar("Value")
+
+ALL_KERNELS = ENSEMBLE_KERNELS, NETWORK_KERNELS, partition.KERNELS, scanner.KERNELS
 
 
 class Method(NamedTuple):
@@ -88,7 +90,10 @@ class Engine:
         if not can_enclose or np.diff(variables.indptr).max() > WIDEST:
             return None
         is_combinatorial = variables.shape[0] > 1 and program.integer.any()
-        doubtful = bool(width > PROVABLE or forward.is_chain or is_combinatorial)
+        # Boxes close in on the curved border between a network's labels only slowly.
+        kinds = {type(stage) for stage in stages}
+        has_border = Argmax in kinds and Trees not in kinds
+        doubtful = bool(width > PROVABLE or forward.is_chain or is_combinatorial or has_border)
         return Method(
             partition.KERNELS, self._branch_and_price, doubtful or integers > FEW_INTEGERS
         )
@@ -96,7 +101,7 @@ class Engine:
     def _joint_method(self, joint: JointProgram, integers: int) -> Method | None:
         has_trees = any(isinstance(s, Trees) for score in joint.scores for s in score.core)
         if has_trees and (root := lay_out(joint)) is not None:
-            run = ForestSearch(joint, *root).run
+            run = LimitedSearch(joint, *root).run
             return Method(ENSEMBLE_KERNELS, run, doubtful=integers > FEW_INTEGERS)
         stages = None if integers else side_by_side(joint.scores, len(joint.inputs))
         if is_plain(joint) and (stages or _is_class_of_trees(joint.scores[0])):
@@ -115,6 +120,9 @@ class Engine:
         if (kernels := partition.KERNELS.wait(budget)) is None:
             return
         search = self._pricing = self._pricing or BranchAndPrice(self.best, kernels, budget.threads)
+        rows = None if search.nodes else scanner.scannable(self.program, search.blocks)
+        if rows and (scans := scanner.KERNELS.ready(budget)):
+            search.scan_with(scans, rows)
         search.run(budget)
         own = search.blocks.row_of < len(self.program.row_lower)
         self.root_prices[search.blocks.row_of[own]] = search.prices[own]

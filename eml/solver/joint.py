@@ -13,17 +13,18 @@ from scipy import sparse
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval
+from eml.encoders.softmax import as_layers
 from eml.predictors import Affine, Argmax, Box, Impute, OneHot, Softmax, Stage, fuse
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search import search
+from eml.search.linear_part import LinearPart
 from eml.search.links import OutputLink, peel
 from eml.search.query import Query
 from eml.solver.partition import label_leads
 from eml.solver.points import Solutions
-from eml.solver.program import CONSTANT, LinearPart, ModelRows, best_gains
+from eml.solver.program import CONSTANT, ModelRows
 
 MOST_ROWS = 64  # embedded rows that are joined into one function
-_FAR = 1e6  # stands in for the least of an objective that has none
 
 
 class Score(NamedTuple):
@@ -33,13 +34,6 @@ class Score(NamedTuple):
     core: tuple[Stage, ...]
     head: Affine
     limits: tuple[float, float] = -np.inf, np.inf
-
-
-class Floor(NamedTuple):
-    """A cutoff for as long as there is no solution. If proven, no feasible point lies below it."""
-
-    value: float
-    is_proven: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,12 +60,13 @@ class JointProgram:
     def incumbent(self) -> float:
         return _score_at(self.link, self.best.value)
 
-    def floor(self, bounds: Interval) -> Floor:
-        least = self.part.offset - float(best_gains(-self.part.gains, bounds).sum())
-        return Floor(
-            max(least - 1e-3 * (1 + abs(least)), self.part.offset - _FAR),
-            least > self.part.offset - _FAR / 2,
-        )
+    @property
+    def n_inputs(self) -> int:
+        return len(self.inputs)
+
+    def offer(self, z: Floats, cell: Interval, budget: Budget) -> float:
+        self.best.attempt(self.point(z), budget, complete=False)
+        return np.inf
 
     def tighten(self, bound: float) -> None:
         linked = self.link(float(np.clip(bound, -1e300, 1e300))) if self.link.stages else bound
@@ -115,7 +110,7 @@ def search_plainly(joint: JointProgram, budget: Budget) -> None:
     first: tuple[Stage, ...] = (front,)
     if core and isinstance(core[0], OneHot):
         first, core = one_hot_first(front, core[0]), core[1:]
-    if found := search((*first, *core, score.head, *joint.link.stages), query):
+    if found := search(as_layers((*first, *core, score.head, *joint.link.stages)), query):
         if found.x is not None:
             best.attempt(joint.point(found.x), Budget())
         best.tighten(found.bound)

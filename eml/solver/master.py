@@ -12,8 +12,8 @@ from scipy import sparse
 from eml.anytime import Budget, LinearProgram
 from eml.bounds.interval import Interval
 from eml.predictors.arrays import Bools, Floats, Ints, spans
+from eml.search.linear_part import LP_OPTIONS, add_slacks
 from eml.solver.blocks import Blocks
-from eml.solver.program import LP_OPTIONS, add_slacks
 
 GROUPS = 48  # at least, and this many more for each row:
 GROUPS_A_ROW = 4

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from eml.encoders.softmax import MAX_CLASSES, without_softmax
-from eml.predictors import Activation, Affine, Curve, OneHot, Softmax, Stage, fuse
+from eml.encoders.softmax import as_layers
+from eml.predictors import Activation, Affine, Curve, OneHot, Stage, fuse
 from eml.predictors.arrays import Floats
 from eml.search.networks.network import CURVES
 from eml.solver.joint import Score, one_hot_first
@@ -44,10 +44,8 @@ def side_by_side(scores: Sequence[Score], n: int) -> tuple[Stage, ...] | None:
 
 
 def _layers(stages: tuple[Stage, ...]) -> Layers | None:
-    if any(isinstance(stage, Softmax) and stage.n_inputs > MAX_CLASSES for stage in stages):
-        return None
     layers: Layers = []
-    for stage in without_softmax(stages):
+    for stage in as_layers(stages):
         if isinstance(stage, Affine):
             layers.append((stage, _idle(stage.n_outputs)[1]))
         elif not (isinstance(stage, Activation) and CURVES.issuperset(stage.curves.tolist())):

@@ -6,6 +6,8 @@ bounds hold at any weights. The search stops at a point that would beat the incu
 there gives a better solution, or else a larger weight or a Benders cut removes the point.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from eml.anytime import Budget, LinearProgram
@@ -47,7 +49,7 @@ class NetworkSearch:
         bounds = Interval(*np.array(part.bounds))
         reach = propagate(stages, Interval(part.lower[None, :n], part.upper[None, :n]))[-1].flat()
         bounds.lower[:size], bounds.upper[:size] = reach.within(bounds.at(slice(size)))
-        self.floor, self.nodes = joint.floor(bounds), 0
+        self.floor, self.nodes = replace(part, lower=bounds.lower, upper=bounds.upper).floor(), 0
 
     @property
     def on_scores(self) -> Bools:

@@ -1,22 +1,24 @@
 """The blocks' trees of boxes: their memory, and the calls into the kernels that search them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eml.anytime import Budget, Kernels, run_all
 from eml.encoders.softmax import MAX_CLASSES, without_softmax
 from eml.predictors import LEAF, Softmax, Stage, Trees, WeightedMedian
 from eml.predictors.arrays import Floats, Ints, spans
 from eml.predictors.compiled import Program, program_of
+from eml.search.links import scaling
 from eml.solver import enclosure, pricing
 from eml.solver.blocks import Blocks, decompose
 from eml.solver.enclosure import ABOVE, BELOW, EMPTY, FORMS, SLOPES, SPLIT, EnclosureSpace, Members
-from eml.solver.pricing import CHILDREN, BoxStore, Prices
+from eml.solver.pricing import CHILDREN, BlockLayout, BoxStore, Prices
 from eml.solver.program import CONSTANT, ModelProgram, ModelRows
 
 MEMORY = 400 << 20  # bytes of stored boxes
@@ -50,6 +52,19 @@ def label_leads(rows: ModelRows) -> tuple[float, float]:
     return -1e-14 if votes else clear, clear
 
 
+def no_prices(layout: BlockLayout) -> Prices:
+    return Prices(
+        weights=np.zeros(len(layout.lower)),
+        lower=layout.lower.copy(),
+        upper=layout.upper.copy(),
+        point=np.full(len(layout.lower), np.nan),
+        value=np.zeros(len(layout.width)),
+        bound=np.zeros(len(layout.width)),
+        tolerance=np.zeros(len(layout.width)),
+        stop=np.zeros(1, bool),
+    )
+
+
 class Partition:
     """`prices` holds the question and the answer of the last `price`."""
 
@@ -59,16 +74,7 @@ class Partition:
         self.program = program_of(models)
         self.members = _members(program, blocks, models, self.program)
         layout, count = blocks.layout, blocks.count
-        self.prices = Prices(
-            weights=np.zeros(len(layout.lower)),
-            lower=layout.lower.copy(),
-            upper=layout.upper.copy(),
-            point=np.full(len(layout.lower), np.nan),
-            value=np.zeros(count),
-            bound=np.zeros(count),
-            tolerance=np.zeros(count),
-            stop=np.zeros(1, bool),
-        )
+        self.prices = no_prices(layout)
         self.sizes = FORMS + (np.diff(layout.start) - layout.width) * (SLOPES + layout.width)
         self.ends = np.linspace(0, count, min(threads, count) + 1).astype(int).tolist()
         self.spaces = [self._space(models) for _ in self.ends[1:]]
@@ -79,10 +85,12 @@ class Partition:
         """Maximise each block within the present bounds, to that tolerance."""
         self.prices.weights[:], self.prices.tolerance[:] = weights, tolerance
         shared = self.program, self.members, self.blocks.layout, self.prices
-        tasks = [
-            partial(self.kernels.price, *shared, space, store, *self.ends[k : k + 2])
-            for k, (space, store) in enumerate(zip(self.spaces, self.stores, strict=True))
-        ]
+        own = zip(self.spaces, self.stores, strict=True)
+        self.run([partial(self.kernels.price, *shared, space, store) for space, store in own])
+
+    def run(self, kernels: Sequence[Callable[[int, int], object]]) -> None:
+        """Give each its own range of blocks, and a thread if that is worth starting."""
+        tasks = [partial(kernel, *self.ends[k : k + 2]) for k, kernel in enumerate(kernels)]
         began = time.monotonic()
         if len(tasks) > 1 and self._seconds > WORTH_THREADS:
             run_all(tasks, Budget())
@@ -172,7 +180,7 @@ def _members(
     edges = [np.zeros((0, 2))] * len(flat.steps)
     for stages, first in zip(models, flat.span[:, 0], strict=True):
         for step, stage in enumerate(stages, first):
-            edges[step] = _edges(stage) if isinstance(stage, Trees) else edges[step]
+            edges[step] = split_edges(stage) if isinstance(stage, Trees) else edges[step]
     return Members(
         member_start=np.searchsorted(blocks.block_of[order], np.arange(blocks.count + 1)),
         model=model[order],
@@ -194,7 +202,7 @@ def _starts(counts: Ints) -> Ints:
     return np.append(0, np.cumsum(counts))
 
 
-def _edges(trees: Trees) -> Floats:
+def split_edges(trees: Trees) -> Floats:
     """The values nearest to each split on its two sides. No margin passes another threshold."""
     edges = np.zeros((len(trees.feature), 2))
     for feature in np.unique(trees.feature[trees.feature != LEAF]):
@@ -209,33 +217,32 @@ def _edges(trees: Trees) -> Floats:
     return edges
 
 
-def _rehearse(kernels: SimpleNamespace) -> None:
-    """Price one block whose model passes its input on."""
-    from scipy import sparse
-
-    from eml.search.links import scaling
-
-    none, one = np.zeros(0), np.ones((1, 1), np.int64)
+def toy_program(stage: Stage) -> ModelProgram:
+    """One row of one input, on which to rehearse a kernel."""
     rows = ModelRows(
-        stages=(scaling(1.0),),
-        variable=0 * one,
+        stages=(stage,),
+        variable=np.zeros((1, 1), np.int64),
         coefficient=np.ones((1, 1)),
         constant=np.zeros((1, 1)),
-        outputs=one,
+        outputs=np.ones((1, 1), np.int64),
         precision=0.0,
     )
-    program = ModelProgram(
-        lower=np.zeros(2),
-        upper=np.ones(2),
+    return ModelProgram(
+        lower=np.array([0.0, -np.inf]),
+        upper=np.array([1.0, np.inf]),
         integer=np.zeros(2, bool),
         matrix=sparse.csr_array((0, 2)),
-        row_lower=none,
-        row_upper=none,
+        row_lower=np.zeros(0),
+        row_upper=np.zeros(0),
         gains=np.ones(2),
         models=(rows,),
     )
+
+
+def _rehearse(kernels: SimpleNamespace) -> None:
+    program = toy_program(scaling(1.0))
     partition = Partition(program, decompose(program), kernels, 1)
-    partition.price(np.ones(1), 1.0)
+    partition.price(np.ones(2), 1.0)
     partition.features_at(0, np.zeros(1))
 
 

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from eml.anytime import Budget, Incumbent, LinearSolution
 from eml.predictors.arrays import Bools, Floats
+from eml.search.linear_part import LinearPart, add_slacks, linear_program
 from eml.solver.forward import ForwardPass
 from eml.solver.presolve import ScaledProgram
-from eml.solver.program import LinearPart, add_slacks, linear_program
 from eml.solver.sampling import into_bounds
 
 FEASIBILITY = 1e-8  # of a row's largest term over the variables' ranges,

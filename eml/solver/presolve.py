@@ -10,21 +10,13 @@ from eml.anytime import Budget, LinearProgram
 from eml.bounds.interval import Interval
 from eml.predictors import Affine, Stage, fuse
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.search.linear_part import LinearPart, linear_program, origin_for, power_of_two
 from eml.solver.forward import ForwardPass
-from eml.solver.program import (
-    CONSTANT,
-    LinearPart,
-    ModelProgram,
-    ModelRows,
-    linear_program,
-    reach_of,
-    stacked,
-)
+from eml.solver.program import CONSTANT, ModelProgram, ModelRows, reach_of, stacked
 from eml.solver.sampling import sample
 
 PROPAGATION_ROUNDS = 3
 MOST_BOUNDING_LPS = 200
-FAR = 8  # in widths from zero; values that are further get an origin of their own
 
 
 class InfeasibleBounds(Exception):
@@ -216,8 +208,7 @@ def _frame(program: ModelProgram, forward: ForwardPass) -> tuple[Floats, Floats]
         plain = np.where(own.width > 0, own.width, np.maximum(own.magnitude, 1e-3))
         width = np.clip(1e-3 * reach, plain, 1e3 * plain)  # a sample can miss a narrow peak
         lower[rows.outputs], upper[rows.outputs] = own.lower, own.lower + width
-    width, nearest = upper - lower, np.clip(0.0, lower, upper)
-    origin = np.where(np.abs(nearest) > FAR * width, nearest, 0.0)
+    width, origin = upper - lower, origin_for(Interval(lower, upper))
     known = program.integer | (~forward.others & np.isfinite(width))
     width = np.where(program.integer, 1.0, width)
     terms = program.magnitudes.tocoo()
@@ -233,9 +224,3 @@ def _largest_in_rows(magnitudes: sparse.csr_array) -> Floats:
     terms, largest = magnitudes.tocoo(), np.zeros(magnitudes.shape[0])
     np.maximum.at(largest, terms.row, terms.data)
     return largest
-
-
-def power_of_two(size: Floats) -> Floats:
-    """The nearest at or above, or 1 for zero and infinity. Scaling by it loses no digit."""
-    usable = np.where((size > 0) & np.isfinite(size), size, 1.0)
-    return np.exp2(np.ceil(np.log2(usable)))

@@ -15,6 +15,7 @@ from pyomo.mpec import Complementarity, complements
 from pyomo.network import Arc, Port
 
 import eml
+from eml.embedding.portfolio import Portfolio
 from eml.hosts import highs
 from eml.hosts.host import Outcome
 from eml.predictors import Activation, Affine, Curve, Predictor
@@ -51,6 +52,12 @@ def test_nothing_checked_is_not_ok():
     assert (found.status, found.value, found.ok) == ("optimal", pytest.approx(3), False)
 
 
+@pytest.fixture
+def host_solver_only(monkeypatch):
+    monkeypatch.setattr(Portfolio, "_engine", lambda _: None)
+
+
+@pytest.mark.usefixtures("host_solver_only")
 def test_a_point_that_misses_the_users_rows_is_no_solution():
     solver, x, y = square("highs")
     solver.add(x[0] + x[1] <= 1)
@@ -67,6 +74,7 @@ def test_a_point_that_misses_the_users_rows_is_no_solution():
 
 
 @pytest.mark.parametrize("claim", ["optimal", "infeasible"])
+@pytest.mark.usefixtures("host_solver_only")
 def test_a_false_proof_is_refuted(claim, monkeypatch):
     solver, x, y = square("highs")
     solver.add(x[0] + 3 * x[1] == 1)  # no sample meets this
@@ -84,6 +92,7 @@ def test_a_false_proof_is_refuted(claim, monkeypatch):
     assert (found.status, found.value, found.ok) == ("optimal", pytest.approx(1), True)
 
 
+@pytest.mark.usefixtures("host_solver_only")
 def test_samples_refute_a_solver_that_is_always_wrong(monkeypatch):
     solver, _, y = square("highs")
     set_objective("highs", solver.model, y, "max")
@@ -198,6 +207,7 @@ def test_z3_maximises_a_product(whole):
 
 
 @pytest.mark.parametrize("host", ["highs", "pyomo"])
+@pytest.mark.usefixtures("host_solver_only")
 def test_a_large_model_is_solved_in_a_process_of_its_own(host, monkeypatch):
     reference, total = coupled("highs", 3)
     solver, objective = coupled(host, 3)

@@ -95,7 +95,7 @@ def test_random_boxes(form, seed):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("threads", [1, 2])
 def test_larger_ensembles(compiled, monkeypatch, seed, threads):
-    monkeypatch.setattr("eml.search.ensembles.search.ALONE_SECONDS", 0.0)
+    monkeypatch.setattr("eml.search.diving.ALONE_SECONDS", 0.0)
     stages = [trees(np.random.default_rng(seed), 4, 30, 5)]
     query = query_on([-2] * 4, [2] * 4, threads=threads)
     assert assert_proves(stages, query, best_on_grid(stages, query)).nodes > 1

@@ -6,7 +6,7 @@ from eml.solver import engine
 
 @pytest.fixture(scope="session")
 def kernels():
-    for some in engine.ENSEMBLE_KERNELS, engine.NETWORK_KERNELS, engine.partition.KERNELS:
+    for some in engine.ALL_KERNELS:
         some.wait()
 
 

@@ -50,6 +50,10 @@ def search_ensemble(stages: Sequence[Stage], query: Query) -> Result | None:
         root = build() if len(trees.feature) < QUICK_NODES else in_time(build, asked.budget)
         if root is None:
             return Result(None, -np.inf, _best_leaf_everywhere(trees, score), "unknown")
+        if len(asked.rows):
+            from eml.search.ensembles.constrained import ConstrainedSearch
+
+            return ConstrainedSearch(true, asked, *root).run(start)
         return EnsembleSearch(true, asked, *root).run(start)
 
     with suppress(TooLarge):

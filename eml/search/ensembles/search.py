@@ -4,29 +4,24 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from eml.anytime import Budget, Frontier, Incumbent, run_all
+from eml.anytime import Budget, Frontier, Incumbent
 from eml.predictors import Box, Stage, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.search.diving import explore
+from eml.search.diving import explore, explore_on_threads
 from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
 from eml.search.ensembles.node import NOTHING, CellNode, Index
-from eml.search.ensembles.relax import EPSILON, Relaxation
-from eml.search.ensembles.rows import SideRows
+from eml.search.ensembles.relax import EPSILON
 from eml.search.linear import into_box
 from eml.search.query import Query, Result
 
 SWEEPS = 3
 CLIMB_ROUNDS = 4
 WORTH_ANOTHER_LOOK = 0.7  # a node that keeps less of its cells is bounded again before it is cut
-MOST_THREADS = 8  # more would queue for the interpreter between kernels
-ALONE_SECONDS = 0.01  # other threads join a search that lasts longer
-PRICE_ROUNDS = 2  # updates of the side constraints' prices at each node
 DIVE = 0.9  # a child is taken next if it keeps this share of the widest open gap
 
 
@@ -36,7 +31,7 @@ class Part(NamedTuple):
     bound: float
     node: CellNode
     keep: Bools
-    prices: Floats  # of the side constraints, and then of any scores
+    prices: Floats  # of any rows, and then of the scores
     rough: bool = False  # bound it without sweeps, which is enough while most cells fall away
 
     @property
@@ -45,14 +40,13 @@ class Part(NamedTuple):
 
 
 class EnsembleSearch:
-    """One run. `dropped` bounds all that is closed.
+    """One run, on a box with no rows. `dropped` bounds all that is closed.
 
     The root's ensemble may overestimate the stages, if both are constant on each of its cells.
     """
 
     def __init__(self, stages: Sequence[Stage], query: Query, root: CellNode, keep: Bools) -> None:
         self.stages, self.query, self.budget = stages, query, query.budget
-        self.rows = SideRows(query, len(root.cell_start) - 1) if len(query.rows) else None
         least, most = (
             f.reduceat(root.value, root.leaf_start[:-1]) for f in (np.minimum, np.maximum)
         )
@@ -70,18 +64,12 @@ class EnsembleSearch:
         self.lock = threading.Lock()
         self.frontier = Frontier[Part](lambda part: part.bound, lambda part: part.nbytes)
         bound = float(root.offset + most.sum() + self.rounding)
-        self.frontier.add([Part(bound, root, keep, np.zeros(len(query.rows)), rough=not self.rows)])
+        self.frontier.add([Part(bound, root, keep, np.zeros(0), rough=True)])
 
     def run(self, start: Floats | None = None) -> Result:
-        """Search on worker threads, which leaves this one free to take Ctrl-C."""
         if start is not None:
             self._offer(start)
-        threads = min(self.query.threads, MOST_THREADS)
-        alone = self.budget.within(ALONE_SECONDS) if threads > 1 else self.budget
-        run_all([partial(self._work, alone)], self.budget, cancel=self.frontier.close)
-        if self.budget.left and not self.frontier.finished:
-            tasks = [partial(self._work, self.budget)] * threads
-            run_all(tasks, self.budget, cancel=self.frontier.close)
+        explore_on_threads(self._work, self.frontier, self.budget)
         return self._result()
 
     def _work(self, budget: Budget) -> None:
@@ -120,51 +108,31 @@ class EnsembleSearch:
         with self.lock:
             self.nodes += 1
         node = kernels.restrict(part.node, part.keep)
-        if self.rows and node.offset > NOTHING and not (keep := self.rows.narrow(node)).all():
-            node = kernels.restrict(node, keep)
         if node.offset <= NOTHING:
             return []
         if len(node.low) == len(node.cell_start) - 1:
             self._settle(node)
             return []
-        if self.best.point is None and not self.rows:
+        if self.best.point is None:
             self._climb(kernels, node, np.zeros(len(node.low)))
-        relaxed, prices = self._relax(kernels, node, part)
+        no_bonus, sweeps = np.zeros(len(node.low)), SWEEPS * (not part.rough)
+        relaxed = kernels.relax(node, no_bonus, self.cutoff - self.rounding, sweeps)
         bound = min(part.bound, relaxed.bound + self.rounding)
         if bound > self.cutoff and self._is_time_to_look():
-            if not self.rows:
-                self._climb(kernels, node, relaxed.cell_bound)
-            elif not self._repair(self.rows, node, kernels.climb(node, relaxed.cell_bound, 0)[1]):
-                return []
+            self._climb(kernels, node, relaxed.cell_bound)
         if bound <= (cutoff := self.cutoff):
             self._drop(bound)
             return []
         cell_bound = np.minimum(relaxed.cell_bound + self.rounding, bound)
         keep = cell_bound > cutoff
         self._drop(cell_bound.max(where=~keep, initial=-np.inf))
-        whole = Part(bound, node, keep, prices)
+        whole = Part(bound, node, keep, part.prices)
         if np.count_nonzero(keep) < WORTH_ANOTHER_LOOK * len(keep):
             return [whole._replace(rough=part.rough)]
         if part.rough:
             return [whole]
         variable, cell = kernels.choose_cut(node, cell_bound, relaxed.regret, cutoff)
         return [whole] if variable < 0 else halves_of(whole, variable, cell, cell_bound)
-
-    def _relax(
-        self, kernels: SimpleNamespace, node: CellNode, part: Part
-    ) -> tuple[Relaxation, Floats]:
-        cutoff, prices = self.cutoff - self.rounding, part.prices
-        if self.rows is None:
-            return kernels.relax(
-                node, np.zeros(len(node.low)), cutoff, SWEEPS * (not part.rough)
-            ), prices
-        for _ in range(PRICE_ROUNDS):
-            relaxed = kernels.relax(node, self.rows.bonus(node, prices), cutoff, SWEEPS)
-            # The parent's bound caps the step, or a bad price would earn itself a wilder one.
-            if (gap := min(relaxed.bound, part.bound) - cutoff) <= 0:
-                break
-            prices = self.rows.reprice(node, prices, relaxed.cell_bound, gap)
-        return relaxed, prices
 
     def _is_time_to_look(self) -> bool:
         """Look for points less and less often while none of them is an improvement."""
@@ -176,25 +144,11 @@ class EnsembleSearch:
         if value > max(self.best.value + self.rounding, NOTHING):
             self._offer(self._middle(node, cells))
 
-    def _repair(self, rows: SideRows, node: CellNode, cells: Ints) -> bool:
-        """Try a feasible point near these cells. False if the node proves to have none."""
-        found = rows.nearest(node, node.low[cells], node.high[cells])
-        if found.x is not None and self._evaluate(found.x) > self.best.value:
-            cells = _cells_of(node, found.x)
-            if (x := rows.centre(node.low[cells], node.high[cells]).x) is not None:
-                self._offer(x)
-        return found.status != "infeasible"
-
     def _settle(self, node: CellNode) -> None:
         """Close a node that is down to one cell a variable, where the ensemble is constant."""
         value = node.offset
         if value > self.best.value + self.rounding:
-            if self.rows is None:
-                value = self._offer(self._middle(node, node.cell_start[:-1]))
-            elif (found := self.rows.centre(node.low, node.high)).x is not None:
-                value = self._offer(found.x)
-            elif found.status == "infeasible":
-                return
+            value = self._offer(self._middle(node, node.cell_start[:-1]))
         self._drop(value + self.rounding)
 
     def _middle(self, node: CellNode, cells: Ints | Index) -> Floats:
@@ -234,14 +188,3 @@ def halves_of(part: Part, variable: int, cell: int, cell_bound: Floats) -> list[
         keep[removed] = False
         sides.append(part._replace(bound=float(cell_bound[kept].max()), keep=keep))
     return sides if sides[0].bound < sides[1].bound else sides[::-1]
-
-
-def _cells_of(node: CellNode, x: Floats) -> Ints:
-    """The cell of each input that holds its value, or the next one if that lies in a hole."""
-    start = node.cell_start
-    return np.array(
-        [
-            start[j] + np.searchsorted(node.high[start[j] : start[j + 1]], x[j])
-            for j in range(len(x))
-        ]
-    )

@@ -17,9 +17,10 @@ NOTABLE_GAIN = 1e-3
 class Climber:
     """Values are the stages' own, at points in the caller's units."""
 
-    def __init__(self, network: UnitNetwork, shared: Record, budget: Budget) -> None:
+    def __init__(self, network: UnitNetwork, shared: Record, budget: Budget, enough: float) -> None:
         self.best = Incumbent[Floats](maximise=True)
         self._network, self._shared, self._budget = network, shared, budget
+        self._enough = enough
         self._ascent = GradientAscent(network.layers, network.inputs)
         self._updating, self._climbing = threading.Lock(), threading.Lock()
         weights = sum(layer.weights.size for layer in network.layers if isinstance(layer, Affine))
@@ -34,7 +35,7 @@ class Climber:
         with self._updating:
             if self.best.offer(x, value):
                 self._shared.value = max(self._shared.value, value)
-            if value >= self._shared.target:
+            if value >= min(self._shared.target, self._enough):
                 self._shared.stop = True
 
     def climb_if_due(self, effort: float) -> None:

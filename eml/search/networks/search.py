@@ -63,7 +63,7 @@ class _NetworkSearch:
         self.frontier = Frontier(bound_of, _bytes_of, on_idle=partial(setattr, shared, "idle"))
         self.frontier.add([network.whole_region()])
         self.levels = Levels(self.frontier, self.budget)
-        self.climber = Climber(network, shared, self.budget)
+        self.climber = Climber(network, shared, self.budget, query.enough)
         fitting = MEMORY // node_bytes(network.units)
         self.threads = max(1, min(query.threads, fitting // NODES_A_THREAD))
         self.depth = int(np.clip(fitting // self.threads // 4, NODES_A_THREAD - 1, DEEPEST))

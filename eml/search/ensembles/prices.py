@@ -12,7 +12,7 @@ from scipy import sparse
 
 from eml.anytime import Budget, LinearSolution
 from eml.predictors.arrays import Floats
-from eml.solver.program import LinearPart, linear_program
+from eml.search.linear_part import LinearPart, linear_program
 
 LARGEST_STEP = 2.0  # the factor by which one LP can scale the weights
 SHIFTS = np.array([0.6, 0.2, 0.05, -0.05, -0.2, -0.6])  # of a weight, on its score's segments,

@@ -9,26 +9,47 @@ import threading
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from eml.anytime import Budget, Frontier, LinearProgram, run_all
+from eml.anytime import Budget, Frontier, LinearProgram
 from eml.bounds.interval import Interval
 from eml.predictors.arrays import Bools, Floats
-from eml.search.diving import explore
-from eml.search.ensembles.kernels import KERNELS
+from eml.search.diving import explore, explore_on_threads
+from eml.search.ensembles.kernels import KERNELS, interpreted_seconds
 from eml.search.ensembles.node import NOTHING, CellNode
+from eml.search.ensembles.prices import LARGEST_STEP, SEGMENTS, NodeModel, PriceProposer
 from eml.search.ensembles.relax import Relaxation
-from eml.search.ensembles.search import DIVE, MOST_THREADS, WORTH_ANOTHER_LOOK, Part, halves_of
-from eml.solver.forest_prices import LARGEST_STEP, SEGMENTS, NodeModel, PriceProposer
-from eml.solver.joint import JointProgram
-from eml.solver.program import best_gains, linear_program
+from eml.search.ensembles.search import DIVE, WORTH_ANOTHER_LOOK, Part, halves_of
+from eml.search.linear_part import LinearPart, best_gains, linear_program
 
 SWEEPS = 2
 DAMPING = 0.5  # the weight of the old prices in the new
 SOFTNESS = 0.003  # of the gap: the regret at which a leaf counts e times less
 HAIR = 1e-13
+
+
+class Judge(Protocol):
+    """Keeps the best point. `part` is over the inputs, the scores and then any other variables."""
+
+    @property
+    def part(self) -> LinearPart: ...
+
+    @property
+    def n_inputs(self) -> int: ...
+
+    @property
+    def incumbent(self) -> float: ...
+
+    @property
+    def cutoff(self) -> float:
+        """Whatever is bounded by this needs no more work."""
+
+    def offer(self, z: Floats, cell: Interval, budget: Budget) -> float:
+        """Take the best point of a cell. Returns what more is known of the cell's bound."""
+
+    def tighten(self, bound: float) -> None: ...
 
 
 class Worker(NamedTuple):
@@ -49,19 +70,19 @@ class Priced(NamedTuple):
     constant: float
 
 
-class ForestSearch:
+class LimitedSearch:
     """`dropped` bounds all that is closed, and `floor` lies below every feasible point."""
 
-    def __init__(self, joint: JointProgram, root: CellNode, keep: Bools) -> None:
-        self.joint, self.best, self.n = joint, joint.best, len(joint.inputs)
-        self.scores, self.n_rows, part = joint.at_scores, len(joint.part.row_lower), joint.part
+    def __init__(self, judge: Judge, root: CellNode, keep: Bools) -> None:
+        self.judge, self.n, part = judge, judge.n_inputs, judge.part
+        self.scores, self.n_rows = slice(self.n, self.n + len(root.settled)), len(part.row_lower)
         leaves = (f.reduceat(root.value, root.leaf_start[:-1]) for f in (np.minimum, np.maximum))
         reach = Interval(*(root.settled + np.bincount(root.forest, ends) for ends in leaves))
         lower, upper = np.array(part.bounds)
         reach = reach.widened(1e-9).within(part.bounds.at(self.scores))
         lower[self.scores], upper[self.scores] = reach
         self.part = replace(part, lower=lower, upper=upper)
-        self.floor = joint.floor(self.part.bounds)
+        self.floor = self.part.floor()
         self.plain = np.flatnonzero(part.magnitudes[:, self.scores.stop :].sum(axis=1) == 0)
         self.plain_rows = part.matrix[self.plain][:, : self.scores.stop].toarray()
         self.frontier = Frontier[Part](lambda item: item.bound, lambda item: item.nbytes)
@@ -69,10 +90,11 @@ class ForestSearch:
             prices = np.append(np.zeros(self.n_rows), self._first_weights())
             self.frontier.add([Part(np.inf, root, keep, prices)])
         self.dropped, self.nodes, self.lock = -np.inf, 0, threading.Lock()
+        self.interpreted = 0.0
 
     def _first_weights(self) -> Floats:
         """A score's gain in the objective, or else 1 in the direction that a limit asks for."""
-        part, gains = self.joint.part, self.part.gains[self.scores]
+        part, gains = self.judge.part, self.part.gains[self.scores]
         terms = part.matrix[:, self.scores].tocoo()
         side = np.where(terms.data > 0, part.row_lower[terms.row], part.row_upper[terms.row])
         has_floor = np.isfinite(part.lower[self.scores])
@@ -80,30 +102,24 @@ class ForestSearch:
         return np.where(gains != 0, gains, np.where(has_floor, 1.0, -1.0))
 
     def cutoff(self) -> float:
-        return max(self.joint.cutoff, self.floor.value)
+        return max(self.judge.cutoff, self.floor.value)
 
     def run(self, budget: Budget) -> None:
         """A later call goes on where this one stops."""
-        if (kernels := KERNELS.wait(budget)) is not None:
-            work = partial(self._work, kernels, budget)
-            run_all([work] * min(budget.threads, MOST_THREADS), budget)
-            self._report_bound()
+        explore_on_threads(self._work, self.frontier, budget)
+        self._report_bound()
 
-    def _work(self, kernels: SimpleNamespace, budget: Budget) -> None:
-        proposer = PriceProposer(self.part, self.n, len(self.joint.scores))
+    def _work(self, budget: Budget) -> None:
+        proposer = PriceProposer(self.part, self.n, self.scores.stop - self.n)
         in_cell = linear_program(self.part, integer=True)
         in_cell.set_options(presolve="choose" if self.part.integer.any() else "off")
-        expand = partial(self._expand, Worker(kernels, proposer, in_cell, budget))
-        try:
-            with np.errstate(all="ignore"):
-                explore(self.frontier, expand, budget, self.cutoff, DIVE, self._report_bound)
-        except BaseException:
-            self.frontier.close()  # or the other threads would wait for this one's node
-            raise
+        expand = partial(self._expand, Worker(KERNELS.interpreted, proposer, in_cell, budget))
+        with np.errstate(all="ignore"):
+            explore(self.frontier, expand, budget, self.cutoff, DIVE, self._report_bound)
 
     def _report_bound(self) -> None:
         still_open = self.frontier.bound()  # first, since a node is dropped before it leaves
-        self.joint.tighten(max(still_open, self.dropped))
+        self.judge.tighten(max(still_open, self.dropped))
 
     def _drop(self, bound: float) -> list[Part]:
         with self.lock:
@@ -114,7 +130,10 @@ class ForestSearch:
     def _expand(self, worker: Worker, item: Part) -> list[Part]:
         if item.bound <= self.cutoff():
             return self._drop(item.bound)
-        self.nodes += 1
+        self.interpreted += (seconds := 2 * interpreted_seconds(item.node))
+        if (kernels := KERNELS.pick(seconds, self.interpreted, worker.budget)) is None:
+            return [item]
+        self.nodes, worker = self.nodes + 1, worker._replace(kernels=kernels)
         node = worker.kernels.restrict(item.node, item.keep)
         if node.offset <= NOTHING:
             return []
@@ -183,7 +202,7 @@ class ForestSearch:
             return None if found.status == "infeasible" else prices
         self._look(worker, node, found.x)
         new = DAMPING * prices + (1 - DAMPING) * worker.proposer.prices(found.duals, weights)
-        own, limits = new[self.n_rows :], self.joint.part.bounds.at(self.scores)
+        own, limits = new[self.n_rows :], self.judge.part.bounds.at(self.scores)
         overshoots = np.where(own > 0, model.scores > limits.upper, model.scores < limits.lower)
         turns = overshoots & (found.duals[-1] < 1.01 / LARGEST_STEP)  # to the other of two limits
         own[:] = np.copysign(np.clip(np.abs(own), 1e-9, 1e6), np.where(turns, -own, own))
@@ -196,7 +215,7 @@ class ForestSearch:
         scores, low, high, is_whole = worker.kernels.scores_at(node, x)
         z = z[: part.n_variables].copy()
         z[:n], z[self.scores] = np.where(part.gains[:n] > 0, high[:n], low[:n]), scores
-        if is_whole and part.value(z) > self.joint.cutoff:
+        if is_whole and part.value(z) > self.judge.cutoff:
             self._settle(worker, scores, Interval(low, high))
 
     def _settle(self, worker: Worker, scores: Floats, cell: Interval) -> float:
@@ -207,12 +226,12 @@ class ForestSearch:
             return -np.inf
         worker.in_cell.set_bounds(*box, np.arange(self.scores.stop))
         found = worker.in_cell.solve_here(worker.budget)
-        if found.x is not None and found.value > self.joint.incumbent:
+        if found.x is not None and found.value > self.judge.incumbent:
             # A hair inside the cell survives the rounding on the way back to the user's units.
             hair = np.where(part.integer[own], 0.0, np.minimum(HAIR, box.width / 2))
             inner = np.where(np.array(box) == part.bounds.at(own), box, box.widened(-hair))
             z = np.append(np.clip(found.x[own], *inner), found.x[self.scores.stop :])
-            self.best.attempt(self.joint.point(z), worker.budget, complete=False)
+            return min(found.bound, self.judge.offer(z, box, worker.budget))
         return found.bound
 
     def _breaks_a_row(self, box: Interval) -> bool:
