@@ -3,13 +3,16 @@
 from eml.scheduling.api import schedule, solve
 from eml.scheduling.building import build_problem
 from eml.scheduling.options import Range
+from eml.scheduling.pool.replay import PoolReplay
 from eml.scheduling.problem import NoSchedule, Problem
+from eml.scheduling.replays import replay
 from eml.scheduling.result import Schedule
-from eml.scheduling.uncertain.replay import Replay, replay
+from eml.scheduling.uncertain.replay import Replay
 from eml.scheduling.validate import violations
 
 __all__ = [
     "NoSchedule",
+    "PoolReplay",
     "Problem",
     "Range",
     "Replay",

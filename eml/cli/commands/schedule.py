@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from eml.cli.options import Folder, option
+from eml.cli.pairs import Pairs, limits, number_of, pairs
 from eml.cli.table_options import table_options
-from eml.errors import EmlError
 
-Pairs = list[str] | None
 _durations, _problem = partial(option, panel="Durations"), partial(option, panel="Problem")
 _rule, _objective = partial(option, panel="Rules"), partial(option, panel="Objective")
 
@@ -199,18 +198,18 @@ def schedule(
         history=history,
         target=target,
         features=listed(features) if features else None,
-        derive=_pairs("--derive", derive),
+        derive=pairs("--derive", derive),
         machines=_count_or_path(machines),
-        choose={c: _allowed(c, v) for c, v in _pairs("--choose", choose, bare=True).items()},
-        predict={name: Path(file) for name, file in _pairs("--predict", predict).items()},
+        choose={c: _allowed(c, v) for c, v in pairs("--choose", choose, bare=True).items()},
+        predict={name: Path(file) for name, file in pairs("--predict", predict).items()},
         modes=modes,
         orders=orders,
         now=now,
         start=start,
         ignore=ignore,
-        capacity=_limits("--capacity", capacity, bare=True),
-        budget=_limits("--budget", budget),
-        total=_limits("--total", total),
+        capacity=limits("--capacity", capacity, bare=True),
+        budget=limits("--budget", budget),
+        total=limits("--total", total),
         exclusive=exclusive,
         closed=closed,
         resumable=resumable,
@@ -234,37 +233,15 @@ def schedule(
     )
 
 
-def _pairs(flag: str, given: Pairs, bare: bool = False) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for entry in given or ():
-        name, equals, value = (part.strip() for part in entry.partition("="))
-        if not name or (not value and (equals or not bare)):
-            raise EmlError(f"{flag} {entry} is incomplete. Write {flag} COLUMN=VALUE.")
-        if name in pairs:
-            raise EmlError(f"{flag} names {name!r} twice. Keep one.")
-        pairs[name] = value
-    return pairs
-
-
-def _limits(flag: str, given: Pairs, bare: bool = False) -> dict[str, float | None]:
-    pairs = _pairs(flag, given, bare)
-    return {name: _number(name, text) if text else None for name, text in pairs.items()}
-
-
-def _number(name: str, text: str) -> float:
-    try:
-        return int(text) if text.lstrip("-").isdecimal() else float(text)
-    except ValueError:
-        raise EmlError(f"{name!r} needs a number, not {text!r}.") from None
-
-
 def _allowed(name: str, text: str) -> Any:
     from eml.scheduling import Range
 
     if ".." in text and "," not in text:
         low, _, rest = text.partition("..")
         high, _, step = rest.partition(":")
-        return Range(_number(name, low), _number(name, high), _number(name, step) if step else None)
+        return Range(
+            number_of(name, low), number_of(name, high), number_of(name, step) if step else None
+        )
     return [value.strip() for value in text.split(",")] if text else None
 
 

@@ -1,0 +1,1 @@
+"""Replay a cluster's log on a simulated pool, under eml's dispatcher and the usual ones."""
