@@ -9,18 +9,10 @@ from numpy.typing import ArrayLike
 
 from eml.files.times import UNITS, seconds_in
 from eml.report.page import axis, number
-from eml.scheduling import Schedule
+from eml.scheduling import Schedule, objectives
 from eml.scheduling.problem import terms_of
 
-TERMS = {
-    "flow": "Weighted flow time",
-    "makespan": "Makespan",
-    "tardiness": "Weighted tardiness",
-    "late": "Weighted number late",
-    "earliness": "Weighted earliness",
-    "setup": "Changeover time",
-    "cost": "Cost",
-}
+TERMS = {name: term.label for name, term in objectives.TERMS.items()}
 _NO_UNIT = "time units"
 _SMALLEST_SPAN = 3  # a larger unit is used once the schedule spans this many of it
 

@@ -7,6 +7,7 @@ import numpy as np
 from eml.errors import EmlError
 from eml.scheduling.jobs import missing_column, numbers
 from eml.scheduling.machines import AT_ONCE
+from eml.scheduling.objectives import TERMS
 
 if TYPE_CHECKING:
     from eml.scheduling.problem import Problem
@@ -25,8 +26,8 @@ def check_problem(problem: "Problem") -> None:
 
 def _check_objective(problem: "Problem") -> None:
     terms = {*problem.terms, *problem.limits}
-    for name in ("tardiness", "late", "earliness"):
-        if name in terms and not np.isfinite(problem.jobs.due).any():
+    for name, term in TERMS.items():
+        if name in terms and term.uses_due_dates and not np.isfinite(problem.jobs.due).any():
             raise EmlError(f"The objective {name} needs due dates. Add a `due` column to the jobs.")
     if "setup" in terms and problem.setup is None:
         raise EmlError("The objective setup needs changeovers. Give --setup FILE --family COL.")

@@ -9,7 +9,8 @@ import numpy as np
 
 from eml.errors import EmlError
 from eml.scheduling.attempts import Attempts, with_plan
-from eml.scheduling.problem import TERMS, Problem
+from eml.scheduling.objectives import TERMS
+from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 
 _FULL_SEARCHES = 10  # that the time limit is split in; proofs end early and make room for more

@@ -39,6 +39,7 @@ class Term:
     Bounds rely on such a part being linear on either side of the due date.
     """
 
+    label: str
     of_plan: Measure
     typical_change: Measure  # what one move does to it, which sets the annealers' temperatures
     by_end: ByEnd | None = None
@@ -47,7 +48,7 @@ class Term:
     is_regular: bool = True  # it never gains from a later end
 
 
-def _summed(by_end: ByEnd, is_count: bool = False, **traits: bool) -> Term:
+def _summed(label: str, by_end: ByEnd, is_count: bool = False, **traits: bool) -> Term:
     def of_plan(instance: "Instance", plan: "Plan") -> float:
         return float(by_end(instance.targets, slice(None), instance.completions(plan.end)).sum())
 
@@ -56,7 +57,7 @@ def _summed(by_end: ByEnd, is_count: bool = False, **traits: bool) -> Term:
         weight = instance.targets.weight
         return float(ticks * weight.sum() / max(np.count_nonzero(weight), 1))
 
-    return Term(of_plan, typical_change, by_end, is_count=is_count, **traits)
+    return Term(label, of_plan, typical_change, by_end, is_count=is_count, **traits)
 
 
 def _flow(targets: Targets, job: Any, end: Any) -> Any:
@@ -77,19 +78,22 @@ def _earliness(targets: Targets, job: Any, end: Any) -> Any:
 
 
 TERMS = {
-    "flow": _summed(_flow),
+    "flow": _summed("Weighted flow time", _flow),
     "makespan": Term(
+        label="Makespan",
         of_plan=lambda instance, plan: float(plan.end.max()),
         typical_change=lambda instance, plan: max(plan.end.max() / len(plan.end), 1.0) / 4,
     ),
-    "tardiness": _summed(_tardiness, uses_due_dates=True),
-    "late": _summed(_late, uses_due_dates=True, is_count=True),
-    "earliness": _summed(_earliness, uses_due_dates=True, is_regular=False),
+    "tardiness": _summed("Weighted tardiness", _tardiness, uses_due_dates=True),
+    "late": _summed("Weighted number late", _late, uses_due_dates=True, is_count=True),
+    "earliness": _summed("Weighted earliness", _earliness, uses_due_dates=True, is_regular=False),
     "setup": Term(
+        label="Changeover time",
         of_plan=lambda instance, plan: float(instance.changeovers(plan).sum()),
         typical_change=lambda instance, plan: float(instance.changeover.mean()) / 2,
     ),
     "cost": Term(
+        label="Cost",
         of_plan=lambda instance, plan: float(plan.modes.expense.sum()),
         typical_change=lambda instance, plan: float(plan.modes.expense.mean()) / 10,
     ),

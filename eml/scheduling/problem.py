@@ -15,11 +15,11 @@ from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling.checks import check_problem
 from eml.scheduling.jobs import Jobs, numbers
 from eml.scheduling.machines import AT_ONCE, Machines
+from eml.scheduling.objectives import TERMS
 from eml.scheduling.rules import Changeovers, Closed, Hint, ModeTable
 from eml.scheduling.runtime import Runtime
 from eml.scheduling.units import Unit
 
-TERMS = ("flow", "makespan", "tardiness", "late", "earliness", "setup", "cost")
 RESERVED = ("job", "machine", "start", "end")
 OWN = object()  # as `Derived.empty`: the first job of a machine follows one like itself
 _FACTOR = r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
@@ -320,7 +320,7 @@ class Problem:
         return rate
 
 
-_ON_ENDS = {"flow", "tardiness", "late", "earliness"}
+_ON_ENDS = {name for name, term in TERMS.items() if term.by_end}
 
 
 def _objective_text(terms: Mapping[str, float]) -> str:

@@ -210,7 +210,8 @@ def _tick(problem: Problem, predicted: Floats, serial: float, resolution: float 
     jobs, terms = problem.jobs, [*problem.terms, *problem.limits]
     horizon = np.ptp(jobs.release) + serial
     dates = [jobs.deadline, *([jobs.due] if any(TERMS[t].uses_due_dates for t in terms) else [])]
-    if problem.closed is None and "earliness" not in terms:  # the schedule ends before later ones
+    # Unless jobs must wait, or gain by waiting, the schedule ends before the later dates.
+    if problem.closed is None and all(TERMS[name].is_regular for name in terms):
         dates = [times[times < jobs.release.max() + horizon] for times in dates]
     dates += [jobs.release, jobs.lag, jobs.since]
     dates += [] if problem.closed is None else [problem.closed.moments]
