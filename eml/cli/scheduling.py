@@ -16,7 +16,7 @@ from eml.report.quantities import TERMS, Quantities
 from eml.report.schedule import proof, schedule_files, time_scale
 from eml.scheduling import Schedule, schedule
 from eml.scheduling.slurm import COLUMNS
-from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, ScheduleProgress
 
 
 def run(
@@ -39,7 +39,7 @@ def run(
         require_folder(out, "schedule.csv")
     with progress("Scheduling", seconds=time_limit) as update:
 
-        def show(state: Progress) -> None:
+        def show(state: ScheduleProgress) -> None:
             update(f"best {number(state.objective)}, bound {number(state.bound)}")
 
         left = seconds_left(time_limit, began, closing)

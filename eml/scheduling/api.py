@@ -23,7 +23,7 @@ from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.reading.queues import is_log
 from eml.scheduling.replanning import replanned
 from eml.scheduling.result import Schedule
-from eml.scheduling.solving import DEFAULT_TIME_LIMIT, Progress, check_settings
+from eml.scheduling.solving import DEFAULT_TIME_LIMIT, ScheduleProgress, check_settings
 from eml.scheduling.uncertain.planning import Hedge
 from eml.scheduling.uncertain.policies import Execution
 
@@ -51,7 +51,7 @@ def schedule(
     threads: int | None = None,
     seed: int = 0,
     resolution: float | None = None,
-    progress: Callable[[Progress], object] | None = None,
+    progress: Callable[[ScheduleProgress], object] | None = None,
     **problem: Any,
 ) -> Schedule:
     """Schedule `jobs`, deciding their order, machines and choices together.
@@ -118,7 +118,7 @@ def solve(
     threads: int | None = None,
     seed: int = 0,
     resolution: float | None = None,
-    progress: Callable[[Progress], object] | None = None,
+    progress: Callable[[ScheduleProgress], object] | None = None,
 ) -> Schedule:
     """The best schedule found in `time_limit` seconds, or by Ctrl-C.
 

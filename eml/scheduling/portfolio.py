@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
-from typing import Literal
+from typing import Any, Literal
 
 from eml.anytime import Budget
 from eml.scheduling.core.instance import Instance
@@ -164,11 +164,11 @@ _RESOURCES = _ROUTES | {"capacity", "budget", "total", "exclusive", "shared", "n
 _SHOP = _ROUTES | {"unlike_machines", "milestones", "setup", "position", "opaque"}
 
 
-def _makespan_searches(**own: object) -> tuple[Algorithm, ...]:
+def _makespan_searches(**own: Any) -> tuple[Algorithm, ...]:
     """Lists suit like machines and resources, and sequences suit a shop of unlike machines."""
     sizes = {"fewest_jobs": TINY + 1, "most_jobs": 5000}
     row = partial(Algorithm, terms=_MAKESPAN, needs=frozenset({"after"}), **{**sizes, **own})
-    lists = {"name": "list annealing", "function": "makespan.projects:search"}
+    lists: dict[str, Any] = {"name": "list annealing", "function": "makespan.projects:search"}
     return (
         row(**lists, rules=_RESOURCES),
         row(name="tabu search", function="makespan.shops:search", rules=_SHOP),

@@ -27,7 +27,7 @@ _CHECKING = 0.2  # of the time, at most, is kept for checking the best plan
 _UNNOTICED = 0.1  # seconds
 
 
-class Progress(NamedTuple):
+class ScheduleProgress(NamedTuple):
     objective: float
     bound: float
 
@@ -40,7 +40,7 @@ def solve(
     threads: int | None = None,
     seed: int = 0,
     resolution: float | None = None,
-    progress: Callable[[Progress], object] | None = None,
+    progress: Callable[[ScheduleProgress], object] | None = None,
     without: Collection[str] = (),
 ) -> Schedule:
     """The best schedule found in `time_limit` seconds, or by Ctrl-C. Any limit gives a schedule.
@@ -58,7 +58,7 @@ def solve(
 
         def report(cost: float, bound: float) -> None:
             if progress is not None:
-                progress(Progress(instance.value(cost), instance.value(bound)))
+                progress(ScheduleProgress(instance.value(cost), instance.value(bound)))
 
         # Checking the best plan will take about as long as tabulating did.
         budget = whole.until(whole.deadline - min(2 * whole.elapsed, _CHECKING * whole.left))

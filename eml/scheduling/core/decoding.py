@@ -20,7 +20,7 @@ from eml.scheduling.core.kernels.records import (
     NONE,
     Guide,
     JobArrays,
-    JobList,
+    ListedPlan,
     Occupancy,
     Plant,
     Sharing,
@@ -122,7 +122,7 @@ class Decoder:
         )
         return state, scores
 
-    def plan_of(self, solution: JobList) -> Plan:
+    def plan_of(self, solution: ListedPlan) -> Plan:
         modes = self.instance.modes.take(solution.mode)._replace(duration=solution.work.copy())
         return Plan(modes, solution.machine.copy(), solution.start.copy(), solution.end.copy())
 
@@ -148,7 +148,7 @@ class Decoder:
             kernels = GENERAL.ready(Budget())
         return None if kernels is None or kernels is GENERAL.interpreted else kernels.anneal
 
-    def decoded(self, solution: JobList, guide: Guide | None = None) -> Plan:
+    def decoded(self, solution: ListedPlan, guide: Guide | None = None) -> Plan:
         """With a guide, each job takes the mode that the guide prices lowest at its turn."""
         n_jobs, shop = self.instance.n_jobs, self.shop
         scope = self.whole_scope(NONE if guide is None else decoder.EVERY)
@@ -193,7 +193,7 @@ class Decoder:
                 return self.plan_of(solution)
             scope, guide = scope._replace(chooser=NONE), guide._replace(lookahead=1)
 
-    def _apart(self, solution: JobList) -> Shop:
+    def _apart(self, solution: ListedPlan) -> Shop:
         """Each job alone on its machine, which needs the model only once a job."""
         shop, order = self.shop, solution.order
         longest = -shop.duration[solution.mode] * shop.tasks.running
@@ -204,9 +204,9 @@ class Decoder:
         )
 
 
-def solution_of(order: Ints, mode: Ints, wait: Ints | None = None) -> JobList:
+def solution_of(order: Ints, mode: Ints, wait: Ints | None = None) -> ListedPlan:
     blank = np.zeros((6, len(order)), np.int64)
-    return JobList(ints(order), ints(mode), blank[0] if wait is None else ints(wait), *blank[1:])
+    return ListedPlan(ints(order), ints(mode), blank[0] if wait is None else ints(wait), *blank[1:])
 
 
 def _tasks(instance: Instance) -> JobArrays:

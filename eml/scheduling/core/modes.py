@@ -234,7 +234,7 @@ def _penalties(problem: Problem, rows: pd.DataFrame, tick: Unit) -> Floats:
     penalty = problem.penalty(rows)
     if not penalty.max() <= LONGEST_HORIZON * tick.step:
         raise EmlError(f"A penalty of {penalty.max():g} dwarfs the durations. Lower its strength.")
-    return tick.up(penalty) * (tick.step / cost_unit(problem, tick))
+    return np.asarray(tick.up(penalty) * (tick.step / cost_unit(problem, tick)), float)
 
 
 def _check_budgets(instance: Instance) -> None:

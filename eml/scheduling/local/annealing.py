@@ -12,7 +12,7 @@ from eml.scheduling.core.kernels import annealer as kernels
 from eml.scheduling.core.kernels.annealer import BEST_COST, BEST_EXCESS, LATEST_EXCESS, Goal, Scope
 from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.kernels.moves import DRAWS
-from eml.scheduling.core.kernels.records import Guide, JobList
+from eml.scheduling.core.kernels.records import Guide, ListedPlan
 from eml.scheduling.core.timing import running_first
 from eml.scheduling.local import walks
 from eml.scheduling.local.guides import guide_of, worth_of_time
@@ -25,6 +25,7 @@ _ON_LANES = (
 )
 _MOVES_A_PAIR = 10  # moves for each pair of jobs that a cooling from full heat needs
 _WIDEST_WINDOW = 100  # jobs, typically
+_PLACED_A_QUESTION = 2000  # jobs, at least, between calls of a model that is not compiled
 _CHOOSING = 0.35  # of the moves let the moved job take its best mode
 _DRAGGING = 0.25  # of the moves take a job's order or its batch along
 _WAITING, _RARELY_WAITING = 0.2, 0.04  # of the moves hold jobs back: for earliness, or else
@@ -101,7 +102,9 @@ class GeneralWalk:
         self.offer()
 
     def cool(self, moves: int, temperature: float) -> None:
-        records = self.scores.records
+        records, model = self.scores.records, self.decoder.shop.model
+        if len(model.quantity) and not model.evaluates:  # asking costs as much for one as for many
+            moves = max(moves, _PLACED_A_QUESTION // len(self.best.order))
         # Until a valid plan is found, it is the rules' price that is annealed.
         self.step(moves, temperature * (max(self.overrun, 1.0) if records[BEST_EXCESS] else 1.0))
         change = _DEARER if records[LATEST_EXCESS] else 1 / _CHEAPER
@@ -147,7 +150,7 @@ class GeneralWalk:
         goal: Goal,
         guide: Guide,
         scope: Scope,
-        solutions: tuple[JobList, JobList, JobList],
+        solutions: tuple[ListedPlan, ListedPlan, ListedPlan],
         moves: int,
         temperature: float,
     ) -> None:

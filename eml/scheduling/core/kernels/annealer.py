@@ -16,7 +16,7 @@ from eml.scheduling.core.kernels.moves import (
     two_places,
 )
 from eml.scheduling.core.kernels.predictions import MISSES
-from eml.scheduling.core.kernels.records import NONE, Guide, JobList, Occupancy, Shop
+from eml.scheduling.core.kernels.records import NONE, Guide, ListedPlan, Occupancy, Shop
 from eml.scheduling.objectives import NEVER, Targets, tally
 
 BEST_EXCESS, BEST_COST, LATEST_EXCESS = range(3)
@@ -65,7 +65,7 @@ def excess_over(goal: Goal, value: float, most: float) -> float:
 
 
 def score(
-    shop: Shop, goal: Goal, guide: Guide, state: Occupancy, plan: JobList, scores: ScoreSheet
+    shop: Shop, goal: Goal, guide: Guide, state: Occupancy, plan: ListedPlan, scores: ScoreSheet
 ) -> tuple[float, float, float]:
     """The objective, the guide's price, and how far rules are broken."""
     cost = price = excess = 0.0
@@ -104,7 +104,9 @@ def score(
     return cost, price, excess
 
 
-def hold_back(goal: Goal, plan: JobList, here: int, there: int, draws: Floats, move: int) -> None:
+def hold_back(
+    goal: Goal, plan: ListedPlan, here: int, there: int, draws: Floats, move: int
+) -> None:
     """Change how long some jobs wait on purpose."""
     kind, job, other = draws[move, KIND], plan.order[here], plan.order[there]
     length, due = plan.end[job] - plan.start[job], goal.targets.due_up[job]
@@ -124,7 +126,7 @@ def hold_back(goal: Goal, plan: JobList, here: int, there: int, draws: Floats, m
             plan.wait[plan.order[place]] = plan.start[plan.order[place]] + step
 
 
-def drag(shop: Shop, plan: JobList, marked: Bools, here: int, there: int, batch: bool) -> None:
+def drag(shop: Shop, plan: ListedPlan, marked: Bools, here: int, there: int, batch: bool) -> None:
     """Move a job with those on its way that must stay on their side of it, such as its order's.
 
     With `batch`, the jobs of its family on its machine go along too.
@@ -153,7 +155,7 @@ def change(
     goal: Goal,
     scope: Scope,
     scores: ScoreSheet,
-    plan: JobList,
+    plan: ListedPlan,
     draws: Floats,
     move: int,
 ) -> tuple[int, int, int]:
@@ -182,7 +184,7 @@ def change(
     return early, late if modes == (plan.mode[job], plan.mode[other]) else NONE, chooser
 
 
-def copy(source: JobList, target: JobList, first: int) -> None:
+def copy(source: ListedPlan, target: ListedPlan, first: int) -> None:
     for place in range(first, len(source.order)):
         job = target.order[place] = source.order[place]
         target.mode[job], target.wait[job] = source.mode[job], source.wait[job]
@@ -198,9 +200,9 @@ def anneal(
     scope: Scope,
     state: Occupancy,
     scores: ScoreSheet,
-    current: JobList,
-    trial: JobList,
-    best: JobList,
+    current: ListedPlan,
+    trial: ListedPlan,
+    best: ListedPlan,
     temperature: float,
     draws: Floats,
 ) -> None:

@@ -18,7 +18,7 @@ from eml.scheduling.core.kernels.durations import (
     work_between,
 )
 from eml.scheduling.core.kernels.profiles import clear_profiles, first_room, hold
-from eml.scheduling.core.kernels.records import NONE, Guide, JobArrays, JobList, Occupancy, Shop
+from eml.scheduling.core.kernels.records import NONE, Guide, JobArrays, ListedPlan, Occupancy, Shop
 from eml.scheduling.objectives import NEVER
 
 _LATE = 1e6  # ticks that a tick past its deadline counts as, when a job chooses its mode
@@ -45,7 +45,7 @@ def ready_after(shop: Shop, machine: int, leader: int, end: int, job: int) -> in
 def fit(
     shop: Shop,
     state: Occupancy,
-    plan: JobList,
+    plan: ListedPlan,
     job: int,
     machine: int,
     leader: int,
@@ -85,7 +85,7 @@ def fit(
     return False
 
 
-def usable_gap(state: Occupancy, plan: JobList, gap: int, ready: int, length: int) -> int:
+def usable_gap(state: Occupancy, plan: ListedPlan, gap: int, ready: int, length: int) -> int:
     """The first job from `gap` back with `length` idle ticks before it, all after `ready`."""
     while gap != NONE and plan.start[gap] >= ready + length:
         leader = state.previous[gap]
@@ -96,7 +96,7 @@ def usable_gap(state: Occupancy, plan: JobList, gap: int, ready: int, length: in
 
 
 def time_lost(
-    shop: Shop, state: Occupancy, plan: JobList, job: int, machine: int, leader: int
+    shop: Shop, state: Occupancy, plan: ListedPlan, job: int, machine: int, leader: int
 ) -> int:
     """The ticks that a slot costs beyond the job's usual duration, to it and to others."""
     lost = changeover(shop, machine, leader, job) + plan.work[job] - shop.duration[plan.mode[job]]
@@ -111,7 +111,7 @@ def place(
     shop: Shop,
     guide: Guide,
     state: Occupancy,
-    plan: JobList,
+    plan: ListedPlan,
     job: int,
     ready: int,
     latest: float,
@@ -164,7 +164,7 @@ def place(
     return best[3]
 
 
-def ready_time(tasks: JobArrays, plan: JobList, job: int, clock: int) -> int:
+def ready_time(tasks: JobArrays, plan: ListedPlan, job: int, clock: int) -> int:
     ready, links = max(clock, tasks.release[job], plan.wait[job]), tasks.links
     for link in range(links.first_predecessor[job], links.first_predecessor[job + 1]):
         ready = max(ready, plan.end[links.predecessor[link]] + tasks.lag[link])
@@ -172,7 +172,7 @@ def ready_time(tasks: JobArrays, plan: JobList, job: int, clock: int) -> int:
 
 
 def place_next(
-    shop: Shop, guide: Guide, state: Occupancy, plan: JobList, at: int, clock: int, chooser: int
+    shop: Shop, guide: Guide, state: Occupancy, plan: ListedPlan, at: int, clock: int, chooser: int
 ) -> None:
     """Time the job at this place, after bringing there the best of those within the lookahead."""
     order, past = plan.order, min(at + guide.lookahead, len(plan.order))
@@ -194,7 +194,9 @@ def place_next(
     order[at] = job
 
 
-def occupy(shop: Shop, state: Occupancy, plan: JobList, job: int, clock: int, fixed: bool) -> None:
+def occupy(
+    shop: Shop, state: Occupancy, plan: ListedPlan, job: int, clock: int, fixed: bool
+) -> None:
     """Let a timed job hold its resources and its machine. No later job starts before `clock`."""
     machine, start = plan.machine[job], plan.start[job]
     if plan.end[job] > clock:
@@ -221,7 +223,7 @@ def occupy(shop: Shop, state: Occupancy, plan: JobList, job: int, clock: int, fi
             )
 
 
-def block_start(shop: Shop, plan: JobList, place: int, clock: int) -> int:
+def block_start(shop: Shop, plan: ListedPlan, place: int, clock: int) -> int:
     """The earliest start in the last full block of the list before `place`, or `clock`."""
     past, earliest = place - place % shop.reach, NEVER
     for before in range(max(past - shop.reach, 0), past):
@@ -233,7 +235,7 @@ def decode(
     shop: Shop,
     guide: Guide,
     state: Occupancy,
-    plan: JobList,
+    plan: ListedPlan,
     first: int,
     last: int,
     clock: int,

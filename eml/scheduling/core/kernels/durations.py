@@ -12,7 +12,7 @@ from eml.scheduling.core.kernels.predictions import (
     predicted_ticks,
 )
 from eml.scheduling.core.kernels.profiles import hold
-from eml.scheduling.core.kernels.records import NONE, JobList, Occupancy, Plant, Shop
+from eml.scheduling.core.kernels.records import NONE, ListedPlan, Occupancy, Plant, Shop
 from eml.scheduling.objectives import NEVER
 
 _DONE = 1e-9  # work that is left counts as none below this
@@ -33,7 +33,7 @@ def work_between(plant: Plant, machine: int, start: int, end: int) -> int:
     return end - start
 
 
-def add_totals(shop: Shop, state: Occupancy, plan: JobList) -> None:
+def add_totals(shop: Shop, state: Occupancy, plan: ListedPlan) -> None:
     """Each machine is a group of its own here."""
     for axis in range(len(shop.model.quantity)):
         if shop.model.quantity[axis] == TOTAL:
@@ -45,7 +45,7 @@ def add_totals(shop: Shop, state: Occupancy, plan: JobList) -> None:
 
 
 def ticks_in_context(
-    shop: Shop, state: Occupancy, plan: JobList, job: int, machine: int, leader: int, others: int
+    shop: Shop, state: Occupancy, plan: ListedPlan, job: int, machine: int, leader: int, others: int
 ) -> float:
     """The duration of a job that follows `leader`, or that runs beside that many `others`."""
     model, mode, x = shop.model, plan.mode[job], state.memo.x
@@ -67,7 +67,7 @@ def ticks_in_context(
 
 
 def next_end(
-    shop: Shop, state: Occupancy, plan: JobList, newest: int, machine: int, now: int
+    shop: Shop, state: Occupancy, plan: ListedPlan, newest: int, machine: int, now: int
 ) -> int:
     """Set the pace of each job that runs on the machine now. Returns when the first would end."""
     model, sharing, count, first = shop.model, state.sharing, 0, NEVER
@@ -93,7 +93,13 @@ def next_end(
 
 
 def project(
-    shop: Shop, state: Occupancy, plan: JobList, newest: int, machine: int, fixed: bool, keep: bool
+    shop: Shop,
+    state: Occupancy,
+    plan: ListedPlan,
+    newest: int,
+    machine: int,
+    fixed: bool,
+    keep: bool,
 ) -> None:
     """Run the machine up to the start of `newest`, and on from there as if no other job came.
 
@@ -124,7 +130,9 @@ def project(
             until, sharing.rest[newest] = NEVER, math.inf if fixed else 1.0
 
 
-def later_than_closing(shop: Shop, state: Occupancy, plan: JobList, job: int, machine: int) -> int:
+def later_than_closing(
+    shop: Shop, state: Occupancy, plan: ListedPlan, job: int, machine: int
+) -> int:
     """The job's start if, as projected, no job runs into a closed time; else a time to try."""
     plant, start = shop.plant, plan.start[job]
     closing = next_closing(plant.calendars, plant.calendar[machine], start)
@@ -139,7 +147,7 @@ def later_than_closing(shop: Shop, state: Occupancy, plan: JobList, job: int, ma
     return int(later if overruns else start)
 
 
-def join(shop: Shop, state: Occupancy, plan: JobList, job: int, fixed: bool) -> None:
+def join(shop: Shop, state: Occupancy, plan: ListedPlan, job: int, fixed: bool) -> None:
     """Start a job beside others: their ends move, and those that have ended are unlinked."""
     machine, sharing = plan.machine[job], state.sharing
     project(shop, state, plan, job, machine, fixed, True)

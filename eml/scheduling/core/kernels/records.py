@@ -61,7 +61,7 @@ class Guide(NamedTuple):
     turn: Floats  # by job, with a lookahead: ticks added to its start in that contest
 
 
-class JobList(NamedTuple):
+class ListedPlan(NamedTuple):
     """The decoder takes the first three, and gives the rest. All but `order` are by job."""
 
     order: Ints
