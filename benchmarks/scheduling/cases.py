@@ -105,6 +105,7 @@ CASES: dict[str, Case] = {
     "30 Spark jobs, makespan": _spark(30),
     "30 jobs, 3 machines, flow": _identical(30, 3),
     "150 jobs, 6 machines, flow": _identical(150, 6),
+    "410 jobs, 10 machines, flow": _identical(410, 10),
     "400 jobs, 10 machines, tardiness": _busy(400, 10, "tardiness"),
     "14 jobs, pool, flow": _busy(14, None, "flow"),
     "400 jobs, pool, tardiness": _busy(400, None, "tardiness"),
