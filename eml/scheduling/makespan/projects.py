@@ -16,10 +16,12 @@ from eml.scheduling.makespan.compiled import PROJECTS
 from eml.scheduling.makespan.justifying import JobList, PackedProject, Steps
 from eml.scheduling.makespan.population import Member, evolve
 from eml.scheduling.makespan.records import Record
+from eml.scheduling.makespan.relaxation import mode_prices
 from eml.scheduling.state import SearchState
 
 _TRIALS_A_JOB = 200  # in one walk
 _HOT, _COLD = 0.045, 0.015  # of a typical duration
+_GUIDE = 1.0
 _WORD = 63  # bits
 
 
@@ -32,11 +34,11 @@ class ProjectLandscape:
 
     def __init__(self, state: SearchState) -> None:
         self.instance = instance = state.instance
-        modes, prices = instance.modes, state.prices
+        modes, prices = instance.modes, mode_prices(state)
         flexible = np.flatnonzero(np.diff(instance.first_mode) > 1)
         choice = (modes.spend - instance.least(modes.spend)[modes.job]).mean(axis=0)
         unit = 2.0 ** np.frexp(choice)[1]  # a power of two divides without rounding
-        self.multiplier = floats(prices.spend * unit)
+        self.multiplier = floats(_GUIDE * prices.spend * unit)
         need, size, guard = _packed(instance)
         self.project = PackedProject(
             arcs=arcs_of(instance.problem.jobs.precedences, instance.lag, instance.release),
@@ -48,7 +50,7 @@ class ProjectLandscape:
             guard=guard,
             spend=floats(modes.spend / unit),
             budget=floats(instance.budget / unit),
-            work=floats(prices.holding(state.merged, state.merged.modes)),
+            work=floats(_GUIDE * prices.time),
             flexible=flexible,
             typical=max(float(state.best.plan.modes.duration.mean()), 1.0),
         )
