@@ -232,6 +232,17 @@ OPENING = (
         share=0.03,
     ),
     Algorithm(
+        name="mode relaxation",
+        function="makespan.relaxation:bound",
+        rules=TABULATED,
+        terms=_MAKESPAN,
+        only_with=frozenset({"capacity", "budget", "total", "shared"}),
+        needs=frozenset({"after", "modes"}),
+        solvers=_ALL,
+        share=0.1,
+        most_modes=6000,
+    ),
+    Algorithm(
         name="position bound",
         function="makespan.bounds:by_positions",
         rules=_SHOP | _RESOURCES,

@@ -11,7 +11,7 @@ import pytest
 from eml.anytime import Budget
 from eml.scheduling import build_problem, portfolio, solving
 from eml.scheduling.core.best import BestPlan
-from eml.scheduling.makespan import bounds, positions
+from eml.scheduling.makespan import bounds, positions, relaxation
 from eml.scheduling.makespan.compiled import PROJECTS, SHOPS
 from eml.scheduling.makespan.population import Member
 from eml.scheduling.makespan.projects import ProjectLandscape
@@ -81,7 +81,9 @@ def test_searches_and_bounds_against_brute_force(kind, rules, seed):
     state = begun(case.problem, resolution=1)
     assert walked(state, kind, walks=3, moves=3000) == case.optimum
     assert bound_of(state, bounds.by_bottlenecks) <= case.optimum
-    if "position" in rules:
+    if "position" not in rules:
+        assert bound_of(state, relaxation.bound) <= case.optimum
+    else:
         assert bound_of(state, bounds.by_positions) <= case.optimum
 
 
@@ -173,6 +175,15 @@ def test_the_bound_from_positions_is_valid_and_near(seed, power):
     )
     share = bound_of(begun(problem, resolution=1), bounds.by_positions) / optimum
     assert (0.85 if power < 0 else 0.5) < share <= 1
+
+
+def test_the_relaxation_sees_that_a_total_lengthens_a_chain():
+    """Only two of the four jobs in the chain can be quick, and the job beside it need not be."""
+    jobs = pd.DataFrame({"job": [*"abcde"], "after": ["", *"abc", ""]})
+    modes = pd.DataFrame({"job": [*"aabbccddee"], "duration": [1, 5] * 5, "cash": [3, 1] * 5})
+    problem = build_problem(jobs, modes=modes, machines=2, total={"cash": 9}, objective="makespan")
+    state = begun(problem)
+    assert bound_of(state, relaxation.bound) == 1 + 1 + 5 + 5
 
 
 def test_a_bottleneck_counts_both_heads_and_tails():

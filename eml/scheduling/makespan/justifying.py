@@ -50,7 +50,7 @@ class Steps(NamedTuple):
     ending: Ints  # by step: for sorting the jobs that end there
 
 
-class JobList(NamedTuple):
+class TwoWayList(NamedTuple):
     order: Indices  # to be decoded next, on `side`
     rank: Ints  # by job: its place in `order`
     mode: Ints
@@ -80,7 +80,7 @@ def fits(project: PackedProject, steps: Steps, step: int, mode: int) -> bool:
     return bool(borrowed == 0)
 
 
-def decode(project: PackedProject, steps: Steps, jobs: JobList, side: int, limit: float) -> int:
+def decode(project: PackedProject, steps: Steps, jobs: TwoWayList, side: int, limit: float) -> int:
     """The makespan of the trial list, or NEVER as soon as it passes `limit`."""
     steps.time[0], steps.time[1], steps.following[0], steps.ending[0] = 0, NEVER, 1, 0
     for word in range(len(steps.free)):
@@ -120,7 +120,7 @@ def decode(project: PackedProject, steps: Steps, jobs: JobList, side: int, limit
     return makespan
 
 
-def turn_round(steps: Steps, jobs: JobList) -> None:
+def turn_round(steps: Steps, jobs: TwoWayList) -> None:
     """List the jobs of the decoded trial for the other side: the latest end first."""
     step, left = 0, len(jobs.order)
     while left:
@@ -133,7 +133,7 @@ def turn_round(steps: Steps, jobs: JobList) -> None:
     jobs.side[0] = 1 - jobs.side[0]
 
 
-def reach(project: PackedProject, jobs: JobList, job: int, later: int) -> int:
+def reach(project: PackedProject, jobs: TwoWayList, job: int, later: int) -> int:
     """The furthest rank, earlier or later, to which the precedences let a job move."""
     n, side, arc = len(jobs.order), jobs.side[0] ^ later, job
     furthest = later * (n - 1)
@@ -147,7 +147,7 @@ def reach(project: PackedProject, jobs: JobList, job: int, later: int) -> int:
             return furthest
 
 
-def shift(project: PackedProject, jobs: JobList, job: int) -> None:
+def shift(project: PackedProject, jobs: TwoWayList, job: int) -> None:
     """Move a job of the trial list to a random place that its precedences allow."""
     low, high = reach(project, jobs, job, 0), reach(project, jobs, job, 1)
     rank, target = jobs.rank[job], low + below(jobs.seed, high - low + 1)
@@ -158,7 +158,7 @@ def shift(project: PackedProject, jobs: JobList, job: int) -> None:
     jobs.trial[rank] = job
 
 
-def set_mode(project: PackedProject, jobs: JobList, job: int, mode: int) -> float:
+def set_mode(project: PackedProject, jobs: TwoWayList, job: int, mode: int) -> float:
     """Returns what this adds to the price of the modes."""
     old, added = jobs.mode[job], 0.0
     for k in range(len(project.budget)):
@@ -173,27 +173,27 @@ def set_mode(project: PackedProject, jobs: JobList, job: int, mode: int) -> floa
     return float(added + project.work[mode] - project.work[old])
 
 
-def other_mode(project: PackedProject, jobs: JobList, job: int) -> int:
+def other_mode(project: PackedProject, jobs: TwoWayList, job: int) -> int:
     first = project.first_mode[job]
     mode = first + below(jobs.seed, project.first_mode[job + 1] - first - 1)
     return int(mode + (mode >= jobs.mode[job]))
 
 
-def add_up(project: PackedProject, jobs: JobList) -> None:
+def add_up(project: PackedProject, jobs: TwoWayList) -> None:
     for k in range(len(project.budget)):
         jobs.spent[k] = 0.0
         for mode in jobs.mode:
             jobs.spent[k] += project.spend[mode, k]
 
 
-def within_budgets(project: PackedProject, jobs: JobList) -> bool:
+def within_budgets(project: PackedProject, jobs: TwoWayList) -> bool:
     within = True
     for k in range(len(project.budget)):
         within &= jobs.spent[k] <= project.budget[k]
     return within
 
 
-def adapt_multipliers(project: PackedProject, jobs: JobList) -> None:
+def adapt_multipliers(project: PackedProject, jobs: TwoWayList) -> None:
     """Keep the walk at the edge of each budget, on both sides of it."""
     for k in range(len(project.budget)):
         step = _MULTIPLIER_STEP if jobs.spent[k] > project.budget[k] else -_MULTIPLIER_STEP
@@ -203,7 +203,7 @@ def adapt_multipliers(project: PackedProject, jobs: JobList) -> None:
 def anneal_list(
     project: PackedProject,
     steps: Steps,
-    jobs: JobList,
+    jobs: TwoWayList,
     record: Record,
     trials: int,
     temperature: float,

@@ -24,6 +24,7 @@ from eml.scheduling.state import SearchState
 
 _WALKS_A_MEMBER = 10  # the time that there is sets the size of the population
 _MOST_MEMBERS = 30
+_FEWEST_WALKS = 10  # with time for fewer, each goes on from the best plan
 _MOST_WALKS = 600  # with time for more, walks are made longer
 _APART = 0.3  # the least distance between members at first, as a share of the usual one
 _NOISE = 0.15  # of the makespan: how far jobs are displaced to make a new member
@@ -93,6 +94,7 @@ class Population:
         walker = self.landscape.walker(kernels, int(rng.integers(NEVER)))
         while budget.left:
             with self.lock:
+                self.from_incumbent |= self._walks_in(budget) < _FEWEST_WALKS
                 end, mode = self._start(rng, self._size(budget))
             walker.begin(self.instance.in_turn(np.argsort(end, kind="stable")), mode)
             if (member := self._walk(walker, budget)).makespan < NEVER:

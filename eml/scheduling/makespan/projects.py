@@ -13,15 +13,15 @@ from eml.scheduling.core.instance import Instance, Plan
 from eml.scheduling.core.resources import needs_of
 from eml.scheduling.makespan.arcs import arcs_of
 from eml.scheduling.makespan.compiled import PROJECTS
-from eml.scheduling.makespan.justifying import JobList, PackedProject, Steps
+from eml.scheduling.makespan.justifying import PackedProject, Steps, TwoWayList
 from eml.scheduling.makespan.population import Member, evolve
 from eml.scheduling.makespan.records import Record
 from eml.scheduling.makespan.relaxation import mode_prices
 from eml.scheduling.state import SearchState
 
 _TRIALS_A_JOB = 200  # in one walk
-_HOT, _COLD = 0.045, 0.015  # of a typical duration
-_GUIDE = 1.0
+_HOT, _COLD = 0.03, 0.008  # of a typical duration
+_GUIDE = 4.0  # the weight of the modes' prices beside the makespan, which is flat in most changes
 _WORD = 63  # bits
 
 
@@ -114,7 +114,7 @@ class ListWalker:
             free=np.zeros((len(self.project.size), room), np.int64),
             ending=np.zeros(room, np.int64),
         )
-        self.jobs = JobList(
+        self.jobs = TwoWayList(
             order=np.zeros(n, np.uint32),
             rank=np.zeros(n, np.int64),
             mode=np.zeros(n, np.int64),

@@ -52,10 +52,13 @@ def bound(state: SearchState, budget: Budget) -> None:
 
 def mode_prices(state: SearchState) -> ModePrices:
     """Those of the linear program if it was solved, and otherwise those of the work alone."""
-    prices, merged = state.prices, state.merged
-    return state.kept(
-        ModePrices, lambda: ModePrices(prices.holding(merged, merged.modes), prices.spend)
-    )
+
+    def of_work() -> ModePrices:
+        return ModePrices(
+            state.prices.holding(state.merged, state.merged.modes), state.prices.spend
+        )
+
+    return state.kept(ModePrices, of_work)
 
 
 def _rows(instance: Instance, unit: float) -> tuple[sparse.csr_array, Floats]:

@@ -6,10 +6,10 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eml.anytime import Kernels
 from eml.predictors import compiled
-from eml.predictors.arrays import Bools, Floats, Ints
 from eml.scheduling import objectives
 from eml.scheduling.core.kernels import (
     annealer,
@@ -22,6 +22,7 @@ from eml.scheduling.core.kernels import (
     profiles,
 )
 
+Axes = dict[str, dict[str, int]]
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}  # no reference counts, no checks for 1 / 0
 _HELPER_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True}
 _AXES = {  # of the arrays that have more than one
@@ -38,20 +39,22 @@ _AXES = {  # of the arrays that have more than one
 }
 
 
-def _blank(kind: Any, axes: int) -> Any:
+def _blank(kind: Any, count: int, axes: Axes) -> Any:
     """A value of this type with nothing in it."""
-    for array, dtype in ((Ints, np.int64), (Floats, float), (Bools, bool)):
-        if kind == array:
-            return np.zeros((0,) * axes, dtype)
-    return kind(*blank_arguments(kind)) if hasattr(kind, "_fields") else kind()
+    for dtype in (np.int64, np.uint32, np.float64, np.bool_):
+        if kind == NDArray[dtype]:  # type: ignore[valid-type]
+            return np.zeros((0,) * count, dtype)
+    return kind(*blank_arguments(kind, axes)) if hasattr(kind, "_fields") else kind()
 
 
-def blank_arguments(taker: Any) -> list[Any]:
-    axes, hints = _AXES.get(taker.__name__, {}), get_type_hints(taker)
-    return [_blank(kind, axes.get(name, 1)) for name, kind in hints.items() if name != "return"]
+def blank_arguments(taker: Any, axes: Axes = _AXES) -> list[Any]:
+    own, hints = axes.get(taker.__name__, {}), get_type_hints(taker)
+    return [
+        _blank(kind, own.get(name, 1), axes) for name, kind in hints.items() if name != "return"
+    ]
 
 
-def _functions(*modules: ModuleType) -> list[Callable[..., Any]]:
+def functions_in(*modules: ModuleType) -> list[Callable[..., Any]]:
     members = (inspect.getmembers(module, inspect.isfunction) for module in modules)
     return [
         f
@@ -61,31 +64,34 @@ def _functions(*modules: ModuleType) -> list[Callable[..., Any]]:
     ]
 
 
-def _kernels(name: str, entry: Callable[..., Any], helpers: list[Callable[..., Any]]) -> Kernels:
+def kernels_of(
+    name: str, entry: Callable[..., Any], helpers: list[Callable[..., Any]], axes: Axes = _AXES
+) -> Kernels:
     def rehearse(kernels: SimpleNamespace) -> None:
-        kernels.anneal(*blank_arguments(entry))
+        getattr(kernels, entry.__name__)(*blank_arguments(entry, axes))
 
     return Kernels(
-        f"{__name__}:{name}",
+        name,
         entries=[entry],
-        helpers=[*helpers, *SHARED],
+        helpers=helpers,
         rehearse=rehearse,
         options=_OPTIONS,
         helper_options=_HELPER_OPTIONS,
     )
 
 
-SHARED = [*_functions(moves), objectives.delay_cost]
+SHARED = [*functions_in(moves), objectives.delay_cost]
 for _helper in SHARED:  # the same, whichever annealer is the first to be compiled
     vars(_helper)["numba_options"] = _OPTIONS | _HELPER_OPTIONS
 
-PLAIN = _kernels("PLAIN", plain.anneal, _functions(plain))
-GENERAL = _kernels(
-    "GENERAL",
+PLAIN = kernels_of(f"{__name__}:PLAIN", plain.anneal, [*functions_in(plain), *SHARED])
+GENERAL = kernels_of(
+    f"{__name__}:GENERAL",
     annealer.anneal,
     [
-        *_functions(annealer, decoder, durations, predictions, profiles, calendars),
+        *functions_in(annealer, decoder, durations, predictions, profiles, calendars),
         *compiled.HELPERS,
         objectives.tally,
+        *SHARED,
     ],
 )
