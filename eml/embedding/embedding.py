@@ -126,8 +126,11 @@ class Embedding:
         """Give a model that was embedded whole its default encoding, for any solver to take."""
         if not self.is_written and isinstance(self._host, MilpHost):
             self._follow()
-            formulation = formulate(self._host, self._request, self._tolerance)
-            self._replace(self._host, self._request, formulation)
+            host, old = self._host, self._inputs
+            # An earlier model's outputs may have narrower bounds now.
+            inputs = replace(Inputs.read(host, self.predictor, old.entries), single=old.single)
+            request = replace(self._request, inputs=inputs)
+            self._replace(host, request, formulate(host, request, self._tolerance))
             self.is_written = True
 
     def _replace(self, host: MilpHost, request: Request, formulation: Formulation) -> None:

@@ -13,6 +13,7 @@ from eml.embedding.host_solving import solve_milp
 from eml.embedding.progress import Reporter
 from eml.embedding.solution import Alternative, Solution, adopted, checked
 from eml.embedding.whole import model_program
+from eml.errors import EmlError
 from eml.hosts.host import Limits, MilpHost, Outcome
 from eml.hosts.model import HostModel
 from eml.predictors import Activation, Curve, Stage, Trees
@@ -22,12 +23,15 @@ from eml.solver.presolve import InfeasibleBounds, presolve
 
 # Each is a share of the time left, and the most seconds that it may come to.
 FIRST_POINT = 0.2, 2.0
-LOCAL_SEARCH = 0.15, 1.5
+LOCAL_SEARCH = 0.3, 2.0
+QUICK_START = 0.02, 0.1  # for a model that is mostly the user's own MILP
 TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
-HEAD_START = 0.25  # seconds in which the host's solver may finish, before numba is loaded
+HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
 CLIMBS = 12
-SMALL_MILP = 60  # binaries of the embeddings; a solver needs no start for so few
-LARGE_MILP = 50_000  # and past this, it gets nowhere that eml's search does not
+# Sizes count the embeddings' binaries.
+SMALL_MILP = 60  # a solver needs no help with it
+WORTH_WRITING = 1000  # for a model that was embedded whole
+LARGE_MILP = 50_000  # past this, a solver gets nowhere that eml's search does not
 
 
 class Portfolio:
@@ -46,7 +50,7 @@ class Portfolio:
         if engine is None:
             return self._by_host(self.budget)
         if self.model.unread:  # what was read is not the whole problem, so it gives only a start
-            engine.improve(engine.best.budget.share(*LOCAL_SEARCH), CLIMBS)
+            engine.improve(engine.best.budget.share(*QUICK_START), CLIMBS)
             return self._by_host(self.budget, engine)
         theirs = self._search(engine)
         if theirs is None and not engine.best.proven and self.budget.left:
@@ -87,31 +91,32 @@ class Portfolio:
 
     def _search(self, engine: Engine) -> Solution | None:
         """Run eml's own methods. Returns the host's answer, if its solver had the last word."""
-        own, method, size = engine.best.budget, engine.method, self._milp_size
-        is_ready = method is not None and method.kernels.is_loaded
-        has_rival = size <= LARGE_MILP
+        best, own, method, size = engine.best, engine.best.budget, engine.method, self._milp_size
+        has_rival = size <= (LARGE_MILP if self._is_written else min(WORTH_WRITING, LARGE_MILP))
+        is_small = has_rival and size <= SMALL_MILP
         if method is None or method.doubtful:
-            if size > SMALL_MILP:
-                engine.improve(own.share(*LOCAL_SEARCH), CLIMBS)
-        elif not is_ready or own.left < np.inf:
+            if not is_small:
+                engine.improve(
+                    own.share(*QUICK_START if engine.is_mostly_milp else LOCAL_SEARCH), CLIMBS
+                )
+        elif not method.kernels.is_loaded or own.left < np.inf:
             engine.find_point(own.share(*FIRST_POINT))
-        if method is not None and is_ready and has_rival and size <= SMALL_MILP:
-            engine.search(own.within(HEAD_START))  # if that is not enough, the solver may be quicker
-            method = method._replace(doubtful=True)
-        if method is None or engine.best.proven:
+        if method is None:
             return None
         if (
-            has_rival
-            and self._is_written
-            and (not is_ready or (method.doubtful and own.threads > 1))
+            not method.kernels.is_loaded
+            and has_rival
+            and (is_small or not method.kernels.ready(own))
         ):
             return self._race(engine, method)
-        if has_rival and not (is_ready or method.kernels.ready(own)):  # the compiler is at work
-            return self._race(engine, method)
-        if has_rival and method.doubtful:
-            return self._take_turns(engine)
-        engine.search(own)
-        return None
+        if is_small and not engine.is_mostly_milp:
+            engine.search(own.within(HEAD_START))
+        if best.proven or not has_rival or not (method.doubtful or is_small):
+            engine.search(own)
+            return None
+        if own.threads > 1:
+            return self._race(engine, method._replace(doubtful=True))
+        return None if engine.is_mostly_milp else self._take_turns(engine)
 
     def _take_turns(self, engine: Engine) -> Solution | None:
         """Each gets a short turn, and the one with the better bound the rest."""
@@ -120,18 +125,15 @@ class Portfolio:
             turn = TURN * part.left
             if self._milp_size > SMALL_MILP:
                 engine.search(part.within(turn))
-            if best.proven:
-                break
-            theirs = self._by_host(self.budget.within(turn), engine)
-            if theirs.status not in ("feasible", "unknown"):
-                return theirs
-            self._take(engine, theirs)
-            if not self.sign * theirs.bound < engine.program.worth * best.bound:
-                engine.search(part)
-            if part.left and not best.proven:
-                theirs = self._by_host(self.budget.until(part.deadline), engine)
-            if best.proven or theirs.status not in ("feasible", "unknown"):
-                break
+            for seconds in turn, np.inf:
+                if best.proven or not part.left:
+                    break
+                theirs = self._by_host(self.budget.until(part.within(seconds).deadline), engine)
+                if theirs.status not in ("feasible", "unknown"):
+                    return theirs
+                self._take(engine, theirs)
+                if not self.sign * theirs.bound < engine.program.worth * best.bound:
+                    engine.search(part)
         return theirs
 
     def _race(self, engine: Engine, method: Method) -> Solution | None:
@@ -171,8 +173,13 @@ class Portfolio:
     def _by_host(self, budget: Budget, engine: Engine | None = None) -> Solution:
         host, model, limits = self.host, self.model, replace(self.limits, budget=budget)
         if not self._is_written:
-            for embedding in self.embeddings:
-                embedding.write_out()
+            try:
+                for embedding in self.embeddings:
+                    embedding.write_out()
+            except EmlError:
+                if engine is None or engine.best.point is None or model.unread:
+                    raise
+                return checked(host, None, Outcome("unknown"))  # so eml's own answer stands
             model = host.read()
         if engine is not None and (best := engine.best.point) is not None:
             host.start(*host.completed(self.model.handles, self._values(engine, best)))
@@ -188,47 +195,45 @@ class Portfolio:
 
     def _better(self, engine: Engine, theirs: Solution | None) -> Solution:
         """The better point, and the lower of the bounds that it does not refute."""
-        best, sign, late = engine.best, self.sign, Budget().within(0.2)
+        best, sign = engine.best, self.sign
         if theirs is not None and theirs.status == "unbounded":
             return theirs
-        if theirs is not None:
-            self._take(engine, theirs)
-        if self.keep > len(best.distinct) > 0:
-            engine.improve(self.budget.share(*LOCAL_SEARCH), 4 * self.keep)
-        if theirs is None and best.point is not None:
-            engine.polish(self.budget.within(np.inf))
-        if best.bound == np.inf and not (theirs and np.isfinite(theirs.bound)):
-            engine.relax(late)
+        self._finish(engine, theirs)
         value, bound = engine.program.worth * best.value, engine.program.worth * best.bound
         if theirs is not None:
-            slack = (
-                1e-6 * abs(value) + sum(e.error_bound for e in self.embeddings)
-                if best.point is not None
-                else 0.0
-            )
             if theirs.status == "infeasible" and best.point is None:
                 return theirs
-            if sign * theirs.bound + slack >= value:
+            errors = sum(embedding.error_bound for embedding in self.embeddings)
+            to_match = value - 1e-6 * abs(value) - errors
+            if sign * theirs.bound >= to_match:
                 bound = min(bound, max(sign * theirs.bound, value))
-            if theirs.found and sign * theirs.value + slack >= value:
-                proven = theirs.status == "optimal" or best.proven
-                solution = replace(
-                    theirs,
-                    status="optimal" if proven else "feasible",
-                    bound=sign * max(bound, sign * theirs.value),
+            if theirs.found and sign * theirs.value >= to_match:
+                status = "optimal" if best.status == "optimal" else theirs.status
+                bound = max(bound, sign * theirs.value)
+                return self._with_alternatives(
+                    engine, replace(theirs, status=status, bound=sign * bound)
                 )
-                return self._with_alternatives(engine, solution)
         if best.point is None:
             return checked(self.host, self.model, Outcome(best.status, bound=sign * bound))
-        solution = adopted(
-            self.host, self.model, self._values(engine, best.point), sign * bound, self.limits.gap
-        )
+        point = self._values(engine, best.point)
+        solution = adopted(self.host, self.model, point, sign * bound, self.limits.gap)
         if solution.found:
             solution = replace(solution, status="optimal") if best.proven else solution
             return self._with_alternatives(engine, solution)
         if theirs is None and self.budget.left:  # the source's own rounding disagrees at that point
             return self._by_host(self.budget)
         return solution
+
+    def _finish(self, engine: Engine, theirs: Solution | None) -> None:
+        best = engine.best
+        if theirs is None:
+            engine.polish(self.budget.within(np.inf))
+        else:
+            self._take(engine, theirs)
+        if self.keep > len(best.distinct) > 0:
+            engine.improve(self.budget.share(*LOCAL_SEARCH), 4 * self.keep)
+        if best.bound == np.inf and not (theirs and np.isfinite(theirs.bound)):
+            engine.relax(Budget().within(HEAD_START))
 
     def _with_alternatives(self, engine: Engine, solution: Solution) -> Solution:
         points = [self._values(engine, trial.z) for trial in engine.best.distinct]

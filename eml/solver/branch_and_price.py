@@ -25,8 +25,8 @@ from eml.solver.scanner import Scannable
 from eml.solver.scanning import AXES
 
 SMOOTHING = 0.5  # the weight of the best prices so far, beside the master's
-LOOSENESS = 0.25  # of the gap between the master and the bound, that pricing may leave open
-FINEST = 0.4  # and of the tolerance on the optimum
+LOOSENESS = 0.4  # of the gap between the master and the bound, that pricing may leave open
+FINEST = 0.5  # and of the tolerance on the optimum
 BRANCH_EARLY = 0.3  # once the master is within this share of the node's gap of its bound
 DIVE = 0.5  # a child is taken next if it keeps this share of the widest open gap
 LARGEST_PENALTY = 1e9
@@ -176,7 +176,7 @@ class BranchAndPrice:
                     return node, None
             leeway = max(min(LOOSENESS * gap, leeway), FINEST * self._tolerance(mixture))
             prices = SMOOTHING * node.prices + (1 - SMOOTHING) * mixture.prices
-            prices = self.part.usable(prices) if len(prices) else mixture.prices
+            prices = prices if len(prices) and least < np.inf else mixture.prices
         if mixture is not None:
             self._try_mean(mixture, node, True, budget)
             if budget.left and master.isolate(self._mixed(mixture)):

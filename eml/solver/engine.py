@@ -70,6 +70,12 @@ class Engine:
         return Climb(self.best)
 
     @cached_property
+    def is_mostly_milp(self) -> bool:
+        program = self.program
+        free = program.integer & ~program.is_input & (program.lower < program.upper)
+        return bool(free.sum() > FEW_INTEGERS)
+
+    @cached_property
     def method(self) -> Method | None:
         """None where no search suits."""
         program, forward = self.program, self.best.forward
@@ -94,15 +100,13 @@ class Engine:
         kinds = {type(stage) for stage in stages}
         has_border = Argmax in kinds and Trees not in kinds
         doubtful = bool(width > PROVABLE or forward.is_chain or is_combinatorial or has_border)
-        return Method(
-            partition.KERNELS, self._branch_and_price, doubtful or integers > FEW_INTEGERS
-        )
+        return Method(partition.KERNELS, self._branch_and_price, doubtful or self.is_mostly_milp)
 
     def _joint_method(self, joint: JointProgram, integers: int) -> Method | None:
         has_trees = any(isinstance(s, Trees) for score in joint.scores for s in score.core)
         if has_trees and (root := lay_out(joint)) is not None:
             run = LimitedSearch(joint, *root).run
-            return Method(ENSEMBLE_KERNELS, run, doubtful=integers > FEW_INTEGERS)
+            return Method(ENSEMBLE_KERNELS, run, doubtful=self.is_mostly_milp)
         stages = None if integers else side_by_side(joint.scores, len(joint.inputs))
         if is_plain(joint) and (stages or _is_class_of_trees(joint.scores[0])):
             kernels = ENSEMBLE_KERNELS if has_trees else NETWORK_KERNELS
@@ -137,7 +141,7 @@ class Engine:
         vars(self).pop("method", None)
 
     def search(self, budget: Budget) -> None:
-        if self.method is not None:
+        if self.method is not None and budget.left:
             self._aside(self.method.run, budget)
 
     def find_point(self, budget: Budget) -> None:
@@ -157,7 +161,7 @@ class Engine:
         for start in self.climb.starts()[:count]:
             if enough and self.best.attempt(start, budget).is_feasible:
                 break
-            if self.climb.from_point(start, budget).is_feasible and enough:
+            if self.climb.from_start(start, budget).is_feasible and enough:
                 break
 
     def polish(self, budget: Budget) -> None:

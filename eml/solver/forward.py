@@ -42,7 +42,7 @@ class ForwardPass:
         z = z.copy()
         for step in self.steps:
             if isinstance(step, ModelRows):
-                z[..., step.outputs] = step.predict(step.inputs_at(z))
+                z[..., step.outputs] = step.outputs_at(z)
             else:
                 z[..., step.variables] = (step.matrix @ z.T).T + step.constant
         return z

@@ -15,6 +15,7 @@ from eml.bounds.chain import propagate
 from eml.bounds.interval import Interval
 from eml.predictors import Affine, Box, Stage, evaluate, fuse
 from eml.predictors.arrays import Bools, Floats
+from eml.search.linear_part import linear_program
 from eml.search.networks.search import search_network
 from eml.search.query import Query
 from eml.solver.benders import BendersCuts
@@ -25,6 +26,7 @@ from eml.solver.network_layout import sum_of_least
 EXACTNESS = 2.0  # a penalty's weight, over the multiplier of its limit
 LEAST_WEIGHT, LARGEST_WEIGHT = 0.1, 1e7  # of a limit on a score
 MOST_CUTS = 400
+MOST_NARROWED = 32  # inputs
 CLIMB_STEPS, CLIMB_RADIUS = 25, 0.05
 SAMPLED_CUTS, SAMPLES = 60, 4000
 
@@ -151,16 +153,31 @@ class NetworkSearch:
             return False
         self._weigh_at(x, budget)
         if self.cuts is not None:
+            self._narrow(budget)
             self._cut_samples(x, budget)
             self._weigh_at(x, budget)
         return True
 
+    def _narrow(self, budget: Budget) -> None:
+        """Shrink the box to what the rows leave of it, among the points that reach the goal."""
+        part, box = self.joint.part, self.box
+        relaxation, ends = linear_program(part), np.array([box.lower, box.upper])
+        relaxation.add_rows(self.goal - part.offset, matrix=part.gains[None])
+        for side, j in np.ndindex(2, min(self.n, MOST_NARROWED)):
+            relaxation.set_costs((2 * side - 1) * np.eye(1, part.n_variables, j)[0])
+            if (found := relaxation.solve_here(budget)).status == "optimal" and found.x is not None:
+                ends[side, j] = found.x[j] + (2 * side - 1) * 1e-6
+        whole = np.ceil(ends[0]), np.floor(ends[1])
+        lower, upper = np.clip(np.where(box.integer, whole, ends), box.lower, box.upper)
+        if (lower < upper).all():
+            self.box = Box(lower, upper, box.integer)
+
     def _cut_samples(self, x: Floats, budget: Budget) -> None:
         """Cut off the most tempting of some points, at all distances from x."""
         rng = np.random.default_rng(len(self.limits))
-        points = x + (self.box.sample(SAMPLES, rng) - x) * rng.random((SAMPLES, 1)) ** 2
+        points = x + (self.box.sample(SAMPLES, rng) - x) * np.sqrt(rng.random((SAMPLES, 1)))
         values = evaluate(self._penalised(), points)[:, 0]
-        points = points[np.argsort(-values)[: np.count_nonzero(values >= self.goal)]]
+        points = points[np.argsort(-values)]
         for _ in range(SAMPLED_CUTS):
             rows = self.limits[~self.on_scores]
             points = points[(points @ rows[:, : self.n].T + rows[:, -1] <= 1e-9).all(axis=1)]

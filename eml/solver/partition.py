@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from eml.anytime import Budget, Kernels, run_all
+from eml.bounds.chain import propagate
 from eml.encoders.softmax import MAX_CLASSES, without_softmax
 from eml.predictors import LEAF, Softmax, Stage, Trees, WeightedMedian
 from eml.predictors.arrays import Floats, Ints, spans
@@ -23,7 +24,7 @@ from eml.solver.program import CONSTANT, ModelProgram, ModelRows
 
 MEMORY = 400 << 20  # bytes of stored boxes
 HALVINGS = 60  # of each variable, that a path of boxes has room for
-MARGIN = 1e-7  # on the open side of a split, as a share of the range of its input's thresholds
+MARGIN = 1e-7  # on the open side of a split, as a share of its input's range
 WORTH_THREADS = 2e-3  # seconds that the last pricing took
 
 
@@ -178,9 +179,10 @@ def _members(
     mix[mix_start[term] + mixed.row - _starts(n_outputs)[row]] = mixed.data
 
     edges = [np.zeros((0, 2))] * len(flat.steps)
-    for stages, first in zip(models, flat.span[:, 0], strict=True):
-        for step, stage in enumerate(stages, first):
-            edges[step] = split_edges(stage) if isinstance(stage, Trees) else edges[step]
+    for rows, stages, first in zip(program.models, models, flat.span[:, 0], strict=True):
+        for at, stage in enumerate(stages):
+            if isinstance(stage, Trees):
+                edges[first + at] = split_edges(stage, widths_after(stages[:at], rows, program))
     return Members(
         member_start=np.searchsorted(blocks.block_of[order], np.arange(blocks.count + 1)),
         model=model[order],
@@ -202,14 +204,22 @@ def _starts(counts: Ints) -> Ints:
     return np.append(0, np.cumsum(counts))
 
 
-def split_edges(trees: Trees) -> Floats:
+def widths_after(stages: Sequence[Stage], rows: ModelRows, program: ModelProgram) -> Floats:
+    """The widest range that each of the stages' outputs has in any row."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(propagate(stages, rows.input_box(program.bounds))[-1].width).max(
+            axis=0
+        )
+
+
+def split_edges(trees: Trees, widths: Floats) -> Floats:
     """The values nearest to each split on its two sides. No margin passes another threshold."""
     edges = np.zeros((len(trees.feature), 2))
     for feature in np.unique(trees.feature[trees.feature != LEAF]):
         nodes = np.flatnonzero((trees.feature == feature) & np.isfinite(trees.threshold))
         cuts, rank = np.unique(trees.threshold[nodes], return_inverse=True)
         if len(nodes):
-            widest = MARGIN * max(cuts[-1] - cuts[0], 1e-3 * np.abs(cuts).max())
+            widest = MARGIN * min(widths[feature], 20 * np.abs(cuts).max())  # bounds can be loose
             margins = np.minimum(np.diff(cuts, prepend=-np.inf, append=np.inf) / 2, widest)
             closed = trees.tie_left[nodes]
             edges[nodes, 0] = cuts[rank] - margins[rank] * ~closed

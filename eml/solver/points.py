@@ -16,7 +16,7 @@ from eml.solver.sampling import into_bounds
 FEASIBILITY = 1e-8  # of a row's largest term over the variables' ranges,
 RELATIVE_FEASIBILITY = 1e-7  # or of its terms at the point, if that is less
 PENALTY = 1e5  # for missing a row, in an LP that must have a solution
-DISTINCT = 0.01  # solutions differ by this share of the range of some decision
+DISTINCT = 0.05  # solutions differ by this share of the range of some decision
 
 
 class Trial(NamedTuple):

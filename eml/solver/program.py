@@ -9,7 +9,7 @@ import numpy as np
 
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
-from eml.predictors import Stage, evaluate
+from eml.predictors import Affine, Stage, Trees, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.linear_part import LinearPart
 
@@ -38,9 +38,26 @@ class ModelRows:
         values = np.where(self.variable == CONSTANT, 0.0, z[..., self.variable])
         return self.coefficient * values + self.constant
 
-    def predict(self, inputs: Floats) -> Floats:
+    def outputs_at(self, z: Floats) -> Floats:
+        """Scenarios, which differ in their constants alone, share most of a first affine stage."""
+        if self._scenario_offsets is None:
+            return self.predict(self.inputs_at(z))
+        first, shared = self.stages[0], self.at(np.arange(1))
+        assert isinstance(first, Affine)
+        x = shared.inputs_at(z) - shared.constant
+        return self.predict(x @ first.weights.T + self._scenario_offsets, skip=1)
+
+    @cached_property
+    def _scenario_offsets(self) -> Floats | None:
+        is_alike = all((a == a[0]).all() for a in (self.variable, self.coefficient))
+        is_affine = bool(self.stages) and isinstance(self.stages[0], Affine)
+        has_trees = any(isinstance(stage, Trees) for stage in self.stages)  # which feel rounding
+        is_shared = len(self.variable) > 1 and is_alike and is_affine and not has_trees
+        return self.stages[0](self.constant) if is_shared else None
+
+    def predict(self, inputs: Floats, skip: int = 0) -> Floats:
         with np.errstate(all="ignore"):
-            flat = evaluate(self.stages, inputs.reshape(-1, inputs.shape[-1]))
+            flat = evaluate(self.stages[skip:], inputs.reshape(-1, inputs.shape[-1]))
         return flat.reshape(*inputs.shape[:-1], self.outputs.shape[1])
 
     def input_box(self, bounds: Interval) -> Interval:

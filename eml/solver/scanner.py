@@ -10,7 +10,7 @@ from eml.predictors import LEAF, Affine, Impute, Stage, Trees, evaluate
 from eml.predictors.arrays import Floats
 from eml.solver import enclosure, scanning
 from eml.solver.blocks import Blocks, decompose
-from eml.solver.partition import no_prices, split_edges, toy_program
+from eml.solver.partition import no_prices, split_edges, toy_program, widths_after
 from eml.solver.program import CONSTANT, ModelProgram, ModelRows
 from eml.solver.scanning import AXES, RankedTrees, ScanSpace, TreeRows
 
@@ -63,7 +63,7 @@ def scannable(
     rows = model.at(order := np.argsort(blocks.block_of))
     slopes = np.stack([_slopes(rows, front, blocks, j) for j in range(AXES)], axis=1)
     inputs, is_free = slopes.argmax(axis=2), np.arange(AXES) < layout.width[:, None]
-    ranked = _ranked(trees)
+    ranked = _ranked(trees, widths_after(front, rows, program))
     cells = np.where(is_free, np.diff(ranked.first_cut)[inputs] + 1.0, 1.0)
     is_plain = (np.count_nonzero(slopes, axis=2) == is_free).all() and (slopes >= 0).all()
     is_apart = (np.count_nonzero(slopes, axis=1) <= 1).all()
@@ -93,8 +93,8 @@ def _slopes(rows: ModelRows, front: tuple[Stage, ...], blocks: Blocks, j: int) -
     return slopes
 
 
-def _ranked(trees: Trees) -> RankedTrees:
-    is_split, edges = trees.feature != LEAF, split_edges(trees)
+def _ranked(trees: Trees, widths: Floats) -> RankedTrees:
+    is_split, edges = trees.feature != LEAF, split_edges(trees, widths)
     keys = np.column_stack([trees.feature, trees.threshold])[is_split]
     distinct, cut = np.unique(keys, axis=0, return_inverse=True)
     first_cut = np.searchsorted(distinct[:, 0], np.arange(trees.n_inputs + 1))

@@ -126,7 +126,9 @@ def _gather_leaves(
                 node = stack[max(top, 0), 0]
             elif axis < 0:
                 value = tested[feature]
-                node = trees.links[node, 4 if np.isnan(value) else 2 + int(value > trees.numbers[node])]
+                node = trees.links[
+                    node, 4 if np.isnan(value) else 2 + int(value > trees.numbers[node])
+                ]
             elif not stack[top, 1 + 2 * axis] <= rank < stack[top, 2 + 2 * axis]:
                 node = trees.links[node, 3 if stack[top, 1 + 2 * axis] > rank else 2]
             else:

@@ -9,7 +9,18 @@ import eml
 from eml.predictors import Activation, Affine, Argmax, Curve, Predictor, Softmax
 from tests.embedding.random_models import layers, one_hot, trees
 
-SHAPES = ["limit", "band", "two", "budgets", "own_rows", "scenarios", "overlap", "chain", "others"]
+SHAPES = [
+    "limit",
+    "band",
+    "two",
+    "budgets",
+    "own_rows",
+    "scenarios",
+    "overlap",
+    "chain",
+    "others",
+    "worst",
+]
 
 
 def random_model(rng, kind, n):
@@ -128,3 +139,10 @@ class Case:
         return y - 0.5 * deviation - 0.2 * charged, predicted - 0.5 * abs(
             self.x[1][1] - 0.3
         ) - 0.2 * charge
+
+    def worst(self):
+        """The least of two predictions, as a variable with no bounds of its own."""
+        least, outputs = self.host.addVariable(-np.inf), [self.predict(self.x) for _ in range(2)]
+        for output, _ in outputs:
+            self.host.addConstr(least <= output)
+        return 1.0 * least, np.minimum(outputs[0][1], outputs[1][1])

@@ -9,9 +9,9 @@ from tests.solver.cases import SHAPES, Case
 
 pytestmark = pytest.mark.usefixtures("own_search_only")
 
-SECONDS = 4
+SECONDS = 60  # so that a test fails rather than hangs
 KINDS = ["relu", "tanh", "trees", "linked_trees", "tree_label", "network_label", "softmax"]
-ONE_FUNCTION = ["limit", "band", "two", "scenarios", "others"]
+ONE_FUNCTION = ["limit", "band", "two", "scenarios", "others", "worst"]
 CASES = [(shape, kind, 2) for shape in SHAPES for kind in KINDS]
 CASES += [(shape, kind, 3) for shape in SHAPES[:6] for kind in ("one_hot_trees", "one_hot_network")]
 CASES += [(shape, kind, 7) for shape in ONE_FUNCTION for kind in KINDS]

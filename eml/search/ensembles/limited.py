@@ -86,26 +86,39 @@ class LimitedSearch:
         self.plain = np.flatnonzero(part.magnitudes[:, self.scores.stop :].sum(axis=1) == 0)
         self.plain_rows = part.matrix[self.plain][:, : self.scores.stop].toarray()
         self.frontier = Frontier[Part](lambda item: item.bound, lambda item: item.nbytes)
-        if (lower <= upper).all():
-            prices = np.append(np.zeros(self.n_rows), self._first_weights())
-            self.frontier.add([Part(np.inf, root, keep, prices)])
+        self.root = Part(np.inf, root, keep, np.zeros(0)) if (lower <= upper).all() else None
         self.dropped, self.nodes, self.lock = -np.inf, 0, threading.Lock()
         self.interpreted = 0.0
 
-    def _first_weights(self) -> Floats:
-        """A score's gain in the objective, or else 1 in the direction that a limit asks for."""
-        part, gains = self.judge.part, self.part.gains[self.scores]
-        terms = part.matrix[:, self.scores].tocoo()
+    def _open(self, root: Part, budget: Budget) -> None:
+        """Start from the prices of the rows alone, which bound any variable that has no bounds."""
+        found = linear_program(self.part).solve(budget.with_threads(1))
+        if found.status == "optimal" and found.duals is not None:
+            rows = self.part.usable(found.duals)
+            self.frontier.add([root._replace(prices=np.append(rows, self._first_weights(rows)))])
+        elif found.status != "infeasible":
+            self.root, self.dropped = root, np.inf
+
+    def _first_weights(self, prices: Floats) -> Floats:
+        """A score's reduced gain, or else 1 in the direction that a limit asks for."""
+        part = self.judge.part
+        gains, terms = (
+            (part.gains - part.transposed @ prices)[self.scores],
+            part.matrix[:, self.scores].tocoo(),
+        )
         side = np.where(terms.data > 0, part.row_lower[terms.row], part.row_upper[terms.row])
         has_floor = np.isfinite(part.lower[self.scores])
         has_floor[terms.col[np.isfinite(side)]] = True
-        return np.where(gains != 0, gains, np.where(has_floor, 1.0, -1.0))
+        return np.where(np.abs(gains) > 1e-9, gains, np.where(has_floor, 1.0, -1.0))
 
     def cutoff(self) -> float:
         return max(self.judge.cutoff, self.floor.value)
 
     def run(self, budget: Budget) -> None:
         """A later call goes on where this one stops."""
+        if root := self.root:
+            self.root, self.dropped = None, -np.inf
+            self._open(root, budget)
         explore_on_threads(self._work, self.frontier, budget)
         self._report_bound()
 

@@ -52,7 +52,8 @@ class _NetworkSearch:
         self.seconds = self.budget.left
         self.signals = records(1, SHARED)
         self.shared = shared = self.signals[0]
-        shared.value = -np.inf
+        # A target prunes from the start, so no simplex need run at every node for a first point.
+        shared.value = -np.inf if query.target is None else -np.finfo(float).max
         shared.target = np.inf if query.target is None else query.target
         shared.floor = -np.inf if query.target is None else np.nextafter(query.target, -np.inf)
         shared.relative_gap = GAP_USED * min(query.relative_gap, 1.0)
