@@ -1,5 +1,8 @@
 """The kernels of the two searches, each compiled once and cached."""
 
+from collections.abc import Callable
+from typing import Any
+
 from eml.scheduling.core.kernels.compiled import functions_in, kernels_of
 from eml.scheduling.makespan import arcs, graph, justifying, records, tabu
 
@@ -11,7 +14,7 @@ _AXES = {  # of the arrays that have more than one
     "PackedProject": {"need": 2, "spend": 2},
     "Steps": {"free": 2},
 }
-_SHARED = [arcs.latest_arc, arcs.uniform, arcs.below, records.note]
+_SHARED: list[Callable[..., Any]] = [arcs.latest_arc, arcs.uniform, arcs.below, records.note]
 
 SHOPS = kernels_of(
     f"{__name__}:SHOPS", tabu.tabu_steps, [*functions_in(tabu, graph), *_SHARED], _AXES

@@ -20,7 +20,8 @@ from eml.scheduling.makespan.relaxation import mode_prices
 from eml.scheduling.state import SearchState
 
 _TRIALS_A_JOB = 200  # in one walk
-_HOT, _COLD = 0.03, 0.008  # of a typical duration
+_HOT, _COLD = 0.045, 0.015  # of a typical duration
+_COOLER_WITH_MODES = 0.6
 _GUIDE = 4.0  # the weight of the modes' prices beside the makespan, which is flat in most changes
 _WORD = 63  # bits
 
@@ -133,4 +134,5 @@ class ListWalker:
 
     def advance(self, record: Record, moves: int, progress: float) -> None:
         temperature = self.project.typical * _HOT * (_COLD / _HOT) ** progress
+        temperature *= _COOLER_WITH_MODES if len(self.project.flexible) else 1.0
         self.kernel(self.project, self.steps, self.jobs, record, moves, temperature)
