@@ -16,7 +16,7 @@ from eml.files.outputs import csv_text, write_file, write_files
 
 SUPPORT = {
     *("__main__", "datasets", "export", "harness", "peers", "processes", "summary"),
-    *("width_inputs", "width_jobs"),
+    *("width_inputs", "width_jobs", "problem_shapes", "shop_instances"),
 }
 
 

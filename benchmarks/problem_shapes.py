@@ -11,6 +11,8 @@ import numpy as np
 from benchmarks.datasets import cached, synthetic, table
 from benchmarks.harness import Instance
 
+COMFORT = 21.0  # degrees, in the control problem
+
 
 class Use(NamedTuple):
     """A model on some rows. An input is the variable of that number, or at -1 the constant."""
@@ -230,8 +232,8 @@ def control(steps: int, seed: int) -> Statement:
     for t in range(steps):
         constants = [16.0, 15.0, 0.0, weather[t]]
         (state,) = problem.predict(model, [*state, heating[t], -1], constants, width=2)
-        problem.require([discomfort[t], state[0]], [1, 1], lower=21)
-        problem.require([discomfort[t], state[0]], [1, -1], lower=-21)
+        problem.require([discomfort[t], state[0]], [1, 1], lower=COMFORT)
+        problem.require([discomfort[t], state[0]], [1, -1], lower=-COMFORT)
     return problem
 
 

@@ -12,11 +12,11 @@ def new_host() -> highspy.Highs:
     return host
 
 
-def run(host: highspy.Highs, limits: Limits) -> Outcome:
+def run(host: highspy.Highs, limits: Limits, gap: float = GAP) -> Outcome:
     """Solve a model whose objective is set."""
     highspy.Highs.resetGlobalScheduler(True)  # or HiGHS keeps the thread count of its first run
     host.setOptionValue("threads", limits.threads)
-    host.setOptionValue("mip_rel_gap", GAP)
+    host.setOptionValue("mip_rel_gap", gap)
     host.setOptionValue("time_limit", limits.seconds)
     host.run()
     info = host.getInfo()

@@ -32,14 +32,14 @@ def add(host: pyo.Block, model: Any, lower: np.ndarray, upper: np.ndarray) -> Om
     return block
 
 
-def run(host: pyo.ConcreteModel, limits: Limits) -> Outcome:
+def run(host: pyo.ConcreteModel, limits: Limits, gap: float = GAP) -> Outcome:
     """Solve a Pyomo model with HiGHS."""
     highspy.Highs.resetGlobalScheduler(True)
     solver = Highs()
     solver.config.load_solution = False
     solver.set_instance(host)
     solver.config.time_limit = limits.seconds
-    solver.highs_options = {"threads": limits.threads, "mip_rel_gap": GAP}
+    solver.highs_options = {"threads": limits.threads, "mip_rel_gap": gap}
     result = solver.solve(host)
     value, bound = result.best_feasible_objective, result.best_objective_bound
     proven = result.termination_condition == TerminationCondition.optimal

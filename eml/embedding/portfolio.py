@@ -23,11 +23,12 @@ from eml.solver.presolve import InfeasibleBounds, presolve
 
 # Each is a share of the time left, and the most seconds that it may come to.
 FIRST_POINT = 0.2, 2.0
-LOCAL_SEARCH = 0.3, 2.0
+LOCAL_SEARCH = 0.2, 2.0
+CHAIN_SEARCH = 0.9, 3.0  # bounds on a long chain are weak, so its points come first
 QUICK_START = 0.02, 0.1  # for a model that is mostly the user's own MILP
 TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
 HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
-CLIMBS = 12
+ROUNDS = 4  # of the local search
 # Sizes count the embeddings' binaries.
 SMALL_MILP = 60  # a solver needs no help with it
 WORTH_WRITING = 1000  # for a model that was embedded whole
@@ -50,7 +51,7 @@ class Portfolio:
         if engine is None:
             return self._by_host(self.budget)
         if self.model.unread:  # what was read is not the whole problem, so it gives only a start
-            engine.improve(engine.best.budget.share(*QUICK_START), CLIMBS)
+            engine.improve(engine.best.budget.share(*QUICK_START), ROUNDS)
             return self._by_host(self.budget, engine)
         theirs = self._search(engine)
         if theirs is None and not engine.best.proven and self.budget.left:
@@ -96,9 +97,8 @@ class Portfolio:
         is_small = has_rival and size <= SMALL_MILP
         if method is None or method.doubtful:
             if not is_small:
-                engine.improve(
-                    own.share(*QUICK_START if engine.is_mostly_milp else LOCAL_SEARCH), CLIMBS
-                )
+                share = CHAIN_SEARCH if best.forward.is_chain else LOCAL_SEARCH
+                engine.improve(own.share(*QUICK_START if engine.is_mostly_milp else share), ROUNDS)
         elif not method.kernels.is_loaded or own.left < np.inf:
             engine.find_point(own.share(*FIRST_POINT))
         if method is None:
@@ -231,7 +231,7 @@ class Portfolio:
         else:
             self._take(engine, theirs)
         if self.keep > len(best.distinct) > 0:
-            engine.improve(self.budget.share(*LOCAL_SEARCH), 4 * self.keep)
+            engine.improve(self.budget.share(*LOCAL_SEARCH), self.keep)
         if best.bound == np.inf and not (theirs and np.isfinite(theirs.bound)):
             engine.relax(Budget().within(HEAD_START))
 

@@ -18,6 +18,7 @@ from eml.solver import partition, scanner
 from eml.solver.blocks import group_rows
 from eml.solver.branch_and_price import BranchAndPrice
 from eml.solver.climbing import Climb
+from eml.solver.evolution import Evolution
 from eml.solver.forest_layout import lay_out
 from eml.solver.joint import JointProgram, Score, is_plain, joint_program, search_plainly
 from eml.solver.network_layout import side_by_side
@@ -30,9 +31,11 @@ from eml.solver.sampling import work_of_a_pass
 NARROW = 3.0  # splitting boxes beats the searches for wide models
 PROVABLE = 5.0  # and is still likely to end in a proof
 WIDEST = 64
+WIDEST_RANGE = 1e9  # of a scaled input: a huge integer, or a state at the end of a long chain
 FEW_INTEGERS = 12  # that no model sees; more are work for a MILP solver
 QUICK_PASS = 3e6  # multiplications; a program this small climbs before any search
 FIRST_CLIMBS = 3
+FINE_RADIUS = 0.05
 NEGLIGIBLE = 1e-9  # of a typical objective, or of 1: the gap at which a zero is optimal
 
 Value = TypeVar("Value")
@@ -63,6 +66,7 @@ class Engine:
         negligible = NEGLIGIBLE * min(1.0, 1 / program.worth)
         self.best = Solutions(program, budget, (0.99 * gap, negligible), keep)
         self.root_prices = np.full(len(program.row_lower), np.nan)
+        self._rng = np.random.default_rng(budget.seed)
         self._pricing: BranchAndPrice | None = None
 
     @cached_property
@@ -81,6 +85,8 @@ class Engine:
         program, forward = self.program, self.best.forward
         stages = [stage for rows in program.models for stage in rows.stages]
         if all(isinstance(stage, Affine | Impute) for stage in stages):
+            return None
+        if (program.bounds.width[program.is_input] > WIDEST_RANGE).any():
             return None
         sizes = np.where(program.integer, np.log2(program.bounds.width + 1) / 5, 1.0)
         variables = group_rows(program)[1]
@@ -115,8 +121,9 @@ class Engine:
             return None
 
         def search(budget: Budget) -> None:
-            self._climb_from_samples(budget.share(0.2), FIRST_CLIMBS)
-            NetworkSearch(joint, stages, self.climb).run(budget)
+            starts, opening = self._new_evolution().points[:FIRST_CLIMBS], budget.share(0.2)
+            climbed = [self.climb.from_point(start, opening) for start in starts]
+            NetworkSearch(joint, stages, self.climb).run(climbed[0].z, budget)
 
         return Method(NETWORK_KERNELS, search, doubtful=False)
 
@@ -146,23 +153,35 @@ class Engine:
 
     def find_point(self, budget: Budget) -> None:
         """Try samples, and climb from the best until one is feasible."""
-        self._aside(partial(self._climb_from_samples, count=FIRST_CLIMBS, enough=True), budget)
-
-    def improve(self, budget: Budget, tries: int) -> None:
-        """Climb from samples, then from the best point with some of its decisions drawn anew."""
 
         def run(budget: Budget) -> None:
-            self._climb_from_samples(budget, min(tries, FIRST_CLIMBS))
-            self.climb.from_perturbations(budget, tries - FIRST_CLIMBS)
+            for start in self._new_evolution().points[:FIRST_CLIMBS]:
+                if not self.best.attempt(start, budget).is_feasible:
+                    self.climb.from_point(start, budget)
+                if self.best.point is not None:
+                    break
 
         self._aside(run, budget)
 
-    def _climb_from_samples(self, budget: Budget, count: int, enough: bool = False) -> None:
-        for start in self.climb.starts()[:count]:
-            if enough and self.best.attempt(start, budget).is_feasible:
+    def improve(self, budget: Budget, rounds: int) -> None:
+        self._aside(partial(self._improve, rounds=rounds), budget)
+
+    def _improve(self, budget: Budget, rounds: int) -> None:
+        """Each round evolves a new sample, and climbs from the best of it.
+
+        Where rows are hard to meet by chance, a climb also comes first and joins the parents.
+        """
+        for done in range(rounds):
+            if done and not budget.left:
                 break
-            if self.climb.from_start(start, budget).is_feasible and enough:
-                break
+            evolution = self._new_evolution()
+            if not self.best.attempt(start := evolution.points[0], budget).is_feasible or done % 2:
+                evolution.join(self.climb.from_point(start, budget.share(0.3)).z[None])
+            evolution.run(budget.share(0.85))
+            self.climb.from_point(evolution.points[0], budget, radius=FINE_RADIUS)
+
+    def _new_evolution(self) -> Evolution:
+        return Evolution(self.best, self._rng)
 
     def polish(self, budget: Budget) -> None:
         """A search ends within its gap. A short climb from there often lands on the optimum."""

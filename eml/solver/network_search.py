@@ -65,11 +65,10 @@ class NetworkSearch:
     def goal(self) -> float:
         return max(self.joint.cutoff, self.floor.value)
 
-    def run(self, budget: Budget) -> None:
+    def run(self, start: Floats, budget: Budget) -> None:
+        """Without an incumbent, the first cuts and weights are those at `start`."""
         joint, best = self.joint, self.best
-        if not self._settle_at(
-            self.climb.starts()[0] if best.point is None else best.point, budget
-        ):
+        if not self._settle_at(start if best.point is None else best.point, budget):
             return
         while budget.left and len(self.limits) + sum(map(len, self.ceilings)) < MOST_CUTS:
             goal, rows = self.goal, self._rows()

@@ -12,7 +12,7 @@ from eml.solver.presolve import InfeasibleBounds, presolve
 from eml.solver.program import ModelProgram, ModelRows
 
 MOST_NEURONS = 2000  # in a MILP; with more, a climb and a loose bound are the better answer
-CLIMBS = 6
+ROUNDS = 1  # of the local search
 
 
 def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
@@ -54,7 +54,7 @@ def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
     engine = Engine(scaled, budget, query.relative_gap, report=stop_at_target)
     best = engine.best
     best.absolute_gap = query.absolute_gap / scaled.worth
-    engine.improve(budget.share(0.3), CLIMBS)
+    engine.improve(budget.share(0.3), ROUNDS)
     engine.relax(budget)
     engine.search(budget)
     x = None if best.point is None else scaled.original(best.point)[:n]

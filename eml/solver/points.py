@@ -53,6 +53,34 @@ class Completion:
             return self.program.solve_here(budget)
 
 
+class Slacks:
+    """Other variables that share no row, such as an absolute value's. Each has an interval left."""
+
+    def __init__(self, limits: LinearPart, others: Bools) -> None:
+        is_shared = (limits.magnitudes > 0) @ others.astype(int) > 1
+        is_in_a_row = np.bincount(limits.matrix.indices, minlength=len(others)) > 0
+        self.chosen = (
+            others & ~limits.integer & is_in_a_row & (limits.magnitudes.T @ is_shared == 0)
+        )
+        self.limits, self.columns = limits, np.flatnonzero(self.chosen)
+        self.terms = limits.matrix.tocsc()[:, self.columns]
+        self.given = limits.matrix[self.terms.indices] @ sparse.diags_array(1.0 * ~self.chosen)
+
+    def fill(self, z: Floats) -> None:
+        """Put each at the better end of its interval, in one point or in a point in each row."""
+        if len(self.columns):
+            limits, row, first = self.limits, self.terms.indices, self.terms.indptr[:-1]
+            used, gains = (self.given @ z.T).T, limits.gains[self.columns]
+            ends = [
+                (side[row] - used) / self.terms.data
+                for side in (limits.row_lower, limits.row_upper)
+            ]
+            least = np.maximum.reduceat(np.minimum(*ends), first, axis=-1)
+            most = np.minimum.reduceat(np.maximum(*ends), first, axis=-1)
+            best = np.where(gains > 0, most, np.where(gains < 0, least, np.clip(0.0, least, most)))
+            z[..., self.columns] = np.clip(best, *limits.bounds.at(self.columns))
+
+
 class Solutions(Incumbent[Floats]):
     """The incumbent, in the scaled program's units, and the best distinct solutions beside it.
 
@@ -78,7 +106,10 @@ class Solutions(Incumbent[Floats]):
             offset=program.offset,
         )
         others = self.forward.others & (program.lower < program.upper)
+        self.slacks = Slacks(limits, others)
+        others &= ~self.slacks.chosen
         self.completion = Completion(limits, others) if others.any() else None
+        self.is_settled: Bools = limits.magnitudes @ others == 0  # of each limit, without an LP
         # Terms that are all zero at a point are still met only to an LP's accuracy.
         self._floor = np.minimum(1e-2, 1 / np.append(program.row_unit, program.unit[limited]))
         self.distinct: list[Trial] = []
@@ -89,7 +120,7 @@ class Solutions(Incumbent[Floats]):
 
         The other variables stay as they are without `complete`, or if no better ones are found.
         """
-        z = self.forward(into_bounds(z, self.program))
+        z = self.settled(into_bounds(z, self.program))
         if not np.isfinite(z).all():
             return Trial(np.nan_to_num(z, posinf=0.0, neginf=0.0), -np.inf, np.inf, False)
         trial = self._judged(z)
@@ -100,6 +131,12 @@ class Solutions(Incumbent[Floats]):
             completed = self._judged(z)
             trial = completed if completed.is_feasible or not trial.is_feasible else trial
         return trial
+
+    def settled(self, z: Floats) -> Floats:
+        """One point, or a point in each row, with all that follows from the decisions."""
+        z = self.forward(z)
+        self.slacks.fill(z)
+        return z
 
     def misses(self, z: Floats) -> Floats:
         """By how much a point, or a point in each row, misses each limit."""

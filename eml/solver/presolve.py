@@ -55,7 +55,7 @@ def output_bounds(program: ModelProgram, forward: ForwardPass) -> Interval:
     lower, upper = program.lower.copy(), program.upper.copy()
     for step in forward.steps:
         if isinstance(step, ModelRows):
-            settled, reach = step.outputs, reach_of(step, Interval(lower, upper))
+            settled, reach = step.outputs, reach_of(step, Interval(lower, upper), forward.is_chain)
         else:
             settled, reach = step.variables, _activity(step.matrix, Interval(lower, upper))
             reach = Interval(reach.lower + step.constant, reach.upper + step.constant)

@@ -15,7 +15,7 @@ from eml.search.linear_part import LinearPart
 
 CONSTANT = -1  # in place of an input's variable
 _BY_ROW = "variable", "coefficient", "constant", "outputs"
-_FEW_ROWS = 100
+_FEW_ROWS, _HALVINGS = 100, 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,15 +73,31 @@ def stacked(parts: Sequence[ModelRows]) -> ModelRows:
     return replace(parts[0], **arrays)
 
 
-def reach_of(rows: ModelRows, bounds: Interval) -> Interval:
-    """Bounds on the outputs. Many rows share those of one box around them all."""
+def reach_of(rows: ModelRows, bounds: Interval, finely: bool = False) -> Interval:
+    """Bounds on the outputs. Many rows share those of one box around them all.
+
+    Along a chain, slack in a bound grows with every step, so there a row's box is split `finely`.
+    """
     box = rows.input_box(bounds)
+    if finely and len(box.lower) == 1 and np.isfinite(box).all():
+        box = _in_parts(box)
     if len(box.lower) > _FEW_ROWS and not np.isnan(box.lower).any():
         box = Interval(box.lower.min(axis=0, keepdims=True), box.upper.max(axis=0, keepdims=True))
     tighteners = [lagrangian(rows.stages, 0)] if len(box.lower) <= _FEW_ROWS else []
     with np.errstate(all="ignore"):
         reach = propagate(rows.stages, box, tighteners)[-1]
+    if len(reach.lower) > len(rows.outputs):
+        reach = Interval(reach.lower.min(axis=0), reach.upper.max(axis=0))
     return Interval(*(np.broadcast_to(end, rows.outputs.shape) for end in reach))
+
+
+def _in_parts(box: Interval) -> Interval:
+    free = np.flatnonzero(box.width[0])
+    for j in np.resize(free, _HALVINGS * bool(len(free))):
+        lower, upper, count = np.tile(box.lower, (2, 1)), np.tile(box.upper, (2, 1)), len(box.lower)
+        lower[count:, j] = upper[:count, j] = (box.lower[:, j] + box.upper[:, j]) / 2
+        box = Interval(lower, upper)
+    return box
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
