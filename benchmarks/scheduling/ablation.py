@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.scheduling.cases import CASES
-from eml.scheduling import build_problem, portfolio
+from eml.scheduling import NoSchedule, Problem, build_problem, portfolio
 from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.solving import solve
@@ -28,7 +28,16 @@ def each_left_out(
             used = dict.fromkeys(row.name for row in rows if row.takes(instance, "auto"))
             optional = [n for n in used if n not in _NEEDED and re.search(algorithms, n)]
             for without in ("", *optional):
-                result = solve(problem, seconds, threads=THREADS, without=[without])
-                values = result.objective, result.bound, result.seconds
-                table.append((name, seed, without or "nothing", *values))
+                table.append(
+                    (name, seed, without or "nothing", *_solved(problem, seconds, without))
+                )
     return pd.DataFrame(table, columns=["case", "seed", "without", "objective", "bound", "seconds"])
+
+
+def _solved(problem: Problem, seconds: float, without: str) -> tuple[float, float, float]:
+    """The objective is infinite if no valid plan was found."""
+    try:
+        result = solve(problem, seconds, threads=THREADS, without=[without])
+    except NoSchedule:
+        return float("inf"), float("nan"), seconds
+    return result.objective, result.bound, result.seconds

@@ -14,6 +14,7 @@ import pandas as pd
 from benchmarks import flow_time
 from benchmarks.scheduling import busy, plants, spark
 from eml.predictors import Activation, Affine, Curve, Feature, Predictor
+from eml.scheduling import Range
 
 Case = Callable[[Path, int], dict[str, Any]]
 
@@ -100,6 +101,20 @@ def _wearing(count: int, machines: int) -> Case:
     return case
 
 
+def _heating(_: Path, seed: int) -> dict[str, Any]:
+    """Each job chooses its clock speed under a budget, on a machine that heats up."""
+    rng = np.random.default_rng(seed)
+    hidden = Affine(rng.uniform([0.5, -6, 0.05], [1.5, -1, 0.3], (8, 3)), rng.uniform(-2, 6, 8))
+    stages = hidden, Activation.of(Curve.RELU, 8), Affine(np.full((1, 8), 0.125), [1.0])
+    return {
+        "jobs": pd.DataFrame({"job": range(3), "size": rng.integers(4, 12, 3)}),
+        "model": Predictor(tuple(map(Feature, ["size", "ghz", "minute"])), stages),
+        "choose": {"ghz": Range(1.0, 3.0)},
+        "derive": {"minute": "start"},
+        "budget": {"ghz": 25},
+    }
+
+
 CASES: dict[str, Case] = {
     "8 Spark jobs, makespan": _spark(8),
     "30 Spark jobs, makespan": _spark(30),
@@ -115,8 +130,9 @@ CASES: dict[str, Case] = {
     "project of 20 tasks": _project(20),
     "project of 100 tasks": _project(100),
     "60 jobs, durations by position": _wearing(60, 4),
+    "3 jobs, a fine range and the start": _heating,
     "factory of 500 operations": lambda _, seed: plants.factory(500, seed),
-    "cluster of 2,000 jobs": lambda _, seed: plants.cluster(2000, seed),
+    "cluster of 5,000 jobs": lambda _, seed: plants.cluster(5000, seed),
     "100 jobs, cost under deadlines": lambda _, seed: plants.cloud(100, seed - 100),
     "50 jobs, earliness and tardiness": lambda _, seed: plants.just_in_time(50, seed),
 }

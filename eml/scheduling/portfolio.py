@@ -258,7 +258,7 @@ OPENING = (
         rules=_BOUNDED,
         only_with=MODELLED - TABULATED,
         solvers=_ALL,
-        share=0.05,
+        share=0.1,
     ),
     _subgradient(solvers=("cpsat", "milp"), share=0.1),
     _subgradient(solvers=("time-indexed",), share=0.2),
@@ -273,7 +273,8 @@ OPENING = (
     ),
     _dives(terms=frozenset({"flow"}), share=0.9, least_seconds_a_mode=1 / 110),
     _dives(terms=frozenset({"tardiness"}), share=0.45, least_seconds_a_mode=1 / 220),
-    _dynamic_program(most_jobs=_PROVABLE, share=0.93),
+    _dynamic_program(role="sweep", most_jobs=_PROVABLE, share=0.93),
+    _dynamic_program(role="sweep", terms=frozenset({"flow"}), most_jobs=4 * _PROVABLE, share=0.85),
     # A few jobs.
     _subgradient(solvers=("auto",), most_jobs=TINY, share=0.05),
     _delay_tree(solvers=("auto",), role="tree", most_jobs=TINY, share=0.3, most_seconds=1.5),
@@ -299,11 +300,7 @@ OPENING = (
         most_seconds_a_job=0.02,
         most_jobs=5000,
     ),
-    _dynamic_program(
-        fewest_jobs=_PROVABLE + 1,
-        most_jobs=2 * _PROVABLE,
-        share=0.3,
-    ),
+    _dynamic_program(role="sweep", most_jobs=2 * _PROVABLE, share=0.3),
     _delay_tree(share=0.1, most_seconds=1.0),
     _makespan_tree(share=0.1, most_seconds=1.0),
 )

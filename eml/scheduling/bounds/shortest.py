@@ -5,6 +5,7 @@ Inputs with few values are tried one by one. Otherwise the model is bounded over
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,18 @@ import pandas as pd
 from eml.anytime import Budget
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.bounds import chains, work
 from eml.scheduling.core.contexts import Contexts, takes_labels
 from eml.scheduling.core.instance import Instance, distinct
 from eml.scheduling.core.kernels.predictions import BLANK
 from eml.scheduling.exact.windows import time_windows
 from eml.scheduling.jobs import numbers
-from eml.scheduling.problem import OWN, Derived
+from eml.scheduling.problem import Derived
 from eml.scheduling.state import SearchState
 
-_TRIED_A_SECOND, _FEWEST_TRIED, _MOST_TRIED = 200_000, 5000, 1_000_000  # rows to predict
+_FEW_VALUES = 100  # combinations of the inputs, which are quicker to try than to bound
+_TRIED_AT_ONCE = 30_000  # rows for one call of the model
 _SLICES = 8  # of each open input, for the first two of them: narrow boxes bound more tightly
 _BOXES_AT_ONCE = 256
 
@@ -40,15 +42,18 @@ def bound(state: SearchState, budget: Budget) -> None:
     options, problem = state.options, state.instance.problem
     assert problem.runtime is not None
     modes, running = options.modes, problem.jobs.running[options.modes.job]
-    first, same = distinct(modes.entry, options.kinds[modes.group], *modes.setting.T)
-    rows = problem.typical(options.rows(modes.take(first)))
-    inputs = _open_inputs(state, rows)
-    listed = [math.inf if own.values is None else len(own.values) for own in inputs.values()]
-    if len(rows) * math.prod(listed) <= np.clip(
-        _TRIED_A_SECOND * budget.left, _FEWEST_TRIED, _MOST_TRIED
-    ):
-        least, most = _tried(options, rows, inputs)
+    contexts = Contexts(options)
+    if not (inputs := _open_inputs(state, contexts)):  # the ranges do not bear on the durations
+        state.bound_durations(modes.duration, -options.least(-modes.duration).astype(float))
+        return _bound_again(state, budget)
+    listed = math.prod(
+        math.inf if own.values is None else len(own.values) for own in inputs.values()
+    )
+    if listed < math.inf and listed <= max(_FEW_VALUES, _TRIED_AT_ONCE / len(contexts.rows)):
+        same, (least, most) = contexts.model.row, _tried(options, contexts.rows, inputs, budget)
     elif all(np.min(own.low) > BLANK for own in inputs.values()) and problem.planned is None:
+        first, same = distinct(modes.entry, options.kinds[modes.group], *modes.setting.T)
+        rows = problem.typical(options.rows(modes.take(first)))
         least, most = _boxed(options, rows, modes.job[first], inputs, budget)
     else:
         return
@@ -57,11 +62,15 @@ def bound(state: SearchState, budget: Budget) -> None:
     longest = np.fmin(np.maximum(most * (1 + noise) / options.tick.step, 0) + 1, np.inf)[same]
     longest = -options.least(-np.where(running, modes.duration, longest))
     state.bound_durations(np.where(running, modes.duration, shortest), longest)
+    _bound_again(state, budget)
+
+
+def _bound_again(state: SearchState, budget: Budget) -> None:
     chains.bound(state, budget)
     work.bound(state, budget)
 
 
-def _open_inputs(state: SearchState, rows: pd.DataFrame) -> dict[str, OpenInput]:
+def _open_inputs(state: SearchState, contexts: Contexts) -> dict[str, OpenInput]:
     instance, problem = state.options, state.instance.problem
     assert problem.runtime is not None
     ones, inputs = np.ones(instance.n_jobs), {}
@@ -70,21 +79,15 @@ def _open_inputs(state: SearchState, rows: pd.DataFrame) -> dict[str, OpenInput]
             inputs[choice.name] = OpenInput(
                 choice.values.min() * ones, choice.values.max() * ones, None
             )
-    contexts = Contexts(instance)
     for axis, rule in enumerate(problem.derived):
         low, high = _reach(state, rule, contexts, axis)
         values = None
         if takes_labels(rule):
-            values = pd.unique(
-                np.append(
-                    rows[rule.attribute].to_numpy(object),
-                    [] if rule.empty is OWN else np.array([rule.empty], object),
-                )
-            )
+            values = contexts.labels[rule.name].to_numpy(object)
         elif (
             rule.quantity != "start"
             and not (contexts.model.own[:, axis] % 1).any()
-            and np.max(high) < _MOST_TRIED
+            and np.max(high) < _TRIED_AT_ONCE
         ):
             values = np.arange(np.min(low), np.max(high) + 1)
         if not contexts.model.evaluates:
@@ -119,17 +122,28 @@ def _reach(state: SearchState, rule: Derived, contexts: Contexts, axis: int) -> 
 
 
 def _tried(
-    instance: Instance, rows: pd.DataFrame, inputs: dict[str, OpenInput]
+    instance: Instance, rows: pd.DataFrame, inputs: dict[str, OpenInput], budget: Budget
 ) -> tuple[Floats, Floats]:
+    """Rows for which there is no time keep 0 and infinity."""
     assert instance.problem.runtime is not None
-    grid = pd.DataFrame(
-        itertools.product(*(own.values for own in inputs.values())), columns=list(inputs)
-    )
-    repeated = rows[list(dict.fromkeys(["job", *instance.problem.runtime.features]))]
-    repeated = repeated.iloc[np.repeat(np.arange(len(rows)), len(grid))]
-    context = {name: np.tile(grid[name].to_numpy(), len(rows)) for name in inputs}
-    predicted = instance.problem.predict(repeated.assign(**context)).reshape(len(rows), -1)
-    return predicted.min(axis=1), predicted.max(axis=1)
+    rows = rows[list(dict.fromkeys(["job", *instance.problem.runtime.features]))]
+    combinations = itertools.product(*(own.values for own in inputs.values()))
+    grid = pd.DataFrame(combinations, columns=list(inputs))
+    least, most = np.zeros(len(rows)), np.full(len(rows), np.inf)
+    for part in _parts(len(rows), _TRIED_AT_ONCE // len(grid), budget):
+        repeated = rows.iloc[np.repeat(part, len(grid))]
+        context = {name: np.tile(grid[name].to_numpy(), len(part)) for name in inputs}
+        predicted = instance.problem.predict(repeated.assign(**context)).reshape(len(part), -1)
+        least[part], most[part] = predicted.min(axis=1), predicted.max(axis=1)
+    return least, most
+
+
+def _parts(count: int, size: int, budget: Budget) -> Iterator[Ints]:
+    """The first so many rows, and further ones while there is time."""
+    for first in range(0, count, size := max(size, 1)):
+        if first and not budget.left:
+            return
+        yield np.arange(first, min(first + size, count))
 
 
 def _boxed(
@@ -145,11 +159,7 @@ def _boxed(
     encoded, stages = runtime.encoded(rows, [])[0], runtime.predictor.stages
     cuts = np.indices([_SLICES] * min(len(inputs), 2)).reshape(min(len(inputs), 2), -1)
     least, most = np.zeros(len(rows)), np.full(len(rows), np.inf)
-    step = max(_BOXES_AT_ONCE // cuts.shape[1], 1)
-    for first in range(0, len(rows), step):
-        if first and not budget.left:
-            break
-        part = slice(first, first + step)
+    for part in _parts(len(rows), _BOXES_AT_ONCE // cuts.shape[1], budget):
         lower, upper = (np.repeat(encoded[part, None], cuts.shape[1], axis=1) for _ in range(2))
         for axis, (name, own) in enumerate(inputs.items()):
             low, high, place = (

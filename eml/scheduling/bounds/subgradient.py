@@ -11,7 +11,7 @@ from eml.predictors.arrays import Floats
 from eml.scheduling.bounds.lagrangian import MOST_MODES, Multipliers, TimeRelaxation
 from eml.scheduling.state import SearchState
 
-_LEVELS = ((0.1, 0.15), (0.3, 0.35), (1.0, 0.8))  # a grid's fineness, its share of the time left
+_LEVELS = ((0.1, 0.15), (0.3, 0.35), (1.0, 0.9))  # a grid's fineness, its share of the time left
 _FEW_MODES = 60  # their finest grid is quick enough to start on
 _SECONDS_A_MODE = 2e-5  # that laying out a grid takes, or a schedule for each job
 _NEWEST = 0.07  # weight of the newest subgradient in the average

@@ -53,7 +53,7 @@ def repair(state: SearchState, budget: Budget) -> None:
         if not late.any():
             return
         ahead = instance.along_chains(late + (late > 0) * plan.modes.duration // 2, back=True)
-        key -= ahead * inserter.rng.uniform(0.5, 1.5)
+        key = np.maximum(key - ahead * inserter.rng.uniform(1.0, 2.0), state.relaxed.heads)
         allowed = _alike(state.merged.modes, state.merged.modes.take(instance.locate(plan.modes)))
         allowed |= inserter.likeliest[1] | (ahead > 0)[instance.modes.job]
         order, before = instance.in_turn(np.argsort(key, kind="stable")), best.nearest
