@@ -111,7 +111,7 @@ def _heating(_: Path, seed: int) -> dict[str, Any]:
         "model": Predictor(tuple(map(Feature, ["size", "ghz", "minute"])), stages),
         "choose": {"ghz": Range(1.0, 3.0)},
         "derive": {"minute": "start"},
-        "budget": {"ghz": 25},
+        "budget": {"ghz": 48},
     }
 
 

@@ -8,7 +8,7 @@ from benchmarks.scheduling.cases import unrelated, weighted_tardiness
 from eml.scheduling import schedule
 
 TARDINESS = (16, 41, 66, 91, 116)  # of the 125 instances with 100 jobs
-UNRELATED = ("8_100_3.csv", "12_80_4.csv", "20_200_3.csv")
+UNRELATED = ("8_100_3.csv", "12_80_4.csv", "16_200_4.csv", "20_200_3.csv")
 
 
 def excess(data: Path, seeds: list[int], seconds: float = 10.0) -> pd.DataFrame:
