@@ -230,6 +230,7 @@ OPENING = (
         only_with=frozenset({"after"}),
         solvers=_ALL,
         share=0.03,
+        most_jobs=20_000,
     ),
     Algorithm(
         name="mode relaxation",

@@ -177,13 +177,18 @@ def test_the_bound_from_positions_is_valid_and_near(seed, power):
     assert (0.85 if power < 0 else 0.5) < share <= 1
 
 
-def test_the_relaxation_sees_that_a_total_lengthens_a_chain():
-    """Only two of the four jobs in the chain can be quick, and the job beside it need not be."""
+@pytest.mark.parametrize(("cash", "makespan"), [(4, 1 + 1 + 5 + 5), (0, 4 * 5)])
+def test_the_relaxation_sees_that_a_total_lengthens_a_chain(cash, makespan):
+    """Only some of the four jobs in the chain can be quick, and the job beside it need not be."""
     jobs = pd.DataFrame({"job": [*"abcde"], "after": ["", *"abc", ""]})
-    modes = pd.DataFrame({"job": [*"aabbccddee"], "duration": [1, 5] * 5, "cash": [3, 1] * 5})
-    problem = build_problem(jobs, modes=modes, machines=2, total={"cash": 9}, objective="makespan")
+    modes = pd.DataFrame({"job": [*"aabbccddee"], "duration": [1, 5] * 5, "cash": [2, 0] * 5})
+    problem = build_problem(
+        jobs, modes=modes, machines=2, total={"cash": cash}, objective="makespan"
+    )
     state = begun(problem)
-    assert bound_of(state, relaxation.bound) == 1 + 1 + 5 + 5
+    assert bound_of(state, relaxation.bound) == makespan
+    relaxation.bound(state, Budget())
+    assert walked(state, "project", walks=2, moves=1000) == makespan
 
 
 def test_a_bottleneck_counts_both_heads_and_tails():

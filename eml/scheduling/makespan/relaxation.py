@@ -15,6 +15,8 @@ from eml.scheduling.bounds.prices import priced_shares
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.state import SearchState
 
+_FAR_OVER = 1e6  # times a budget, which may be nearly 0
+
 
 class ModePrices(NamedTuple):
     """In ticks of makespan."""
@@ -46,8 +48,12 @@ def bound(state: SearchState, budget: Budget) -> None:
     value = unit * (duals @ least + instance.least(of_modes).sum())
     value += horizon * np.minimum(of_times, 0.0).sum()
     state.raise_part("makespan", min(value * (1 - 1e-9), horizon))
-    spend = unit * duals[len(duals) - len(instance.budget) :] / instance.budget
-    state.kept(ModePrices, lambda: ModePrices(unit * of_modes - modes.spend @ spend, spend))
+    timing = len(duals) - len(instance.budget)  # the rows of the budgets come last
+    prices = ModePrices(
+        time=-unit * (duals[:timing] @ rows[:timing])[: len(modes.job)],
+        spend=unit * duals[timing:] / instance.budget,
+    )
+    state.kept(ModePrices, lambda: prices)
 
 
 def mode_prices(state: SearchState) -> ModePrices:
@@ -72,7 +78,7 @@ def _rows(instance: Instance, unit: float) -> tuple[sparse.csr_array, Floats]:
         [-duration[later], end[later] - end[earlier], None],
         [None, -end, sparse.csr_array(np.ones((n, 1)))],
         [sparse.csr_array(-work / unit), None, sparse.csr_array(np.ones((len(work), 1)))],
-        [sparse.csr_array(-(modes.spend / instance.budget).T), None, None],
+        [sparse.csr_array(-np.minimum(modes.spend / instance.budget, _FAR_OVER).T), None, None],
     ]
     least = [instance.release / unit, instance.lag / unit, np.zeros(n + len(work))]
     least.append(-np.ones(len(instance.budget)))
