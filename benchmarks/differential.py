@@ -5,8 +5,8 @@ output that differs from the source model's prediction at the raw values that ca
 proof* is an "optimal" that a feasible point beats, or an "infeasible" where one exists. The points
 are the whole domain where the inputs are small integers, and otherwise the data and a sample.
 
-Pyomo and CP-SAT models carry no solver options, so there `embed` warns of a tiny output. Such an
-output is multiplied as the warning says, and a right answer then counts as *warned*.
+Pyomo and CP-SAT models carry no solver options, so there eml refuses the user's own call on a tiny
+output. It is then multiplied as the refusal says, and a right answer counts as *multiplied*.
 """
 
 import argparse
@@ -38,7 +38,7 @@ from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, set_objective
 
 ROWS, SAMPLES = 200, 1500
-VERDICTS = "right", "warned", "refused", "unproven", "wrong claim", "false proof"
+VERDICTS = "right", "multiplied", "refused", "unproven", "wrong claim", "false proof"
 GAP = 1e-4  # relative, as eml.solve and eml.optimize have it
 CLAIM_SLACK, PROOF_SLACK = 1e-4, 1e-3  # of the spread of the predictions on the data
 PROBABILITY_SLACK = 1e-7  # absolute; a saturated probability has hardly any spread
@@ -130,7 +130,7 @@ class Answer(NamedTuple):
     x: Floats | None = None
     claim: float = np.nan
     error_bound: float = 0.0
-    warned: bool = False
+    multiplied: bool = False
 
 
 class Goal(NamedTuple):
@@ -198,17 +198,26 @@ def draw(seed: int) -> Case:
 
 
 def in_host(case: Case, predictor: Any, goal: Goal, host: str, call: str) -> Answer:
+    try:
+        with warnings.catch_warnings():
+            if call == "own call":
+                warnings.filterwarnings("error", ".*Multiply", UserWarning)
+            return _solved(case, predictor, goal, host, call, scale=1.0)
+    except (eml.EmlError, UserWarning) as refusal:
+        if "Multiply" not in str(refusal):
+            raise
+    answer = _solved(case, predictor, goal, host, call, scale=1 / max(case.spread, 1e-6))
+    return answer._replace(multiplied=True)
+
+
+def _solved(case: Case, predictor: Any, goal: Goal, host: str, call: str, scale: float) -> Answer:
     through_eml, encoding = call != "own call", "whole" if call.endswith("whole") else "auto"
     solver = SOLVERS[host](**({"gap": GAP} if host in ("highs", "pyomo", "gurobi") else {}))
     x = solver.variables(case.lower, case.upper, case.integer)
     within_budget = x[0] + x[1] <= (int(case.budget) if 0 in case.integer else case.budget)
     if row_first := case.names["inputs"] != "loose, row last":
         solver.add(within_budget)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        embedding = eml.embed(solver.model, predictor, x, case.output, encoding)
-    warned = not through_eml and any("multiply" in str(entry.message) for entry in caught)
-    scale = 1 / max(case.spread, 1e-6) if warned else 1.0
+    embedding = eml.embed(solver.model, predictor, x, case.output, encoding)
     if not row_first:
         solver.add(within_budget)
     output = embedding.outputs[-1]
@@ -225,7 +234,7 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, call: str) -> Ans
         status = "infeasible" if solver.optimise(objective, "max") is None else "optimal"
     if status not in ("optimal", "feasible"):
         return Answer(status)
-    return Answer(status, solver.read(x), solver.value(output), embedding.error_bound, warned)
+    return Answer(status, solver.read(x), solver.value(output), embedding.error_bound)
 
 
 def by_optimize(case: Case, predictor: Any, goal: Goal) -> Answer:
@@ -268,7 +277,7 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
         slack = PROOF_SLACK * np.ptp(totals)
     if value < best - slack - GAP * abs(best):
         return "false proof", f"{value:.9g} is beaten by {best:.9g}"
-    return "warned" if answer.warned else "right", ""
+    return "multiplied" if answer.multiplied else "right", ""
 
 
 def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:

@@ -16,7 +16,8 @@ from eml.encoders.signal import ColumnSignal, power_below, row_scale
 from eml.predictors.arrays import Ints
 
 _WHOLE_OFFSET = 2.0**14
-_OFFSET = 2.0**7  # times a continuous value's size
+_OFFSET, _LEAST_OFFSET = 2.0**7, 2.0**3  # times a continuous value's size
+WIDEST_AT_ZERO = 2.0**26  # past this range, the copies need more than a solver's defaults
 _STRETCH = 4.0  # of each copy of a continuous value, against the one before
 _LARGEST_SIDE = 2.0**20  # of a row, so that its own rounding stays within the tolerance
 
@@ -45,7 +46,12 @@ def exact_zeros(
         return signal
     value = signal.forms[wanted] * _STRETCH
     reach = Interval(*np.multiply(span.at(wanted), _STRETCH))
-    large = _OFFSET * power_below(reach.magnitude)
+    size = power_below(reach.magnitude)
+    # SCIP, which may follow Pyomo, has a relative tolerance, which a huge offset would widen.
+    large = size * np.where(
+        (size > _LARGEST_SIDE) & bool(builder.abilities.bound_tolerance), _LEAST_OFFSET, _OFFSET
+    )
+    builder.need(bears_defaults=bool(span.width[wanted].max() <= WIDEST_AT_ZERO))
     scale = row_scale(np.maximum(large / _STRETCH / _LARGEST_SIDE, 1))
     # As fixed columns, the constants hold these rows back for one pass of presolve. A variable
     # that the user's own equation fixes is gone by then, with all its digits.

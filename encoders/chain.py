@@ -19,6 +19,7 @@ from eml.encoders.piecewise import piecewise
 from eml.encoders.planes import Enclosure, enclosed
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal, Site
 from eml.encoders.trees import TreeEncoder, ensemble
+from eml.encoders.trees.steps import after_steps, steps, steps_or_boxes
 from eml.encoders.vertices import Meshes, on_vertices
 from eml.predictors import (
     Activation,
@@ -93,7 +94,12 @@ def encode(
                 signal = _activation(builder, stage, signal, spans[position], site, formulations)
             case Trees():
                 signal = ensemble(builder, stage, signal, site, formulations.trees)
-                stepwise = stage.slopes is None
+                stepwise, later = stage.slopes is None, stages[position + 1 :]
+                if stepwise and _are_steps(formulations, spans[position], later, spans[-1]):
+                    n_rows = len(spans[0].lower)
+                    return ColumnSignal.exact(
+                        after_steps(later, signal.forms, n_rows, builder.n_columns)
+                    )
             case OneHot():
                 signal = one_hot(builder, stage, signal, site)
             case Impute():
@@ -111,6 +117,19 @@ def encode(
             ends = spans[core.first], spans[core.last]
             enclosed(builder, core, entering[core.first], signal, *ends)
     return signal
+
+
+def _are_steps(
+    formulations: StageEncoders, inputs: Interval, later: Sequence[Stage], outputs: Interval
+) -> bool:
+    """Whether an ensemble was written as one step function a row, which decides the outputs."""
+    return bool(
+        formulations.trees in (steps, steps_or_boxes)
+        and formulations.curve is piecewise
+        and ((inputs.width > 0).sum(axis=1) <= 1).all()
+        and all(isinstance(stage, Affine | Activation) for stage in later)
+        and np.isfinite(outputs).all()
+    )
 
 
 def _with_constants(signal: ColumnSignal, index: Ints, site: Site) -> ColumnSignal:

@@ -125,6 +125,8 @@ class ToleranceNeeds(NamedTuple):
     optimality: float = np.inf  # the same for reduced costs
     gap: float = np.inf  # and for a difference in an objective that is made of the outputs
     well_scaled: bool = True  # whether the inputs could do without scaled copies
+    bears_defaults: bool = True  # whether a solver that gets none of these can be trusted
+    bears_probing: bool = True  # SCIP's can cut feasible leaves off an ensemble
 
 
 @dataclass(frozen=True, eq=False)

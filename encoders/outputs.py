@@ -53,10 +53,11 @@ def output_columns(
     return OutputColumns(columns, 1.0, signal.error)
 
 
-def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Floats) -> None:
+def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Floats) -> Floats:
     """Solvers judge an objective and its slopes in absolute terms, however small the outputs are.
 
     `sizes` are the outputs' scales by row, which stand in for their ranges where bounds are loose.
+    Returns how far each output varies, as far as that tells.
     """
     width = np.where(np.isfinite(span.width), span.width, sizes.ravel()).reshape(sizes.shape)
     scales = np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0)
@@ -64,6 +65,7 @@ def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Fl
     if (scales > 0).any():
         gap, ranges = float(gaps[scales > 0].min()), builder.upper - builder.lower
         builder.need(gap=gap, optimality=gap / ranges[np.isfinite(ranges)].max(initial=1))
+    return np.tile(scales, len(sizes))
 
 
 def _ends_in_steps(stages: Sequence[Stage]) -> bool:

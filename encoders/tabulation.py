@@ -1,6 +1,7 @@
 """A model with few discrete free inputs is a table: one tuple for each of their combinations."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,8 @@ from eml.encoders.fragment import Builder, Table
 from eml.encoders.signal import ColumnSignal, origin_of, quantize, unit_for
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
+
+_POINTS_AT_ONCE = 1024
 
 
 def combinations(builder: Builder, inputs: Forms, width: int) -> Floats:
@@ -39,18 +42,12 @@ def tabulate(
     counts = np.array([len(grid) for grid in grids])
     starts = np.cumsum(counts) - counts
 
-    points = np.repeat(inputs.offset.reshape(n_rows, width), counts, axis=0)
-    for entry, j, coefficient in zip(inputs.row, inputs.column, inputs.coefficient, strict=True):
-        i, feature = divmod(entry, width)
-        values = grids[i][:, np.searchsorted(columns[i], j)]
-        points[starts[i] : starts[i] + counts[i], feature] += coefficient * values
-    outputs = predict(np.repeat(np.arange(n_rows), counts), points)
-    if not np.isfinite(outputs).all():
-        bad = points[np.flatnonzero(~np.isfinite(outputs).all(axis=1))[0]]
-        raise EmlError(
-            f"The model has no finite prediction at {bad.tolist()}. "
-            "Fill in missing inputs, or narrow the bounds."
-        )
+    outputs = np.concatenate(
+        [
+            _finite_predictions(predict, own, points)
+            for own, points in _points(inputs, width, columns, grids)
+        ]
+    )
 
     exact = Interval(np.minimum.reduceat(outputs, starts), np.maximum.reduceat(outputs, starts))
     origin = origin_of(exact) * builder.abilities.is_milp
@@ -71,14 +68,49 @@ def tabulate(
         return levels[starts + found].ravel()
 
     output = builder.columns("tabulated", span.flat(), looked_up).reshape(n_rows, -1)
-    for i, own_levels in enumerate(np.split(levels, starts[1:])):
-        if counts[i] > 1:
-            tuples = np.hstack([grids[i], own_levels])
-            builder.structured.append(Table(np.append(columns[i], output[i]), tuples))
+    # In a MILP, rows on the same variables, such as scenarios, share one binary a tuple.
+    sharing, own_levels = defaultdict(list), np.split(levels, starts[1:])
+    for i in np.flatnonzero(counts > 1).tolist():
+        sharing[columns[i].tobytes() if builder.abilities.is_milp else i].append(i)
+    for rows in sharing.values():
+        tuples = np.hstack([grids[rows[0]], *(own_levels[i] for i in rows)])
+        builder.structured.append(Table(np.append(columns[rows[0]], output[rows]), tuples))
     error = np.maximum.reduceat(np.abs(levels * np.repeat(unit, counts, axis=0) - rises), starts)
     return ColumnSignal(
         Forms.of(output.ravel()) * unit.ravel() + origin.ravel(), error.ravel()
     ), exact
+
+
+def _points(
+    inputs: Forms, width: int, columns: list[Ints], grids: list[Floats]
+) -> Iterator[tuple[Ints, Floats]]:
+    """The inputs at every tuple and the row of each, in blocks that stay in the cache."""
+    order = np.argsort(inputs.row, kind="stable")
+    terms = np.split(order, np.searchsorted(inputs.row[order], width * np.arange(1, len(grids))))
+    block, first, size = [], 0, 0
+    for i, (own, grid, offset) in enumerate(
+        zip(terms, grids, inputs.offset.reshape(-1, width), strict=True)
+    ):
+        weights = np.zeros((grid.shape[1], width))
+        place = np.searchsorted(columns[i], inputs.column[own]), inputs.row[own] % width
+        np.add.at(weights, place, inputs.coefficient[own])
+        block.append(offset + grid @ weights)
+        if (size := size + len(grid)) >= _POINTS_AT_ONCE or i + 1 == len(grids):
+            yield np.repeat(np.arange(first, i + 1), list(map(len, block))), np.vstack(block)
+            block, first, size = [], i + 1, 0
+
+
+def _finite_predictions(
+    predict: Callable[[Ints, Floats], Floats], rows: Ints, points: Floats
+) -> Floats:
+    outputs = predict(rows, points)
+    if not np.isfinite(outputs).all():
+        bad = points[np.flatnonzero(~np.isfinite(outputs).all(axis=1))[0]]
+        raise EmlError(
+            f"The model has no finite prediction at {bad.tolist()}. "
+            "Fill in missing inputs, or narrow the bounds."
+        )
+    return outputs
 
 
 def _free_columns(builder: Builder, inputs: Forms, width: int) -> tuple[Ints, Ints]:

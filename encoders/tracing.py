@@ -12,21 +12,27 @@ from eml.encoders.fragment import Builder, PrecisionError
 from eml.encoders.inputs import rescaled
 from eml.encoders.piecewise import MAX_SEGMENTS, interpolating_weights
 from eml.encoders.signal import ColumnSignal, held
-from eml.predictors import Activation, Affine, Curve, Stage
+from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage
 
-_MOST_ROWS = 64
 _USUAL_GAIN = 8  # the steepest slope over the mean one
 
 
-def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval]) -> int | None:
-    """The first stage from which one value a row decides layers with several smooth curves."""
-    first, curves = None, 0
-    for position in reversed(range(len(stages) if len(spans[0].lower) <= _MOST_ROWS else 0)):
+def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval], relus: bool) -> int | None:
+    """The first stage from which one value a row decides layers with several smooth curves.
+
+    With `relus`, open ReLUs count as curves too, if that value is an input.
+    """
+    first, smooth, kinked = None, 0, 0
+    for position in reversed(range(len(stages))):
         stage, span = stages[position], spans[position]
         if not isinstance(stage, Affine | Activation):
             break
         if isinstance(stage, Activation):
-            curves += (undecided(stage, span) & (stage.curves > Curve.RELU)).sum(axis=1).max()
+            opened = undecided(stage, span)
+            smooth += (opened & (stage.curves > Curve.RELU)).sum(axis=1).max()
+            kinked += (opened & (stage.curves == Curve.RELU)).sum(axis=1).max()
+        is_input = all(isinstance(earlier, OneHot | Impute) for earlier in stages[:position])
+        curves = smooth + kinked * (relus and is_input)
         if curves > 1 and np.isfinite(span).all() and ((span.width > 0).sum(axis=1) <= 1).all():
             first = position
     return first
@@ -36,15 +42,12 @@ def polylines(stages: Sequence[Stage], span: Interval, tolerance: float) -> list
     """One for each row of a batch."""
     layers = [stage for stage in stages if isinstance(stage, Affine | Activation)]
     _, first, position = np.unique(np.hstack(span), axis=0, return_index=True, return_inverse=True)
-    lines = []
-    for row in first:
-        line = trace(layers, span.at(row), tolerance)
-        if line is None or len(line.knots) > MAX_SEGMENTS:
-            raise PrecisionError(
-                "The model is undefined within these bounds, or bends too much to be followed this "
-                "closely. Raise `tolerance`, or narrow the inputs' bounds."
-            )
-        lines.append(line)
+    lines = trace(layers, span.at(first), tolerance)
+    if lines is None or any(line.error.any() and len(line.knots) > MAX_SEGMENTS for line in lines):
+        raise PrecisionError(
+            "The model is undefined within these bounds, or bends too much to be followed this "
+            "closely. Raise `tolerance`, or narrow the inputs' bounds."
+        )
     return [lines[row] for row in position]
 
 

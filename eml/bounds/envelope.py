@@ -21,7 +21,7 @@ from eml.predictors.arrays import Floats, Ints
 
 _SAMPLES = 800
 _GAP = 2e-3  # of the output's spread
-_ROUNDS = 24
+_ROUNDS = 8
 
 
 def enclose(

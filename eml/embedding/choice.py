@@ -12,6 +12,7 @@ from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
 from eml.encoders.trees.paths import paths, rules
+from eml.encoders.trees.steps import steps, steps_or_boxes
 from eml.encoders.trees.table import table
 from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError, UnsupportedError
@@ -64,6 +65,7 @@ class EncodingChoice:
     abilities: Abilities
     tabulate: bool | None  # always, never, or where it pays
     vertices: bool | None
+    steps: bool = False  # whether trees that test one value may do without their leaves
 
     @property
     def traces(self) -> bool:
@@ -72,8 +74,10 @@ class EncodingChoice:
 
     @property
     def formulations(self) -> StageEncoders:
-        chosen = RELU[self.relu], TREES[self.trees], CURVES[self.curve]
-        return StageEncoders(*(encoding.formulation for encoding in chosen))
+        trees = TREES[self.trees].formulation
+        if self.steps:
+            trees = steps_or_boxes if self.trees == "boxes" else steps
+        return StageEncoders(RELU[self.relu].formulation, trees, CURVES[self.curve].formulation)
 
 
 def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
@@ -107,6 +111,7 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
         abilities=abilities,
         tabulate=tabulate,
         vertices=vertices,
+        steps="auto" in names and abilities.is_milp and not TREES.keys() & names,
     )
 
 

@@ -26,17 +26,18 @@ from eml.predictors import Activation, Affine, Argmax, Curve, Impute, OneHot, St
 from eml.predictors.arrays import Bools, Ints
 
 _LP_NEURONS = 400  # open neurons past the first layer, over all distinct rows
-_LP_WORK = 3e8  # see _lp_work; about two seconds
+_LP_WORK = 1.5e7  # see _lp_work; about a fifth of a second
 _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
 _SPLIT_NEURONS = 18  # the least that repays splitting the box
-_SPLIT_WORK = 3e7  # see _box_work; about a third of a second
+_SPLIT_WORK = 5e6  # see _box_work; about a twentieth of a second
 _FEWEST_BOXES = 16  # for each free input, or splitting gains nothing
 # Past this range of a neuron, the bounds may be loose. Vertices and planes would then lie so far
 # out that the solver's tolerances blur the part of the box that matters.
 _LOOSE_ARGUMENT = 2.0**12
 _PLANES = 12  # for each side of each output; an ensemble's relaxation gains nothing from them
-_MESH_ROWS, _MESH_VALUES = 64, 40_000_000  # at most; the values of all neurons at all vertices
+_MESH_VALUES = 40_000_000  # at most, in one row: the values of all neurons at all vertices
+_MESH_ROWS, _MESH_VERTICES = 500, 130_000  # at most, in a batch that gets meshes by default
 # The most vertices of a mesh, by the number of free inputs, for each of its uses.
 _AS_DEFAULT_ENCODING = {1: 2000, 2: 2000, 3: 600}
 _AS_CHOSEN_ENCODING = dict.fromkeys(range(1, 9), 50_000)
@@ -66,14 +67,14 @@ def bound_rows(
         spans = propagate(stages, box, [lagrangian(stages, 0), how.reused(stages, box, integer)])
     else:
         spans = bounded(stages, box, integer, "linear" if how == "auto" else how)
-    traced = (
-        traceable_from(stages, [span.at(position) for span in spans]) if choice.traces else None
-    )
+    loose = widest_argument(stages, spans) > _LOOSE_ARGUMENT
+    relus = choice.vertices is None and not loose
+    traced = traceable_from(stages, spans, relus) if choice.traces else None
     if traced is not None and not (core and core.stop <= traced):
         return RowBounds([span.at(position) for span in spans], traced=traced)
     rows = _DistinctRows(stages, spans, integer, position)
     found: Enclosure | Meshes | None = None
-    if core and not choice.vertices and widest_argument(stages, spans) > _LOOSE_ARGUMENT:
+    if core and not choice.vertices and loose:
         core = None
     if core and not isinstance(stages[core.start], Trees):
         found = rows.as_meshes(core, choice.vertices)
@@ -95,7 +96,9 @@ class _DistinctRows:
         """The meshes for the `vertices` encoding: always, never, or (None) where it pays."""
         if not (asked or (asked is None and len(self.position) <= _MESH_ROWS)):
             return None
-        meshes = self._meshes(core, _AS_CHOSEN_ENCODING if asked else _AS_DEFAULT_ENCODING)
+        share = _MESH_VERTICES // len(self.position)
+        by_default = {inputs: min(most, share) for inputs, most in _AS_DEFAULT_ENCODING.items()}
+        meshes = self._meshes(core, _AS_CHOSEN_ENCODING if asked else by_default)
         if meshes:
             ranges = [Interval(m.outputs.min(axis=0), m.outputs.max(axis=0)) for m in meshes]
             self._narrow(core.stop, ranges)
@@ -172,20 +175,26 @@ class _DistinctRows:
             return first.slopes is None and leaves >= _ENCLOSED_LEAVES * n_rows
         return neurons >= _ENCLOSED_NEURONS
 
+    def _plane_count(self, core: slice) -> int:
+        """Planes along each of several outputs say little of their combinations."""
+        several = self.stages[core.stop - 1].n_outputs > 1
+        return 0 if several or isinstance(self.stages[core.start], Trees) else _PLANES
+
     def _from_vertices(self, core: slice, meshes: list[Mesh], lifted: bool) -> list[Planes]:
         layers, exact, planes = self.stages[core], [], []
         for row, mesh in enumerate(meshes):
             values = values_at(layers, mesh.points)
             known = [span.at(row) for span in self.spans[core.start : core.stop + 1]]
             exact.append(exact_spans(layers, values, known))
-            planes.append(planes_around(layers, values, exact[-1], _PLANES, lifted))
+            if count := self._plane_count(core):
+                planes.append(planes_around(layers, values, exact[-1], count, lifted))
         stacked = [Interval(*np.swapaxes(spans, 0, 1)) for spans in zip(*exact, strict=True)]
         self.spans[core.start : core.stop] = stacked[:-1]
         self._narrow(core.stop, [spans[-1] for spans in exact])
         return planes
 
     def _from_splitting(self, core: slice, n_boxes: int) -> list[Planes]:
-        count = 0 if isinstance(self.stages[core.start], Trees) else _PLANES
+        count = self._plane_count(core)
         boxes = map(self.spans[core.start].at, range(len(self.integer)))
         found = [enclose(self.stages[core], box, count, n_boxes) for box in boxes]
         self._narrow(core.stop, [span for span, _ in found])

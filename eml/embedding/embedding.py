@@ -60,6 +60,8 @@ class Embedding:
         self.scale = float(1 / formulation.unit)
         self.error_bound = float(formulation.error.max())
         self._note_bounds()
+        if formulation.output_scales is not None:
+            self._host.guard_scales(self.placement, formulation.output_scales)
 
     @property
     def _outputs(self) -> list[Handle]:

@@ -41,6 +41,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 
 # The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
 RELATIVE_TOLERANCES = 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2
+_SHARE_A_ROW, _COARSEST_FOR_ROWS = 1e-6, 3e-4  # where a large batch starts among those
 MAX_TUPLES = 2_000_000  # over all rows
 _WIDEST_ARGUMENT = 2.0**22  # of a neuron: past this, no tolerance keeps a big-M from leaking
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
@@ -60,6 +61,7 @@ class Formulation:
     spans: list[Interval]  # of the rows that are not tabulated
     meshed: bool
     wide_outputs: bool  # whether their columns' bounds are wider than `output_bounds`
+    output_scales: Floats | None = None  # how far each varies, however loose the bounds are
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +112,11 @@ class Formulator:
         return not (curved or self.choice.abilities.integer_only)
 
     def _finest(self) -> float:
-        """An SMT solver optimises over many segments very slowly, so it starts coarser."""
+        """Segments cost a MILP solver in every row of a batch, and an SMT solver even in one."""
         abilities = self.choice.abilities
-        if abilities.is_milp or abilities.integer_only:
+        if abilities.is_milp:
+            return min(_SHARE_A_ROW * int((~self.tabulated).sum()), _COARSEST_FOR_ROWS)
+        if abilities.integer_only:
             return 0.0
         curves = [stage.curves for stage in self.stages if isinstance(stage, Activation)]
         return 1e-4 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 1e-3
@@ -180,7 +184,8 @@ class Formulator:
             f"Input {self.predictor.feature_names[np.nanargmax(ranges)]!r} has a range of "
             f"{np.nanmax(ranges):g}, over which values inside the model span {width:.2g}: too much "
             "for a MILP solver's tolerances. Narrow the variable's bounds, or add the constraints "
-            f"that limit it before you embed.{accepted}"
+            f"that limit it before you embed, or embed with "
+            f'encoding="whole" and call eml.solve.{accepted}'
         )
 
     def _term_sizes(self) -> Floats:
@@ -227,7 +232,7 @@ class Formulator:
         bounds, allowed = Interval(*span), accuracy.tolerance - inner
         columns, unit, error = output_columns(builder, self.stages, signal, bounds, allowed)
         lower(builder)
-        resolve_objective(builder, bounds, error, self._term_sizes())
+        scales = resolve_objective(builder, bounds, error, self._term_sizes())
         return Formulation(
             fragment=builder.finish(),
             outputs=columns,
@@ -237,8 +242,9 @@ class Formulator:
             tabulated=self.tabulated,
             stages=self.stages,
             spans=self.spans,
-            meshed=isinstance(self.core, Meshes),
+            meshed=isinstance(self.core, Meshes) or self.traced == 0,
             wide_outputs=builder.abilities.is_milp,
+            output_scales=scales,
         )
 
     def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[ColumnSignal, Interval]:

@@ -42,7 +42,9 @@ class EmbeddingSummary:
             elif isinstance(stage, Trees):
                 leaves += encoded * int((stage.feature == LEAF).sum())
                 reached += len(reachable(stage, *span).leaf_node)
-                names.append(choice.trees)
+                families = dict(fragment.row_blocks).keys()
+                stepped = choice.steps and "cell_start" in families
+                names.append("thresholds" if stepped else choice.trees)
         return cls(
             host=host,
             encoding=" + ".join(dict.fromkeys(names)) or "linear",

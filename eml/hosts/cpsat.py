@@ -1,6 +1,8 @@
 """OR-Tools CP-SAT. A handle is a variable's index in the model's proto."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,9 @@ from eml.hosts.host import (
     status_of,
 )
 from eml.predictors.arrays import Floats, Ints
+
+_TINY = 1e-2  # a hundred times CP-SAT's default gap, which is absolute
+_COVERED = 0.5  # from this size of an objective, that gap is as fine as other solvers' relative one
 
 
 class CpSatHost(Host):
@@ -80,6 +85,10 @@ class CpSatHost(Host):
         self.model.clear_hints()
         if kept:
             self.start(list(kept), np.array(list(kept.values())))
+
+    def guard_scales(self, placement: Placement, scales: Floats) -> None:
+        if ((scales > 0) & (scales < _TINY)).any():
+            self.model._set_objective = partial(_set_guarded_objective, self.model)
 
     def _add_row(self, row: Row, index: list[int]) -> Any:
         constraint = self.model.proto.constraints.add()
@@ -135,13 +144,17 @@ class CpSatHost(Host):
         solver, budget = cp_model.CpSolver(), limits.budget
         solver.parameters.max_time_in_seconds = budget.left
         solver.parameters.catch_sigint_signal = False  # it would not put Python's handler back
-        solver.parameters.relative_gap_limit = limits.gap
+        solver.parameters.relative_gap_limit = limits.gap * _gap_share(self.model)
         solver.parameters.absolute_gap_limit = 0
         # From eight workers on, CP-SAT runs its own neighbourhood searches beside the proof.
         solver.parameters.num_workers = max(8, budget.threads) if budget.threads > 1 else 1
-        (ending,) = run_all([lambda: solver.solve(self.model)], budget, cancel=solver.stop_search)
+        model = self.model
+        if model.proto.has_objective() and model.proto.has_floating_point_objective():
+            model = model.clone()  # guarded against the default gap, which is not the one used here
+            model.proto.clear_objective()
+        (ending,) = run_all([lambda: solver.solve(model)], budget, cancel=solver.stop_search)
         if ending == cp_model.MODEL_INVALID:
-            raise EmlError(f"CP-SAT refuses the model: {self.model.validate()}")
+            raise EmlError(f"CP-SAT refuses the model: {model.validate()}")
         found = ending in (cp_model.OPTIMAL, cp_model.FEASIBLE)
         status = status_of(ending == cp_model.OPTIMAL, found, ending == cp_model.INFEASIBLE)
         if not found:
@@ -151,3 +164,36 @@ class CpSatHost(Host):
     def write(self, path: str) -> None:
         if not path.endswith((".pb", ".txt")) or not self.model.export_to_file(path):
             raise EmlError("CP-SAT writes only its own format. Name the file .pb or .pb.txt.")
+
+
+def _objective_range(model: Any) -> tuple[float, float]:
+    """Of a floating-point objective; (0, 0) for any other."""
+    if not model.proto.has_floating_point_objective():
+        return 0.0, 0.0
+    goal = model.proto.floating_point_objective
+    domains = np.array(CpSatHost(model).domains(list(goal.vars))).reshape(-1, 3)[:, :2]
+    least, most = np.sort(domains * np.array(list(goal.coeffs))[:, None]).sum(axis=0)
+    return least + goal.offset, most + goal.offset
+
+
+def _gap_share(model: Any) -> float:
+    """CP-SAT measures a relative gap against 1 where the objective is smaller than that."""
+    least, most = _objective_range(model)
+    return min(max(least, -most, (most - least) / 100), 1.0) or 1.0
+
+
+def _set_guarded_objective(model: Any, objective: Any, maximize: bool) -> None:
+    """Set an objective. If CP-SAT's default gap would swallow it, make the solver refuse it.
+
+    A model with two objectives is invalid, and the next objective clears both.
+    """
+    type(model)._set_objective(model, objective, maximize)
+    least, most = _objective_range(model)
+    if 0 < most - least < _TINY and max(-least, most) < _COVERED:
+        model.proto.objective.offset = 0
+        warnings.warn(
+            f"This objective spans {most - least:.2g}, too little for CP-SAT's default gap, so "
+            "your own call to the solver will end in MODEL_INVALID. Multiply the objective so "
+            "that it spans about 1, or solve with eml.solve.",
+            stacklevel=3,
+        )

@@ -187,6 +187,9 @@ class Host(ABC):
     def follow(self) -> None:  # noqa: B027
         """Bring the placements up to date, in a host whose handles move when the user deletes."""
 
+    def guard_scales(self, placement: Placement, scales: Floats) -> None:  # noqa: B027
+        """In a model that carries no options, refuse the solves that need finer ones."""
+
     def snapshot(self, solver: Any) -> Any:
         """What to give `values` as its solver, to read one solution many times."""
         return solver

@@ -40,6 +40,7 @@ from eml.hosts.host import (
     plain_rows,
 )
 from eml.hosts.model import HostModel
+from eml.hosts.pyomo_guard import guard
 from eml.hosts.pyomo_reading import Parsed, PyomoReader, domain_of
 from eml.predictors.arrays import Floats
 
@@ -122,6 +123,9 @@ class PyomoHost(MilpHost):
                 add_layers(block, layers, fragment, columns)
         block._eml_parts = _active_names(block)
         return Placement(fragment, columns, block)
+
+    def guard_scales(self, placement: Placement, scales: Floats) -> None:
+        guard(self.model.model(), placement, scales)
 
     def withdraw(self, placement: Placement) -> None:
         block = placement.rows

@@ -12,6 +12,7 @@ from pyomo.repn import generate_standard_repn
 
 from eml.anytime import Budget
 from eml.hosts.model import HostModel, RowCollector, with_infinities
+from eml.hosts.pyomo_guard import GUARD
 from eml.predictors.arrays import Floats
 
 Parsed = dict[int, Any]  # by a constraint's id: its sides and its terms
@@ -63,7 +64,7 @@ class PyomoReader:
                 self.objectives.append(part)
             elif kind is not pyo.Block:
                 self.unread[kind.__name__] = None
-            elif id(part) not in skipped:
+            elif id(part) not in skipped and part.local_name != GUARD:
                 self.walk(part, skipped)
 
     def _add_row(self, constraint: Any) -> None:

@@ -15,6 +15,7 @@ from eml.errors import UnsupportedError
 from eml.hosts.host import Limits, Outcome, Placement
 from eml.hosts.mirror import joined, mirror
 from eml.hosts.model import HostModel
+from eml.hosts.pyomo_guard import GUARD
 from eml.hosts.pyomo_reading import Parsed, PyomoReader, domains_of
 
 # In this order, since some leave components that later ones take.
@@ -94,6 +95,7 @@ def _linear_clone(scope: Any, twins: dict[int, Any]) -> tuple[Any, list[tuple[An
     """The clone, and each of the model's variables with its twin. `twins` gains all copies."""
     whole = scope.model()
     clone = whole.clone(twins)
+    clone.del_component(GUARD)
     kinds, within = (pyo.Var, pyo.BooleanVar), (pyo.Block, Disjunct)
     variables = whole.component_data_objects(kinds, descend_into=within)
     pairs = [(variable, twins[id(variable)]) for variable in variables]

@@ -1,7 +1,6 @@
 """Tighten the solver's options that the user has left alone, where an embedding needs it."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 from eml.encoders.fragment import ToleranceNeeds
@@ -9,12 +8,6 @@ from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
 _ROUNDING = 1e-14  # of the widest column, whose range is gap / optimality
-# These models carry no options. Below this needed gap, their solvers' own gaps clearly show.
-_LEAST_GAPS = {"Pyomo": 1e-7, "CP-SAT": 1e-6}
-_TINY_OUTPUT = (
-    "This model's outputs vary too little for the default tolerances of a solver that {} calls. "
-    "If they are your objective, multiply it so that it spans about 1, or solve with eml.solve."
-)
 
 
 class Option(NamedTuple):
@@ -24,8 +17,6 @@ class Option(NamedTuple):
 
 def meet(host: Host, needs: ToleranceNeeds) -> None:
     """The options stay in the model, so the user's own call to the solver has them too."""
-    if needs.gap < _LEAST_GAPS.get(host.name, 0):
-        warnings.warn(_TINY_OUTPUT.format(host.name), stacklevel=2)
     if not isinstance(host, MilpHost):
         return
     ours = host.embeddings.tightened
@@ -38,7 +29,7 @@ def meet(host: Host, needs: ToleranceNeeds) -> None:
 
 def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
-    feasibility, optimality, gap, well_scaled = needs
+    feasibility, optimality, gap, well_scaled, _, bears_probing = needs
     # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
     if gap < 1e-7:
         rounding = _ROUNDING * gap / optimality * (solver != "SCIP")  # its tolerance is relative
@@ -71,4 +62,6 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
         case _:
             return {}
     changed = {name: option for name, option in finer.items() if option.wanted < option.default}
+    if solver == "SCIP" and not bears_probing:
+        changed["propagating/probing/maxprerounds"] = Option(-1, 0)
     return changed | (scaling if scale > 1 else {}) | ({} if well_scaled and gap >= 1e-7 else care)

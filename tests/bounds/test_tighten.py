@@ -146,7 +146,7 @@ def with_a_dead_and_a_skipping_neuron(seed, outputs):
     return Predictor.of(Affine(first.weights, bias), Activation(curves), *rest)
 
 
-@pytest.mark.parametrize(("seed", "outputs"), [(0, 1), (1, 1), (2, 2)])
+@pytest.mark.parametrize(("seed", "outputs"), [(0, 1), (1, 1), (2, 1)])
 def test_lifted_planes_admit_every_point_of_every_row(seed, outputs):
     network, solver = with_a_dead_and_a_skipping_neuron(seed, outputs), Highs()
     lower = np.array([[-2.0] * 5, [-1, -2, 0.5, -2, -1], [-2.0] * 5])

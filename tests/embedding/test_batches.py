@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eml
-from eml.predictors import Affine, Impute, Predictor
+from eml.predictors import Activation, Affine, Curve, Impute, Predictor
 from tests.embedding.random_models import layers, trees
 from tests.embedding.solvers import SOLVERS
 
@@ -52,3 +52,49 @@ def test_each_row_reaches_its_own_optimum(host, kind, seed):
         assert report.ok
         best = [(sign * predictor.predict(grid)).max() for grid in grids]
         assert (sign * report.claimed[:, 0] >= np.array(best) - 1e-5).all()
+
+
+def of_one_input(rng, kind):
+    link = Activation.of(Curve.SIGMOID, 1)
+    stages = {
+        "trees": [trees(rng, 3, count=6)],
+        "trees, link": [trees(rng, 3, count=6), link],
+        "trees, two outputs": [trees(rng, 3, count=6, n_outputs=2)],
+        "relu": layers(rng, [3, 8, 6, 2]),
+        "relu, link": [*layers(rng, [3, 8, 6, 1]), link],
+        "tanh": layers(rng, [3, 4, 4, 1], Curve.TANH),
+    }
+    return Predictor.of(*stages[kind])
+
+
+@pytest.mark.parametrize(
+    "kind", ["trees", "trees, link", "trees, two outputs", "relu", "relu, link", "tanh"]
+)
+def test_many_rows_of_one_free_input_are_written_as_their_functions(kind):
+    rng, solver = np.random.default_rng(0), SOLVERS["highs"]()
+    predictor, points = of_one_input(rng, kind), rng.uniform(-2, 2, (70, 3))
+    x, rows = solver.variables([-2] * 70, [2] * 70), points.astype(object)
+    free = np.arange(70), rng.integers(3, size=70)
+    rows[free] = x
+    embedding = eml.embed(solver.model, predictor, rows)
+    assert not {"one_leaf", "relu_on"} & dict(embedding._formulation.fragment.row_blocks).keys()
+    assert embedding.error_bound <= (1e-3 if kind in ("relu, link", "tanh") else 0)
+    for variable, value in zip(x, points[free], strict=True):
+        solver.pin(variable, value)
+    for sense in ("min", "max"):
+        solver.optimise(solver.model.qsum(embedding.outputs[:, 0]), sense)
+        misses = solver.model.vals(embedding.outputs) - predictor.predict(points).reshape(70, -1)
+        assert np.abs(misses).max() <= embedding.error_bound + 1e-6
+
+
+def test_scenarios_on_the_same_integers_share_one_table():
+    rng, solver = np.random.default_rng(0), SOLVERS["highs"]()
+    network, x = Predictor.of(*layers(rng, [3, 8, 1])), solver.variables([0, 0], [3, 3], [0, 1])
+    scenarios = rng.normal(size=40)
+    embedding = eml.embed(solver.model, network, [[*x, known] for known in scenarios])
+    assert embedding.summary().binaries == 16
+    totals = [
+        network.predict([[a, b, known] for known in scenarios]).sum() for a, b in np.ndindex(4, 4)
+    ]
+    found = solver.optimise(solver.model.qsum(embedding.outputs[:, 0]), "max")
+    assert found == pytest.approx(max(totals))

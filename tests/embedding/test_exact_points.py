@@ -87,6 +87,18 @@ def test_highs_returns_exact_zeros_and_categories_under_a_budget():
             assert claim == pytest.approx(model.predict([point])[0], abs=1e-6)
 
 
+def test_pyomo_refuses_the_users_own_call_where_zero_is_split_off_a_huge_range():
+    rng, solver = np.random.default_rng(0), SOLVERS["pyomo"]()
+    X = rng.random((400, 2)) * 1e9 * (rng.random((400, 2)) > 0.3)
+    model = boosted(X, (X == 0) @ [1.0, -2.0] + X[:, 0] / 1e9)
+    embedding = eml.embed(solver.model, model, solver.variables([0, 0], [1e9, 1e9]))
+    with pytest.raises(eml.EmlError, match="splits zero off"):
+        solver.optimise(embedding.outputs[0], "max")
+    assert eml.solve(solver.model).value >= model.predict(X).max() - 1e-6
+    embedding.remove()
+    assert solver.optimise(solver.model.x[1], "max") == 1e9
+
+
 @pytest.mark.parametrize("host", MILP)
 def test_constraints_can_hold_every_input_on_a_threshold(host):
     for rng in map(np.random.default_rng, SEEDS):

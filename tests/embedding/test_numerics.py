@@ -1,5 +1,6 @@
 """Right values at saturated links, offsets, loose bounds and tiny outputs."""
 
+import io
 from dataclasses import dataclass
 
 import highspy
@@ -52,7 +53,9 @@ def of_signals(width, function):
 def test_a_slice_of_the_differential_benchmark():
     results = differential.run(range(len(differential.MODELS)))
     assert len(results) > 150
-    assert results.query("verdict not in ('right', 'warned', 'refused')").to_dict("records") == []
+    assert (
+        results.query("verdict not in ('right', 'multiplied', 'refused')").to_dict("records") == []
+    )
     assert (results["verdict"] == "refused").mean() < 0.05
 
 
@@ -62,12 +65,12 @@ def test_a_slice_of_the_differential_benchmark():
         *[(seed, "gurobi") for seed in (10071, 10231, 10272, 10317)],
         *[(seed, "highs") for seed in (10236, 10261)],
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112)],
-        *[(seed, "scip") for seed in (1364, 10302, 10326, 10369)],
+        *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369)],
     ],
 )
 def test_cases_that_a_solvers_defaults_get_wrong(monkeypatch, seed, host):
     monkeypatch.setattr(differential, "routes", lambda *_: [("own call", host)])
-    assert set(differential.run([seed])["verdict"]) <= {"right", "warned"}
+    assert set(differential.run([seed])["verdict"]) <= {"right", "multiplied"}
 
 
 def test_the_differential_benchmark_sees_wrong_answers():
@@ -81,7 +84,6 @@ def test_the_differential_benchmark_sees_wrong_answers():
         assert differential.judge(case, goal, answer)[0] == verdict
 
 
-@pytest.mark.filterwarnings("ignore:This model's outputs vary too little")
 @pytest.mark.parametrize("host", MILP)
 def test_a_saturated_probability_is_feasible(host):
     for shift in np.arange(9, 28, 1.5):
@@ -107,14 +109,41 @@ def test_the_users_own_call_finds_the_optimum_of_a_tiny_output(host, width):
         assert embedding.check().ok
 
 
-def test_an_option_that_the_user_set_stays_and_pyomo_is_told_the_remedy():
+def test_an_option_that_the_user_set_stays():
     tiny, solver = boosted(SHARES, Y * 1e-5), Highs()
     solver.model.setOptionValue("user_objective_scale", 3)
     eml.embed(solver.model, tiny, solver.variables([0] * 3, [1] * 3))
     assert solver.model.getOptionValue("user_objective_scale")[1] == 3
-    solver = SOLVERS["pyomo"]()
-    with pytest.warns(UserWarning, match="multiply it"):
-        eml.embed(solver.model, tiny, solver.variables([0] * 3, [1] * 3))
+
+
+def test_pyomo_refuses_only_the_users_own_call_on_a_tiny_objective_or_row(tmp_path):
+    tiny, solver = boosted(SHARES, Y * 1e-5), SOLVERS["pyomo"]()
+    x, best = solver.variables([0] * 3, [1] * 3), tiny.predict(SHARES).max()
+    output = eml.embed(solver.model, tiny, x).outputs[0]
+    solver.add(output <= 0.5)  # tiny, but out of reach
+    with pytest.raises(eml.EmlError, match=r"objective .* Multiply"):
+        solver.optimise(output, "max")
+    with pytest.raises(eml.EmlError, match=r"objective .* Multiply"):
+        solver.model.clone().write(str(tmp_path / "copy.lp"))
+    assert eml.solve(solver.model).value >= best - 1e-9
+    solver.model.display(ostream=io.StringIO())
+    solver.model.pprint(ostream=io.StringIO())
+    assert solver.optimise(1e5 * output, "max") >= 1e5 * best - 1e-4
+    solver.add(output >= 0.9 * best)
+    with pytest.raises(eml.EmlError, match=r"constraint .* Multiply"):
+        solver.optimise(x[0], "min")
+
+
+def test_cpsat_refuses_only_the_users_own_call_on_a_tiny_objective():
+    X = np.round(SHARES * 30)
+    tiny, solver = boosted(X, Y * 1e-5), SOLVERS["cpsat"]()
+    x, best = solver.variables([0] * 3, [30] * 3, range(3)), tiny.predict(X).max()
+    output = eml.embed(solver.model, tiny, x).outputs[0]
+    with pytest.warns(UserWarning, match="Multiply"):
+        solver.model.maximize(output)
+    assert solver.solver.solve(solver.model).name == "MODEL_INVALID"
+    assert eml.solve(solver.model, threads=1).value >= best - 1e-9
+    assert solver.optimise(1e5 * output, "max") >= 1e5 * best - 1e-3
 
 
 @pytest.mark.parametrize("host", MILP)

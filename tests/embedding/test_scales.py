@@ -84,7 +84,6 @@ def test_continuous_inputs_as_wide_as_a_billion(host, width):
         assert_both_optima(host, model, X, (X.min(axis=0), X.max(axis=0)))
 
 
-@pytest.mark.filterwarnings("ignore:This model's outputs vary too little")
 @pytest.mark.parametrize("host", MILP)
 def test_solve_finds_the_optimum_of_a_tiny_output(host):
     model, solver = boosted(SHARES, Y * 1e-6), SOLVERS[host]()
