@@ -61,6 +61,14 @@ class _LayerLines:
         height, point = np.where(rising, self._touch(self.above, 1), self._touch(self.below, -1))
         return _Lines(weight, np.where(rising, self.above, self.below), height, point)
 
+    def passed_back(self, weight: Floats) -> tuple[Floats, Floats]:
+        """As `lines`, but only their weighted slopes and the sum of their weighted heights."""
+        rising = np.maximum(weight, 0)
+        falling = weight - rising
+        high, low = self._touch(self.above, 1)[0], self._touch(self.below, -1)[0]
+        height = np.einsum("...j,...j", rising, high) + np.einsum("...j,...j", falling, low)
+        return rising * self.above + falling * self.below, height
+
     def descend(self, lines: "_Lines", y: Floats, step: float) -> None:
         """Move the slopes against the subgradient, with Adam's scaling."""
         gradient = lines.weight * (y - lines.point)
@@ -133,6 +141,9 @@ def _maximum(
             if isinstance(layer, Affine):
                 bound += weight @ layer.bias
                 weight = weight @ layer.weights
+            elif step is None:
+                weight, height = layer.passed_back(weight)
+                bound += height
             else:
                 chosen.append(lines := layer.lines(weight))
                 bound += (weight * lines.height).sum(axis=2)

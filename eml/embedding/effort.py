@@ -77,7 +77,7 @@ def bound_rows(
     if core and not choice.vertices and loose:
         core = None
     if core and not isinstance(stages[core.start], Trees):
-        found = rows.as_meshes(core, choice.vertices)
+        found = rows.as_meshes(core, choice.vertices, tightening=how == "auto")
     if how == "auto" and found is None:
         found = rows.tighten(core, in_milp=choice.relu == "bigm" and choice.abilities.is_milp)
     return RowBounds([span.at(position) for span in rows.spans], found, traced)
@@ -91,14 +91,23 @@ class _DistinctRows:
     spans: list[Interval]
     integer: Bools
     position: Ints  # of each row of the batch among them
+    fine_meshes: list[Mesh] | None = None  # too large to be the encoding, but good for bounds
 
-    def as_meshes(self, core: slice, asked: bool | None) -> Meshes | None:
+    def as_meshes(self, core: slice, asked: bool | None, tightening: bool) -> Meshes | None:
         """The meshes for the `vertices` encoding: always, never, or (None) where it pays."""
         if not (asked or (asked is None and len(self.position) <= _MESH_ROWS)):
             return None
         share = _MESH_VERTICES // len(self.position)
         by_default = {inputs: min(most, share) for inputs, most in _AS_DEFAULT_ENCODING.items()}
-        meshes = self._meshes(core, _AS_CHOSEN_ENCODING if asked else by_default)
+        if not asked and tightening and self._worth_meshing(core):
+            meshes = self.fine_meshes = self._meshes(core, _FOR_PLANES) or []
+            n_free = (self.spans[core.start].width > 0).sum(axis=1).tolist()
+            if any(
+                len(m.points) > by_default.get(n, 0) for m, n in zip(meshes, n_free, strict=False)
+            ):
+                return None
+        else:
+            meshes = self._meshes(core, _AS_CHOSEN_ENCODING if asked else by_default) or []
         if meshes:
             ranges = [Interval(m.outputs.min(axis=0), m.outputs.max(axis=0)) for m in meshes]
             self._narrow(core.stop, ranges)
@@ -115,11 +124,11 @@ class _DistinctRows:
 
         `in_milp` says that the ReLUs become big-M rows, whose binaries the planes can use.
         """
-        if core and self._worth_enclosing(core):
-            inputs, neurons = self._size(core)
-            few = neurons <= _MESHED_NEURONS.get(inputs, 0)
-            if few and (meshes := self._meshes(core, _FOR_PLANES)):
-                return self._enclosure(core, self._from_vertices(core, meshes, in_milp))
+        if core and self._worth_meshing(core):
+            if self.fine_meshes is None:
+                self.fine_meshes = self._meshes(core, _FOR_PLANES)
+            if self.fine_meshes:
+                return self._enclosure(core, self._from_vertices(core, self.fine_meshes, in_milp))
         few = 0 < sum(open_neurons(self.stages, self.spans)[1:]) <= _LP_NEURONS
         if few and _lp_work(self.stages, self.spans) <= _LP_WORK:
             self.spans = bounded(self.stages, self.spans[0], self.integer, "lp")
@@ -159,6 +168,10 @@ class _DistinctRows:
                 return None
             meshes.append(mesh)
         return meshes
+
+    def _worth_meshing(self, core: slice) -> bool:
+        inputs, neurons = self._size(core)
+        return neurons <= _MESHED_NEURONS.get(inputs, 0) and self._worth_enclosing(core)
 
     def _worth_enclosing(self, core: slice) -> bool:
         first, box, n_rows = self.stages[core.start], self.spans[core.start], len(self.integer)

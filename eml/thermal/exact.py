@@ -1,6 +1,5 @@
 """Exact models of dispatch: the assignment, each core's model by `eml.embed`, and the objective."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -65,9 +64,7 @@ def _embedded_core(
     if own.classifies:
         embedding = embed(model, own.predictor, row, "label")
         return EmbeddedCore(embedding=embedding, lowest=-1.0, bar=1.0, idle=idle)
-    with warnings.catch_warnings():  # about a solver's default gap, which is not the one used here
-        warnings.filterwarnings("ignore", "This model's outputs vary too little")
-        embedding = embed(model, own.predictor, row, tolerance=_TOLERANCES[_is_small(problem)])
+    embedding = embed(model, own.predictor, row, tolerance=_TOLERANCES[_is_small(problem)])
     return EmbeddedCore(
         embedding=embedding,
         lowest=float(embedding.output_bounds.lower[0]) - embedding.error_bound,
