@@ -20,7 +20,7 @@ from eml.files.outputs import write_files
 from eml.report.pool import pool_files
 from eml.scheduling import PoolReplay, replay
 from eml.scheduling.pool.events import KERNELS
-from eml.scheduling.pool.verdict import span
+from eml.scheduling.pool.verdict import spans
 from eml.scheduling.pool.workload import read_workload
 
 _KTH, _ATLAS = "KTH-SP2-1996.swf", "LLNL-Atlas-2006-2.1-cln.swf.gz"
@@ -84,7 +84,7 @@ def row(result: PoolReplay) -> dict[str, str]:
         "Load": f"{result.load:.0%}",
         **{policy: f"{slowdown:,.1f}" for policy, slowdown in c.slowdown.items()},
         "eml / easy": f"{c.ratio:.0%} ({100 * low:.0f} to {100 * high:.0f})",
-        "Longest wait": f"{span(c.longest_wait['eml'])}, {c.longest_ratio:.2f}×",
+        "Longest wait": f"{spans(c.longest_wait)['eml']}, {c.longest_ratio:.2f}×",
         "Seconds": f"{result.seconds:.1f}",
     }
 

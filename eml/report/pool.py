@@ -7,7 +7,7 @@ from eml.files.outputs import csv_text, json_text
 from eml.files.times import DAY
 from eml.report.page import MUTED, PALETTE, Figure, Page, axis, number
 from eml.scheduling import PoolReplay
-from eml.scheduling.pool.verdict import TITLES, span, verdict
+from eml.scheduling.pool.verdict import TITLES, spans, verdict
 
 FILES = ("starts.csv", "left_out.csv", "summary.json", "report.html")
 _COLOURS = {"fcfs": MUTED, "easy": PALETTE[1], "easy_forecast": PALETTE[2], "eml": PALETTE[0]}
@@ -17,8 +17,9 @@ _RULES = {
     "easy_forecast": "The same by forecasts, the shortest first",
     "eml": "Short and narrow jobs first, with room kept for them, until a wait grows long",
 }
-_RUNTIMES = {"under 1 min": 60, "1–10 min": 600, "10–60 min": 3600, "1–8 h": 8 * 3600}
+_RUNTIMES = {"under 1 min": 60.0, "1–10 min": 600, "10–60 min": 3600, "1–8 h": 8 * 3600}
 _WIDTHS = {"up to 2%": 0.02, "2–10%": 0.1, "10–25%": 0.25, "25–50%": 0.5}
+_LEGEND = {"yref": "container", "y": 0, "yanchor": "bottom"}  # clear of the buttons
 _POINTS = 200  # in a line
 
 
@@ -39,9 +40,9 @@ def policy_table(replay: PoolReplay) -> pd.DataFrame:
         {
             "Policy": table["policy"].map(TITLES),
             "Mean slowdown": table["mean_slowdown"].map("{:,.1f}".format),
-            "Mean wait": table["mean_wait"].map(span),
-            "99% start within": table["p99_wait"].map(span),
-            "Longest wait": table["longest_wait"].map(span),
+            "Mean wait": spans(table["mean_wait"]),
+            "99% start within": spans(table["p99_wait"]),
+            "Longest wait": spans(table["longest_wait"]),
             "Pool in use": table["utilisation"].map("{:.0%}".format),
         }
     )
@@ -77,20 +78,16 @@ def pool_page(replay: PoolReplay) -> Page:
 def _headlines(replay: PoolReplay) -> list[Figure]:
     c, errors = replay.comparison, replay.forecast_errors
 
-    def against(theirs: str) -> str:
-        return f"under eml; {theirs} under {TITLES[c.reference]}"
+    def against(label: str, texts: pd.Series) -> Figure:
+        note = f"under eml; {texts[c.reference]} under {TITLES[c.reference]}"
+        return Figure(label, texts["eml"], note)
 
-    requests = f"; the requests' is {errors['requests']:,.0%}" if "requests" in errors else ""
+    pair = ["eml", c.reference]
+    requests = f"; requests are off by {errors['requests']:,.0%}" if "requests" in errors else ""
     return [
-        Figure(
-            "Mean bounded slowdown",
-            f"{c.slowdown['eml']:,.1f}",
-            against(f"{c.slowdown[c.reference]:,.1f}"),
-        ),
-        Figure("Mean wait", span(c.mean_wait["eml"]), against(span(c.mean_wait[c.reference]))),
-        Figure(
-            "Longest wait", span(c.longest_wait["eml"]), against(span(c.longest_wait[c.reference]))
-        ),
+        against("Mean bounded slowdown", c.slowdown.map("{:,.1f}".format)),
+        against("Mean wait", spans(c.mean_wait[pair])),
+        against("Longest wait", spans(c.longest_wait[pair])),
         Figure("Forecast error", f"{errors['forecasts']:,.0%}", f"of all runtime{requests}"),
         Figure(
             "Load",
@@ -115,7 +112,8 @@ def _add_course(page: Page, replay: PoolReplay) -> None:
         [_line(policy, since / size, means[policy]) for policy in means],
         "Of all jobs submitted so far.",
         half=True,
-        height=320,
+        height=340,
+        legend=_LEGEND,
         xaxis=axis(unit),
         yaxis=axis("bounded slowdown", type="log"),
     )
@@ -123,7 +121,7 @@ def _add_course(page: Page, replay: PoolReplay) -> None:
 
 def _add_tails(page: Page, replay: PoolReplay) -> None:
     shares = np.geomspace(1, 1 / len(replay.waits), _POINTS)
-    hours = replay.waits.quantile(1 - shares) / 3600
+    hours = replay.waits.quantile(1 - shares, interpolation="higher") / 3600
     # First come, first served is often so far off that it would squeeze the others together.
     reach = 1.1 * hours.drop(columns="fcfs").to_numpy().max() or 1.0
     page.chart(
@@ -131,7 +129,8 @@ def _add_tails(page: Page, replay: PoolReplay) -> None:
         [_line(policy, hours[policy], shares) for policy in hours],
         "The share of jobs that wait longer than a given time.",
         half=True,
-        height=320,
+        height=340,
+        legend=_LEGEND,
         xaxis=axis("hours", range=[0, reach]),
         yaxis=axis("share of jobs", type="log", tickformat="~%", dtick=1),
     )
@@ -153,5 +152,7 @@ def _add_classes(page: Page, replay: PoolReplay, by: str, classes: pd.Categorica
             for p in hours
         ],
         half=True,
+        height=340,
+        legend=_LEGEND,
         yaxis=axis("mean wait in hours"),
     )

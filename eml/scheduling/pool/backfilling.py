@@ -1,4 +1,4 @@
-"""The usual policies: first come first served, and EASY backfilling (Lifka 1995).
+"""The usual policies: first come first served, and EASY backfilling.
 
 EASY starts jobs in order until one does not fit, and reserves that one the earliest time at which
 it will. A later job may start if it will end by then, or needs only what is spare then.
@@ -30,7 +30,7 @@ def backfill(
     """Start jobs beside the first of `waiting`, which does not fit.
 
     On forecasts, the shortest is tried first, and a job that outlives its forecast is expected to
-    use its request (Tsafrir, Etsion and Feitelson 2007). One past its request may end at any time.
+    use its request. One past its request may end at any time.
     """
     estimate = forecasts.runtime if on_forecasts else forecasts.limit
     for job in pool.running[: pool.counts[RUNNING]]:

@@ -8,7 +8,7 @@ term that rises steeply as the wait nears the `patience`. Three rules follow fro
    save more than it costs the reserved job.
 3. A long job leaves some of the pool free for short ones that are yet to come.
 
-The constants were tuned on the first 60% of the KTH SP2 log.
+docs/replay.md says what the constants were tuned on.
 """
 
 import math
@@ -26,12 +26,13 @@ from eml.scheduling.pool.records import (
 from eml.scheduling.pool.reservations import fits, reserve, start
 
 _COST_AT_PATIENCE = 0.05  # as much as a job of 20 seconds has
-_DRAINING = 1.0  # a job as wide as the pool ages this much faster, since room for it comes slowly
-_OVERDUE = 1.3  # times the patience; past it, jobs go first in order of submission
+_DRAINING = 0.7  # a job as wide as the pool ages this much faster, since room for it comes slowly
+_OVERDUE = 1.15  # times the patience; past it, jobs go first in order of submission
 _FIRST = 1e30  # an overdue job's cost and rank
-_HARM = 0.2  # the weight of a reserved job's delay, of which most would have happened anyway
-_HEADROOM = 0.2  # of the pool, left by the longest jobs
-_LONG = 20.0  # a job this many times as long as the usual one leaves none
+_CAUTION = 15.0  # a reservation expects a job that has run for a while to use most of its request
+_HARM = 0.35  # the weight of a reserved job's delay, of which most would have happened anyway
+_HEADROOM = 0.12  # of the pool, left by the longest jobs
+_LONG = 8.0  # a job this many times as long as the usual one leaves none
 _LONGEST = 400.0  # and one this many times as long leaves all
 
 
@@ -75,7 +76,7 @@ def next_to_start(
         return best
 
     for job in pool.running[: pool.counts[RUNNING]]:
-        pool.remaining[job] = remaining(forecasts, job, now - pool.start[job])
+        pool.remaining[job] = remaining(forecasts, job, now - pool.start[job], _CAUTION)
     wait = reserve(jobs, pool, reserved)
     # A job that is held back loses at least the time until the reservation.
     price = _HARM * pool.cost[reserved] / (wait + 1)
@@ -105,7 +106,7 @@ def leaves_room(
 ) -> bool:
     """Whether the job would leave its headroom, in whole jobs of the narrowest kind so far."""
     everyone = jobs.groups[job, EVERYONE]
-    usual_weight = seen.weight[everyone] / max(seen.count[everyone], 1.0)
+    usual_weight = seen.weight[everyone] / max(seen.jobs[everyone], 1.0)
     # A likely early end, or a long wait, makes a job count as shorter.
     length = usual_weight * math.sqrt(forecasts.runtime[job] / pool.cost[job])
     if length <= _LONG:

@@ -105,8 +105,9 @@ def decide(
         if policy == FIRST_COME:
             counts[FRONT] += first_come(jobs, pool, waiting, now)
         elif any_fits(jobs, waiting, pool.free):
-            for job in waiting:
-                refresh(jobs, seen, forecasts, job)
+            if policy != EASY:
+                for job in waiting:
+                    refresh(jobs, seen, forecasts, job)
             if policy == EML:
                 dispatcher.dispatch(jobs, pool, seen, forecasts, waiting, now, patience)
             else:

@@ -20,7 +20,7 @@ def learn(jobs: Submissions, seen: Experience, job: int, runtime: float) -> None
     used = runtime / _USUAL_REQUEST if math.isnan(request) else min(runtime / request, _MOST_USED)
     for level in range(len(_FADING)):
         group, fading = jobs.groups[job, level], _FADING[level]
-        seen.count[group] = fading * seen.count[group] + 1
+        seen.jobs[group] = fading * seen.jobs[group] + 1
         seen.used[group] = fading * seen.used[group] + used
         seen.weight[group] = fading * seen.weight[group] + 1 / max(runtime, SHORTEST)
         seen.longest[group] = max(seen.longest[group], runtime)
@@ -39,7 +39,7 @@ def refresh(jobs: Submissions, seen: Experience, forecasts: Forecasts, job: int)
     used, weight = 0.5, 1 / max(0.5 * reference, SHORTEST)
     for level in range(len(_FADING)):
         group = jobs.groups[job, level]
-        count = seen.count[group] + _WIDER_COUNTS_AS
+        count = seen.jobs[group] + _WIDER_COUNTS_AS
         used = (seen.used[group] + _WIDER_COUNTS_AS * used) / count
         weight = (seen.weight[group] + _WIDER_COUNTS_AS * weight) / count
     runtime = used * reference
@@ -50,13 +50,14 @@ def refresh(jobs: Submissions, seen: Experience, forecasts: Forecasts, job: int)
     forecasts.made_after[job] = seen.ended[user]
 
 
-def remaining(forecasts: Forecasts, job: int, elapsed: float) -> float:
-    """What a running job has still to run. The longer it lasts, the nearer its limit it will end.
+def remaining(forecasts: Forecasts, job: int, elapsed: float, caution: float) -> float:
+    """What a running job has still to run.
 
+    The longer it has run, and the more `caution`, the nearer its limit it is expected to end.
     Past the limit, it is expected to go on for as long again as it has overrun.
     """
     runtime = forecasts.runtime[job]
     limit = max(forecasts.limit[job], runtime)
     if elapsed >= limit:
         return elapsed - limit
-    return (limit - elapsed) * (runtime + elapsed) / (limit + elapsed)
+    return (limit - elapsed) * (runtime + caution * elapsed) / (limit + caution * elapsed)

@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
 
-EVERYONE, LIKE_JOBS, USER = 0, 1, 2  # the first columns of `Submissions.groups`
+EVERYONE, USER = 0, 2  # columns of `Submissions.groups`
 FRONT, ARRIVED, RUNNING, LONGEST_QUEUE = range(4)  # places in `Pool.counts`
 
 
@@ -27,7 +27,7 @@ class Submissions(NamedTuple):
 class Experience(NamedTuple):
     """Sums over each group's ended jobs, in which older ones fade."""
 
-    count: Floats
+    jobs: Floats
     used: Floats  # shares of the request
     weight: Floats
     longest: Floats
@@ -37,7 +37,8 @@ class Experience(NamedTuple):
     def none(cls, jobs: Submissions) -> "Experience":
         size = jobs.groups.max() + 1
         count, used, weight, longest = np.zeros((4, size))
-        return cls(count, used, weight, longest, ended=np.zeros(size, np.int64))
+        ended = np.zeros(size, np.int64)
+        return cls(jobs=count, used=used, weight=weight, longest=longest, ended=ended)
 
 
 class Forecasts(NamedTuple):
@@ -49,7 +50,8 @@ class Forecasts(NamedTuple):
     @classmethod
     def none(cls, jobs: Submissions) -> "Forecasts":
         runtime, weight, limit = np.zeros((3, len(jobs.submit)))
-        return cls(runtime, weight, limit, made_after=np.full(len(runtime), -1, np.int64))
+        never = np.full(len(runtime), -1, np.int64)
+        return cls(runtime=runtime, weight=weight, limit=limit, made_after=never)
 
 
 class Pool(NamedTuple):

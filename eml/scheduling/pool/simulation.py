@@ -27,9 +27,9 @@ POLICIES = {
     "easy_forecast": events.EASY_ON_FORECASTS,
     "eml": events.EML,
 }
-_RECENT = 5000  # jobs before the oldest that waits, from which the dispatcher takes its patience
-_FEWEST_STEPS = 20  # between two looks at them
-_JOBS_A_STEP = 16  # and more steps with more jobs, so that looking costs a fixed multiple
+_RECENT = 5000  # jobs before the oldest that has not ended, from which patience is taken
+_JOBS_A_STEP = 16  # the more jobs a look at them takes in, the more steps until the next
+_CHECKS = 16  # between two looks
 _STEPS_AT_ONCE = 5000  # between which Ctrl-C is noticed
 
 
@@ -47,17 +47,28 @@ def simulate(workload: Workload, policy: str) -> PolicyRun:
     cluster = _Cluster(kernels, workload.jobs, workload.runtime, POLICIES[policy], workload.first)
     kernels.recall(workload.jobs, workload.runtime, cluster.seen, workload.past)
     if policy == "eml":
-        patience, steps = 1.0, 1
-        while not cluster.is_done:
-            waits = cluster.waits_under_easy(cluster.advance(steps, patience))
-            patience = max(waits.max(), 1.0)
-            steps = max(len(waits) // _JOBS_A_STEP, min(len(waits), _FEWEST_STEPS))
-    cluster.finish()
+        _dispatch(cluster)
+    else:
+        cluster.finish()
     return PolicyRun(
         start=cluster.pool.start[workload.first :],
         forecast=cluster.forecasts.runtime[workload.first :],
         longest_queue=int(cluster.pool.counts[LONGEST_QUEUE]),
     )
+
+
+def _dispatch(cluster: "_Cluster") -> None:
+    """The dispatcher's patience is the longest wait that EASY would lately have caused."""
+    now = cluster.advance(1)
+    while not cluster.is_done:
+        waits = cluster.waits_under_easy(now)
+        patience = max(waits.max(), 1.0)
+        # A wait beyond this shows that the queue has changed, and calls for another look at once.
+        surprise = max(patience, 2 * cluster.longest_wait(now))
+        for _ in range(_CHECKS):
+            now = cluster.advance(1 + len(waits) // (_JOBS_A_STEP * _CHECKS), patience)
+            if cluster.is_done or cluster.longest_wait(now) > surprise:
+                break
 
 
 class _Cluster:
@@ -81,17 +92,23 @@ class _Cluster:
         while not self.is_done:
             self.advance(_STEPS_AT_ONCE)
 
+    def longest_wait(self, now: float) -> float:
+        """Of the jobs that wait now."""
+        front, arrived = self.pool.counts[FRONT], self.pool.counts[ARRIVED]
+        return now - self.jobs.submit[self.pool.queue[front]] if front < arrived else 0.0
+
     def waits_under_easy(self, now: float) -> Floats:
         """What EASY would make recent jobs wait, with forecasts for those that have not ended."""
         pool, arrived = self.pool, self.pool.counts[ARRIVED]
-        oldest = pool.queue[pool.counts[FRONT]] if pool.counts[FRONT] < arrived else arrived
+        running = pool.running[: pool.counts[RUNNING]]
+        waiting = pool.queue[pool.counts[FRONT] : arrived]
+        oldest = min(running.min(initial=arrived), waiting[:1].min(initial=arrived))
         recent = slice(since := max(self.first, oldest - _RECENT), arrived)
         has_ended = np.isfinite(pool.start[recent]) & (self.future.end[recent] <= now)
         known = np.where(has_ended, self.future.runtime[recent], self.forecasts.runtime[recent])
-        running = pool.running[: pool.counts[RUNNING]]
-        for job in running[running >= since]:
+        for job in running:
             elapsed = now - pool.start[job]
-            known[job - since] = elapsed + remaining(self.forecasts, job, elapsed)
+            known[job - since] = elapsed + remaining(self.forecasts, job, elapsed, caution=1.0)
         groups = self.jobs.groups[recent]
         jobs = Submissions(
             submit=self.jobs.submit[recent],

@@ -70,9 +70,8 @@ def verdict(c: Comparison) -> tuple[str, ...]:
         _answer(c, rival),
         f"Its mean bounded slowdown is {c.slowdown['eml']:,.1f} against {theirs:,.1f}, or "
         f"{c.ratio:.0%} of it{interval}.",
-        f"The mean wait is {span(c.mean_wait['eml'])} against {span(c.mean_wait[c.reference])}, "
-        f"and the longest {span(c.longest_wait['eml'])} against "
-        f"{span(c.longest_wait[c.reference])}.",
+        "The mean wait is {} against {},".format(*spans(c.mean_wait[["eml", c.reference]])),
+        "and the longest {} against {}.".format(*spans(c.longest_wait[["eml", c.reference]])),
         f"{c.sooner:.0%} of the jobs start sooner, and {c.later:.0%} later.",
     ]
     best = str(c.slowdown.idxmin())
@@ -100,9 +99,8 @@ def _answer(c: Comparison, rival: str) -> str:
     return f"eml's dispatcher beats {rival} on this log."
 
 
-def span(seconds: float) -> str:
-    """A wait as people say it."""
-    for size, unit, least in ((86400, "days", 4), (3600, "h", 1.5), (60, "min", 1.5)):
-        if seconds >= least * size:
-            return f"{seconds / size:,.{1 if seconds < 10 * size else 0}f} {unit}"
-    return f"{seconds:.2g} s"
+def spans(seconds: pd.Series) -> pd.Series:
+    """Waits as text, all in one unit so that they compare at a glance."""
+    least = seconds[seconds > 0].min()
+    size, unit = (3600, "h") if least >= 1800 else (60, "min") if least >= 60 else (1, "s")
+    return (seconds / size).map(lambda n: f"{n:,.0f} {unit}" if n >= 10 else f"{n:.2g} {unit}")

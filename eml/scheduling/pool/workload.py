@@ -14,7 +14,7 @@ from eml.files.columns import bad_cell, find_column, numbers
 from eml.files.tables import Source
 from eml.learn.forecasting.choosing import choose_target
 from eml.learn.forecasting.inputs import find_feature
-from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.dates import unit_in_name
 from eml.scheduling.pool.records import Submissions
 
@@ -171,7 +171,7 @@ def _amounts(table: pd.DataFrame, name: str) -> Floats:
 def _reasons(facts: pd.DataFrame, demand: Floats, limits: Mapping[str, float]) -> pd.Series:
     """Why each row cannot be replayed, or nothing. A cancelled job that ran held the pool too."""
     too_wide = demand > np.array(list(limits.values()))
-    causes: dict[str, Bools] = {
+    causes = {
         "had not ended": (facts["state"] == "unfinished").to_numpy(),
         "ran for no time": ~(facts["runtime"] > 0).to_numpy(),
         "has no submission time": facts["submit"].isna().to_numpy(),
