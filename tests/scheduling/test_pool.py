@@ -192,7 +192,7 @@ def test_swf_sacct_and_tables_give_the_same_starts_on_their_own_clocks(monkeypat
         "log.swf": lambda start: start,
         "log.sacct": lambda start: (pd.to_datetime(start) - origin).dt.total_seconds(),
         "ms.csv --unit ms": lambda start: start / 1000,
-        "epoch.csv": lambda start: (start - 1.7e12) / 1000,
+        "epoch.csv --unit s": lambda start: (start - 1.7e12) / 1000,
     }
     for source, seconds in clocks.items():
         assert not run(monkeypatch, f"replay {source} --capacity processors=64 --out out")
@@ -207,6 +207,13 @@ def test_swf_sacct_and_tables_give_the_same_starts_on_their_own_clocks(monkeypat
         assert summary["policies"][policy]["mean_slowdown"] == pytest.approx(slowdown)
     page = (tmp_path / "out/report.html").read_text()
     assert "Verdict: " in page.partition("</main>")[0].rpartition("<section")[2]
+
+
+def test_a_raw_nextflow_trace_is_in_milliseconds():
+    ran = {"submit": 1_700_000_000_000, "realtime": 90_000, "duration": 95_000, "cpus": 2}
+    result = replay(pd.DataFrame([ran, ran]), capacity={"cpus": 2})
+    assert result.starts["eml"].tolist() == [ran["submit"], ran["submit"] + 90_000]
+    assert result.waits["eml"].tolist() == [0, 90]
 
 
 def test_every_row_is_replayed_or_listed():
@@ -248,6 +255,8 @@ def test_without_requests_the_reference_is_easy_on_forecasts():
         ({}, {"capacity": None, "machines": 4, "last": 0.5}, "--last is for a replay on a pool"),
         ({}, {"last": 40}, "such as 0.4"),
         ({"submit": np.nan}, {}, "no submission times"),
+        ({"submit": 1.7e12}, {}, "--unit ms or --unit s"),
+        ({"start": 0, "end": lambda log: 60 * log["runtime"]}, {}, "60 times as long"),
         ({"processors": -1}, {}, "0 or more"),
         ({"runtime": 0}, {}, "no job to replay: 200 ran for no time"),
     ],

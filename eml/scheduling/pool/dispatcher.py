@@ -26,7 +26,6 @@ from eml.scheduling.pool.records import (
 from eml.scheduling.pool.reservations import fits, reserve, start
 
 _COST_AT_PATIENCE = 0.05  # as much as a job of 20 seconds has
-_DRAINING = 0.7  # a job as wide as the pool ages this much faster, since room for it comes slowly
 _OVERDUE = 1.15  # times the patience; past it, jobs go first in order of submission
 _FIRST = 1e30  # an overdue job's cost and rank
 _CAUTION = 15.0  # a reservation expects a job that has run for a while to use most of its request
@@ -50,7 +49,7 @@ def dispatch(
         if wait > _OVERDUE * patience:
             pool.cost[job] = pool.rank[job] = _FIRST
         else:
-            age = wait / patience * (1 + _DRAINING * width)
+            age = wait / patience * (1 + width)  # room for a wide job comes slowly
             pool.cost[job] = forecasts.weight[job] + _COST_AT_PATIENCE * age**6
             pool.rank[job] = pool.cost[job] / (forecasts.runtime[job] * math.sqrt(width) + 1e-9)
     while True:

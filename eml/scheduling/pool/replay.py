@@ -122,7 +122,8 @@ class PoolReplay:
         logged = pd.Series(self.workload.logged_wait[self.workload.first :])
         notes = {
             "Work is submitted faster than this pool can do it, so the queue only grows, and the "
-            "waits depend on how long the log is.": self.load > _OVERLOADED,
+            "waits depend on how long the log is.": self.load > _OVERLOADED
+            and len(self.runtime) > 1,
             f"More than {DEPTH:,} jobs waited at once. A policy then sees only the {DEPTH:,} "
             "oldest.": set(deep) - {"fcfs"},
             "The log records no waits. If its submission times are really start times, the jobs "

@@ -29,6 +29,7 @@ POLICIES = {
 }
 _RECENT = 5000  # jobs before the oldest that has not ended, from which patience is taken
 _JOBS_A_STEP = 16  # the more jobs a look at them takes in, the more steps until the next
+_TRUST = 0.5  # the share that counts of a wait that is only forecast, since too long a one starves
 _CHECKS = 16  # between two looks
 _STEPS_AT_ONCE = 5000  # between which Ctrl-C is noticed
 
@@ -120,4 +121,5 @@ class _Cluster:
         )
         shadow = _Cluster(self.kernels, jobs, known, events.EASY, first=0)
         shadow.finish()
-        return shadow.pool.start - jobs.submit
+        to_come = (shadow.pool.start - now).clip(0)
+        return shadow.pool.start - (1 - _TRUST) * to_come - jobs.submit

@@ -14,11 +14,13 @@ from eml.files.columns import bad_cell, find_column, numbers
 from eml.files.tables import Source
 from eml.learn.forecasting.choosing import choose_target
 from eml.learn.forecasting.inputs import find_feature
+from eml.learn.forecasting.workflows import recorder_of
 from eml.predictors.arrays import Floats, Ints
 from eml.scheduling.dates import unit_in_name
 from eml.scheduling.pool.records import Submissions
 
 _MOST_TOO_WIDE = 0.01  # a larger share of jobs that never fit means that the capacity is wrong
+_UNLIKE = 20.0  # runtimes this far from the time between start and end are in another unit
 _DIGITS = 12  # of a capacity that count, since amounts are whole numbers to keep sums exact
 _TOO_WIDE = "is wider than the pool"
 
@@ -78,7 +80,7 @@ def read_workload(
     rows = np.flatnonzero(reason.isna())
     rows = rows[np.argsort(facts["submit"].to_numpy()[rows], kind="stable")]
     submit, end = facts["submit"].to_numpy()[rows], facts["end"].to_numpy()[rows]
-    runtime, first = facts["runtime"].to_numpy()[rows], int((1 - last) * len(rows))
+    runtime, first = facts["runtime"].to_numpy()[rows], len(rows) - math.ceil(last * len(rows))
     # A log's end may contradict its runtime, and only the later of the two is surely past.
     end = np.fmax(end, np.fmax(submit, facts["start"].to_numpy()[rows]) + runtime)
     past = np.flatnonzero(end[:first] <= submit[first])
@@ -137,7 +139,7 @@ def _times(
     """
     if unit is not None and times.seconds_in(unit) != 1 and logs.is_native(table):
         raise EmlError("SWF and sacct logs state their own units. Leave out --unit.")
-    usual = unit or unit_in_name(roles.get("runtime", "")) or "s"
+    usual = unit or _unit_of_runtimes(table, roles)
     scales: dict[str, float | None] = {}
     converted = {}
     for role in {"submit", "start", "end", "wait", "runtime", "requested_time"} & roles.keys():
@@ -154,7 +156,33 @@ def _times(
         converted[name] = values * (scales[role] or 1.0)
     table = times.mark_seconds(table.assign(**converted), converted)
     request = converted.get(roles.get("requested_time", ""), np.full(len(table), np.nan))
-    return logs.outcomes(table, roles), np.where(request > 0, request, np.nan), scales["submit"]
+    facts = logs.outcomes(table, roles)
+    if {"start", "end", "runtime"} <= roles.keys():
+        held = ((facts["end"] - facts["start"]) / facts["runtime"][facts["runtime"] > 0]).median()
+        if held > _UNLIKE or 0 < held < 1 / _UNLIKE:
+            raise EmlError(
+                f"Jobs take {held:.3g} times as long from start to end as column "
+                f"{roles['runtime']!r} says. Give its unit with --unit."
+            )
+    return facts, np.where(request > 0, request, np.nan), scales["submit"]
+
+
+def _unit_of_runtimes(table: pd.DataFrame, roles: dict[str, str]) -> str:
+    runtime = roles.get("runtime")
+    if runtime is None or logs.is_native(table):
+        return "s"
+    if named := unit_in_name(runtime):
+        return named
+    if times.in_seconds(table, runtime):
+        return "s"
+    if (recorder := recorder_of(table)) and recorder.target == "realtime":
+        return "ms"  # a Nextflow trace
+    if times.ticks_per_second(table[roles["submit"]]) > 1:
+        raise EmlError(
+            f"The submission times count fractions of a second since 1970, so column {runtime!r} "
+            "may not be in seconds. Say which: --unit ms or --unit s"
+        )
+    return "s"
 
 
 def _amounts(table: pd.DataFrame, name: str) -> Floats:
