@@ -2,8 +2,8 @@
 
 KTH SP2 (L. Malinowsky), LLNL Atlas (M. Jette) and LCG (H. Li) are from the Parallel Workloads
 Archive (Feitelson, Tsafrir and Krakov 2014), Phillips from Open XDMoD, and Eagle from NREL. The
-dispatcher was tuned on KTH's first 60%. The last three logs have no one pool of a known size that
-their jobs fill, so each gets the pool on which its load is 80%, or that its widest job needs.
+dispatcher was tuned on KTH's first 60%. LCG, Phillips and Eagle fill no one pool of a known size,
+so each gets the pool on which its load is 80%, or that its widest job needs.
 """
 
 import argparse
@@ -32,6 +32,7 @@ class Case(NamedTuple):
     column: str = "processors"
     size: int | None = None
     last: float = 1.0
+    load: float = _LOAD  # of a generated log
 
 
 CASES = {
@@ -43,6 +44,7 @@ CASES = {
     "Phillips": Case("phillips.sacct", "NCPUS"),
     "Eagle": Case("eagle_sample.csv", "nodes_req"),
     "generated": Case(None, size=256),
+    "generated, overloaded": Case(None, size=256, load=50),
 }
 
 
@@ -83,7 +85,7 @@ def row(result: PoolReplay) -> dict[str, str]:
         "Jobs": f"{len(result.starts):,}",
         "Load": f"{result.load:.0%}",
         **{policy: f"{slowdown:,.1f}" for policy, slowdown in c.slowdown.items()},
-        "eml / easy": f"{c.ratio:.0%} ({100 * low:.0f} to {100 * high:.0f})",
+        "eml / easy": f"{c.ratio:.1%} ({100 * low:.0f} to {100 * high:.0f})",
         "Longest wait": f"{spans(c.longest_wait)['eml']}, {c.longest_ratio:.2f}×",
         "Seconds": f"{result.seconds:.1f}",
     }
@@ -99,7 +101,10 @@ def main() -> None:
     for name, case in CASES.items():
         if not re.search(options.only, name) or (case.file and not options.data):
             continue
-        log = options.data / "jobs" / case.file if case.file else generated_log(10_000, 256, 100)
+        if case.file:
+            log = options.data / "jobs" / case.file
+        else:
+            log = generated_log(10_000, case.size, seed=100, load=case.load)
         size = case.size or pool_size(log, case.column)
         result = replay(log, capacity={case.column: size}, last=case.last)
         write_files(options.out / re.sub(r"\W+", "-", name).strip("-"), pool_files(result))

@@ -115,7 +115,7 @@ def _add_course(page: Page, replay: PoolReplay) -> None:
         height=340,
         legend=_LEGEND,
         xaxis=axis(unit),
-        yaxis=axis("bounded slowdown", type="log"),
+        yaxis=axis("bounded slowdown", type="log", minorloglabels="complete"),
     )
 
 

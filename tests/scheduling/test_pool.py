@@ -123,6 +123,15 @@ def test_the_dispatcher_cuts_slowdown_and_starves_no_job():
     assert scores["mean_slowdown"].idxmin() == "eml"
     assert scores["mean_slowdown"]["eml"] < 0.9 * scores["mean_slowdown"]["easy"]
     assert scores["longest_wait"]["eml"] < 1.5 * scores["longest_wait"]["easy"]
+
+
+def test_room_is_kept_for_short_jobs_among_long_ones():
+    rng, is_long = np.random.default_rng(0), np.arange(6000) % 3 == 0
+    runtime = np.ceil(np.where(is_long, 20_000, 20) * rng.uniform(0.5, 1.5, 6000))
+    submit = np.sort(rng.integers(2_400_000, size=6000))
+    log = pd.DataFrame({"submit": submit, "runtime": runtime, "user": is_long * 1, "cpus": 1})
+    result = replay(log.assign(requested_time=30_000), capacity={"cpus": 20})
+    assert result.comparison.ratio < 0.3
     assert result.verdict.startswith("eml's dispatcher beats EASY on requests on this log.")
 
 
