@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eml.learn.selection.folds import Candidates
-from eml.learn.selection.judge import Judge
+from eml.learn.selection.judge import SubsetJudge
 from eml.learn.selection.models import Subset
 from eml.learn.selection.search import joined
 from eml.predictors.arrays import Floats
@@ -28,7 +28,7 @@ def connected_groups(matrix: Floats, threshold: float) -> list[Subset]:
     return [tuple(np.flatnonzero(group_of == group).tolist()) for group in range(count)]
 
 
-def representatives(judge: Judge, groups: list[Subset], pinned: Subset) -> Subset:
+def representatives(judge: SubsetJudge, groups: list[Subset], pinned: Subset) -> Subset:
     """A group's pinned members, or else the one that predicts best beside the pinned features."""
     contests = [
         [joined(pinned, [member]) for member in group]

@@ -21,7 +21,7 @@ Gains = Callable[[Subset], Floats]
 Progress = Callable[[str], None]
 
 
-class Judge:
+class SubsetJudge:
     """Remembers the error of every subset that it was asked about.
 
     `gains`, which only the default model has, tell how much it owes to each feature of a subset.
@@ -54,7 +54,7 @@ class Judge:
 @contextmanager
 def judging(
     examples: Candidates, model: Model, n_jobs: int | None, progress: Progress | None
-) -> Iterator[Judge]:
+) -> Iterator[SubsetJudge]:
     """Prepare the folds, and keep them and the workers ready for a whole search."""
     folds = [model.prepare(fold) for fold in examples.folds()]
     prefer, gains = None, None
@@ -64,7 +64,7 @@ def judging(
         _on_threads if isinstance(get_active_backend(prefer)[0], ThreadingBackend) else _on_joblib
     )
     with workers(model, folds, n_jobs) as compute:
-        yield Judge(compute, progress or (lambda text: None), gains)
+        yield SubsetJudge(compute, progress or (lambda text: None), gains)
 
 
 @contextmanager

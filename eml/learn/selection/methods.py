@@ -9,7 +9,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.learn.selection import grouping, search
 from eml.learn.selection.folds import Candidates
-from eml.learn.selection.judge import Judge, Progress, judging
+from eml.learn.selection.judge import SubsetJudge, Progress, judging
 from eml.learn.selection.models import Booster, Estimator, Model, Subset
 
 METHODS = (
@@ -131,7 +131,7 @@ def run(
 
 
 class _Task:
-    def __init__(self, judge: Judge, examples: Candidates, pinned: Subset) -> None:
+    def __init__(self, judge: SubsetJudge, examples: Candidates, pinned: Subset) -> None:
         self.judge, self.examples, self.pinned = judge, examples, pinned
         self.pool = tuple(range(len(examples.names)))
         self.correlations = grouping.correlations(examples)

@@ -5,7 +5,7 @@ from itertools import combinations
 from math import comb
 
 from eml.errors import EmlError
-from eml.learn.selection.judge import Judge
+from eml.learn.selection.judge import SubsetJudge
 from eml.learn.selection.models import Subset
 
 MOST_SUBSETS = 50_000  # in an exhaustive search
@@ -26,7 +26,7 @@ def without(subset: Subset, *features: int) -> Subset:
     return tuple(feature for feature in subset if feature not in features)
 
 
-def backward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
+def backward(judge: SubsetJudge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
     """Drop the feature that is missed least, until `size` are left."""
     path = [pool]
     while len(last := path[-1]) > size:
@@ -34,7 +34,7 @@ def backward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subs
     return path
 
 
-def forward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
+def forward(judge: SubsetJudge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
     """Add the feature that helps most, until there are `size`."""
     path = [pinned]
     while len(last := path[-1]) < size:
@@ -42,7 +42,7 @@ def forward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subse
     return [subset for subset in path if subset]
 
 
-def exhaustive(judge: Judge, pool: Subset, pinned: Subset, sizes: range) -> list[Subset]:
+def exhaustive(judge: SubsetJudge, pool: Subset, pinned: Subset, sizes: range) -> list[Subset]:
     """The best of all subsets of each size."""
     free = without(pool, *pinned)
     if (count := sum(comb(len(free), size - len(pinned)) for size in sizes)) > MOST_SUBSETS:
@@ -56,7 +56,7 @@ def exhaustive(judge: Judge, pool: Subset, pinned: Subset, sizes: range) -> list
     ]
 
 
-def shortlist(judge: Judge, pool: Subset, pinned: Subset, size: int) -> Subset:
+def shortlist(judge: SubsetJudge, pool: Subset, pinned: Subset, size: int) -> Subset:
     """Drop the fifth of the features that the trees owe least to, until a shortlist is left.
 
     A step takes one model, where a round of backward selection takes several.
@@ -70,7 +70,7 @@ def shortlist(judge: Judge, pool: Subset, pinned: Subset, size: int) -> Subset:
     return pool
 
 
-def lazy_backward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
+def lazy_backward(judge: SubsetJudge, pool: Subset, pinned: Subset, size: int) -> list[Subset]:
     """Backward selection that re-checks only the features that were missed least before.
 
     A feature is seldom missed less once others are gone, so its last cost is a hopeful estimate.
@@ -87,7 +87,9 @@ def lazy_backward(judge: Judge, pool: Subset, pinned: Subset, size: int) -> list
     return path
 
 
-def _recheck(judge: Judge, subset: Subset, cost: dict[int, float], everything: bool) -> list[int]:
+def _recheck(
+    judge: SubsetJudge, subset: Subset, cost: dict[int, float], everything: bool
+) -> list[int]:
     """Refresh the lowest costs, and once more if a stale one then leads. Returns the fresh."""
     error, fresh = judge.error(subset), list[int]()
     width = len(cost) if everything or len(cost) <= _ALL_RECHECKED else _RECHECKED
@@ -102,7 +104,7 @@ def _recheck(judge: Judge, subset: Subset, cost: dict[int, float], everything: b
     return sorted(fresh)
 
 
-def exchange(judge: Judge, pool: Subset, pinned: Subset, subset: Subset) -> Subset:
+def exchange(judge: SubsetJudge, pool: Subset, pinned: Subset, subset: Subset) -> Subset:
     """Undo greedy mistakes: swap a member for one of the most helpful outsiders while that pays."""
     if len(subset) == len(pinned):
         return subset
