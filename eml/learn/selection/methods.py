@@ -9,7 +9,7 @@ import pandas as pd
 from eml.errors import EmlError
 from eml.learn.selection import grouping, search
 from eml.learn.selection.folds import Candidates
-from eml.learn.selection.judge import SubsetJudge, Progress, judging
+from eml.learn.selection.judge import Progress, SubsetJudge, judging
 from eml.learn.selection.models import Booster, Estimator, Model, Subset
 
 METHODS = (
