@@ -102,6 +102,7 @@ def encode(
                     )
             case OneHot():
                 signal = one_hot(builder, stage, signal, site)
+                builder.need(bears_probing=not any(isinstance(s, Trees) for s in stages))
             case Impute():
                 missing = np.flatnonzero(np.isnan(site.before.lower))
                 signal = _with_constants(signal, missing, site)

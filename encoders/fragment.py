@@ -126,7 +126,7 @@ class ToleranceNeeds(NamedTuple):
     gap: float = np.inf  # and for a difference in an objective that is made of the outputs
     well_scaled: bool = True  # whether the inputs could do without scaled copies
     bears_defaults: bool = True  # whether a solver that gets none of these can be trusted
-    bears_probing: bool = True  # SCIP's can cut feasible leaves off an ensemble
+    bears_probing: bool = True  # SCIP's can cut off feasible leaves behind category splits
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.predictors import Stage, evaluate
 from eml.predictors.arrays import Bools, Floats
 
+_STEPPED_SHARE = 1 / 64  # of all conditions, in trees that test one value
 _ROUNDING = 1e-13  # of the largest level: what is left of jumps that cancel
 
 
@@ -40,9 +41,9 @@ def steps(builder: Builder, leaves: Leaves) -> Forms:
 
 
 def steps_or_boxes(builder: Builder, leaves: Leaves) -> Forms:
-    """Boxes need no binary for each cut, which pays unless many trees test only one value."""
+    """Boxes need no binary for each cut, which pays unless the trees have few values left to test."""
     plain = _tests_one_value(leaves)[leaves.tree[leaves.leaf]]
-    return (steps if 8 * plain.sum() >= len(plain) else boxes)(builder, leaves)
+    return (steps if plain.sum() >= _STEPPED_SHARE * len(plain) else boxes)(builder, leaves)
 
 
 def after_steps(stages: Sequence[Stage], scores: Forms, n_rows: int, n_columns: int) -> Forms:

@@ -25,7 +25,6 @@ def thresholds(builder: Builder, leaves: Leaves) -> Forms:
 
 
 def leaf_weights(builder: Builder, leaves: Leaves, binary: bool) -> Ints:
-    builder.need(bears_probing=False)
     weight = leaves.weights(builder, binary)
     behind_cuts(builder, leaves, weight, leaves.binary)
     return weight
