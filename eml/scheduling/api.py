@@ -9,13 +9,16 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.files import logs
 from eml.files.tables import Source
 from eml.scheduling.attempts import Attempts
 from eml.scheduling.building import build_problem
+from eml.scheduling.caution import cautiously
 from eml.scheduling.comparing import compared
 from eml.scheduling.conflicts import check_fits_between_closures, explained
+from eml.scheduling.expectation import seconds_to_expect, with_expectation
 from eml.scheduling.front import traded_terms, with_front
 from eml.scheduling.notes import annotated
 from eml.scheduling.portfolio import Solver
@@ -46,6 +49,7 @@ def schedule(
     execution: Execution = "first-free",
     quantile: float | None = None,
     probability: float | None = None,
+    trust_model: bool = False,
     time_limit: float | None = None,
     solver: Solver = "auto",
     threads: int | None = None,
@@ -59,7 +63,9 @@ def schedule(
     `problem` is any keyword of `build_problem`, which describes them: history, target, features,
     predict, derive, unit, machines, modes, choose, orders, closed, resumable, setup, family,
     capacity, budget, total, exclusive, objective, cost, now, start, constrain, ignore and
-    fit_seconds. `solve` describes `front` and the search's settings. Here `time_limit` covers the
+    fit_seconds. `solve` describes `front`, `trust_model` and the search's settings.
+
+    Here `time_limit` covers the
     whole call, reading and fitting included, so a short one hurries the fit to `history`. With
     none given, the limit is 10 s and the model is that of `eml.learn.fit`, however long that takes.
 
@@ -88,18 +94,13 @@ def schedule(
     elif model is None and scenarios is not None and not is_log(table := logs.read_jobs(jobs)):
         jobs = hedge.with_durations(_with_names(table))
     built = build_problem(jobs, model, **problem)
-    search = partial(
-        solve,
-        front=front,
-        solver=solver,
-        threads=threads,
-        seed=seed,
-        resolution=resolution,
-        progress=progress,
-    )
+    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    search = partial(_searched, front=front, trust_model=trust_model, progress=progress, **settings)
     least = _SEARCH_AFTER_FULL_FIT if fit_seconds == math.inf else _LEAST_SEARCH
     until = max(budget.deadline, budget.began + budget.elapsed + least * time_limit)
-    result = hedge.solve(built, search, until, budget.threads, seed)
+    until -= min(seconds_to_expect(built), (until - budget.began - budget.elapsed) / 4)
+    attempts = Attempts(Budget(until, budget.threads, seed), settings)
+    result = with_expectation(hedge.solve(built, search, attempts, trust_model), seed)
     notes = tuple(dict.fromkeys([*result.notes, *built.notes]))
     return replace(result, notes=notes, seconds=budget.elapsed)
 
@@ -114,6 +115,7 @@ def solve(
     time_limit: float = DEFAULT_TIME_LIMIT,
     *,
     front: str | Sequence[str] | None = None,
+    trust_model: bool = False,
     solver: Solver = "auto",
     threads: int | None = None,
     seed: int = 0,
@@ -126,24 +128,51 @@ def solve(
 
     front: two objectives, such as "cost,makespan". The result's `front` then holds the plans that
         trade one for the other.
+    trust_model: take the predictions as certain. By default a job stays where the model's log
+        speaks for it, and choices must beat the baseline under the model's errors too.
     solver: "auto" combines them all. "search" leaves out CP-SAT; "cpsat", "milp" (Pyomo and HiGHS)
         and "time-indexed" (HiGHS) each run alone from a constructed schedule.
     resolution: the step to which times are rounded up. By default it is chosen from the durations.
     progress: called now and then with the best objective and bound so far.
     """
     budget = check_settings(time_limit, solver, threads, seed)
-    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    result = _searched(
+        problem,
+        budget.left - min(seconds_to_expect(problem), budget.left / 4),
+        front=front,
+        trust_model=trust_model,
+        solver=solver,
+        threads=threads,
+        seed=seed,
+        resolution=resolution,
+        progress=progress,
+    )
+    return replace(with_expectation(result, seed), seconds=budget.elapsed)
+
+
+def _searched(
+    problem: Problem,
+    seconds: float,
+    *,
+    front: str | Sequence[str] | None,
+    trust_model: bool,
+    progress: Callable[[Progress], object] | None,
+    **settings: Any,
+) -> Schedule:
+    budget = Budget(seed=settings["seed"]).within(seconds)
     check_fits_between_closures(problem)
     attempts = Attempts(budget, settings | {"progress": progress})
-    try:
+
+    def search(form: Problem) -> Schedule:
         if front is not None:
-            result = with_front(problem, traded_terms(front), attempts)
-        elif problem.hint is not None:
-            result = replanned(problem, problem.hint, attempts)
-        else:
-            result = compared(problem, attempts)
+            return with_front(form, traded_terms(front), attempts)
+        if form.hint is not None:
+            return replanned(form, form.hint, attempts)
+        return compared(form, attempts)
+
+    try:
+        result = search(problem) if trust_model else cautiously(problem, search, attempts)
     except NoSchedule as failure:
         seconds = min(max(budget.left, _LEAST_TO_EXPLAIN), _MOST_TO_EXPLAIN)
         raise explained(problem, failure, seconds, settings) from None
-    result = annotated(replace(result, interrupted=budget.interrupted))
-    return replace(result, seconds=budget.elapsed)
+    return annotated(replace(result, interrupted=budget.interrupted))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,9 +10,13 @@ import pandas as pd
 from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.scheduling import solving
+from eml.scheduling.execution import handovers
 from eml.scheduling.problem import Problem
 from eml.scheduling.reading.earlier import hint_of
+from eml.scheduling.restricting import held_in_turn
 from eml.scheduling.result import Schedule
+
+_TO_REPAIR = 0.2  # seconds
 
 
 @dataclass
@@ -51,6 +56,15 @@ class Attempts:
         except KeyboardInterrupt:
             self.budget.interrupt()
             return None
+
+    def retimed(self, problem: Problem, plan: Schedule) -> Schedule | None:
+        """A plan that was made for other durations, in the same order on those of `problem`."""
+        hint = hint_of(problem, plan.table)
+        form = partial(held_in_turn, problem, hint, handovers(plan.timeline))
+        for seconds in (0.0, min(self.left, _TO_REPAIR)):  # a limit may need more than a first plan
+            if (timed := self.further(form, seconds, start=plan.table)) is not None:
+                return replace(timed, problem=problem)
+        return None
 
     def _solve(self, problem: Problem, part: Budget) -> Schedule:
         result = solving.solve(problem, part.left, **self.settings)

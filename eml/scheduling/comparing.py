@@ -55,10 +55,11 @@ def compared(problem: Problem, attempts: Attempts) -> Schedule:
 
 def _against(result: Schedule, other: Schedule) -> Schedule:
     """A schedule that itself gives all jobs one setting is the baseline, and gains nothing."""
-    if not _fixable(result.problem):
-        return replace(result, baseline=("machines taken as alike", other.objective))
-    other = other if _common_setting(result) is None else result
-    return replace(result, baseline=(str(_common_setting(other)), other.objective))
+    name = "machines taken as alike"
+    if _fixable(result.problem):
+        other = other if _common_setting(result) is None else result
+        name = str(_common_setting(other))
+    return replace(result, baseline=(name, other.objective), baseline_table=other.table)
 
 
 def _fixable(problem: Problem) -> list[int]:

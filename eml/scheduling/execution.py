@@ -7,15 +7,19 @@ capacity. The limits then hold for any durations.
 import heapq
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from eml.errors import EmlError, UnsupportedError
+from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
+from eml.scheduling.running_order import RunningOrder
 from eml.scheduling.timeline import Timeline
 from eml.scheduling.ways import held
+
+_OVERRUN = 4  # closed times are written out this many times the plan's length past its end
 
 
 def in_order(line: Timeline) -> Ints:
@@ -40,12 +44,12 @@ def turns_of(line: Timeline, order: Ints) -> list[set[int]]:
             ]
             pools += [(order[places], demand, most) for demand, most in own or [(ones, 1.0)]]
     for users, demand, most in pools:
-        for earlier, later in _handovers(line, users, demand, most):
+        for earlier, later in _passed_on(line, users, demand, most):
             turns[later].add(earlier)
     return turns
 
 
-def _handovers(
+def _passed_on(
     line: Timeline, users: Ints, demand: Floats, most: float
 ) -> Iterator[tuple[int, int]]:
     """Follow a resource from job to job. Each takes what has been free the longest."""
@@ -66,20 +70,72 @@ def _handovers(
         heapq.heappush(running, (line.end[job], job))
 
 
-def carried_out(line: Timeline, durations: ArrayLike) -> pd.DataFrame:
+def running_order(line: Timeline) -> RunningOrder:
+    problem, jobs, order = line.problem, line.problem.jobs, in_order(line)
+    waits = np.concatenate([jobs.precedences, handovers(line)]).astype(np.int64)
+    # Under these a job may be held back on purpose.
+    keeps_starts = "earliness" in problem.terms or problem.rules & {"custom", "start", "beside"}
+    return RunningOrder(
+        order=order,
+        earlier=waits[:, 0],
+        later=waits[:, 1],
+        gap=np.pad(jobs.lag, (0, len(waits) - len(jobs.lag))),
+        previous=line.previous,
+        changeover=line.changeover,
+        earliest=line.start if keeps_starts else jobs.release,
+        started=jobs.started,
+        planned=line.worked,
+        calendar=line.kind if problem.closed is not None else 0 * order,
+        closed=_closed_times(line),
+        resumable=problem.resumable,
+        group=jobs.order,
+        since=jobs.since,
+        due=jobs.due,
+        deadline=jobs.deadline,
+        weight=jobs.weight,
+        price=problem.cost_rate(line.rows),
+        setup=line.measures.get("setup", 0.0),
+        terms=problem.terms,
+    )
+
+
+def first_free(line: Timeline, turn: Ints) -> RunningOrder:
+    """The jobs by `turn`, each on the first of the identical machines to come free."""
+    jobs, machines = line.problem.jobs, line.problem.machines
+    assert machines is not None
+    return replace(
+        running_order(line),
+        order=np.argsort(turn),
+        earlier=jobs.precedences[:, 0],
+        later=jobs.precedences[:, 1],
+        gap=jobs.lag,
+        machines=min(len(machines.names), len(jobs)),
+    )
+
+
+def handovers(line: Timeline) -> Ints:
+    """(pairs, 2): a job, and one that takes over something from it."""
+    turns = turns_of(line, in_order(line))
+    pairs = [(earlier, later) for later, own in enumerate(turns) for earlier in own]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _closed_times(line: Timeline) -> tuple[Floats, ...]:
+    if (closed := line.problem.closed) is None:
+        return ()
+    kinds, end = range(line.kind.max() + 1), line.end.max()
+    longest = closed.every[np.isfinite(closed.every)].max(initial=0.0)
+    try:
+        until = end + _OVERRUN * max(end - line.start.min(), longest)
+        return tuple(np.array(closed.windows(kind, until)) for kind in kinds)
+    except EmlError:  # too many to write out
+        return tuple(np.array(closed.windows(kind, end)) for kind in kinds)
+
+
+def carried_out(line: Timeline, plan: RunningOrder, durations: ArrayLike) -> pd.DataFrame:
     """`job`, `start` and `end` if each job starts once it may, and lasts as `durations` says."""
     jobs, lasts = line.problem.jobs, np.asarray(durations, float)
     if lasts.shape != (len(jobs),) or not (lasts >= 0).all():
         raise EmlError(f"Give {len(jobs)} durations of 0 or more, one for each job in order.")
-    if line.problem.closed is not None:
-        raise UnsupportedError("A plan with closed times cannot be carried out on other durations.")
-    order, start, end = in_order(line), jobs.release.copy(), np.zeros(len(jobs))
-    turns, first_wait = turns_of(line, order), np.cumsum([0, *map(len, jobs.after)])
-    for job in order.tolist():
-        lags = jobs.lag[first_wait[job] : first_wait[job + 1]]
-        ready = [start[job], *(end[list(jobs.after[job])] + lags), *end[list(turns[job])]]
-        if line.changeover[job]:
-            ready.append(end[line.previous[job]] + line.changeover[job])
-        start[job] = jobs.started[job] if jobs.running[job] else max(ready)
-        end[job] = start[job] + lasts[job]
-    return pd.DataFrame({"job": jobs.table["job"], "start": start, "end": end})
+    start, end = plan.times(lasts[:, None])
+    return pd.DataFrame({"job": jobs.table["job"], "start": start[:, 0], "end": end[:, 0]})

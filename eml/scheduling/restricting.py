@@ -58,6 +58,12 @@ def held_in_order(problem: Problem, plan: Hint, held: Bools) -> Problem:
     return replace(narrow, jobs=problem.jobs.with_waits(jobs[:-1][follows], jobs[1:][follows]))
 
 
+def held_in_turn(problem: Problem, plan: Hint, handovers: Ints) -> Problem:
+    """All jobs stay in place, and take over machines, tools and capacities from the same jobs."""
+    narrow = held_in_place(problem, plan, np.ones(len(problem.jobs), bool))
+    return replace(narrow, jobs=problem.jobs.with_waits(*handovers.T))
+
+
 def held_in_time(problem: Problem, plan: Hint, held: Bools) -> Problem:
     """The `held` jobs also start no earlier than in the plan."""
     narrow = held_in_order(problem, plan, held)

@@ -1,7 +1,7 @@
 """A finished schedule, in the user's own names and units."""
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,33 @@ from numpy.typing import ArrayLike
 
 from eml.files.times import UNITS
 from eml.predictors.arrays import Floats, Ints
-from eml.scheduling.execution import carried_out
+from eml.scheduling.execution import carried_out, first_free, running_order
 from eml.scheduling.machines import AT_ONCE
 from eml.scheduling.problem import Problem
+from eml.scheduling.running_order import RunningOrder
 from eml.scheduling.timeline import Timeline
 from eml.scheduling.units import Unit
 from eml.scheduling.validate import violations
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the model's errors make of a plan whose order is kept. Each range holds 80%."""
+
+    low: float  # of the objective
+    median: float
+    high: float
+    gain_low: float | None = None  # None without a baseline
+    gain_high: float | None = None
+    chance_of_gain: float | None = None  # a tie counts half
+    chance_of_deadlines: float | None = None  # that all are met; None if there are none
+
+    @property
+    def gain_is_noise(self) -> bool:
+        """Whether the plan differs from its baseline, and may well do no better."""
+        if self.gain_low is None or self.gain_high is None:
+            return False
+        return self.gain_low <= 0 and self.gain_low < self.gain_high
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,10 +64,24 @@ class Schedule:
     front: tuple["Schedule", ...] = ()  # plans that trade `traded` off, the best in the first first
     traded: tuple[str, ...] = ()
     moved: int | None = None  # jobs that changed machine or start since the earlier plan
+    baseline_table: pd.DataFrame | None = None  # the baseline's own plan
+    expected: Expected | None = None  # if the model's errors are known
 
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.problem, self.table, self.resolution)
+
+    @cached_property
+    def running_order(self) -> RunningOrder:
+        if self.uncertainty.get("execution") == "first-free":
+            return first_free(self.timeline, self.table["turn"].to_numpy())
+        return running_order(self.timeline)
+
+    @cached_property
+    def baseline_timeline(self) -> Timeline | None:
+        if self.baseline is None or self.baseline_table is None:
+            return None
+        return Timeline(self.problem, self.baseline_table, self.resolution)
 
     @property
     def measures(self) -> dict[str, float]:
@@ -83,7 +118,7 @@ class Schedule:
 
     def carried_out(self, durations: ArrayLike) -> pd.DataFrame:
         """`job`, `start` and `end` if the plan's order is kept, but the jobs last `durations`."""
-        return carried_out(self.timeline, durations)
+        return carried_out(self.timeline, self.running_order, durations)
 
     def summary(self) -> dict[str, Any]:
         name, objective = self.baseline or (None, None)
@@ -104,6 +139,7 @@ class Schedule:
             "rounding": f"durations and dates are rounded up to multiples of {self.resolution:g}",
             "choice_steps": {c.name: c.step for c in self.problem.choices if c.step},
             "baseline": name and {"name": name, "objective": objective, "gain": self.gain},
+            "expected": self.expected and asdict(self.expected),
             "front": self.front_table.to_dict("records"),
             "moved": self.moved,
             "unused_columns": list(self.problem.unused),

@@ -115,9 +115,10 @@ def checked(best: BestPlan, baseline: Plan | None, began: float) -> Schedule:
         raise RuntimeError(f"The schedule failed its check, which is a fault in eml: {faults[0]}")
     objective, gap = _objective(instance, plan, table), best.value - best.bound
     gap = 0.0 if gap <= 1e-12 * best.value else gap * cost_unit(problem, instance.tick)
-    compared = None
+    compared = compared_table = None
     if baseline is not None:
-        compared = NAME, _objective(instance, baseline, table_of(instance, baseline))
+        compared_table = table_of(instance, baseline)
+        compared = NAME, _objective(instance, baseline, compared_table)
     return Schedule(
         problem,
         table,
@@ -128,6 +129,7 @@ def checked(best: BestPlan, baseline: Plan | None, began: float) -> Schedule:
         seconds=time.monotonic() - began,
         interrupted=best.budget.interrupted,
         baseline=compared,
+        baseline_table=compared_table,
     )
 
 

@@ -25,7 +25,7 @@ from eml.learn.forecasting.inputs import (
 from eml.learn.forecasting.names import names_jobs, refuse_near_misses
 from eml.learn.forecasting.spread import stratified_levels
 from eml.learn.forecasting.storage import KIND, ModelParts, from_saved, save
-from eml.learn.forecasting.support import SHAPE_LEVELS
+from eml.learn.forecasting.support import SHAPE_LEVELS, distinct_rows
 from eml.learn.forecasting.workflows import PROCESS, TAG, with_process
 from eml.predictors import Feature, evaluate
 from eml.predictors.arrays import Floats
@@ -36,8 +36,9 @@ if TYPE_CHECKING:
 QUARTILES = (0.25, 0.5, 0.75)
 _OVERDUE = 0.98  # the level past which a job's distribution is taken to have a Pareto tail
 _LEAST_TAIL = 0.1  # that tail's exponent: an overdue job has some 7% of its time still to run
+_NOVEL_DOUBT = 0.3  # of a decision that no job like this one has had
 # The part of a forecast's variance that is the model's, and so shared with other jobs.
-_SHARED_IF_NEW, _SHARED_IF_KNOWN = 0.35, 0.25
+_SHARED_IF_NEW, _SHARED_IF_KNOWN, _MOST_SHARED = 0.35, 0.25, 0.9
 
 
 class DurationModel(ModelParts):
@@ -139,18 +140,47 @@ class DurationModel(ModelParts):
         """What distance from the log adds to the standard deviation of a duration's logarithm."""
         return np.zeros(len(x)) if self.support is None else self.support.doubt_at(x)
 
+    def uncertainty_at(self, x: Floats, decided: Sequence[str]) -> Floats:
+        """How far the model may be off, as the standard deviation of a duration's logarithm.
+
+        It is 0 for a configuration that recurs in the log, since a run's own noise is left out.
+        `decided` names the inputs that a plan sets, whose combination with the others may be new.
+        """
+        if self.support is None:
+            return np.zeros(len(x))
+        _, first, same = np.unique(distinct_rows(x), return_index=True, return_inverse=True)
+        x, is_decided = x[first], np.isin(self.predictor.feature_names, decided)
+        novelty = _NOVEL_DOUBT * self.support.novelty_at(x, is_decided)
+        on_new = max(self.scores["wmape"], self.scores.get("also", {}).get("wmape", 0.0))
+        total = min(on_new, _NOVEL_DOUBT) + np.maximum(self.doubt_at(x), novelty)
+        return np.where(np.isnan(self.support.scatter_at(x)), total, 0.0)[same]
+
     def scenarios_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
         """(jobs, count) durations, in which like jobs are misjudged alike, as by a real model.
 
         Independent errors would cancel in a plan, and make its range far too narrow.
         """
+        return self.quantiles_at(x, self.levels_at(x, count, seed))
+
+    def levels_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
+        """The levels of the quantiles that `scenarios_at` takes."""
         from eml.learn.forecasting.scenarios import correlated_levels
 
-        known = np.full(len(x), self.memory is not None)
-        if self.support is not None:
-            known = ~np.isnan(self.support.scatter_at(x))
-        shared = np.where(known, _SHARED_IF_KNOWN, _SHARED_IF_NEW)
-        return self.quantiles_at(x, correlated_levels(x, shared, count, seed))
+        return correlated_levels(x, self._shared_at(x), count, seed)
+
+    def _shared_at(self, x: Floats) -> Floats:
+        """The part of each forecast's variance that is the model's error, not a run's own noise.
+
+        Where a log has repeats, they show that noise.
+        """
+        if self.support is None:
+            return np.full(len(x), _SHARED_IF_NEW if self.memory is None else _SHARED_IF_KNOWN)
+        shared = np.full(len(x), _SHARED_IF_NEW)
+        if len(scatter := self.support.scatter[~np.isnan(self.support.scatter)]):
+            low, high = np.log(self.quantiles_at(x, np.array([0.16, 0.84]))).T
+            usual = (((high - low) / 2) ** 2 - self.doubt_at(x) ** 2).clip(1e-18)
+            shared = (1 - np.median(scatter) ** 2 / usual).clip(_SHARED_IF_NEW, _MOST_SHARED)
+        return np.where(np.isnan(self.support.scatter_at(x)), shared, _SHARED_IF_KNOWN)
 
     def remaining(
         self,

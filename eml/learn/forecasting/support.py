@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from eml.predictors.arrays import Bools, Floats, Ints
 SHAPE_LEVELS = (np.arange(200) + 0.5) / 200
 _MOST_DOUBT = 2.0
 _BETWEEN = 4.0  # how many times less a distance counts between two values than beyond them
+_DISTANCES = 500  # configurations from which the usual distance is taken
 _APART = 1e4  # between labels, on a line along which values are sought
 
 
@@ -65,6 +66,56 @@ class Support:
             distance = np.maximum(distance, self.doubts[values.number] * np.sqrt(gap + gap**2))
         new = (x[:, self.is_label] < 0) @ self.doubts[self.is_label] ** 2
         return np.sqrt(distance.clip(max=_MOST_DOUBT) ** 2 + new)
+
+    def novelty_at(self, x: Floats, decided: Bools) -> Floats:
+        """From 0 to 1: how new it is to put the `decided` inputs together with the others.
+
+        Either part may be well known, as are large inputs and few nodes in a log that ran its
+        large inputs on many nodes. So this is the distance to the nearest configuration, less what
+        each part has by itself. A label that has been tried on many jobs is less in doubt on one
+        more.
+        """
+        if decided.all() or not decided.any():
+            return np.zeros(len(x))
+        points, parts = self._placed(x), (decided, ~decided, np.ones_like(decided))
+        decision, job, whole = (self._tree(part).query(points[:, part])[0] for part in parts)
+        added = np.sqrt((whole**2 - decision**2 - job**2).clip(0)) - self._usual_distance
+        tried_on = []
+        for column in np.flatnonzero(decided & self.is_label):
+            jobs = self._tree(~decided | (np.arange(len(decided)) == column)).data
+            labels, asked = np.sort(jobs[:, (~decided[:column]).sum()]), points[:, column]
+            tried_on.append(labels.searchsorted(asked, "right") - labels.searchsorted(asked))
+        most = np.min(tried_on, axis=0).clip(1) ** -0.5 if tried_on else 1.0
+        return np.where(job < _APART / 2, added.clip(0, most), 0.0)
+
+    def _placed(self, x: Floats) -> Floats:
+        """Points at which the log spans 1 in each number, and labels lie far apart."""
+        columns = []
+        for column, is_label in enumerate(self.is_label):
+            if is_label:
+                columns.append(_APART * np.nan_to_num(x[:, column], nan=-2))
+                continue
+            known = np.nan_to_num(self._keys(self.configurations, column, None))
+            columns.append(np.nan_to_num(self._keys(x, column, None)) / (np.ptp(known) or 1))
+        return np.column_stack(columns)
+
+    def _tree(self, part: Bools) -> Any:
+        from scipy.spatial import KDTree
+
+        if (key := part.tobytes()) not in self._trees:
+            self._trees[key] = KDTree(np.unique(self._placed(self.configurations)[:, part], axis=0))
+        return self._trees[key]
+
+    @cached_property
+    def _trees(self) -> dict[bytes, Any]:
+        return {}
+
+    @cached_property
+    def _usual_distance(self) -> float:
+        """From a configuration to the nearest other with its labels. Held-out errors cover it."""
+        tree = self._tree(np.ones_like(self.is_label))
+        apart = tree.query(tree.data[:: 1 + tree.n // _DISTANCES], [2])[0]
+        return float(np.median(near)) if len(near := apart[apart < _APART / 2]) else 0.0
 
     @cached_property
     def _scatter(self) -> dict[bytes, float]:

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.files.columns import respell
 from eml.predictors.arrays import Floats
+from eml.scheduling.attempts import Attempts
 from eml.scheduling.core.kernels.compiled import PLAIN
 from eml.scheduling.problem import Problem
 from eml.scheduling.result import Schedule
 from eml.scheduling.uncertain import hedging
+from eml.scheduling.uncertain.candidates import best_over_scenarios
 from eml.scheduling.uncertain.kernels import KERNELS
 from eml.scheduling.uncertain.policies import PADDED, PENALISED, ROBUST, SAMPLED, Execution, Policy
 from eml.scheduling.uncertain.scenarios import (
-    check_is_lineup,
     drawn_samples,
     given_samples,
     improved,
+    is_lineup,
 )
 
 _SEARCH_SHARE = 0.97  # of the time; the rest is for scoring and checking the plan
@@ -78,19 +79,19 @@ class Hedge:
         self,
         problem: Problem,
         solve: Callable[[Problem, float], Schedule],
-        until: float,
-        threads: int,
-        seed: int,
+        attempts: Attempts,
+        trusting: bool,
     ) -> Schedule:
         """`solve` takes a problem and the seconds that it may use."""
-        policy, budget = self.policy, Budget(until, threads, seed)
+        policy, budget = self.policy, attempts.budget
         if policy.is_tunable and policy.strength is None:
             scale = hedging.typical_durations(problem) if policy.form == "relative" else np.ones(1)
             policy = replace(policy, strength=policy.strengths(scale)[0])
-        if self.is_searched_apart:
-            check_is_lineup(problem, policy)
+        if self.is_searched_apart and not is_lineup(problem):
+            result = best_over_scenarios(problem, policy, self.scenarios, solve, attempts, trusting)
+        elif self.is_searched_apart:
             self.start_loading()
-            samples = self._samples(problem, seed)
+            samples = self._samples(problem, budget.seed)
             searching = budget.share(_SEARCH_SHARE)
             point = solve(problem, _POINT_SHARE * budget.left)
             result = improved(point, policy, samples, searching)
@@ -140,8 +141,11 @@ class Hedge:
             return [f"The objective includes the {policy.form} penalty on IQ.{idle}"]
         if policy.name in SAMPLED:
             where = "its own" if policy.execution == "pinned" else "the first free"
+            how = f"Start the jobs by `turn`, each on {where} machine"
+            if "turn" not in result.table:
+                how = "Keep the planned order on each machine and capacity"
             return [
-                f"Start the jobs by `turn`, each on {where} machine. Over {risks['scenarios']} "
+                f"{how}. Over {risks['scenarios']} "
                 f"scenarios that costs {risks['mean']:,.8g} on average and {risks['cvar']:,.8g} in "
                 f"the worst {1 - policy.level:.0%}; the point forecast's plan costs "
                 f"{risks['point_mean']:,.8g} and {risks['point_cvar']:,.8g}. The times, objective "

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eml.anytime import Budget, run_all
-from eml.errors import EmlError, UnsupportedError
+from eml.errors import EmlError
 from eml.files.columns import label_text, numbers
 from eml.files.tables import read_table
 from eml.predictors.arrays import Floats, Ints
@@ -77,9 +77,14 @@ def _tabled(table: pd.DataFrame, names: pd.Series) -> Floats:
 
 def drawn_samples(problem: Problem, count: int | None, seed: int) -> Floats:
     model = hedging.fitted_model(problem, "Without given samples (--scenarios FILE), this policy")
+    count = sample_count(problem, count)
+    return model.sample_at(hedging.encoded(problem, hedging.own_rows(problem)), count, seed)
+
+
+def sample_count(problem: Problem, count: int | None) -> int:
     count = min(SCENARIOS, _MOST_SAMPLES // len(problem.jobs)) if count is None else count
     _check_size(len(problem.jobs), count)
-    return model.sample_at(hedging.encoded(problem, hedging.own_rows(problem)), count, seed)
+    return count
 
 
 def _check_size(n_jobs: int, count: int) -> None:
@@ -87,15 +92,11 @@ def _check_size(n_jobs: int, count: int) -> None:
         raise EmlError(f"Give from 1 to {_MOST_SAMPLES // n_jobs:,} scenarios, not {count:,}.")
 
 
-def check_is_lineup(problem: Problem, policy: Policy) -> None:
+def is_lineup(problem: Problem) -> bool:
+    """Whether a plan is just a list of jobs for identical machines."""
     alike = problem.machines is not None and len(problem.machines.attributes) == 1
     plain = problem.rules <= {"after", "since", "ways"} and problem.objective in CLASSIC
-    if not (alike and plain) or problem.choices or problem.modes is not None:
-        raise UnsupportedError(
-            f"The policy {policy.name} takes identical machines, releases and precedences, and one "
-            "of flow, makespan and tardiness. For other rules or choices, use --probability, "
-            "--quantile or padding."
-        )
+    return alike and plain and not problem.choices and problem.modes is None
 
 
 def improved(point: Schedule, policy: Policy, samples: Floats | None, budget: Budget) -> Schedule:
@@ -122,6 +123,7 @@ def improved(point: Schedule, policy: Policy, samples: Floats | None, budget: Bu
         status="optimal" if is_optimal else "feasible",
         bound=min(point.bound, result.objective),
         baseline=point.baseline,
+        baseline_table=point.baseline_table,
         interrupted=point.interrupted or budget.interrupted,
         notes=(*point.notes, *(cold if best is first and KERNELS.is_compiling else [])),
         uncertainty=details,
