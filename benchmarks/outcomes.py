@@ -190,7 +190,7 @@ def main() -> None:
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--splits", type=int, default=10)
-    parser.add_argument("--time-limit", type=float, default=1.5)
+    parser.add_argument("--time-limit", type=float, default=1.0)
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.splits)
     for name in [given.only] if given.only else parts:

@@ -16,7 +16,7 @@ from eml.files.outputs import checked_stdout
 
 # In the order of `eml --help`: the main path first, then what studies it, then other applications.
 COMMANDS = (
-    *("demo", "schedule", "fit", "predict"),
+    *("demo", "schedule", "score", "fit", "predict"),
     *("leaderboard", "select", "replay"),
     *("dispatch", "summarize", "queue"),
 )

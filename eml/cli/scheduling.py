@@ -13,7 +13,7 @@ from eml.cli.progress import progress
 from eml.files.outputs import require_folder, sparing, write_files
 from eml.report.page import number
 from eml.report.quantities import TERMS, Quantities
-from eml.report.schedule import proof, schedule_files, time_scale
+from eml.report.schedule import gain_range, objective_range, proof, schedule_files, time_scale
 from eml.scheduling import Schedule, schedule
 from eml.scheduling.slurm import COLUMNS
 from eml.scheduling.solving import DEFAULT_TIME_LIMIT, ScheduleProgress
@@ -61,10 +61,13 @@ def _outcome(result: Schedule) -> list[str]:
         f"{len(result.table):,} jobs, in {result.seconds:.1f} s{stopped}",
         f"{result.status.capitalize()}: {proof(result)}",
     ]
+    if result.expected is not None:
+        lines.append(f"Expect {objective_range(units)} (80% range, from the model's errors)")
     if result.baseline is not None:
         name, value = result.baseline
         gain = "Gain" if result.problem.runtime is None else "Predicted gain"
-        lines.append(f"{gain} {result.gain:.1%} over {name} ({units.term(objective, value)})")
+        words = f"{gain} {result.gain:.1%} over {name} ({units.term(objective, value)})"
+        lines.append("; ".join(filter(None, [words, gain_range(result)])))
     if len(result.problem.terms) > 1 or (result.problem.price and objective != "cost"):
         shown = [*result.problem.terms, *["cost"] * bool(result.problem.price)]
         parts = {name: units.term(name, result.measures[name]) for name in shown}

@@ -15,6 +15,7 @@ from eml.report.quantities import TERMS, Quantities
 from eml.scheduling import Schedule
 from eml.scheduling.critical import critical_path
 from eml.scheduling.machines import AT_ONCE
+from eml.scheduling.saved import plan_text
 from eml.scheduling.slurm import is_queue, slurm_script
 from eml.scheduling.validate import usage
 
@@ -24,13 +25,14 @@ _TIMES = ("start", "end", "starts_at", "ends_at")
 
 
 def schedule_files(schedule: Schedule, slurm: bool = False) -> dict[str, str]:
-    """The contents of schedule.csv, summary.json and report.html, by name.
+    """The contents of schedule.csv, summary.json, plan.json and report.html, by name.
 
     A front adds front.csv and a file for each plan. `slurm` or a live queue adds submit.sh.
     """
     files = {
         "schedule.csv": csv_text(full_table(schedule)),
         "summary.json": json_text(schedule.summary()),
+        "plan.json": plan_text(schedule),
         "report.html": schedule_page(schedule).html(),
     }
     if slurm or is_queue(schedule):
@@ -111,6 +113,22 @@ def proof(schedule: Schedule) -> str:
     return claim if runtime is None else f"{claim}, if the predictions hold"
 
 
+def objective_range(units: Quantities) -> str:
+    expected, objective = units.schedule.expected, units.schedule.problem.objective
+    assert expected is not None
+    low, high = (units.term(objective, value) for value in (expected.low, expected.high))
+    return f"{low.partition(' ')[0]} to {high}"
+
+
+def gain_range(schedule: Schedule) -> str:
+    """Empty if there is none, or the schedule is its own baseline."""
+    expected = schedule.expected
+    if expected is None or not (expected.gain_low or expected.gain_high):
+        return ""
+    noise = ", so within the noise" * expected.gain_is_noise
+    return f"80% range {expected.gain_low:.1%} to {expected.gain_high:.1%}{noise}"
+
+
 def _headlines(units: Quantities) -> Iterator[Figure]:
     schedule, objective = units.schedule, units.schedule.problem.objective
     unit = units.term_scale(objective)[1]
@@ -120,10 +138,13 @@ def _headlines(units: Quantities) -> Iterator[Figure]:
         tells = schedule.bound and schedule.gap < _USELESS_GAP
         bound = f"lower bound {units.term(objective, schedule.bound)}" if tells else ""
         yield Figure(units.objective_name, units.term(objective, schedule.objective), bound)
+    if schedule.expected is not None:
+        yield Figure("Expect", objective_range(units), "80% range, from the model's errors")
     yield Figure("Status", schedule.status, proof(schedule))
     if schedule.baseline is not None:
         gain = "Gain" if schedule.problem.runtime is None else "Predicted gain"
-        yield Figure(gain, f"{schedule.gain:.1%}", f"over {schedule.baseline[0]}")
+        note = "; ".join(filter(None, [f"over {schedule.baseline[0]}", gain_range(schedule)]))
+        yield Figure(gain, f"{schedule.gain:.1%}", note)
 
 
 def _totals(units: Quantities) -> Iterator[Figure]:
@@ -140,9 +161,10 @@ def _totals(units: Quantities) -> Iterator[Figure]:
         yield Figure("Late orders" if jobs.orders else "Late jobs", late, note)
     if dated := np.isfinite(jobs.deadline).sum():
         spare = units.length(max((jobs.deadline - line.end).min(), 0))
-        yield Figure(
-            "Deadlines met", f"{dated:,} of {dated:,}", f"the tightest with {spare} to spare"
-        )
+        note = f"the tightest with {spare} to spare"
+        if schedule.expected is not None:
+            note += f"; all hold in {schedule.expected.chance_of_deadlines:.0%} of cases"
+        yield Figure("Deadlines met", f"{dated:,} of {dated:,}", note)
     if problem.setup is not None and problem.objective != "setup":
         count = f"in {(line.changeover > 0).sum():,} changeovers"
         yield Figure("Changeover time", units.length(schedule.measures["setup"]), count)

@@ -7,11 +7,13 @@ from eml.scheduling.pool.replay import PoolReplay
 from eml.scheduling.problem import NoSchedule, Problem
 from eml.scheduling.replays import replay
 from eml.scheduling.result import Schedule
+from eml.scheduling.scoring import PlanScore, score
 from eml.scheduling.uncertain.replay import Replay
 from eml.scheduling.validate import violations
 
 __all__ = [
     "NoSchedule",
+    "PlanScore",
     "PoolReplay",
     "Problem",
     "Range",
@@ -20,6 +22,7 @@ __all__ = [
     "build_problem",
     "replay",
     "schedule",
+    "score",
     "solve",
     "violations",
 ]

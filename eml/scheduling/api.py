@@ -156,7 +156,7 @@ def _searched(
     *,
     front: str | Sequence[str] | None,
     trust_model: bool,
-    progress: Callable[[Progress], object] | None,
+    progress: Callable[[ScheduleProgress], object] | None,
     **settings: Any,
 ) -> Schedule:
     budget = Budget(seed=settings["seed"]).within(seconds)

@@ -60,7 +60,8 @@ def _varied(problem: Problem) -> list[str]:
 
 def _uncertainty(problem: Problem, rows: pd.DataFrame) -> Floats:
     runtime = problem.runtime
-    assert runtime is not None and runtime.source is not None
+    assert runtime is not None
+    assert runtime.source is not None
     x = runtime.encoded(problem.typical(rows), [])[0]
     return runtime.source.uncertainty_at(x, _varied(problem))
 

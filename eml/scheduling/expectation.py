@@ -15,7 +15,7 @@ from eml.scheduling.runtime import Runtime
 from eml.scheduling.timeline import Timeline
 
 RANGE = (0.1, 0.9)
-MOST_JOBS = 50_000
+MOST_JOBS = 20_000
 _DRAWS = 1_000_000  # jobs × scenarios
 _FEWEST_SCENARIOS, _MOST_SCENARIOS = 40, 500
 _SECONDS_A_PLAN, _SECONDS_A_JOB = 0.03, 1e-4

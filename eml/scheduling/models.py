@@ -64,10 +64,10 @@ def runtime_for(
             )
         data = prepare(log, target, runtime.features)
         runtime = _compared(replace(runtime, seen=data.seen, follows=data.choice.follows), data)
-    return replace(runtime, unit=_unit_of(log, data.target))
+    return replace(runtime, unit=unit_of(log, data.target))
 
 
-def _unit_of(log: pd.DataFrame, target: str) -> str | None:
+def unit_of(log: pd.DataFrame, target: str) -> str | None:
     if find_column(log, target) is None:  # the durations are ends less starts
         return "s" if times.holds_dates(log[logs.roles(log)["start"]]) else None
     is_own = logs.is_native(log) and target == logs.roles(log).get("runtime")

@@ -141,7 +141,7 @@ def test_a_quantile_over_a_range_is_distilled_and_says_its_error(model):
         ({"probability": 0.9999}, "no forecast resolves"),
         ({"scenarios": SAMPLES.T}, "a row for each"),
         ({"scenarios": -SAMPLES}, "Job a has"),
-        ({"scenarios": SAMPLES, "capacity": {"weight": 3}}, "identical machines"),
+        ({"policy": "balance", "capacity": {"weight": 3}}, "identical machines"),
     ],
 )
 def test_refusals(settings, message):

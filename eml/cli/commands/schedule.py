@@ -166,6 +166,14 @@ def schedule(
         float | None,
         option("P", "Plan so that all jobs end in time with this probability.", "Uncertainty"),
     ] = None,
+    trust_model: Annotated[
+        bool,
+        typer.Option(
+            "--trust-model",
+            help="Take the predictions as certain, even where the log has few runs.",
+            rich_help_panel="Uncertainty",
+        ),
+    ] = False,
     time_limit: Annotated[
         float | None,
         option(
@@ -226,6 +234,7 @@ def schedule(
         execution=execution,
         quantile=quantile,
         probability=probability,
+        trust_model=trust_model,
         solver=solver,
         threads=threads,
         seed=seed,

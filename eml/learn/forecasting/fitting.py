@@ -32,6 +32,8 @@ def fit_dataset(data: Dataset, kind: str = "auto", *, seconds: float = math.inf)
     scores = {"runs": len(data.y), **_scores(held_out)}
     if other is not None:
         scores["also"] = _scores(other)
+    if (data.y < data.resolution).any():  # zeros are learned as tiny durations
+        scores["least_positive"] = data.resolution
     if hurried:
         scores["hurried"] = True
     quartiles = held_out.quantiles[:, _QUARTILES].T

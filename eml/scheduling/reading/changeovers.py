@@ -28,7 +28,7 @@ from eml.scheduling.ways import as_text
 
 MOST_PAIRS = 30_000_000  # of families, over all machines that differ: 5,000 families on one kind
 MOST_PREDICTED = 2_000_000
-_NONE = 0.01  # of the shortest in the log: `eml fit` forecasts no changeover as a tiny one
+_NONE = 0.1  # of the shortest in the log: `eml fit` forecasts no changeover as a tiny one
 _COLUMNS = ("from", "to", "duration", "machine")
 _MODEL_SUFFIXES = (".onnx", ".json", ".ubj")
 _SIDE = re.compile(r"(?P<side>from|previous|prev|to|next)(?P<column>.*)")
@@ -177,9 +177,8 @@ def _from_model(model: Runtime, name: str, jobs: Jobs, fleet: pd.DataFrame) -> S
     asked, tables = named[earlier] & named[later], np.zeros(len(rows))
     model.check(rows[asked])
     tables[asked] = np.maximum(model.predict(rows[asked]), 0.0)
-    if model.source is not None and model.held_out is not None:
-        actual = model.held_out["actual"]
-        tables[tables < _NONE * actual[actual > 0].min()] = 0.0
+    if model.source is not None:
+        tables[tables < _NONE * model.source.scores.get("least_positive", 0.0)] = 0.0
     if model.unit and jobs.unit:
         tables *= times.seconds_in(model.unit) / times.seconds_in(jobs.unit)
     used = [*job_columns, *of_machines.values()]
