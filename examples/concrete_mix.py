@@ -33,7 +33,7 @@ def design(model, mixes, trust=None):
     strength = eml.embed(m, model, {**m.kg, "age": 28}, trust=trust)
     m.strong = pyo.Constraint(expr=strength.outputs[0] >= 50)
     m.cement = pyo.Objective(expr=m.kg["cement"])
-    pyo.SolverFactory("highs").solve(m)
+    eml.solve(m)
     return pd.Series(m.kg.extract_values()), strength.check(trust=mixes)
 
 

@@ -40,8 +40,9 @@ def cheapest_basket(folder, forest, baskets, palatability):
     taste = eml.embed(h, member_share(forest, at_least=palatability), amounts)
     mean, share = taste.outputs
     h.addConstrs(mean >= palatability, share >= 0.8)
-    h.minimize(h.qsum(amounts * prices.to_numpy()))
-    return pd.Series(h.vals(amounts), foods), h.getObjectiveValue() / 10_000, taste.check()
+    h.setObjective(h.qsum(amounts * prices.to_numpy()))
+    solution = eml.solve(h)
+    return pd.Series(h.vals(amounts), foods), solution.value / 10_000, taste.check()
 
 
 if __name__ == "__main__":

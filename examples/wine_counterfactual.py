@@ -36,7 +36,7 @@ def counterfactual(model, wines, wine, adjustable=ADJUSTABLE):
 
     good = eml.embed(m, probability_margin(model, "good", 0.7), {**wine, **new})
     m.addCons(good.outputs[0] >= 0)
-    m.optimize()
+    eml.solve(m)
     return pd.Series({**wine, **{name: m.getVal(x) for name, x in new.items()}}), good.check()
 
 

@@ -1,5 +1,6 @@
 """A stated problem in each peer's own modelling layer. Each peer is imported when it is called."""
 
+import logging
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -82,6 +83,8 @@ def omlt(problem: Statement, limits: Limits) -> Outcome:
     import pyomo.environ as pyo
 
     from benchmarks.peers import omlt
+
+    logging.getLogger("pyomo.core").setLevel(logging.ERROR)  # OMLT starts each input at zero
 
     problem, host = written_out(problem), pyo.ConcreteModel()
     lower, upper = np.array(problem.lower), np.array(problem.upper)

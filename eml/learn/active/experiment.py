@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eml.embedding.embed import embed
+from eml.embedding.solve import solve
 from eml.embedding.tighten import region_of
 from eml.errors import EmlError
 from eml.learn.active.designs import Space, box_of, latin_hypercube, table_of
@@ -26,6 +27,7 @@ from eml.search.query import Query
 _TILTS = 0.0, 0.1, 0.3, 1.0, 3.0, 10.0  # spreads of the objective, over an input's range
 _NEW = 0.05  # the distance from earlier runs, in radii, at which a point is new
 _PENALTY = 1e3  # for breaking a limit, where outputs are measured in their spreads
+_SMALL_MILP = 60  # binaries; HiGHS solves it at once, and to the same point in every process
 _LEAST_STEPS = 2  # that whole inputs may always move together, so that one can replace another
 
 
@@ -106,9 +108,10 @@ class Experiment:
         host, inputs = self._host(query)
         if region:
             self._limit_whole_steps(host, inputs, region)
-        objective = 0.0
+        objective, binaries = 0.0, 0
         for name, predictor in model.models.items():
-            output = embed(host, predictor, inputs).outputs[0]
+            embedding = embed(host, predictor, inputs)
+            output, binaries = embedding.outputs[0], binaries + embedding.summary().binaries
             unit = float(model.runs[name].std(ddof=0)) or 1.0
             if name == self.objective:
                 objective += output * ((1 if self.sense == "max" else -1) / unit)
@@ -119,7 +122,7 @@ class Experiment:
         for tilt in _TILTS:
             slopes = (tilt * rng.normal(size=len(inputs)) / self._width).tolist()
             host.setObjective(objective + host.qsum(map(mul, inputs, slopes)))
-            point = self._solved(host, query)
+            point = self._solved(host, query, whole=binaries > _SMALL_MILP)
             nearest = np.abs((known - point) / self._width).max(axis=1).min()
             if not region or nearest > _NEW * region.radius:
                 break
@@ -209,7 +212,12 @@ class Experiment:
         host.setObjective(host.qsum(-c * self._distance(host, x, p, w) for x, p, w, c in terms))
         return self._solved(host, query)
 
-    def _solved(self, host: Any, query: Query) -> Floats:
-        if (x := run(host, query).x) is None:
+    def _solved(self, host: Any, query: Query, whole: bool = False) -> Floats:
+        if not whole:
+            x = run(host, query).x
+        else:
+            found = solve(host, threads=1, progress=False).found
+            x = np.array(host.getSolution().col_value) if found else None
+        if x is None:
             raise EmlError("No inputs keep the constraints within their ranges. Loosen them.")
         return snap(self._query.box.lower + self._unit * x[: len(self.space)], query)
