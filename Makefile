@@ -10,6 +10,7 @@ test: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/python -m eml.cli.precompile
 	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n auto
 
 # The newest scikit-learn and XGBoost need Python 3.12. torch is left out for its size, and

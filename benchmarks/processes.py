@@ -57,19 +57,5 @@ def _launch(figures: str, *words: str) -> int:
     return os.waitstatus_to_exitcode(status)
 
 
-def fill_cache() -> None:
-    """Compile every search, so that no later process has to."""
-    from joblib import Parallel, delayed
-
-    modules = (
-        *("scheduling.uncertain.kernels", "thermal.annealing"),
-        *("search.networks.diver", "search.ensembles.kernels", "learn.selection.kernels"),
-    )
-    named = [(module, "KERNELS") for module in modules]
-    named += [("scheduling.core.kernels.compiled", name) for name in ("GENERAL", "PLAIN")]
-    scripts = (f"from eml.{module} import {name}; {name}.compile()" for module, name in named)
-    Parallel(-1, prefer="threads")(delayed(run_python)("-c", script) for script in scripts)
-
-
 if __name__ == "__main__":
     sys.exit(_launch(*sys.argv[1:]))

@@ -10,8 +10,9 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.processes import Run, fill_cache, run_eml, run_python
+from benchmarks.processes import Run, run_eml, run_python
 from benchmarks.width_jobs import JOBS, TIME_LIMIT
+from eml.cli.precompile import precompile
 
 SCALES = 1, 10
 SEED = 100
@@ -94,7 +95,7 @@ def main() -> None:
         folder = Path(options.inputs or scratch).resolve()
         if not (folder / str(SCALES[-1])).is_dir():
             generate(folder)
-        fill_cache()
+        precompile()
         report(names, folder)
 
 

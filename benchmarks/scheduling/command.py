@@ -6,9 +6,10 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from benchmarks.processes import fill_cache, run_python
+from benchmarks.processes import run_python
 from benchmarks.scheduling import spark
 from eml import learn
+from eml.cli.precompile import precompile
 
 _POOL = "--choose instance_count --capacity instance_count=24 --objective makespan"
 _SOURCES = {"model": "--model model.eml", "log": "--history log.csv --target gross_runtime"}
@@ -27,7 +28,7 @@ _RUNS = (
 
 
 def timings(data: Path, seeds: list[int]) -> pd.DataFrame:
-    fill_cache()
+    precompile()
     with TemporaryDirectory() as name:
         folder = Path(name)
         spark.runs(data).to_csv(folder / "log.csv", index=False)

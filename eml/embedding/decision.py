@@ -11,7 +11,7 @@ from eml.bounds.interval import Interval
 from eml.embedding.embed import embed
 from eml.embedding.goals import count_outputs, is_linear_cost, rates_of
 from eml.embedding.progress import Progress, Reporter
-from eml.embedding.region import Region, by_input
+from eml.embedding.region import InputRegion, by_input
 from eml.embedding.solution import Solution
 from eml.embedding.solve import solve_within
 from eml.errors import EmlError
@@ -36,7 +36,7 @@ class StatedDecision:
     """`outputs` are the columns of the models' outputs. `rates` holds each column's cost."""
 
     def __init__(
-        self, region: Region, predictors: Sequence[Predictor], output: Output, trust: Any
+        self, region: InputRegion, predictors: Sequence[Predictor], output: Output, trust: Any
     ) -> None:
         assert region.query is not None
         self.region, self.box = region, region.query.box

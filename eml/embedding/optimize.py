@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from eml.anytime import Budget, checked_gap
 from eml.embedding.goals import limits_of, weights_of
-from eml.embedding.region import Region
+from eml.embedding.region import InputRegion
 from eml.encoders.softmax import as_layers
 from eml.errors import EmlError
 from eml.predictors import Affine, Output, Predictor, Stage, evaluate
@@ -89,7 +89,7 @@ def optimize(
     predictors = _read_all(model)
     ends = limits_of(predictors, output, limits)
     mix = np.zeros(len(ends.lower)) if is_cost_alone else weights_of(predictors, output, weights)
-    region = Region.of(predictors[0], lower, upper, integer, constraints)
+    region = InputRegion.of(predictors[0], lower, upper, integer, constraints)
     if region.query is None:
         return Optimum("infeasible", np.nan, -sign * np.inf, None, {}, 0)
     if len(predictors) == 1 and all(o is None for o in (limits, cost, reference, distance, trust)):
@@ -141,7 +141,7 @@ def front(
         sign * weights_of(predictors, output, weights),
         limits_of(predictors, output, limits),
     )
-    region = Region.of(predictors[0], lower, upper, integer, constraints)
+    region = InputRegion.of(predictors[0], lower, upper, integer, constraints)
     if region.query is None:
         return []
     stated = _stated(region, predictors, output, trust, cost, reference, distance)
@@ -189,7 +189,7 @@ def _sign(sense: Any, is_cost_alone: bool) -> float:
 
 
 def _stated(
-    region: Region,
+    region: InputRegion,
     predictors: Sequence[Predictor],
     output: Output,
     trust: Any,
@@ -234,13 +234,13 @@ def _solved(
     )
 
 
-def _named(region: Region, found: Floats) -> tuple[Floats, dict[str, Any]]:
+def _named(region: InputRegion, found: Floats) -> tuple[Floats, dict[str, Any]]:
     x, row = region.point(found)
     return x, dict(zip(region.predictor.feature_names, row[0].tolist(), strict=True))
 
 
 def _of_one_model(
-    region: Region, query: Query, output: Output, sign: float, mix: Floats
+    region: InputRegion, query: Query, output: Output, sign: float, mix: Floats
 ) -> Optimum:
     """With no cost and no limit, the searches take the model as it is."""
     predictor = region.predictor

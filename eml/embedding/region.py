@@ -19,7 +19,7 @@ LARGEST_WHOLE = 2.0**53  # past this, floats skip whole numbers
 
 
 @dataclass(frozen=True)
-class Region:
+class InputRegion:
     predictor: Predictor
     query: Query | None  # None if the constraints leave no point
     fixed: dict[int, Any]  # constants that the stages see only as a code, or through a prelude
@@ -32,7 +32,7 @@ class Region:
         upper: Any,
         integer: Sequence[int | str] | None,
         constraints: Any,
-    ) -> "Region":
+    ) -> "InputRegion":
         box, allowed, fixed = given_box(predictor, lower, upper, integer)
         query = _bounded(
             Query(box, *constraint_rows(constraints, predictor.n_inputs), allowed), predictor
@@ -75,7 +75,7 @@ class Region:
 def given_box(
     predictor: Predictor, lower: Any, upper: Any, integer: Sequence[int | str] | None
 ) -> tuple[Box, dict[int, Floats], dict[int, Any]]:
-    """The box in codes, the categories that it has holes for, and the constants of `Region`."""
+    """The box in codes, the categories that it has holes for, and the constants of `InputRegion`."""
     if hasattr(lower, "keys") and hasattr(upper, "keys") and {*lower.keys()} == {*upper.keys()}:
         # A model without names takes them by position, so the two must agree on the order.
         order = list(lower.keys())
