@@ -146,7 +146,8 @@ def _predict(model: Any, output: str, X: Floats) -> Floats:
     return found.astype(float)
 
 
-def draw(seed: int) -> Case:
+def draw(seed: int, one_free: bool = False) -> Case:
+    """With `one_free`, two of the inputs are fixed by their bounds."""
     rng = np.random.default_rng(seed)
     kind, inputs = list(MODELS)[seed % len(MODELS)], str(rng.choice(list(INPUTS)))
     outputs = str(rng.choice(list(OUTPUTS), p=[0.4, 0.25, 0.2, 0.15]))
@@ -179,10 +180,15 @@ def draw(seed: int) -> Case:
         points = lower + rng.uniform(-0.1, 1.1, (SAMPLES, 3)).clip(0, 1) * (upper - lower)
         points[:, integer] = np.round(points[:, integer])
         points = np.vstack([X, points.clip(lower, upper)])
+    fixed = [1, 2 * rng.integers(2)] if one_free else []
+    lower[fixed] = upper[fixed] = points[:, fixed] = X[X[:, :2].sum(axis=1) < 0.9 * budget][
+        0, fixed
+    ]
     # A continuous input keeps a margin beside a split, which may push it over the budget.
     points = points[points[:, 0] + points[:, 1] <= budget * (1 if inputs == "integers" else 0.999)]
     if inputs.startswith("loose"):
         upper[:2] = 10.0 ** rng.choice([4, 6, 9] if "first" in inputs else [3, 4, 5, 6, 9])
+        upper[fixed] = lower[fixed]
     return Case(
         names={"seed": seed, "model": kind, "inputs": inputs, "outputs": outputs},
         model=model,
@@ -297,8 +303,8 @@ def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:
     return found
 
 
-def trials(seed: int) -> Iterator[dict[str, Any]]:
-    case = draw(seed)
+def trials(seed: int, one_free: bool = False) -> Iterator[dict[str, Any]]:
+    case = draw(seed, one_free)
     predictor, sign = eml.read(case.model), 1 - 2 * (seed // len(MODELS) % 2)
     goals = [Goal(sign), Goal(-sign)]
     if case.names["outputs"] != "saturated" and np.ptp(case.values) > 0:
@@ -329,18 +335,19 @@ def trials(seed: int) -> Iterator[dict[str, Any]]:
             }
 
 
-def run(seeds: Any) -> pd.DataFrame:
+def run(seeds: Any, one_free: bool = False) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return pd.DataFrame([trial for seed in seeds for trial in trials(seed)])
+        return pd.DataFrame([trial for seed in seeds for trial in trials(seed, one_free)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=420, help="each gives about 12 solves")
     parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--one-free", action="store_true", help="fix all inputs but one")
     options = parser.parse_args()
-    results = run(range(options.first_seed, options.first_seed + options.models))
+    results = run(range(options.first_seed, options.first_seed + options.models), options.one_free)
     counts = pd.crosstab(results["route"], results["verdict"], margins=True, margins_name="all")
     print(markdown(counts.reindex(columns=["all", *VERDICTS], fill_value=0).reset_index()))
     faults = results[~results["verdict"].isin(VERDICTS[:3])]

@@ -175,7 +175,8 @@ def _comparable(
 ) -> tuple[ColumnSignal, Interval, Floats]:
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
-    computed = (step == 0) & (signal.forms.term_counts() > 1)
+    copied = signal.forms.totals(np.isin(signal.forms.column, builder.named("scaled_input"))) > 0
+    computed = (step == 0) & ((signal.forms.term_counts() > 1) | copied)
     # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
     if builder.abilities.is_milp:

@@ -44,6 +44,8 @@ def output_columns(
         # blur the solution: 2.9999999999999996 for an integer, or 1e-16 for a zero.
         implied = builder.range_of(signal.forms)
         reach = Interval(np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper))
+    # A row would hold a tiny constant only to the solver's tolerance.
+    reach = Interval(*np.where(signal.forms.term_counts() == 0, signal.forms.offset, reach))
     columns = builder.columns("output", reach, signal.forms.at, integer=label)
     # SCIP takes a value below 1e-9 for zero, which the row must not magnify past the tolerance.
     least = max(_NARROWEST, 1e-3 * span.width.max(where=np.isfinite(span.width), initial=0))

@@ -73,6 +73,12 @@ def test_cases_that_a_solvers_defaults_get_wrong(monkeypatch, seed, host):
     assert set(differential.run([seed])["verdict"]) <= {"right", "multiplied"}
 
 
+@pytest.mark.parametrize(("seed", "host"), [(41023, "highs"), (41106, "scip")])
+def test_cases_with_one_free_input(monkeypatch, seed, host):
+    monkeypatch.setattr(differential, "routes", lambda *_: [("own call", host)])
+    assert set(differential.run([seed], one_free=True)["verdict"]) == {"right"}
+
+
 def test_the_differential_benchmark_sees_wrong_answers():
     case, goal = differential.draw(0), differential.Goal(1)
     worst = case.points[case.values.argmin()]
