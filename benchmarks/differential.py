@@ -204,16 +204,17 @@ def draw(seed: int, one_free: bool = False) -> Case:
 
 
 def in_host(case: Case, predictor: Any, goal: Goal, host: str, call: str) -> Answer:
-    try:
-        with warnings.catch_warnings():
-            if call == "own call":
-                warnings.filterwarnings("error", ".*Multiply", UserWarning)
-            return _solved(case, predictor, goal, host, call, scale=1.0)
-    except (eml.EmlError, UserWarning) as refusal:
-        if "Multiply" not in str(refusal):
-            raise
-    answer = _solved(case, predictor, goal, host, call, scale=1 / max(case.spread, 1e-6))
-    return answer._replace(multiplied=True)
+    for scale in 1.0, 1 / max(case.spread, 1e-6):
+        try:
+            with warnings.catch_warnings():
+                if call == "own call":
+                    warnings.filterwarnings("error", ".*Multiply", UserWarning)
+                answer = _solved(case, predictor, goal, host, call, scale)
+            return answer._replace(multiplied=scale != 1)
+        except (eml.EmlError, UserWarning) as refusal:
+            if "Multiply" not in (reason := str(refusal)):
+                raise
+    raise eml.EmlError(reason)
 
 
 def _solved(case: Case, predictor: Any, goal: Goal, host: str, call: str, scale: float) -> Answer:

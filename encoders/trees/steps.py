@@ -41,7 +41,7 @@ def steps(builder: Builder, leaves: Leaves) -> Forms:
 
 
 def steps_or_boxes(builder: Builder, leaves: Leaves) -> Forms:
-    """Boxes need no binary for each cut, which pays unless the trees have few values left to test."""
+    """Boxes need no binary for each cut, which pays unless trees have few values to test."""
     plain = _tests_one_value(leaves)[leaves.tree[leaves.leaf]]
     return (steps if plain.sum() >= _STEPPED_SHARE * len(plain) else boxes)(builder, leaves)
 
