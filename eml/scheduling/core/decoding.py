@@ -156,6 +156,7 @@ class Decoder:
         guide = guide or Guide(
             work=free,
             outlay=free,
+            aversion=1.0,
             urgency=np.zeros(n_jobs),
             lane=free[:0],
             overrun=0.0,

@@ -51,6 +51,9 @@ def ruled_orders(state: SearchState) -> Iterator[tuple[Modes, Ints]]:
             priorities = _with_deadlines(instance, slowed, priorities)
         for number, (priority, slack) in enumerate(priorities):
             yield modes, dispatched(instance, slowed, priority, slack)
+            if number == 0 and "setup" in instance.rules:  # as if like jobs followed each other
+                brisk = modes._replace(duration=_with_overheads(instance, modes.duration, 0.0))
+                yield modes, dispatched(instance, brisk, priority, slack)
             if number == 0 and (is_dated or "deadline" in instance.rules):
                 yield modes, _by_date(instance, slowed, is_dated)
 
@@ -64,10 +67,10 @@ def _by_date(instance: Instance, modes: Modes, with_due_dates: bool) -> Ints:
     return instance.in_turn(np.lexsort((instance.heads, latest)))
 
 
-def _with_overheads(instance: Instance, duration: Ints) -> Ints:
+def _with_overheads(instance: Instance, duration: Ints, changing: float = _CHANGING) -> Ints:
     """The dispatcher knows no changeovers or closed times, so each job carries its share."""
     if instance.problem.setup is not None:
-        duration = duration + int(_CHANGING * instance.changeover.mean())
+        duration = duration + int(changing * instance.changeover.mean())
     if instance.closed is None:
         return duration
     calendars, span = instance.closed.calendars, instance.heads.max() + duration.sum() // 4 + 1

@@ -46,6 +46,7 @@ def guide_of(state: SearchState, instance: Instance, work: Floats, change: float
     return Guide(
         work=makespan * work,
         outlay=thrift + instance.mode_cost / worth[instance.modes.job],
+        aversion=1.0,
         urgency=urgency,
         lane=lane,
         overrun=_OVERRUN * change / _typical_duration(instance),

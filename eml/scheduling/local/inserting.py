@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,29 +18,56 @@ from eml.scheduling.state import SearchState
 
 _FIRST_LOOKAHEAD, _LONGEST_LOOKAHEAD = 12, 330  # jobs
 _FAIRNESS = (0.05, 0.3, 0.01, 1.0)
+_AVERSIONS = (3.0, 10.0, 1e4)
 _PATIENCE = 30  # repairs that bring a valid plan no nearer
 _INTERPRETED_SLOTS = 10_000  # modes that the jobs may try in all, until the decoder is compiled
+
+
+class Recipe(NamedTuple):
+    """How a plan is built. Each job takes the best of its `allowed` modes at its turn.
+
+    With a lookahead, a job can go ahead of its turn. At a `fairness` of 1 it must gain as much time
+    by that as the jobs that it passes usually take.
+    """
+
+    order: Ints
+    allowed: Bools
+    wait: Ints | None = None
+    aversion: float = 1.0  # to time lost to changeovers and neighbours
+    lookahead: int = 1
+    fairness: float = 0.0
 
 
 def search(state: SearchState, budget: Budget) -> None:
     """By priority rules; then the best of those lists again, with ever more jobs competing."""
     best, inserter = state.best, _inserter(state)
     best.consider_each(_ruled_plans(state), budget.share(0.4))
-    order, allowed, wait = inserter.likeliest
-    lookahead, fairness = _FIRST_LOOKAHEAD, list(_FAIRNESS)
-    while (
-        lookahead < 2 * min(len(order), _LONGEST_LOOKAHEAD)
-        and inserter.seconds * lookahead < budget.left
-    ):
+    if state.instance.rules & {"setup", "previous"} and budget.left:
+        best.consider_each(
+            map(inserter.plan, _averse(state, inserter.likeliest)), budget.share(0.5)
+        )
+    recipe, fairness = inserter.likeliest._replace(lookahead=_FIRST_LOOKAHEAD), list(_FAIRNESS)
+    longest = 2 * min(len(recipe.order), _LONGEST_LOOKAHEAD)
+    while recipe.lookahead < longest and inserter.seconds * recipe.lookahead < budget.left:
         scores = {}
         for own in fairness:
             began = time.monotonic()
-            best.consider(plan := inserter.plan(order, allowed, wait, lookahead, own))
+            best.consider(plan := inserter.plan(recipe._replace(fairness=own)))
             scores[own] = inserter.score(plan)
             if time.monotonic() - began > budget.left:
                 return
         best.report()
-        lookahead, fairness = 3 * lookahead, sorted(scores, key=scores.__getitem__)[:2]
+        recipe = recipe._replace(lookahead=3 * recipe.lookahead)
+        fairness = sorted(scores, key=scores.__getitem__)[:2]
+
+
+def _averse(state: SearchState, recipe: Recipe) -> Iterator[Recipe]:
+    """Jobs that wait longer for a machine that suits them; and each family in one run."""
+    yield from (recipe._replace(aversion=aversion) for aversion in _AVERSIONS)
+    if (setup := state.instance.problem.setup) is not None:
+        order = recipe.order[np.argsort(setup.family[recipe.order], kind="stable")]
+        for aversion in (1.0, _AVERSIONS[-1]):
+            yield recipe._replace(order=state.instance.in_turn(order), aversion=aversion)
 
 
 def repair(state: SearchState, budget: Budget) -> None:
@@ -55,9 +83,9 @@ def repair(state: SearchState, budget: Budget) -> None:
         ahead = instance.along_chains(late + (late > 0) * plan.modes.duration // 2, back=True)
         key = np.maximum(key - ahead * inserter.rng.uniform(1.0, 2.0), state.relaxed.heads)
         allowed = _alike(state.merged.modes, state.merged.modes.take(instance.locate(plan.modes)))
-        allowed |= inserter.likeliest[1] | (ahead > 0)[instance.modes.job]
+        allowed |= inserter.likeliest.allowed | (ahead > 0)[instance.modes.job]
         order, before = instance.in_turn(np.argsort(key, kind="stable")), best.nearest
-        best.consider(plan := inserter.plan(order, allowed))
+        best.consider(plan := inserter.plan(Recipe(order, allowed)))
         stalled = stalled + 1 if best.nearest is before else 0
         best.report()
 
@@ -84,7 +112,7 @@ def from_earlier_plan(state: SearchState, budget: Budget) -> None:
         orders = [np.lexsort((start, ~known)), np.argsort(start, kind="stable")]
         for order in orders[: 1 if known.all() else 2]:
             for wait in (start, None):
-                yield inserter.plan(instance.in_turn(order), allowed, wait)
+                yield inserter.plan(Recipe(instance.in_turn(order), allowed, wait))
 
     state.best.consider_each(plans(), budget)
 
@@ -99,7 +127,7 @@ def _ruled_plans(state: SearchState) -> Iterator[Plan]:
         masks = [np.ones(len(alike), bool)] * (picked is last and not alike.all()) + [alike]
         for allowed in masks:
             for wait in waits:
-                yield inserter.plan(order, allowed, wait)
+                yield inserter.plan(Recipe(order, allowed, wait))
 
 
 def _alike(modes: Modes, picked: Modes) -> Bools:
@@ -125,36 +153,27 @@ class Inserter:
         self.decoder, change = Decoder(instance), float(instance.least(instance.mode_cost).mean())
         self.guide = guide_of(state, instance, state.prices.of_modes(state.merged), change or 1.0)
         self.rng, self._least = np.random.default_rng(0), (np.inf, np.inf)
-        # Of the best list so far: itself, the seconds for each job of a lookahead, ticks a job.
-        self.likeliest: tuple[Ints, Bools, Ints | None]
+        # Of the best recipe so far: itself, the seconds for each job of a lookahead, ticks a job.
+        self.likeliest: Recipe
         self.seconds = self.pace = 0.0
 
-    def plan(
-        self,
-        order: Ints,
-        allowed: Bools,
-        wait: Ints | None = None,
-        lookahead: int = 1,
-        fairness: float = 0.0,
-    ) -> Plan:
-        """Each job takes the best of its allowed modes at its turn.
-
-        With a lookahead, a job can go ahead of its turn. At a `fairness` of 1 it must gain as much
-        time by that as the jobs that it passes usually take.
-        """
-        instance, outlay = self.instance, np.where(allowed, self.guide.outlay, np.inf)
-        if allowed.sum() > _INTERPRETED_SLOTS and self.decoder.kernel_for(allowed.sum()) is None:
+    def plan(self, recipe: Recipe) -> Plan:
+        instance, outlay = self.instance, np.where(recipe.allowed, self.guide.outlay, np.inf)
+        slots = int(recipe.allowed.sum())
+        if slots > _INTERPRETED_SLOTS and self.decoder.kernel_for(slots) is None:
             outlay[~self._few_of(outlay)] = np.inf
         running, began = instance.problem.jobs.running, time.monotonic()
-        order = running_first(instance, order)
-        solution = solution_of(
-            order, instance.cheapest(outlay), None if wait is None else wait * ~running
+        order = running_first(instance, recipe.order)
+        wait = None if recipe.wait is None else recipe.wait * ~running
+        guide = self.guide._replace(
+            outlay=outlay,
+            aversion=recipe.aversion,
+            lookahead=recipe.lookahead,
+            turn=np.where(running, -1e30, recipe.fairness * self.pace * np.argsort(order)),
         )
-        turn = np.where(running, -1e30, fairness * self.pace * np.argsort(order))
-        guide = self.guide._replace(outlay=outlay, lookahead=lookahead, turn=turn)
-        plan = self.decoder.decoded(solution, guide)
-        if lookahead == 1 and (score := self.score(plan)) < self._least:
-            self._least, self.likeliest = score, (order, allowed, wait)
+        plan = self.decoder.decoded(solution_of(order, instance.cheapest(outlay), wait), guide)
+        if recipe.lookahead == 1 and (score := self.score(plan)) < self._least:
+            self._least, self.likeliest = score, recipe
             self.seconds, self.pace = (time.monotonic() - began) / 3, plan.end.max() / len(order)
         return plan
 

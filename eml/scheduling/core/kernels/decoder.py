@@ -148,7 +148,7 @@ def place(
                     if chooses:
                         lost = time_lost(shop, state, plan, job, machine, leader)
                         late = max(end - shop.tasks.deadline[job], 0)
-                        price += lost + guide.outlay[mode] + _LATE * late
+                        price += guide.aversion * lost + guide.outlay[mode] + _LATE * late
                     # Of equal slots, the one that leaves the least idle time before it.
                     rank = NEVER if machine == shop.tasks.preferred[job] else idle_from
                     if price < best_price or (price == best_price and rank > best_rank):

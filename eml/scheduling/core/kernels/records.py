@@ -54,6 +54,7 @@ class Guide(NamedTuple):
 
     work: Floats  # by mode: the price of what it uses up
     outlay: Floats  # by mode: ticks that it adds to its end when a job chooses; infinite to bar it
+    aversion: float  # ticks that a tick lost to a changeover or to others counts as in that choice
     urgency: Floats  # by job: the price of ending a tick later
     lane: Floats  # by machine: the price of falling idle a tick later
     overrun: float  # the price of a tick by which a rule is broken
