@@ -166,7 +166,7 @@ def _add_effects(page: Page, scored: PlanScore) -> None:
     page.chart(
         title,
         [bars],
-        "What each job's error added, with all the others as they really ran.",
+        "What each job's error added: the mean of its effect alone and beside all the others.",
         half=True,
         xaxis=axis(f"added to the {_name(scored).lower()}"),
         yaxis={"tickvals": rows, "ticktext": names, "autorange": "reversed", "showgrid": False},

@@ -22,7 +22,9 @@ from eml.scheduling.ways import count, ways_of
 _NEGLIGIBLE = 0.03  # of a duration
 _TRUSTING_SHARE = 0.15  # of the time, for the search that gives the bound
 _WAYS_OF_RANGES, _MOST_POINTS = 20_000, 64
-_LEAST_CHANCE = 0.5  # of beating the baseline
+_LEAST_CHANCE, _SURE = 0.5, 0.9  # of beating the baseline
+# Scenarios centre on the predictions, so they miss what a search gains by picking lucky errors.
+_BY_LUCK = 0.1  # of the model's held-out error
 _REMEDY = "To plan on the predictions alone, give --trust-model."
 
 
@@ -145,21 +147,22 @@ def _steered(
 
 
 def _earned(result: Schedule, seed: int) -> Schedule:
-    """The baseline's plan, where the model's errors make that the likelier to be better."""
-    problem, table = result.problem, result.baseline_table
+    """The baseline's plan, unless the gain over it stands up to the model's errors."""
+    problem, table, gain = result.problem, result.baseline_table, result.gain
     if result.baseline is None or table is None or result.baseline[0] == FIRST_COME:
         return result
-    is_hedged = problem.planned is not None or problem.penalty is not None
-    if is_hedged or not result.gain or not (problem.runtime and problem.runtime.source):
+    runtime, is_hedged = problem.runtime, problem.planned or problem.penalty
+    if is_hedged or runtime is None or runtime.source is None or table.equals(result.table):
         return result
-    expected = expectation(result, seed + 1)
-    if expected is None or (expected.chance_of_gain or 0.0) >= _LEAST_CHANCE:
+    if gain is None or gain < 0 or (expected := expectation(result, seed + 1)) is None:
+        return result
+    chance, error = expected.chance_of_gain or 0.0, runtime.error or 0.0
+    if chance >= _SURE or (chance >= _LEAST_CHANCE and gain > _BY_LUCK * error):
         return result
     name, objective = result.baseline
     note = (
-        f"Another plan is predicted to gain {result.gain:.1%}, which is within the noise: under "
-        f"the model's errors it beats this one in only {expected.chance_of_gain:.0%} of cases. So "
-        f"this plan has {name}. {_REMEDY}"
+        f"Another plan is predicted to gain {gain:.1%}, which is within the noise: the model's "
+        f"errors are {error:.0%} of a run's time. So this plan has {name}. {_REMEDY}"
     )
     plain = with_plan(result, replace(result, table=table, objective=objective))
-    return replace(plain, notes=(*result.notes, note))
+    return replace(plain, notes=(*result.notes, *[note] * bool(gain)))

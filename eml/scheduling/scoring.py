@@ -27,8 +27,9 @@ _OFF_SCALE = 20.0
 class PlanScore:
     """`real` is the objective if the plan's order is kept and each job lasts as long as it did.
 
-    `table` has a row a job. Its `effect` is what that job's error added to the objective: `real`,
-    less what it would be had that job alone kept to its plan.
+    `table` has a row a job. Its `effect` is what that job's error added to the objective: the mean
+    of what it adds as the only error and as the last one, since jobs that overrun side by side
+    hide each other.
     """
 
     plan: SavedPlan
@@ -135,10 +136,16 @@ def score(
 def _effects(saved: SavedPlan, planned: Floats, durations: Floats, value: float) -> Floats:
     errors = np.abs(durations[:, 0] - planned)
     blamed = np.argsort(-errors)[:_MOST_BLAMED]
-    mended = np.repeat(durations, len(blamed), axis=1)
-    mended[blamed, np.arange(len(blamed))] = planned[blamed]
-    effects = np.where(errors > 0, np.nan, 0.0)
-    effects[blamed] = value - saved.order.objective_on(mended)
+
+    def change(usual: Floats, own: Floats) -> Floats:
+        """In the objective, if one job at a time has its `own` duration."""
+        cases = np.repeat(usual[:, None], len(blamed) + 1, axis=1)
+        cases[blamed, np.arange(len(blamed))] = own[blamed]
+        values = saved.order.objective_on(cases)
+        return values[:-1] - values[-1]
+
+    effects, real = np.where(errors > 0, np.nan, 0.0), durations[:, 0]
+    effects[blamed] = (change(planned, real) - change(real, planned)) / 2
     return np.where(np.abs(effects) < 1e-12 * abs(value), 0.0, effects)
 
 

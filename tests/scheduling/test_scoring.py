@@ -19,7 +19,7 @@ LOG = pd.DataFrame({"job": ["b", "=a", "c", "other"], "runtime": [2, 5, 3, 9]})
 
 @pytest.fixture(scope="module")
 def plan():
-    return schedule(JOBS.rename(columns={"minutes": "duration"}), unit="min", time_limit=1)
+    return schedule(JOBS.rename(columns={"minutes": "duration"}), unit="min", solver="cpsat")
 
 
 @pytest.fixture
@@ -35,6 +35,12 @@ def test_the_job_that_overran_gets_the_blame(plan, folder):
         assert scored.real_gain == pytest.approx(1 - 22 / 18)
         assert scored.observed is None
         assert not scored.notes
+
+
+def test_jobs_that_overrun_side_by_side_share_the_blame():
+    jobs = pd.DataFrame({"job": ["a", "b"], "duration": 10})
+    result = schedule(jobs, machines=2, objective="makespan", time_limit=1)
+    assert score(result, jobs.assign(duration=14)).table["effect"].tolist() == [2, 2]
 
 
 def test_a_log_of_dates_counts_in_the_plans_unit_and_shows_the_waits(plan):

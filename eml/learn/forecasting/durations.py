@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 QUARTILES = (0.25, 0.5, 0.75)
 _OVERDUE = 0.98  # the level past which a job's distribution is taken to have a Pareto tail
 _LEAST_TAIL = 0.1  # that tail's exponent: an overdue job has some 7% of its time still to run
+_ONE_DEVIATION = np.array([0.16, 0.84])  # the levels on either side of a normal median
 _NOVEL_DOUBT = 0.3  # of a decision that no job like this one has had
 # The part of a forecast's variance that is the model's, and so shared with other jobs.
 _SHARED_IF_NEW, _SHARED_IF_KNOWN, _MOST_SHARED = 0.35, 0.25, 0.9
@@ -151,8 +152,8 @@ class DurationModel(ModelParts):
         _, first, same = np.unique(distinct_rows(x), return_index=True, return_inverse=True)
         x, is_decided = x[first], np.isin(self.predictor.feature_names, decided)
         novelty = _NOVEL_DOUBT * self.support.novelty_at(x, is_decided)
-        on_new = max(self.scores["wmape"], self.scores.get("also", {}).get("wmape", 0.0))
-        total = min(on_new, _NOVEL_DOUBT) + np.maximum(self.doubt_at(x), novelty)
+        low, high = np.log(self.spread.quantiles(x, np.ones(len(x)), _ONE_DEVIATION)).T
+        total = (high - low) / 2 + np.maximum(self.doubt_at(x), novelty)
         return np.where(np.isnan(self.support.scatter_at(x)), total, 0.0)[same]
 
     def scenarios_at(self, x: Floats, count: int, seed: int = 0) -> Floats:
@@ -177,7 +178,7 @@ class DurationModel(ModelParts):
             return np.full(len(x), _SHARED_IF_NEW if self.memory is None else _SHARED_IF_KNOWN)
         shared = np.full(len(x), _SHARED_IF_NEW)
         if len(scatter := self.support.scatter[~np.isnan(self.support.scatter)]):
-            low, high = np.log(self.quantiles_at(x, np.array([0.16, 0.84]))).T
+            low, high = np.log(self.quantiles_at(x, _ONE_DEVIATION)).T
             usual = (((high - low) / 2) ** 2 - self.doubt_at(x) ** 2).clip(1e-18)
             shared = (1 - np.median(scatter) ** 2 / usual).clip(_SHARED_IF_NEW, _MOST_SHARED)
         return np.where(np.isnan(self.support.scatter_at(x)), shared, _SHARED_IF_KNOWN)
