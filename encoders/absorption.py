@@ -26,7 +26,8 @@ def exact_integers(builder: Builder, signal: ColumnSignal, wanted: Ints) -> Colu
     """The same values. The integer columns in those wanted come back as whole numbers."""
     forms = signal.forms[wanted]
     moved = np.unique(forms.column[builder.integer[forms.column]])
-    if not (builder.abilities.raw_integers and len(moved)):
+    # SCIP does the same once its probing is off, as it is for an ensemble with categories.
+    if not ((builder.abilities.raw_integers or builder.abilities.keeps_copies) and len(moved)):
         return signal
     offset = Forms.of(moved) + _WHOLE_OFFSET
     column, origin = np.arange(builder.n_columns), np.zeros(builder.n_columns)

@@ -65,12 +65,19 @@ def test_a_slice_of_the_differential_benchmark():
         *[(seed, "gurobi") for seed in (10071, 10231, 10272, 10317)],
         *[(seed, "highs") for seed in (10236, 10261)],
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112)],
-        *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057)],
+        *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057, 42230, 44540)],
     ],
 )
 def test_cases_that_a_solvers_defaults_get_wrong(monkeypatch, seed, host):
     monkeypatch.setattr(differential, "routes", lambda *_: [("own call", host)])
     assert set(differential.run([seed])["verdict"]) <= {"right", "multiplied"}
+
+
+def test_scip_keeps_the_leaves_behind_category_splits(monkeypatch):
+    embed = eml.embed
+    monkeypatch.setattr(differential, "routes", lambda *_: [("own call", "scip")])
+    monkeypatch.setattr(eml, "embed", lambda *given: embed(*given[:4], "thresholds"))
+    assert set(differential.run([10190])["verdict"]) == {"right"}
 
 
 @pytest.mark.parametrize(("seed", "host"), [(41023, "highs"), (41106, "scip")])
