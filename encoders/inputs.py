@@ -147,10 +147,15 @@ def _in_pairs(builder: Builder, misses: Forms, play: Floats) -> None:
     fixes the input at a bound.
     """
     loose, abilities = np.flatnonzero(play), builder.abilities
-    if abilities.bound_tolerance and not abilities.keeps_copies and (pairs := len(loose) // 2):
-        pair = np.minimum(np.arange(len(loose)) // 2, pairs - 1)
-        room = 2 * np.bincount(pair, play[loose])
-        builder.rows("paired_inputs", misses[loose].summed(pair, pairs), -room, room)
+    if not (len(loose) and abilities.bound_tolerance) or abilities.keeps_copies:
+        return
+    pairs = max(len(loose) // 2, 1)
+    pair = np.minimum(np.arange(len(loose)) // 2, pairs - 1)
+    sums, room, extra = misses[loose].summed(pair, pairs), 2 * np.bincount(pair, play[loose]), 0.0
+    if len(loose) == 1:  # an idle column stands in for the partner
+        sums += Forms.of(builder.shares("idle", 1, lambda _: 0.0, binary=False))
+        extra = 0.5
+    builder.rows("paired_inputs", sums, -room, room + extra)
 
 
 def relative_weights(weights: Floats, constants: Floats) -> Floats:

@@ -80,7 +80,7 @@ def test_scip_keeps_the_leaves_behind_category_splits(monkeypatch):
     assert set(differential.run([10190])["verdict"]) == {"right"}
 
 
-@pytest.mark.parametrize(("seed", "host"), [(41023, "highs"), (41106, "scip")])
+@pytest.mark.parametrize(("seed", "host"), [(41023, "highs"), (41106, "scip"), (43046, "pyomo")])
 def test_cases_with_one_free_input(monkeypatch, seed, host):
     monkeypatch.setattr(differential, "routes", lambda *_: [("own call", host)])
     assert set(differential.run([seed], one_free=True)["verdict"]) == {"right"}
