@@ -94,7 +94,12 @@ def schedule(
     elif model is None and scenarios is not None and not is_log(table := logs.read_jobs(jobs)):
         jobs = hedge.with_durations(_with_names(table))
     built = build_problem(jobs, model, **problem)
-    settings = {"solver": solver, "threads": threads, "seed": seed, "resolution": resolution}
+    settings: dict[str, Any] = {
+        "solver": solver,
+        "threads": threads,
+        "seed": seed,
+        "resolution": resolution,
+    }
     search = partial(_searched, front=front, trust_model=trust_model, progress=progress, **settings)
     least = _SEARCH_AFTER_FULL_FIT if fit_seconds == math.inf else _LEAST_SEARCH
     until = max(budget.deadline, budget.began + budget.elapsed + least * time_limit)

@@ -57,7 +57,7 @@ class SavedPlan:
             baseline=result.baseline,
             baseline_order=running_order(other) if other and is_alike else None,
             unit=problem.jobs.unit,
-            origin=problem.jobs.calendar and problem.jobs.calendar.origin.isoformat(),
+            origin=problem.jobs.calendar.origin.isoformat() if problem.jobs.calendar else None,
             target=model.target if model else None,
         )
 
@@ -79,7 +79,7 @@ def _plain(value: Any) -> Any:
         return {name: _plain(column.to_numpy()) for name, column in value.items()}
     if isinstance(value, np.ndarray):
         known = np.isfinite(value) if value.dtype.kind == "f" else ~pd.isna(value)
-        return np.where(known, value.astype(object), None).tolist()
+        return np.where(known, value.astype(object), np.array(None)).tolist()
     if isinstance(value, tuple):
         return list(map(_plain, value))
     return asdict(value) if isinstance(value, Expected) else value
