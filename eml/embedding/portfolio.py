@@ -29,6 +29,8 @@ QUICK_START = 0.02, 0.1  # for a model that is mostly the user's own MILP
 TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
 HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
 ROUNDS = 4  # of the local search
+FEW_ROWS = 100
+MARGINS = 1e-3  # of the objective
 # Sizes count the embeddings' binaries.
 SMALL_MILP = 60  # a solver needs no help with it
 WORTH_WRITING = 1000  # for a model that was embedded whole
@@ -103,6 +105,8 @@ class Portfolio:
             engine.find_point(own.share(*FIRST_POINT))
         if method is None:
             return None
+        if len(engine.program.row_lower) <= FEW_ROWS and engine.relax(own.within(HEAD_START)):
+            engine.improve(own.share(*LOCAL_SEARCH), ROUNDS)
         if (
             not method.kernels.is_loaded
             and has_rival
@@ -203,11 +207,13 @@ class Portfolio:
         if theirs is not None:
             if theirs.status == "infeasible" and best.point is None:
                 return theirs
-            errors = sum(embedding.error_bound for embedding in self.embeddings)
-            to_match = value - 1e-6 * abs(value) - errors
-            if sign * theirs.bound >= to_match:
+            to_match = value - 1e-6 * abs(value)
+            excused = self._milp_error(engine) if theirs.status == "optimal" else 0.0
+            if sign * theirs.bound >= to_match - excused:
                 bound = min(bound, max(sign * theirs.bound, value))
-            if theirs.found and sign * theirs.value >= to_match:
+            # Past a proven bound, a point owes its value to the chords.
+            is_too_good = best.proven and self._is_approximate and sign * theirs.value > bound
+            if theirs.found and sign * theirs.value >= to_match and not is_too_good:
                 status = "optimal" if best.status == "optimal" else theirs.status
                 bound = max(bound, sign * theirs.value)
                 return self._with_alternatives(
@@ -221,8 +227,23 @@ class Portfolio:
             solution = replace(solution, status="optimal") if best.proven else solution
             return self._with_alternatives(engine, solution)
         if theirs is None and self.budget.left:  # the source's own rounding disagrees at that point
-            return self._by_host(self.budget)
+            theirs = self._by_host(self.budget)
+            if not theirs.found or sign * theirs.bound >= value:
+                return theirs
+            is_close = bound - sign * theirs.value <= self.limits.gap * abs(theirs.value)
+            return replace(theirs, status="optimal" if is_close else "feasible", bound=sign * bound)
         return solution
+
+    @property
+    def _is_approximate(self) -> bool:
+        return any(embedding.error_bound for embedding in self.embeddings)
+
+    def _milp_error(self, engine: Engine) -> float:
+        """What the MILP's optimum may lose to its chords, and to its margins around splits."""
+        program = engine.program
+        weights = np.abs(program.gains * program.worth / program.unit)[program.is_output]
+        chords = weights.sum() * max(embedding.error_bound for embedding in self.embeddings)
+        return float(chords + MARGINS * program.worth * abs(engine.best.value))
 
     def _finish(self, engine: Engine, theirs: Solution | None) -> None:
         best = engine.best

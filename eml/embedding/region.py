@@ -75,7 +75,7 @@ class InputRegion:
 def given_box(
     predictor: Predictor, lower: Any, upper: Any, integer: Sequence[int | str] | None
 ) -> tuple[Box, dict[int, Floats], dict[int, Any]]:
-    """The box in codes, the categories that it has holes for, and the constants of `InputRegion`."""
+    """The box in codes, the categories that it has holes for, and `InputRegion`'s constants."""
     if hasattr(lower, "keys") and hasattr(upper, "keys") and {*lower.keys()} == {*upper.keys()}:
         # A model without names takes them by position, so the two must agree on the order.
         order = list(lower.keys())

@@ -192,11 +192,27 @@ class GurobiHost(MilpHost):
         try:  # only a MIP takes a start as it is, and a set of one variable restricts nothing
             model.setAttr("Sense", rows, ["<"] * len(rows))
             model.setAttr("RHS", rows, [gp.GRB.INFINITY] * len(rows))
-            return self._take_up(handles, values)
+            return self._take_up(handles, values) or self._take_up_pinned(handles, values)
         finally:
             model.remove(added)
             for name, setting in saved.items():
                 model.setAttr(name, rows, setting)
+
+    def _take_up_pinned(self, handles: Sequence[Any], values: Floats) -> bool:
+        """Gurobi tidies a start of 1.500001 to 1.5, across a split, unless bounds stop it."""
+        model = self.model
+        if not model.SolCount:
+            return False
+        moved = np.flatnonzero(self.values(handles, None) != values)
+        variables = [handles[j] for j in moved]
+        saved = {name: model.getAttr(name, variables) for name in ("LB", "UB")}
+        try:
+            for name in saved:
+                model.setAttr(name, variables, values[moved].tolist())
+            return self._take_up(handles, values)
+        finally:
+            for name, setting in saved.items():
+                model.setAttr(name, variables, setting)
 
     def _take_up(self, handles: Sequence[Any], values: Floats) -> bool:
         """Gurobi has a solution only after a run, so this one ends as soon as it has the start."""

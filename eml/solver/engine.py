@@ -12,7 +12,7 @@ from eml.predictors import Affine, Argmax, Impute, Softmax, Trees
 from eml.predictors.arrays import Floats
 from eml.search.ensembles.kernels import KERNELS as ENSEMBLE_KERNELS
 from eml.search.ensembles.limited import LimitedSearch
-from eml.search.linear_part import linear_program
+from eml.search.linear_part import best_gains, linear_program
 from eml.search.networks.diver import KERNELS as NETWORK_KERNELS
 from eml.solver import partition, scanner
 from eml.solver.blocks import group_rows
@@ -194,13 +194,21 @@ class Engine:
         z[: len(point)] = (point - program.origin[: len(point)]) / program.unit[: len(point)]
         self._aside(partial(self.best.attempt, z), budget)
 
-    def relax(self, budget: Budget) -> None:
-        """A bound from the linear part, with each output anywhere in its range."""
+    def relax(self, budget: Budget) -> bool:
+        """A bound from the linear part, with each output anywhere in its range.
+
+        Returns whether the rows cap the objective short of that range. Many boxes then share the
+        best bound, so a search has little to guide it.
+        """
         bounds: Interval = output_bounds(self.program, self.best.forward)
         relaxation = linear_program(self.program)
         relaxation.set_bounds(np.fmin(*bounds), bounds.upper)
-        if (found := relaxation.solve(budget)).status == "optimal":
-            self.best.tighten(found.bound + 1e-7 * (1 + abs(found.bound)))
+        if (found := relaxation.solve(budget)).status != "optimal":
+            return False
+        self.best.tighten(found.bound + 1e-7 * (1 + abs(found.bound)))
+        gains = self.program.gains
+        uncapped = best_gains(gains, bounds).sum() + self.program.offset
+        return bool(not gains[~self.program.is_output].any() and found.bound < uncapped - 1e-6)
 
     def prices(self, budget: Budget) -> Floats:
         """For each row, in the original's units: of the root's bound, or else at the solution."""

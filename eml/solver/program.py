@@ -35,6 +35,8 @@ class ModelRows:
 
     def inputs_at(self, z: Floats) -> Floats:
         """(..., rows, inputs) for points (..., variables)."""
+        if not z.shape[-1]:  # every input is a constant
+            z = np.zeros((*z.shape[:-1], 1))
         values = np.where(self.variable == CONSTANT, 0.0, z[..., self.variable])
         return self.coefficient * values + self.constant
 

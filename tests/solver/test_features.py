@@ -226,3 +226,50 @@ def test_an_error_in_a_callback_reaches_the_caller():
 def test_bad_options_are_refused(options):
     with pytest.raises(eml.EmlError, match=next(iter(options))):
         eml.solve(highspy.Highs(), **options)
+
+
+@pytest.mark.parametrize("encoding", ["auto", "whole"])
+@pytest.mark.parametrize("host", MILP)
+@own
+def test_a_point_just_past_a_split_reaches_the_host_unchanged(host, encoding):
+    solver = SOLVERS[host]()
+    x = solver.variables([0], [9])
+    solver.add(eml.embed(solver.model, step(1.5), x, encoding=encoding).outputs[0] >= 1)
+    set_objective(host, solver.model, x[0] + 1, "min")
+    found = eml.solve(solver.model, gap=1e-6)
+    assert (found.status, found.ok) == ("optimal", True)
+    assert 1.5 < solver.read(x)[0] < 1.50001 and found.bound <= found.value
+
+
+def test_a_model_whose_inputs_are_all_fixed_has_its_one_point():
+    found = eml.optimize(concave(), [2], [2], cost=[1])
+    assert (found.status, list(found.x)) == ("optimal", [2])
+    host = Highs()
+    output = eml.embed(host.model, concave(), [2.0], encoding="whole").outputs[0]
+    set_objective("highs", host.model, output, "max")
+    assert eml.solve(host.model).value == pytest.approx(4)
+
+
+@own
+def test_a_row_that_caps_the_objective_ends_the_search():
+    network, host = Predictor.of(*layers(np.random.default_rng(0), [3, 40, 24, 1])), Highs()
+    cap = float(np.median(network.predict(np.random.default_rng(0).uniform(size=(99, 3)))))
+    x = host.variables([0] * 3, [1] * 3)
+    output = eml.embed(host.model, network, x, encoding="whole").outputs[0]
+    host.add(output <= cap)
+    set_objective("highs", host.model, output, "max")
+    found = eml.solve(host.model, time_limit=30, gap=1e-6)
+    assert (found.status, found.value) == ("optimal", pytest.approx(cap))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_chords_do_not_make_a_worse_point_pass_for_the_best(threads):
+    scaled = Affine([[1.0]], [12.0]), Activation.of(Curve.EXP, 1)
+    predictor, host = Predictor.of(*step(1.5).stages, *scaled), Highs()
+    x, costs = host.variables([0] * 14, [9] * 14), np.linspace(1, 2, 14)
+    outputs = eml.embed(host.model, predictor, [[v] for v in x]).outputs[:, 0]
+    host.add(sum(outputs) >= np.exp(12) * (8.5 + 5.5 * np.e))
+    set_objective("highs", host.model, sum(c * v for c, v in zip(costs, x, strict=True)), "min")
+    found = eml.solve(host.model, threads=threads)
+    assert (found.status, found.value) == ("optimal", pytest.approx(1.5 * costs[:6].sum(), 1e-3))
+    assert found.gap <= 1e-4
