@@ -42,7 +42,7 @@ class Interval(NamedTuple):
     def magnitude(self) -> Floats:
         return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
-    def at(self, index: Ints | Bools | slice | int) -> "Interval":
+    def at(self, index: Ints | Bools | slice | int | tuple[Ints, Ints]) -> "Interval":
         return Interval(self.lower[index], self.upper[index])
 
     def flat(self) -> "Interval":

@@ -204,7 +204,7 @@ class GurobiHost(MilpHost):
         if not model.SolCount:
             return False
         moved = np.flatnonzero(self.values(handles, None) != values)
-        variables = [handles[j] for j in moved]
+        variables = [handles[j] for j in moved.tolist()]
         saved = {name: model.getAttr(name, variables) for name in ("LB", "UB")}
         try:
             for name in saved:

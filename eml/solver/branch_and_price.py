@@ -65,8 +65,8 @@ class BranchAndPrice:
 
     def scan_with(self, kernels: Any, rows: Scannable) -> None:
         """Price by scanning cells from now on."""
-        shared = kernels.scan, *rows, self.layout, self.partition.prices
-        self.scans = [partial(*shared, rows.space()) for _ in self.partition.spaces]
+        shared = *rows, self.layout, self.partition.prices
+        self.scans = [partial(kernels.scan, *shared, rows.space()) for _ in self.partition.spaces]
 
     def _warm_up(self, budget: Budget) -> None:
         """Find the root's prices on a coarse grid of cells, which gives no bound."""

@@ -45,8 +45,8 @@ def lay_out(joint: JointProgram) -> tuple[CellNode, Bools] | None:
         root, keep = build_root(together, scaling(1.0), restated, query)
     except TooLarge:
         return None
-    forest = np.repeat(np.arange(len(trees)), [len(some.roots) for some in trees])
-    forest = np.pad(forest, (0, first_flag[-1])).astype(np.uint32)  # a flag's tree adds nothing
+    owners = np.repeat(np.arange(len(trees)), [len(some.roots) for some in trees])
+    forest = np.pad(owners, (0, first_flag[-1])).astype(np.uint32)  # a flag's tree adds nothing
     return root._replace(forest=forest, settled=_joined(trees, "base")), keep
 
 

@@ -1,7 +1,7 @@
 """Many rows of one tree ensemble, laid out for the kernel that scans their cells."""
 
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,8 +113,8 @@ def _ranked(trees: Trees, widths: Floats) -> RankedTrees:
 
 def _rehearse(kernels: SimpleNamespace) -> None:
     """Scan one row of a tree that is a single leaf."""
-    none, leaf = np.zeros(1), np.full(1, LEAF)
-    tree = Trees(1, none, leaf, none, none, none, none, none, np.zeros((1, 1)), none)
+    none: Any = np.zeros(1)  # Trees gives each array its type
+    tree = Trees(1, none, np.full(1, LEAF), none, none, none, none, none, np.zeros((1, 1)), none)
     blocks = decompose(program := toy_program(tree))
     layout, toy = blocks.layout, scannable(program, blocks, fewest=1)
     assert toy is not None

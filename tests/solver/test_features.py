@@ -238,7 +238,8 @@ def test_a_point_just_past_a_split_reaches_the_host_unchanged(host, encoding):
     set_objective(host, solver.model, x[0] + 1, "min")
     found = eml.solve(solver.model, gap=1e-6)
     assert (found.status, found.ok) == ("optimal", True)
-    assert 1.5 < solver.read(x)[0] < 1.50001 and found.bound <= found.value
+    assert 1.5 < solver.read(x)[0] < 1.50001
+    assert found.bound <= found.value
 
 
 def test_a_model_whose_inputs_are_all_fixed_has_its_one_point():
@@ -272,4 +273,4 @@ def test_chords_do_not_make_a_worse_point_pass_for_the_best(threads):
     set_objective("highs", host.model, sum(c * v for c, v in zip(costs, x, strict=True)), "min")
     found = eml.solve(host.model, threads=threads)
     assert (found.status, found.value) == ("optimal", pytest.approx(1.5 * costs[:6].sum(), 1e-3))
-    assert found.gap <= 1e-4
+    assert found.bound == pytest.approx(found.value, rel=1e-4)
