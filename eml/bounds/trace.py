@@ -104,7 +104,7 @@ def _points(boxes: Interval, row: Ints, position: Floats) -> Floats:
 def _kinks(layers: Layers, boxes: Interval) -> _Grid:
     """The ends of each box, and where a ReLU that no smooth curve precedes changes its sign."""
     rows = np.arange(len(boxes.lower))
-    ends = boxes.at((rows, boxes.width.argmax(axis=1)))
+    ends = Interval(*(end[rows, boxes.width.argmax(axis=1)] for end in boxes))
     grid, apart = _Grid(rows, ends.lower).with_more(rows, ends.upper), _SAME_KINK * ends.width
     for depth, layer in enumerate(layers):
         if _is_smooth(layer):
