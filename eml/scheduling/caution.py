@@ -96,8 +96,8 @@ def cautiously(
     if not (doubtful := margins.doubtful_jobs(result)):
         return result
     note = (
-        f"{doubtful:,} of the jobs have a machine or choice of which the log says less than of "
-        "another that they could have had, so their durations are less sure."
+        f"For {doubtful:,} of the jobs, the duration is less sure than on another machine or "
+        "choice, of which the log says more."
     )
     return replace(result, notes=(*result.notes, note))
 
@@ -136,11 +136,14 @@ def _steered(
         if rival := result if table is found.table else as_predicted(other):
             baseline = found.baseline[0], rival.objective
             result = replace(result, baseline=baseline, baseline_table=rival.table)
-    if trusting.objective < result.objective and (doubtful := margins.doubtful_jobs(trusting)):
+    if trusting.objective >= result.objective or found.front or found.moved is not None:
+        return result
+    if not margins.doubtful_jobs(trusting):
+        result = with_plan(result, trusting)
+    else:
         note = (
             f"The predictions alone promise {1 - trusting.objective / result.objective:.1%} less, "
-            f"with {doubtful:,} job(s) on a machine or choice for which the log has few runs like "
-            f"them. This plan stays where the log speaks for it. {_REMEDY}"
+            f"by relying more on machines or choices of which the log says little. {_REMEDY}"
         )
         result = replace(result, notes=(*result.notes, note))
     return result
