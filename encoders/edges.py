@@ -25,6 +25,7 @@ _TICK = 2.0**-50  # of a value's size: four steps of a float64
 _SLIP = 1.5e-6  # of a column: a wider hair outlasts a bound that gives way by the tolerance
 _FIRM = 4.0  # the least coefficient of a column at which a row feels that
 _LARGEST_TERM = 2.0**20
+_FINEST_HAIR = 1e-14  # of the value's range, which still clears the rounding of a row's sum
 _UNFELT = 1e-7  # how far a bound may move, and still hold within a solver's tolerance
 
 
@@ -83,9 +84,7 @@ def edges_of(
             & (view * _FIRM < _LARGEST_TERM * unit)
         )
         scale = np.where(firm, np.maximum(scale, _FIRM / power_below(unit)), scale)
-        hair = np.where(
-            firm, np.maximum(np.minimum(hair, _UNFELT / scale), HAIR / 100 * view), hair
-        )
+        hair = np.where(firm, np.maximum(HAIR / scale, _FINEST_HAIR * view), hair)
     flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
     margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)
     cells = _cells(cuts, span, gridded, margins, hair[entry])

@@ -75,6 +75,20 @@ def test_a_constraint_can_hold_an_input_on_a_threshold(host, framework, encoding
             assert solver.optimise(embedding.outputs[0], sense) == pytest.approx(truth, abs=1e-5)
 
 
+def test_presolve_keeps_each_threshold_of_rounded_data_feasible():
+    X = (np.random.default_rng(1).uniform(0, 10, (300, 2)) * [1, 37]).round(1)
+    model = lightgbm.LGBMRegressor(n_estimators=5, num_leaves=6, n_jobs=1, verbose=-1)
+    model.fit(X, np.sin(X[:, 0]) + np.cos(X[:, 1] / 30))
+    splits = model.booster_.trees_to_dataframe().dropna(subset="threshold")
+    for column, threshold in set(zip(splits["split_feature"], splits["threshold"], strict=True)):
+        solver = SOLVERS["highs"]()
+        x = solver.variables(X.min(axis=0), X.max(axis=0))
+        output = eml.embed(solver.model, model, x).outputs[0]
+        solver.add(x[int(column[-1])] == threshold)
+        claim = solver.optimise(output, "max")
+        assert claim == pytest.approx(model.predict(solver.read(x)[None])[0], abs=1e-5)
+
+
 @pytest.mark.parametrize("host", ["highs", "pyomo", "scip", "gurobi"])
 def test_an_objective_that_pushes_on_the_inputs_cannot_cross_a_split(host):
     for framework in ("scikit", "xgboost", "lightgbm"):
