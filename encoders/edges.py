@@ -84,7 +84,9 @@ def edges_of(
             & (view * _FIRM < _LARGEST_TERM * unit)
         )
         scale = np.where(firm, np.maximum(scale, _FIRM / power_below(unit)), scale)
-        hair = np.where(firm, np.maximum(HAIR / scale, _FINEST_HAIR * view), hair)
+        hair = np.where(firm, np.maximum(5 * HAIR / scale, _FINEST_HAIR * view), hair)
+    else:  # SCIP and Gurobi leave a vertex further off, and their presolve bears more
+        hair = np.maximum(hair, (4 if abilities.bound_tolerance else 10) * HAIR * view)
     flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
     margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)
     cells = _cells(cuts, span, gridded, margins, hair[entry])

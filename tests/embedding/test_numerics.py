@@ -62,8 +62,8 @@ def test_a_slice_of_the_differential_benchmark():
 @pytest.mark.parametrize(
     ("seed", "host"),
     [
-        *[(seed, "gurobi") for seed in (10071, 10231, 10272, 10317)],
-        *[(seed, "highs") for seed in (10236, 10261)],
+        *[(seed, "gurobi") for seed in (10071, 10231, 10272, 10317, 50157)],
+        *[(seed, "highs") for seed in (10236, 10261, 50012)],
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112)],
         *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057, 42230, 44540)],
     ],
