@@ -60,7 +60,7 @@ def group_rows(program: ModelProgram) -> tuple[Ints, sparse.csr_array]:
     block_of = np.unique(np.where(joined[of_row], -1 - of_row, marks), return_inverse=True)[1]
     block_of = block_of.max() - block_of
     members = sparse.csr_array((np.ones(len(block_of)), (block_of, np.arange(len(block_of)))))
-    variables = sparse.csr_array(members @ uses)
+    variables = sparse.csr_array(members @ uses > 0)
     variables.sort_indices()
     return block_of, variables
 
