@@ -83,9 +83,9 @@ def thread_count(threads: int | None) -> int:
 
 
 def _baseline(best: BestPlan) -> Plan | None:
-    """It takes about as long as the first plan did, and is left out if time is short."""
+    """It takes up to four times as long as the first plan did, so it may be left out."""
     left = best.budget.deadline - time.monotonic()
-    if best.status == "infeasible" or best.budget.elapsed > max(left, _UNNOTICED):
+    if best.status == "infeasible" or best.budget.elapsed > max(left / 4, _UNNOTICED):
         return None
     if (plan := first_come(best.instance)) is not None:
         best.consider(plan)
