@@ -1,12 +1,12 @@
 """Trained models as plain, frozen data with a NumPy `predict`."""
 
+from eml.predictors.affine import Affine
 from eml.predictors.box import Box
 from eml.predictors.curves import Curve
 from eml.predictors.features import Feature
 from eml.predictors.predictor import Classifier, Output, Predictor, Prelude
 from eml.predictors.stages import (
     Activation,
-    Affine,
     Argmax,
     Impute,
     OneHot,
