@@ -1,7 +1,9 @@
 """A piece of an optimisation model that belongs to no solver, and the builder that grows it."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,6 +146,16 @@ class Fragment:
     column_blocks: list[tuple[str, Ints, Recipe]]
     row_blocks: list[tuple[str, int]]
     needs: ToleranceNeeds
+    name: str = ""  # if the user gave one: a stem that any file takes, and that is new in the host
+
+    def column_names(self, stem: str) -> list[str]:
+        """A name for each column, such as stem_output_0. The ports' are empty."""
+        sizes = [(name, len(columns)) for name, columns, _ in self.column_blocks]
+        return [""] * self.n_ports + _numbered(stem, sizes)
+
+    def row_names(self, stem: str) -> list[str]:
+        """A name for each plain row, such as stem_output_rows_0."""
+        return _numbered(stem, [(f"{name}_rows", size) for name, size in self.row_blocks])
 
     @property
     def binary(self) -> Bools:
@@ -164,6 +176,12 @@ class Fragment:
             found = np.where(self.integer[columns], np.round(found), found)
             values[columns] = np.clip(found, self.lower[columns], self.upper[columns])
         return values
+
+
+def _numbered(stem: str, blocks: list[tuple[str, int]]) -> list[str]:
+    """Blocks of one name are numbered through."""
+    numbers: dict[str, Iterator[int]] = defaultdict(count)
+    return [f"{stem}_{name}_{k}" for name, size in blocks for k in islice(numbers[name], size)]
 
 
 class Builder:
