@@ -8,8 +8,9 @@ from typing import Any
 from eml.errors import UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.foreign import BY_PACKAGE
+from eml.readers.registry import reader_of, register_reader
 
-__all__ = ["read", "to_omlt"]
+__all__ = ["read", "register_reader", "to_omlt"]
 
 
 def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
@@ -24,33 +25,9 @@ def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
         from eml.readers.paths import read_path
 
         return read_path(Path(model), shape)
-    # Classes are told by name, so that no framework is imported unless its model is at hand.
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
-    if ("sklearn", "BaseEstimator") in kinds:
-        from eml.readers.scikit import read_scikit
-
-        return read_scikit(model)
-    if ("xgboost", "Booster") in kinds:
-        from eml.readers import xgboost
-
-        return xgboost.read_booster(model)
-    if ("lightgbm", "Booster") in kinds:
-        from eml.readers import lightgbm
-
-        return lightgbm.read_booster(model)
-    if ("torch", "Module") in kinds:
-        from eml.readers.torch import read_torch
-
-        return read_torch(model, shape)
-    if kinds & {("onnx", "ModelProto"), ("onnx_ml_pb2", "ModelProto"), ("torch", "ONNXProgram")}:
-        from eml.readers.onnx import read_onnx
-
-        return read_onnx(getattr(model, "model_proto", model), shape)
-    if ("omlt", "NetworkDefinition") in kinds:
-        from eml.readers.omlt import read_omlt
-
-        return read_omlt(model)
-    raise _unknown(model, {package for package, _ in kinds})
+    if (reader := reader_of(model)) is None:
+        raise _unknown(model, {kind.__module__.partition(".")[0] for kind in type(model).__mro__})
+    return reader(shape=shape)
 
 
 def to_omlt(model: Any, lower: Any = None, upper: Any = None) -> Any:
@@ -71,5 +48,6 @@ def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
         return UnsupportedError(BY_PACKAGE[foreign[0]])
     return UnsupportedError(
         f"eml cannot read a {type(model).__name__}. Pass a trained scikit-learn, XGBoost, "
-        "LightGBM, torch, ONNX or OMLT model, or the path of a model file."
+        "LightGBM, torch, ONNX or OMLT model, or the path of a model file; or add a reader with "
+        "eml.register_reader."
     )

@@ -56,6 +56,14 @@ class SourceForest:
             **rest,
         )
 
+    @classmethod
+    def of_stage(cls, trees: Trees) -> "SourceForest":
+        return cls(**{f.name: getattr(trees, f.name) for f in fields(cls) if f.name != "sets"})
+
+    def stage(self, n_inputs: int) -> Trees:
+        arrays = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "sets"}
+        return Trees(n_inputs, **arrays)
+
     def take(self, nodes: Any, **changes: Any) -> "SourceForest":
         """The given nodes' entries, with some fields replaced."""
         per_node = {f.name: getattr(self, f.name) for f in fields(self)[2:]}
@@ -100,8 +108,7 @@ class SourceForest:
             forest, tested = _with_linear_leaves(forest, tested, frame)
         if not tested.terms:
             tested = join([tested, frame.inputs.signal.take([0])])  # trees need one input
-        arrays = {f.name: getattr(forest, f.name) for f in fields(forest) if f.name != "sets"}
-        return tested.through(Trees(tested.size, **arrays))
+        return tested.through(forest.stage(tested.size))
 
 
 def spread_over(outputs: int, output: Ints, values: Floats) -> Floats:
