@@ -33,6 +33,8 @@ class Segments(NamedTuple):
 
 
 def piecewise(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
+    if curve > Curve.SIGNED_SQUARE:
+        raise EmlError(f"eml cannot encode {curve.name.lower()} by chords.")
     if not np.isfinite(site.before).all():
         raise UnboundedError("approximating a curve needs finite bounds")
     if not np.isfinite(site.after).all():

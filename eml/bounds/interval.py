@@ -14,12 +14,14 @@ from eml.predictors import (
     Curve,
     Impute,
     OneHot,
+    Product,
     Softmax,
     Stage,
     Trees,
     WeightedMedian,
 )
 from eml.predictors.arrays import Bools, Floats, Ints, spans, weighted_sums
+from eml.predictors.curves import SHAPES
 
 ROUNDING = 1e-11  # relative; covers the float64 error of sums of up to 45,000 terms
 
@@ -79,8 +81,9 @@ def image(stage: Stage, box: Interval) -> Interval:
         case Affine():
             return _affine(stage, box)
         case Activation():
-            bounds = Interval(stage(box.lower), stage(box.upper))
-            return bounds.rounded_outward((stage.curves > Curve.RELU) * _finite(np.abs(bounds)))
+            return _activation(stage, box)
+        case Product():
+            return _product(stage, box)
         case Trees():
             return _trees(stage, box)
         case OneHot():
@@ -124,6 +127,35 @@ def _affine(stage: Affine, box: Interval) -> Interval:
     ends = _finite(np.abs(box))
     size = ends @ rising.T - ends[::-1] @ falling.T
     return Interval(lower, upper).rounded_outward(size + np.abs(stage.bias))
+
+
+def _activation(stage: Activation, box: Interval) -> Interval:
+    lower, upper = box.lower.copy(), box.upper.copy()
+    for curve, neurons in stage.groups():
+        own = ..., slice(None) if len(neurons) == stage.n_inputs else neurons
+        lower[own], upper[own] = SHAPES[curve].range_on(box.lower[own], box.upper[own])
+    bounds = Interval(lower, upper)
+    return bounds.rounded_outward((stage.curves > Curve.RELU) * _finite(np.abs(bounds)))
+
+
+def factors(stage: Product, box: Interval) -> tuple[Interval, Interval]:
+    """Bounds on the left and the right factor of each output. A copy's right factor is 1."""
+    left = Interval(*(end[..., stage.left] for end in box))
+    return left, Interval(*(np.where(stage.right < 0, 1.0, end[..., stage.right]) for end in box))
+
+
+def times(left: Interval, right: Interval) -> Interval:
+    """The range of a product, before rounding. Zero times an infinite bound is zero."""
+    with np.errstate(all="ignore"):
+        corners = np.array([a * b for a in left for b in right])
+    corners[np.isnan(corners) & ~np.isnan([*left, *right]).any(axis=0)] = 0.0
+    return Interval(corners.min(axis=0), corners.max(axis=0))
+
+
+def _product(stage: Product, box: Interval) -> Interval:
+    lower, upper = times(*factors(stage, box))
+    bounds = Interval(np.where(stage.left == stage.right, np.maximum(lower, 0), lower), upper)
+    return bounds.rounded_outward((stage.right >= 0) * _finite(np.abs(bounds)))
 
 
 def _trees(stage: Trees, box: Interval) -> Interval:

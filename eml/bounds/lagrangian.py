@@ -15,12 +15,14 @@ import numpy as np
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval
-from eml.bounds.lines import chord_slope, intercept, steepest
+from eml.bounds.lines import chord_slope, intercept
 from eml.predictors import Activation, Affine, Curve
 from eml.predictors.arrays import Floats, Ints
+from eml.predictors.curves import SHAPES
 
 _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
 _PRODUCTS_AT_ONCE, _FEWEST_TARGETS = 10_000_000, 8  # targets × weights: a few milliseconds
+_STEEPEST = 1e100  # in place of a root's infinite slope at zero
 _FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
 
 
@@ -31,7 +33,7 @@ class _LayerLines:
         self.groups = stage.groups()
         self.span = Interval(span.lower[:, None], span.upper[:, None])
         self.above, self.below = np.ones((2, *self.span.lower.shape))
-        self.room = np.zeros_like(self.above)  # slopes stay between 0 and this
+        self.least, self.most = np.zeros((2, *self.above.shape))  # slopes stay between these
         for curve, neurons in self.groups:
             part = self._part(neurons)
             chord = chord_slope(curve, part)
@@ -40,7 +42,10 @@ class _LayerLines:
             straight = (curve == Curve.RELU) & (part.lower * part.upper >= 0)
             if curve == Curve.RELU and relu_slope is not None:
                 self.below[..., neurons] = np.where(straight, chord, relu_slope)
-            self.room[..., neurons] = np.where(straight, 0.0, steepest(curve, part))
+            least, most = SHAPES[curve].slopes_on(*part)
+            self.least[..., neurons] = np.minimum(least, 0)
+            self.most[..., neurons] = np.where(straight, 0.0, np.minimum(most, _STEEPEST))
+        self.room = self.most - self.least
         self.is_relu = stage.curves == Curve.RELU
         self.momentum: Floats | float = 0.0
         self.energy: Floats | float = 0.0
@@ -75,7 +80,8 @@ class _LayerLines:
         self.momentum = 0.6 * self.momentum + 0.4 * gradient
         self.energy = 0.85 * self.energy + 0.15 * gradient**2
         move = step * self.room * self.momentum / (np.sqrt(self.energy) + 1e-300)
-        moved = np.where(self.room > 0, np.clip(lines.slope - move, 0, self.room), lines.slope)
+        moved = np.clip(lines.slope - move, self.least, self.most)
+        moved = np.where(self.room > 0, moved, lines.slope)
         rising = lines.weight > 0
         self.above = np.where(rising & ~self.is_relu, moved, self.above)  # a ReLU's chord is best
         self.below = np.where(rising, self.below, moved)

@@ -16,11 +16,8 @@ def chord_slope(curve: Curve, span: Interval) -> Floats:
 
 
 def steepest(curve: Curve, span: Interval) -> Floats:
-    """The largest derivative, which lies at an end or where the curve changes its bend."""
-    slope = SHAPES[curve].slope
-    with np.errstate(all="ignore"):
-        ends = np.maximum(slope(span.lower), slope(span.upper))
-        return np.maximum(ends, slope(np.clip(0.0, span.lower, span.upper)))
+    """The largest size of the derivative."""
+    return Interval(*SHAPES[curve].slopes_on(*span)).magnitude
 
 
 def intercept(curve: Curve, slope: Floats, span: Interval, sign: float) -> tuple[Floats, Floats]:

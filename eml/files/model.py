@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from eml.errors import EmlError, UnsupportedError
 from eml.files.outputs import write_file
-from eml.predictors import Classifier, Feature, Predictor, Stage
+from eml.predictors import Activation, Classifier, Curve, Feature, Predictor, Product, Stage
 
-FORMAT = 1
+FORMAT = 2  # adds products, and the curves past SIGNED_SQUARE
 MAX_BYTES = 1 << 30  # after decompression
 MAX_HEADER_BYTES = 1 << 26
 
@@ -45,7 +45,7 @@ class SavedModel:
 def save_model(path: str | PathLike[str], model: SavedModel) -> None:
     members: list[bytes] = []
     header = {
-        "format": FORMAT,
+        "format": max(map(_oldest_format, model.predictors.values()), default=1),
         "kind": model.kind,
         "predictors": {name: _pack_predictor(p, members) for name, p in model.predictors.items()},
         "metadata": model.metadata,
@@ -107,6 +107,18 @@ def _check_size(subject: str, header: int, total: int) -> None:
             f"{subject} is past the limit of {MAX_BYTES >> 20} MB ({MAX_HEADER_BYTES >> 20} MB of "
             "names and labels). Fit a smaller model."
         )
+
+
+def _oldest_format(predictor: Predictor) -> int:
+    """Older releases go on reading the files that hold nothing new."""
+    stages = predictor.stages
+    if (classifier := predictor.classifier) is not None:
+        stages += (*classifier.scores, *(classifier.probability or ()))
+    return 1 + any(
+        isinstance(stage, Product)
+        or (isinstance(stage, Activation) and (stage.curves > Curve.SIGNED_SQUARE).any())
+        for stage in stages
+    )
 
 
 def _pack_array(array: NDArray[Any], members: list[bytes]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Nothing is allocated: each thread works in an array of its own, from `Program.wo
 Indices are cast to unsigned in the inner loops, which spares numba's test for negative ones.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors.arrays import Floats, Ints
-from eml.predictors.curves import Curve
+from eml.predictors.curves import GELU_CUBIC, GELU_GAIN, Curve
 from eml.predictors.stages import (
     Activation,
     Affine,
     Argmax,
     Impute,
     OneHot,
+    Product,
     Softmax,
     Stage,
     WeightedMedian,
@@ -26,7 +28,9 @@ from eml.predictors.stages import (
 from eml.predictors.trees import LEAF, Trees
 
 AFFINE, ACTIVATION, TREES, LINEAR_TREES, ONE_HOT, IMPUTE, MEDIAN, SOFTMAX, ARGMAX = range(9)
-IDENTITY, RELU, TANH, SIGMOID, SOFTPLUS, EXP, LOG, SIGNED_SQUARE = map(int, Curve)
+PRODUCT = 9
+IDENTITY, RELU, TANH, SIGMOID, SOFTPLUS, EXP, LOG, SIGNED_SQUARE = map(int, list(Curve)[:8])
+SQUARE, SQRT, RSQRT, SILU, GELU, GELU_TANH = map(int, list(Curve)[8:])
 _NARROW = 6  # outputs, up to which a vectorised loop costs more to enter than it saves
 _LINKS = 4  # of a node: its feature, and its child for a low, a high and a missing value
 
@@ -72,6 +76,8 @@ def _packed(stage: Stage) -> tuple[int, Floats, Ints]:
             return AFFINE, np.append(stage.weights.T, stage.bias), none
         case Activation():
             return ACTIVATION, np.zeros(0), stage.curves
+        case Product():
+            return PRODUCT, np.zeros(0), np.append(stage.left, stage.right)
         case Trees():
             return _packed_trees(stage)
         case OneHot():
@@ -131,6 +137,9 @@ def run_model(program: Program, model: int, values: Floats) -> float:
         elif kind == IMPUTE:
             for i in range(outputs):
                 y[i] = reals[i] if np.isnan(x[i]) else x[i]
+        elif kind == PRODUCT:
+            for i in range(outputs):
+                y[i] = x[wholes[i]] * (1.0 if wholes[outputs + i] < 0 else x[wholes[outputs + i]])
         elif kind == MEDIAN:
             y[0] = _median(reals, x, inputs, y)
         elif kind == SOFTMAX:
@@ -163,7 +172,21 @@ def apply_curve(curve: int, x: float) -> float:
         return np.exp(x)
     if curve == LOG:
         return np.log(x)
-    return x * abs(x) if curve == SIGNED_SQUARE else x
+    if curve == IDENTITY:
+        return x
+    if curve == SIGNED_SQUARE:
+        return x * abs(x)
+    if curve == SQUARE:
+        return x * x
+    if curve == SQRT:
+        return 0.0 if x < 0 else np.sqrt(x)
+    if curve == RSQRT:
+        return 1 / np.sqrt(x + 0.0)
+    if x == -np.inf:
+        return 0.0
+    if curve == GELU:
+        return x * math.erfc(-x / np.sqrt(2.0)) / 2
+    return x / (1 + np.exp(-x if curve == SILU else -GELU_GAIN * (x + GELU_CUBIC * x**3)))
 
 
 def _affine(reals: Floats, x: Floats, inputs: int, y: Floats, outputs: int) -> None:

@@ -42,6 +42,11 @@ class Activation:
         used = sorted(set(self.curves.tolist()) - {Curve.IDENTITY})
         return [(Curve(curve), np.flatnonzero(self.curves == curve)) for curve in used]
 
+    @property
+    def rises(self) -> Bools:
+        """Which neurons' curves never fall."""
+        return np.array([SHAPES[curve].rises for curve in Curve])[self.curves]
+
     def __call__(self, x: Floats) -> Floats:
         y = x.copy()
         with np.errstate(all="ignore"):
@@ -49,6 +54,30 @@ class Activation:
                 chosen = slice(None) if len(neurons) == self.n_inputs else neurons
                 y[..., chosen] = SHAPES[curve].value(x[..., chosen])
         return y
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Output j is input `left[j]` times input `right[j]`; a `right[j]` of -1 copies the left."""
+
+    n_inputs: int
+    left: Ints
+    right: Ints
+
+    def __post_init__(self) -> None:
+        freeze(self, left=np.int64, right=np.int64)
+        paired = self.left.ndim == 1 and self.left.shape == self.right.shape
+        factors = np.append(self.left, self.right[self.right != -1])
+        if not (paired and ((factors >= 0) & (factors < self.n_inputs)).all()):
+            raise EmlError("A product needs two existing inputs an output, or one input and -1.")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.left)
+
+    def __call__(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return x[..., self.left] * np.where(self.right < 0, 1.0, x[..., self.right])
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +179,7 @@ class Argmax:
         return self.labels[x.argmax(axis=1, keepdims=True)]
 
 
-Stage = Affine | Activation | OneHot | Impute | Trees | WeightedMedian | Softmax | Argmax
+Stage = Affine | Activation | Product | OneHot | Impute | Trees | WeightedMedian | Softmax | Argmax
 
 
 def evaluate(stages: Iterable[Stage], x: Floats) -> Floats:
@@ -195,6 +224,8 @@ def inputs_read(stages: Sequence[Stage]) -> Bools:
             read = np.count_nonzero(stage.weights[read], axis=0) > 0
         elif isinstance(stage, OneHot):
             read = np.isin(np.arange(stage.n_inputs), stage.source[read])
+        elif isinstance(stage, Product):
+            read = np.isin(np.arange(stage.n_inputs), [stage.left[read], stage.right[read]])
         elif isinstance(stage, Trees) and stage.slopes is None:
             read = np.isin(np.arange(stage.n_inputs), stage.feature)
         elif not isinstance(stage, Activation | Impute):

@@ -126,7 +126,7 @@ def _direction(stages: Sequence[Stage]) -> int:
         if isinstance(stage, Affine):
             up, down = stage.weights > 0, stage.weights < 0
             rises, falls = up @ rises | down @ falls, up @ falls | down @ rises
-        elif not isinstance(stage, Activation):  # whose curves all rise
+        elif not (isinstance(stage, Activation) and stage.rises.all()):
             return 0
     return int(rises[0]) - int(falls[0])
 
@@ -136,6 +136,8 @@ def _peel_one(stage: Stage, head: Affine) -> tuple[Floats, tuple[Stage, ...]] | 
     weights, bias = head.weights[0], head.bias[0]
     if isinstance(stage, Activation) and np.count_nonzero(weights) == 1:
         (k,) = np.flatnonzero(weights)
+        if not stage.rises[k]:
+            return None
         direction, curve = np.sign(weights), Activation(stage.curves[[k]])
         return direction, (scaling(direction[k]), curve, scaling(weights[k], bias))
     if isinstance(stage, Softmax) and stage.n_inputs == 2:

@@ -12,7 +12,7 @@ from scipy import sparse
 from eml.anytime import Budget, Kernels, run_all
 from eml.bounds.chain import propagate
 from eml.encoders.softmax import MAX_CLASSES, without_softmax
-from eml.predictors import LEAF, Softmax, Stage, Trees, WeightedMedian
+from eml.predictors import LEAF, Activation, Curve, Product, Softmax, Stage, Trees, WeightedMedian
 from eml.predictors.arrays import Floats, Ints, spans
 from eml.predictors.compiled import Program, program_of
 from eml.search.links import scaling
@@ -36,7 +36,8 @@ class Cut(NamedTuple):
 
 def can_enclose(stages: Sequence[Stage]) -> bool:
     return not any(
-        isinstance(stage, WeightedMedian)
+        isinstance(stage, WeightedMedian | Product)
+        or (isinstance(stage, Activation) and stage.curves.max() > Curve.SIGNED_SQUARE)
         or (isinstance(stage, Trees) and stage.slopes is not None)
         or (isinstance(stage, Softmax) and stage.n_inputs > MAX_CLASSES)
         for stage in stages

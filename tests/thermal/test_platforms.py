@@ -149,7 +149,8 @@ def test_ctrl_c_returns_the_best_mapping_so_far():
 
 
 def test_the_kernel_computes_what_the_models_do():
-    first, last = Affine(np.full((8, 4), 0.1), np.zeros(8)), Affine(np.ones((1, 8)), np.zeros(1))
+    n = len(Curve)
+    first, last = Affine(np.full((n, 4), 0.1), np.zeros(n)), Affine(np.ones((1, n)), np.zeros(1))
     forest = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, Y > 0.9)
     sources = [Predictor.of(first, Activation(np.array(list(Curve))), last), model("boosting", 0)]
     sources += [forest, LinearRegression().fit(NAMED.iloc[:, [2, 0, 3, 1]], Y)]
