@@ -33,7 +33,7 @@ from eml.predictors import (
     Trees,
     WeightedMedian,
 )
-from eml.predictors.arrays import Floats, Ints, weighted_sums
+from eml.predictors.arrays import Floats, Ints, largest_size, nonzeros, weighted_sums
 
 
 class Accuracy(NamedTuple):
@@ -142,8 +142,8 @@ def _first_affine(
 ) -> ColumnSignal:
     """Weights go on well-scaled copies of the inputs, but an input is handed on as it is."""
     n_rows = len(signal.error) // stage.n_inputs
-    hands_on = (np.count_nonzero(stage.weights, axis=1) == 1) & (stage.weights.sum(axis=1) == 1)
-    weight = np.tile(np.abs(stage.weights[~hands_on]).max(axis=0, initial=0), n_rows)
+    hands_on = (nonzeros(stage.matrix, 1) == 1) & (stage.matrix.sum(axis=1) == 1)
+    weight = np.tile(largest_size(stage.matrix[~hands_on], 0), n_rows)
     # Linear leaves take a line through the inputs, and keep its constant themselves.
     constants = stage.bias
     if later and isinstance(later[0], Trees) and later[0].slopes is not None:
@@ -157,11 +157,11 @@ def _first_affine(
 
 def _affine(builder: Builder, stage: Affine, signal: ColumnSignal) -> ColumnSignal:
     offset = signal.forms.offset.reshape(-1, stage.n_inputs)
-    weights = sparse.csr_array(stage.weights)
+    weights = sparse.csr_array(stage.matrix)
     if len(offset) > 1:
         weights = sparse.kron(sparse.eye_array(len(offset)), weights, "csr")
     matrix = weights @ signal.forms.matrix(builder.n_columns)
-    error = weighted_sums(signal.error.reshape(offset.shape), np.abs(stage.weights))
+    error = weighted_sums(signal.error.reshape(offset.shape), abs(stage.matrix))
     return ColumnSignal(Forms.from_matrix(matrix, stage(offset).ravel()), error.ravel())
 
 
@@ -224,9 +224,9 @@ def _before(stage: Stage, span: Interval, allowed: Floats) -> Floats:
     gain = np.ones(span.lower.shape)
     if isinstance(stage, Affine):
         varying = (span.lower < span.upper).any(axis=0)
-        size = np.abs(stage.weights) * varying
-        demand = size * (size > 0).sum(axis=1, keepdims=True) / allowed.min(axis=0)[:, None]
-        return gain / np.maximum(demand.max(axis=0), 1e-6 / allowed.min())
+        size = abs(stage.matrix) * varying
+        demand = size * (nonzeros(size, 1) / allowed.min(axis=0))[:, None]
+        return gain / np.maximum(largest_size(demand, 0), 1e-6 / allowed.min())
     if isinstance(stage, Activation):
         for curve, neurons in stage.groups():
             part = Interval(span.lower[:, neurons], span.upper[:, neurons])

@@ -10,7 +10,7 @@ boxes that hold the planes up are split, and all planes share them.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.sparse import block_diag
 
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.hull import Planes, covering_slopes
@@ -94,7 +94,7 @@ def _split_points(first: Stage, boxes: Interval) -> tuple[Ints, Floats]:
         middle = np.where(weight > 0, np.clip(total / np.maximum(weight, 1), *boxes), middle)
     else:
         assert isinstance(first, Affine)
-        weight = boxes.width * np.abs(first.weights).sum(axis=0)
+        weight = boxes.width * abs(first.matrix).sum(axis=0)
     feature = weight.argmax(axis=1)
     return feature, middle[rows, feature]
 
@@ -114,6 +114,6 @@ def _tilted(stages: Sequence[Stage], sides: Floats, slopes: Floats) -> tuple[Sta
 def _passing(stage: Stage, width: int) -> Stage:
     """A layer that also hands on so many further values."""
     if isinstance(stage, Affine):
-        return Affine(block_diag(stage.weights, np.eye(width)), np.pad(stage.bias, (0, width)))
+        return Affine(block_diag([stage.matrix, np.eye(width)]), np.pad(stage.bias, (0, width)))
     assert isinstance(stage, Activation)
     return Activation(np.append(stage.curves, np.full(width, Curve.IDENTITY)))

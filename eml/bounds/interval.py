@@ -20,7 +20,7 @@ from eml.predictors import (
     Trees,
     WeightedMedian,
 )
-from eml.predictors.arrays import Bools, Floats, Ints, spans, weighted_sums
+from eml.predictors.arrays import Bools, Floats, Ints, positive_part, spans, weighted_sums
 from eml.predictors.curves import SHAPES
 
 ROUNDING = 1e-11  # relative; covers the float64 error of sums of up to 45,000 terms
@@ -120,12 +120,13 @@ def _finite(values: Floats) -> Floats:
 
 
 def _affine(stage: Affine, box: Interval) -> Interval:
-    rising, falling = np.maximum(stage.weights, 0), np.minimum(stage.weights, 0)
+    rising = positive_part(stage.matrix)
+    falling = stage.matrix - rising
     lower = weighted_sums(box.lower, rising) + weighted_sums(box.upper, falling) + stage.bias
     upper = weighted_sums(box.upper, rising) + weighted_sums(box.lower, falling) + stage.bias
     # Each end has its own terms, so that a sum of squares plus a small constant stays positive.
     ends = _finite(np.abs(box))
-    size = ends @ rising.T - ends[::-1] @ falling.T
+    size = weighted_sums(ends, rising) - weighted_sums(ends[::-1], falling)
     return Interval(lower, upper).rounded_outward(size + np.abs(stage.bias))
 
 

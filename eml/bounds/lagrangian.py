@@ -17,7 +17,7 @@ from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.bounds.lines import chord_slope, intercept
 from eml.predictors import Activation, Affine, Curve
-from eml.predictors.arrays import Floats, Ints
+from eml.predictors.arrays import Floats, Ints, batch_product
 from eml.predictors.curves import SHAPES
 
 _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
@@ -109,7 +109,7 @@ def lagrangian_bounds(
     `relu_slope` is that of the line below every open ReLU at first, in place of a guess.
     """
     n_boxes, widest = len(spans[0].lower), max(layer.n_outputs for layer in layers)
-    weights = sum(layer.weights.size for layer in layers if isinstance(layer, Affine))
+    weights = sum(layer.n_weights for layer in layers if isinstance(layer, Affine))
     some_targets = max(_FEWEST_TARGETS, _PRODUCTS_AT_ONCE // max(weights, 1))
     some_boxes = max(1, _CELLS_AT_ONCE // (2 * min(some_targets, len(targets)) * widest))
     bounds = np.full((2, n_boxes, len(targets)), np.inf)
@@ -146,7 +146,7 @@ def _maximum(
         for layer in reversed(relaxed):
             if isinstance(layer, Affine):
                 bound += weight @ layer.bias
-                weight = weight @ layer.weights
+                weight = batch_product(weight, layer.matrix)
             elif step is None:
                 weight, height = layer.passed_back(weight)
                 bound += height
@@ -160,7 +160,7 @@ def _maximum(
             break
         for layer in relaxed:
             if isinstance(layer, Affine):
-                value = value @ layer.weights.T + layer.bias
+                value = batch_product(value, layer.matrix.T) + layer.bias
             else:
                 layer.descend(lines := chosen.pop(), value, step)
                 value = lines.slope * value + lines.height

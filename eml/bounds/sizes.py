@@ -17,6 +17,6 @@ def term_sizes(stages: Sequence[Stage], x: Floats) -> Floats:
         return np.abs(x) + 1
     *before, last = stages
     if isinstance(last, Affine):
-        return weighted_sums(term_sizes(before, x), np.abs(last.weights)) + np.abs(last.bias)
+        return weighted_sums(term_sizes(before, x), abs(last.matrix)) + np.abs(last.bias)
     least = np.ptp(last.value, axis=0) * len(last.roots) if isinstance(last, Trees) else 1.0
     return np.abs(evaluate(stages, x)) + least

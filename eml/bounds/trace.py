@@ -153,8 +153,8 @@ def _remainders(layers: Layers, boxes: Interval, row: Ints, pieces: Interval) ->
         for layer in layers:
             match layer:
                 case Affine():
-                    centre, slope = layer(centre), slope @ layer.weights.T
-                    remainder = remainder @ np.abs(layer.weights.T)
+                    centre, slope = layer(centre), slope @ layer.matrix.T
+                    remainder = remainder @ abs(layer.matrix.T)
                 case Activation():
                     for curve, j in layer.groups():
                         span = Interval(centre[:, j], centre[:, j])

@@ -260,7 +260,7 @@ def _lp_work(stages: Sequence[Stage], spans: Sequence[Interval]) -> float:
 
 
 def _fan_in(stage: Affine) -> float:
-    return np.count_nonzero(stage.weights) / stage.n_outputs
+    return float((stage.matrix != 0).sum()) / stage.n_outputs
 
 
 def _box_work(stages: Sequence[Stage]) -> float:

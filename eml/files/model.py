@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from eml.errors import EmlError, UnsupportedError
 from eml.files.outputs import write_file
-from eml.predictors import Activation, Classifier, Curve, Feature, Predictor, Product, Stage
+from eml.predictors import Activation, Affine, Classifier, Curve, Feature, Predictor, Product, Stage
 
 FORMAT = 2  # adds products, and the curves past SIGNED_SQUARE
 MAX_BYTES = 1 << 30  # after decompression
@@ -129,9 +129,28 @@ def _pack_array(array: NDArray[Any], members: list[bytes]) -> dict[str, Any]:
     return {"member": len(members) - 1, "dtype": array.dtype.str, "shape": array.shape}
 
 
+def _parts(stage: Stage) -> dict[str, Any]:
+    if not isinstance(stage, Affine):
+        return {part.name: getattr(stage, part.name) for part in fields(stage)}
+    if not stage.is_sparse:
+        return {"weights": stage.matrix, "bias": stage.bias}
+    rows = {"columns": stage.matrix.indices, "starts": stage.matrix.indptr}
+    return {"weights": stage.matrix.data, "bias": stage.bias, "n_inputs": stage.n_inputs, **rows}
+
+
+def _affine(weights: Any, bias: Any, **rows: Any) -> Affine:
+    """Sparse weights come with the columns and the row starts of the CSR format."""
+    if not rows:
+        return Affine(weights, bias)
+    from scipy.sparse import csr_array
+
+    shape = len(bias), rows["n_inputs"]
+    return Affine(csr_array((weights, rows["columns"], rows["starts"]), shape), bias)
+
+
 def _pack_stages(stages: tuple[Stage, ...] | None, members: list[bytes]) -> list[Any] | None:
     def pack(stage: Stage) -> dict[str, Any]:
-        parts = {part.name: getattr(stage, part.name) for part in fields(stage)}
+        parts = _parts(stage)
         arrays = {k: _pack_array(v, members) for k, v in parts.items() if isinstance(v, np.ndarray)}
         return {"stage": type(stage).__name__, "parts": parts | arrays}
 
@@ -176,7 +195,7 @@ def _unpack(archive: zipfile.ZipFile) -> SavedModel:
 
     def stages(entries: list[Any]) -> tuple[Stage, ...]:
         return tuple(
-            _STAGES[entry["stage"]](
+            (_affine if entry["stage"] == "Affine" else _STAGES[entry["stage"]])(
                 **{k: array(v) if isinstance(v, dict) else v for k, v in entry["parts"].items()}
             )
             for entry in entries

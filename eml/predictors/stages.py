@@ -7,7 +7,7 @@ import numpy as np
 
 from eml.errors import EmlError
 from eml.predictors.affine import Affine
-from eml.predictors.arrays import Bools, Floats, Ints, freeze
+from eml.predictors.arrays import Bools, Floats, Ints, freeze, nonzeros
 from eml.predictors.curves import SHAPES, Curve
 from eml.predictors.trees import Trees
 
@@ -208,9 +208,9 @@ def without_idle_neurons(stages: Sequence[Stage]) -> tuple[Stage, ...]:
     first = next((i for i in range(first, len(kept)) if isinstance(kept[i], Affine)), len(kept))
     for position in reversed(range(first, len(kept))):
         if isinstance(stage := kept[position], Affine):
-            read = np.flatnonzero(stage.weights[used].any(axis=0) | (position == first))
+            read = np.flatnonzero((nonzeros(stage.matrix[used], 0) > 0) | (position == first))
             read = read if len(read) else np.arange(1)
-            kept[position], used = Affine(stage.weights[used][:, read], stage.bias[used]), read
+            kept[position], used = Affine(stage.matrix[used][:, read], stage.bias[used]), read
         elif isinstance(stage, Activation):
             kept[position] = Activation(stage.curves[used])
     return fuse(kept)
@@ -221,7 +221,7 @@ def inputs_read(stages: Sequence[Stage]) -> Bools:
     read = np.ones(stages[-1].n_outputs, bool)
     for stage in reversed(stages):
         if isinstance(stage, Affine):
-            read = np.count_nonzero(stage.weights[read], axis=0) > 0
+            read = nonzeros(stage.matrix[read], 0) > 0
         elif isinstance(stage, OneHot):
             read = np.isin(np.arange(stage.n_inputs), stage.source[read])
         elif isinstance(stage, Product):

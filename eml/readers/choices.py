@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from eml.errors import UnsupportedError
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, is_sparse, sparse, stack_columns
 from eml.readers.layers import add, relu
 from eml.readers.links import square
-from eml.readers.signals import Node, Signal, dense
+from eml.readers.signals import Node, Signal
 
 BRANCHES = "it compares or branches on values that depend on the inputs"
 
@@ -62,13 +62,11 @@ def product(a: Any, b: Any) -> Signal:
 def _ratio(a: Signal, b: Signal) -> Floats | None:
     """The constants k with a = k × b, element by element, if there are any."""
     nodes = a.terms | b.terms
-
-    def coefficients(x: Signal) -> Floats:
-        terms = (dense(x.terms[n]) if n in x.terms else np.zeros((x.size, n.width)) for n in nodes)
-        return np.column_stack([*terms, x.bias.ravel()])
-
-    top, bottom = coefficients(a), coefficients(b)
-    norms = (bottom**2).sum(axis=1, keepdims=True)
-    factor = (top * bottom).sum(axis=1, keepdims=True) / np.where(norms > 0, norms, 1)
-    is_exact = np.allclose(top, factor * bottom, rtol=1e-6, atol=0)  # as float32 constants allow
-    return factor.reshape(a.shape) if is_exact else None
+    top, bottom = (stack_columns([*map(x.term, nodes), x.bias.reshape(-1, 1)]) for x in (a, b))
+    if is_sparse(top) != is_sparse(bottom):
+        top, bottom = sparse(top), sparse(bottom)
+    norms = (bottom * bottom).sum(axis=1)
+    factor = (top * bottom).sum(axis=1) / np.where(norms > 0, norms, 1)
+    fitted = bottom * factor[:, None]
+    misses = abs(top - fitted) > 1e-6 * abs(fitted)  # as float32 constants allow
+    return None if misses.sum() else factor.reshape(a.shape)

@@ -7,10 +7,10 @@ import numpy as np
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import LEAF, Trees
-from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.arrays import Bools, Floats, Ints, dense
 from eml.readers.columns import MISSING, UNSEEN, Frame
 from eml.readers.limits import MOST_NUMBERS, check_limit
-from eml.readers.signals import Signal, dense, join
+from eml.readers.signals import Signal, join
 
 
 class CategorySet(NamedTuple):

@@ -5,14 +5,28 @@ nodes still need from before rides along as pass-through values.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, Trees, fuse
-from eml.predictors.arrays import Bools, Floats, Ints, matrix_product
-from eml.readers.limits import check_layer
+from eml.predictors.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Matrix,
+    compact,
+    is_small,
+    matrix_product,
+    nonzeros,
+    picking,
+    sparse,
+    stack_columns,
+    stack_rows,
+    zero_matrix,
+)
 from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side
-from eml.readers.signals import Node, Signal, dense
+from eml.readers.signals import Node, Signal
 
 _PER_VALUE = (Impute, OneHot, Activation)  # as nodes, their output i reads their input i alone
 
@@ -23,9 +37,9 @@ class _Demand:
 
     node: Node | None
     stage: Stage | None
-    waiting: dict[Node, Floats]
+    waiting: dict[Node, Matrix]
     bias: Floats
-    held: Floats | None = None
+    held: Matrix | None = None
 
     def turn(self) -> int:
         """Ready nodes of the lowest turn run together."""
@@ -42,7 +56,7 @@ def live_outputs(output: Signal) -> dict[Node, Bools]:
     def mark(signal: Signal, rows: Bools | None) -> None:
         for node, matrix in signal.terms.items():
             read = matrix if rows is None or rows.all() else matrix[np.flatnonzero(rows)]
-            used = (read != 0).sum(axis=0) > 0
+            used = nonzeros(read, 0) > 0
             live[node] = live[node] | used if node in live else used
 
     mark(output, None)
@@ -84,9 +98,9 @@ def layer_from(inputs: Node, output: Signal) -> tuple[Stage, ...]:
 
 def copied_inputs(affine: Affine) -> Ints:
     """The input that each output copies unchanged, or -1."""
-    weights = affine.weights
-    copies = ((weights != 0).sum(axis=1) == 1) & (weights.sum(axis=1) == 1) & (affine.bias == 0)
-    return np.where(copies, weights.argmax(axis=1), -1)
+    matrix = affine.matrix
+    copies = (nonzeros(matrix, 1) == 1) & (matrix.sum(axis=1) == 1) & (affine.bias == 0)
+    return np.where(copies, matrix @ np.arange(affine.n_inputs, dtype=float), -1).astype(np.int64)
 
 
 def _readers_first(output: Signal) -> list[Node]:
@@ -115,17 +129,28 @@ def _demand(node: Node | None, argument: Signal, live: dict[Node, Bools]) -> _De
             stage = Impute(stage.fill[kept])
         elif isinstance(stage, Activation):
             stage = Activation(stage.curves[kept])
-    terms = {n: dense(matrix)[:, live[n]] for n, matrix in argument.terms.items() if n in live}
-    return _Demand(node, stage, {n: m for n, m in terms.items() if m.any()}, argument.bias)
+    terms = {n: _columns(matrix, live[n]) for n, matrix in argument.terms.items() if n in live}
+    return _Demand(node, stage, {n: m for n, m in terms.items() if (m != 0).sum()}, argument.bias)
 
 
-def _hold(demand: _Demand, width: int, parts: list[tuple[Ints, Floats]]) -> None:
+def _columns(matrix: Matrix, kept: Bools) -> Matrix:
+    return matrix if kept.all() else matrix[:, np.flatnonzero(kept)]
+
+
+def _hold(demand: _Demand, width: int, parts: list[tuple[Ints, Matrix]]) -> None:
+    """Each part is a matrix, and the places of its columns among the current values."""
     demand.held = None
-    if parts:
-        check_layer(len(demand.bias), width)
+    if not parts:
+        return
+    columns = np.concatenate([places for places, _ in parts])
+    matrix = stack_columns([matrix for _, matrix in parts])
+    if np.array_equal(columns, np.arange(width)):
+        demand.held = matrix
+    elif is_small(len(demand.bias), width) and isinstance(matrix, np.ndarray):
         demand.held = np.zeros((len(demand.bias), width))
-        for columns, matrix in parts:
-            demand.held[:, columns] = matrix
+        demand.held[:, columns] = matrix
+    else:
+        demand.held = compact(sparse(matrix) @ sparse(picking(columns, width)))
 
 
 def _run(batch: list[_Demand], later: list[_Demand], width: int) -> list[Stage]:
@@ -133,7 +158,7 @@ def _run(batch: list[_Demand], later: list[_Demand], width: int) -> list[Stage]:
     stages = [demand.stage for demand in batch if demand.stage is not None]
     held = [demand.held for demand in later if demand.held is not None]
     carried, shares = _carry(held, width, may_mix=not isinstance(stages[0], Impute | OneHot))
-    emitted, places = _emit(_gather(batch, carried), side_by_side(stages, len(carried)))
+    emitted, places = _emit(_gather(batch, carried), side_by_side(stages, carried.shape[0]))
     ends = np.cumsum([stage.n_outputs for stage in stages])
     *own, riding = np.split(places, ends)
     for demand in later:
@@ -145,33 +170,38 @@ def _run(batch: list[_Demand], later: list[_Demand], width: int) -> list[Stage]:
     return emitted
 
 
-def _carry(needs: list[Floats], width: int, may_mix: bool) -> tuple[Floats, list[Floats]]:
+def _carry(needs: list[Matrix], width: int, may_mix: bool) -> tuple[Matrix, list[Matrix]]:
     """Few rows to carry, and each need in terms of them: the values read, or the sums wanted."""
     if not needs:
         return np.zeros((0, width)), []
-    wanted = np.vstack(needs)
-    read = np.flatnonzero(wanted.any(axis=0))
+    wanted = stack_rows(needs)
+    read = nonzeros(wanted, 0) > 0
     sums, shares = _distinct_rows(wanted)
-    if not may_mix or len(read) <= len(sums):
-        sums, shares = (read[:, None] == np.arange(width)).astype(float), wanted[:, read]
-    return sums, np.split(shares, np.cumsum([len(need) for need in needs[:-1]], dtype=int))
+    if not may_mix or read.sum() <= sums.shape[0]:
+        return picking(np.flatnonzero(read), width), [_columns(need, read) for need in needs]
+    ends = np.cumsum([0, *(need.shape[0] for need in needs)])
+    return sums, [shares[start:end] for start, end in pairwise(ends)]
 
 
-def _distinct_rows(matrix: Floats) -> tuple[Floats, Floats]:
+def _distinct_rows(matrix: Matrix) -> tuple[Matrix, Matrix]:
     """The distinct rows that are not zero, and the 0-1 matrix that puts them back."""
-    firsts: dict[bytes, int] = {}
-    origin = np.full(len(matrix), -1)
-    for row in np.flatnonzero(matrix.any(axis=1)):
-        origin[row] = firsts.setdefault(matrix[row].tobytes(), int(row))
-    kept = np.array(list(firsts.values()), np.int64)
-    return matrix[kept], (origin[:, None] == kept).astype(float)
+    rows = np.arange(matrix.shape[0])
+    keys = (matrix * np.cos(np.arange(matrix.shape[1]))).sum(axis=1)  # equal for equal rows
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    origin = firsts[groups]
+    twins = np.flatnonzero(origin != rows)
+    unequal = twins[nonzeros(matrix[twins] - matrix[origin[twins]], 1) > 0]
+    origin[unequal] = unequal
+    filled = nonzeros(matrix, 1) > 0
+    kept = np.flatnonzero(filled & (origin == rows))
+    return matrix[kept], picking(np.where(filled, np.searchsorted(kept, origin), -1), len(kept))
 
 
-def _gather(batch: list[_Demand], carried: Floats) -> Affine:
+def _gather(batch: list[_Demand], carried: Matrix) -> Affine:
     width = carried.shape[1]
-    weights = [np.zeros((len(d.bias), width)) if d.held is None else d.held for d in batch]
-    bias = np.concatenate([*(demand.bias for demand in batch), np.zeros(len(carried))])
-    return Affine(np.vstack([*weights, carried]), bias)
+    parts = [zero_matrix(len(d.bias), width) if d.held is None else d.held for d in batch]
+    bias = np.concatenate([*(demand.bias for demand in batch), np.zeros(carried.shape[0])])
+    return Affine(stack_rows([*parts, carried] if carried.shape[0] else parts), bias)
 
 
 def _is_identity(affine: Affine) -> bool:
@@ -203,14 +233,15 @@ def _narrow_skips(stages: list[Stage]) -> list[Stage]:
         if not isinstance(middle, Activation) or middle.curves.all():
             continue
         idle = middle.curves == Curve.IDENTITY
-        sums, shares = _distinct_rows(after.weights[:, idle])
-        if len(sums) < idle.sum():
+        sums, shares = _distinct_rows(_columns(after.matrix, idle))
+        if sums.shape[0] < idle.sum():
+            active, passed = (before.matrix[np.flatnonzero(rows)] for rows in (~idle, idle))
             stages[i - 1 : i + 2] = (
                 Affine(
-                    np.vstack([before.weights[~idle], matrix_product(sums, before.weights[idle])]),
+                    stack_rows([active, matrix_product(sums, passed)]),
                     np.concatenate([before.bias[~idle], sums @ before.bias[idle]]),
                 ),
-                Activation(np.pad(middle.curves[~idle], (0, len(sums)))),
-                Affine(np.hstack([after.weights[:, ~idle], shares]), after.bias),
+                Activation(np.pad(middle.curves[~idle], (0, sums.shape[0]))),
+                Affine(stack_columns([_columns(after.matrix, ~idle), shares]), after.bias),
             )
     return stages

@@ -1,13 +1,15 @@
 """The layers of neural networks, on signals. Whatever is piecewise linear becomes plain ReLUs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve, Softmax
-from eml.predictors.arrays import Ints
+from eml.predictors.arrays import Ints, from_entries
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal, join
 
@@ -87,23 +89,25 @@ def rearranged(move: Callable[..., Any], *operands: Signal) -> Any:
 
 def weighted(x: Signal, sources: Any, weights: Any) -> Signal:
     """Sums over the last axis of weights × the elements at `sources`; position -1 counts as 0."""
-    from scipy.sparse import csr_array
-
     sources, weights = np.broadcast_arrays(sources, weights)
     check_limit(sources.size, MOST_NUMBERS, "products in one layer")
     shape = sources.shape[:-1]
-    rows = np.broadcast_to(np.arange(np.prod(shape, dtype=int)).reshape(*shape, 1), sources.shape)
+    rows = np.broadcast_to(np.arange(prod(shape)).reshape(*shape, 1), sources.shape)
     real = sources >= 0
-    entries = weights[real].astype(float), (rows[real], sources[real])
-    return x.linear(csr_array(entries, (np.prod(shape, dtype=int), x.size))).reshape(shape)
+    entries = weights[real].astype(float), rows[real], sources[real]
+    return x.linear(from_entries(*entries, (prod(shape), x.size))).reshape(shape)
 
 
-def matmul(a: Signal, b: Signal) -> Signal:
+def matmul(a: Signal | ArrayLike, b: Signal | ArrayLike) -> Signal:
+    a = Signal.of(a)
+    if isinstance(b, np.ndarray) and b.ndim == 2 and a.size == a.shape[-1]:
+        return a.linear(b.T).reshape((*a.shape[:-1], -1))  # with no copy of large, sparse weights
+    b = Signal.of(b)
     if a.terms and b.terms:
         raise UnsupportedError("it multiplies two values that depend on the inputs")
-    shape = np.matmul(a.bias, b.bias).shape
     if not b.terms and b.ndim == 2 and a.size == a.shape[-1]:
-        return a.linear(b.bias.T).reshape(shape)
+        return matmul(a, b.bias)
+    shape = np.matmul(a.bias, b.bias).shape
     left, right = (a.positions(), b.bias) if a.terms else (a.bias, b.positions())
     left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
     rows, columns = left[..., :, None, :], np.swapaxes(right, -1, -2)[..., None, :, :]

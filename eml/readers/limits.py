@@ -1,11 +1,14 @@
 """How large a model may be. Each size is checked before memory is taken for it."""
 
 from eml.errors import UnsupportedError
+from eml.predictors.arrays import MOST_DENSE_CELLS
 
 MOST_FILE_BYTES = 1 << 30  # an ONNX model with its external data
 MOST_BOOSTER_BYTES = 1 << 28  # less, as parsing one takes about ten times its size
 MOST_INPUTS = 200_000
-MOST_NUMBERS = 1 << 27  # in one array: a layer's weights, or the leaf values of an ensemble
+MOST_NUMBERS = (
+    MOST_DENSE_CELLS  # in one array: a layer's weights, or the leaf values of an ensemble
+)
 MOST_CATEGORY_CODES = 100_000
 MOST_OPERATORS = 20_000
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.predictors import Affine, Impute, Predictor, Trees
-from eml.predictors.arrays import Bools, Floats
+from eml.predictors.arrays import Bools, Floats, largest_size
 from eml.readers.leaf_probes import LeafProber
 
 _ROWS = 32
@@ -62,7 +62,7 @@ def _random_numbers(
     width = predictor.n_inputs
     spread = np.ones(width)
     if predictor.stages and isinstance(first := predictor.stages[0], Affine):
-        pull = np.abs(first.weights[:, :width]).max(axis=0, initial=0.0)
+        pull = largest_size(first.matrix, 0)[:width]
         spread = np.divide(1.0, pull, out=spread, where=pull > 1e-12)
     x = rng.standard_normal((_ROWS, width)) * np.tile([0.1, 0.5, 1.0, 3.0], _ROWS // 4)[:, None]
     if scales is None:

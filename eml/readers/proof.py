@@ -137,7 +137,7 @@ def _shaken(stages: Sequence[Stage], x: Floats, noise: float) -> Floats:
 def _rounded_size(stage: Stage, x: Floats) -> Any:
     """The size of the numbers that a stage rounds on the way to each output. Copies are exact."""
     if isinstance(stage, Affine):
-        size = np.sqrt(weighted_sums(x**2, stage.weights**2) + stage.bias**2)
+        size = np.sqrt(weighted_sums(x**2, stage.matrix**2) + stage.bias**2)
         return size * (copied_inputs(stage) < 0)
     if isinstance(stage, Trees):
         return (np.abs(stage.value[stage.leaves_of(x)]).sum(axis=1) + np.abs(stage.base)) / 8

@@ -13,11 +13,20 @@ from numpy.typing import ArrayLike
 
 from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Curve, Stage
-from eml.predictors.arrays import Floats
-from eml.readers.limits import check_layer
-
-Matrix = Any  # a NumPy array, or a SciPy CSR array where that would be large and mostly zero
-_WIDEST_DENSE = 256
+from eml.predictors.arrays import (
+    Floats,
+    Ints,
+    Matrix,
+    compact,
+    is_small,
+    is_sparse,
+    matrix_product,
+    picking,
+    stack_rows,
+    thinned,
+    zero_matrix,
+)
+from eml.readers.limits import MOST_NUMBERS, check_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +38,7 @@ class Node:
     argument: "Signal | None" = None
 
     def output(self) -> "Signal":
-        if self.width <= _WIDEST_DENSE:
-            return Signal({self: np.eye(self.width)}, np.zeros(self.width))
-        from scipy.sparse import eye_array
-
-        return Signal({self: eye_array(self.width, format="csr")}, np.zeros(self.width))
+        return Signal({self: picking(np.arange(self.width), self.width)}, np.zeros(self.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,9 @@ class Signal:
     def ndim(self) -> int:
         return self.bias.ndim
 
+    def term(self, node: Node) -> Matrix:
+        return self.terms[node] if node in self.terms else zero_matrix(self.size, node.width)
+
     def positions(self) -> Any:
         """Each element's flat position, in this shape."""
         return np.arange(self.size).reshape(self.shape)
@@ -73,8 +81,7 @@ class Signal:
         rows = index.ravel()
         if len(rows) == self.size and (rows == np.arange(self.size)).all():
             return self.reshape(index.shape)
-        check_layer(len(rows), sum(m.shape[1] for m in self.terms.values() if _is_dense(m)))
-        terms = {node: matrix[rows] for node, matrix in self.terms.items()}
+        terms = {node: _rows(matrix, rows) for node, matrix in self.terms.items()}
         return Signal(terms, self.bias.ravel()[rows].reshape(index.shape))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Signal":
@@ -84,13 +91,14 @@ class Signal:
 
     def linear(self, matrix: Matrix) -> "Signal":
         """matrix @ the flattened elements."""
-        terms = {node: matrix @ term for node, term in self.terms.items()}
+        matrix = compact(matrix)
+        terms = {node: matrix_product(matrix, term) for node, term in self.terms.items()}
         return Signal(terms, matrix @ self.bias.ravel())
 
     def through(self, stage: Stage) -> "Signal":
         """The outputs of a stage that takes the flattened elements."""
         if isinstance(stage, Affine):
-            return self.linear(stage.weights) + stage.bias
+            return self.linear(stage.matrix) + stage.bias
         if not self.terms:
             return Signal.of(stage(self.bias.reshape(1, -1))[0])
         return Node(stage.n_outputs, stage, self.reshape(-1)).output()
@@ -118,9 +126,9 @@ class Signal:
                 raise UnsupportedError("it multiplies two values that depend on the inputs")
             return factor * self
         bias = np.asarray(self.bias * factor.bias)
-        scale = np.broadcast_to(factor.bias, bias.shape).reshape(-1, 1)
-        terms = {node: m * scale for node, m in self.broadcast(bias.shape).terms.items()}
-        return Signal({n: m if _is_dense(m) else m.tocsr() for n, m in terms.items()}, bias)
+        scale = np.broadcast_to(factor.bias, bias.shape).ravel()
+        terms = self.broadcast(bias.shape).terms
+        return Signal({node: _scaled(matrix, scale) for node, matrix in terms.items()}, bias)
 
     def __truediv__(self, divisor: "Signal | ArrayLike") -> "Signal":
         divisor = Signal.of(divisor)
@@ -144,7 +152,7 @@ def join(signals: Sequence[Signal]) -> Signal:
         return signals[0].reshape(-1)
     nodes = dict.fromkeys(node for signal in signals for node in signal.terms)
     bias = np.concatenate([np.zeros(0), *(signal.bias.ravel() for signal in signals)])
-    return Signal({node: _stacked(node, signals) for node in nodes}, bias)
+    return Signal({node: stack_rows([s.term(node) for s in signals]) for node in nodes}, bias)
 
 
 def constant(value: Any) -> Any:
@@ -154,20 +162,19 @@ def constant(value: Any) -> Any:
     return None if value is None else Signal.of(value).bias
 
 
-def dense(matrix: Matrix) -> Floats:
-    if hasattr(matrix, "toarray"):
-        check_layer(*matrix.shape)
-        return matrix.toarray()
-    return np.asarray(matrix)
+def _rows(matrix: Matrix, rows: Ints) -> Matrix:
+    if not is_small(len(rows), matrix.shape[1]):
+        matrix = thinned(matrix)
+    count = np.diff(matrix.indptr)[rows].sum() if is_sparse(matrix) else rows.size * matrix.shape[1]
+    check_limit(count, MOST_NUMBERS, "weights in one layer")
+    return matrix[rows]
 
 
-def _is_dense(matrix: Matrix) -> bool:
-    return isinstance(matrix, np.ndarray)
-
-
-def _stacked(node: Node, signals: Sequence[Signal]) -> Matrix:
-    if all(_is_dense(s.terms[node]) for s in signals if node in s.terms):
-        return np.vstack([s.terms.get(node, np.zeros((s.size, node.width))) for s in signals])
-    from scipy.sparse import csr_array, vstack
-
-    return vstack([csr_array(s.terms.get(node, (s.size, node.width))) for s in signals], "csr")
+def _scaled(matrix: Matrix, factors: Floats) -> Matrix:
+    """Each row times its factor."""
+    if (factors == 1).all():
+        return matrix
+    if not is_sparse(matrix):
+        return matrix * factors[:, None]
+    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return type(matrix)((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)

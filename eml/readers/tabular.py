@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eml.predictors import Classifier, Output, Predictor, Prelude, evaluate
-from eml.predictors.arrays import Bools, Floats
+from eml.predictors.arrays import Bools, Floats, dense
 from eml.predictors.features import label_codes
 from eml.predictors.predictor import Table
 from eml.readers.columns import ModelInputs, Opaque
 from eml.readers.layering import layer, live_outputs
 from eml.readers.proof import proven, silence
-from eml.readers.signals import Signal, dense
+from eml.readers.signals import Signal
 
 SINGLE, DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
 

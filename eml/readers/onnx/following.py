@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, dense
 from eml.readers.choices import BRANCHES, is_comparison
 from eml.readers.columns import Column, Frame, Warp, by_column
 from eml.readers.layers import rearranged
@@ -20,7 +20,7 @@ from eml.readers.onnx.runtime import GraphRunner
 from eml.readers.onnx.sizes import output_size
 from eml.readers.onnx.trees import TREES
 from eml.readers.refusals import DAMAGE, reading
-from eml.readers.signals import Signal, dense, join
+from eml.readers.signals import Signal, join
 
 _REMEDY = "Build the model from the operators in docs/models.md, such as Gemm, Conv and Relu."
 _ENCODERS = {  # and the attributes that may list their categories

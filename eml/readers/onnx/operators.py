@@ -24,10 +24,13 @@ def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: 
     return reduce(combine, rest, first)
 
 
+def _transposed(x: Any) -> Any:
+    return layers.rearranged(np.transpose, x) if isinstance(x, Signal) else x.T
+
+
 def _gemm(a: Attributes, x: Any, y: Any, bias: Any = None) -> Signal:
     left, right = (
-        layers.rearranged(np.transpose, Signal.of(m)) if a.get(flag) else Signal.of(m)
-        for m, flag in ((x, "transA"), (y, "transB"))
+        _transposed(m) if a.get(flag) else m for m, flag in ((x, "transA"), (y, "transB"))
     )
     product = layers.matmul(left, right) * a.get("alpha", 1.0)
     return product if bias is None else layers.add(product, Signal.of(bias) * a.get("beta", 1.0))
@@ -189,7 +192,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Div": partial(_folded, Signal.__truediv__),
     "Max": partial(_folded, layers.maximum),
     "Min": partial(_folded, layers.minimum),
-    "MatMul": partial(_folded, layers.matmul),
+    "MatMul": lambda a, x, y: layers.matmul(x, y),
     **dict.fromkeys(("Greater", "GreaterOrEqual"), lambda a, x, y: choices.exceeds(x, y)),
     **dict.fromkeys(("Less", "LessOrEqual"), lambda a, x, y: choices.exceeds(y, x)),
     "Where": lambda a, *operands: choices.where(*operands),

@@ -6,14 +6,14 @@ import numpy as np
 
 from eml.errors import UnsupportedError
 from eml.predictors import Classifier, Curve
-from eml.predictors.arrays import Floats
+from eml.predictors.arrays import Floats, dense
 from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.layering import layer_from
 from eml.readers.layers import clip
 from eml.readers.refusals import require_known
 from eml.readers.scikit.kinds import is_a
-from eml.readers.signals import Node, Signal, dense
+from eml.readers.signals import Node, Signal
 from eml.readers.tabular import DOUBLE, SINGLE, Head
 
 
