@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from eml.anytime import Budget
-from eml.bounds.interval import Interval
 from eml.embedding.embed import embed
-from eml.embedding.goals import count_outputs, is_linear_cost, rates_of
+from eml.embedding.goals import Distance, count_outputs, linear_cost
 from eml.embedding.progress import Progress, Reporter
-from eml.embedding.region import InputRegion, by_input
+from eml.embedding.region import InputRegion
 from eml.embedding.solution import Solution
 from eml.embedding.solve import solve_within
 from eml.errors import EmlError
@@ -20,6 +19,7 @@ from eml.predictors import Output, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search.linear import program_over
+from eml.search.query import Clause
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class StatedDecision:
         self.outputs, self.n_models = np.concatenate(columns), len(predictors)
         self.rates: dict[int, float] = {}
         self.predicted_cost: list[int] = []
-        self.mix_row: int | None = None
+        self.clause_rows = np.zeros(0, np.int64)
 
     def _inputs(self) -> dict[str, Any]:
         predictor, box = self.region.predictor, self.box
@@ -75,12 +75,7 @@ class StatedDecision:
         return [variable.index for variable in embedding.outputs]
 
     def add_cost(self, cost: Any) -> None:
-        first = self.region.predictor
-        if is_linear_cost(cost):
-            rates = rates_of(first, cost, "cost", np.zeros(first.n_inputs))
-            for feature in (f for f, rate in zip(first.features, rates, strict=True) if rate):
-                if feature.by_position:
-                    raise EmlError(f"Input {feature.name!r} is a category, so it has no unit cost.")
+        if (rates := linear_cost(self.region.predictor, cost)) is not None:
             self.rates |= dict(enumerate(rates.tolist()))
             return
         if count_outputs(predictor := read(cost), "value") != 1:
@@ -88,42 +83,38 @@ class StatedDecision:
         self.predicted_cost = self._embed(predictor, "value", None)
         self.rates[self.predicted_cost[0]] = 1.0
 
-    def add_distance(self, reference: Any, distance: Any) -> None:
-        """Each input's change costs its share of the range, and another category costs 1."""
-        first, box, program = self.region.predictor, self.box, self.program
-        width = (box.upper - box.lower)[: first.n_inputs]
-        is_category = np.array([feature.labels is not None for feature in first.features])
-        default = 1 / np.where(is_category | (width == 0), 1.0, width)
-        rates = default if distance is None else rates_of(first, distance, "distance", default)
-        if (rates < 0).any():
-            raise EmlError("`distance` cannot be negative. Give the cost of a unit of change.")
-        entries = by_input(first, reference, "reference")
-        for j in np.flatnonzero(width * rates).tolist():
-            origin = first.features[j].encode(np.array([entries[j]], object))[0]
-            if not np.isfinite(origin):
-                raise EmlError(
-                    f"`reference` has no value for {first.feature_names[j]!r}. Give one."
-                )
+    def add_distance(self, distance: Distance) -> None:
+        box, program, changes = self.box, self.program, {}
+        for j in np.flatnonzero(distance.rates).tolist():
+            origin, is_category = distance.origin[j], distance.is_category[j]
             furthest = max(origin - box.lower[j], box.upper[j] - origin)
-            step = furthest if is_category[j] else 1.0
-            (change,) = program.add_columns(
-                0.0, 0.0, furthest / step, integer=is_category[j]
-            ).tolist()
+            step = furthest if is_category else 1.0
+            (change,) = program.add_columns(0.0, 0.0, furthest / step, integer=is_category).tolist()
             for sign in 1.0, -1.0:
-                columns = np.array([j, change], np.int32)
-                program.highs.addRow(-np.inf, sign * origin, 2, columns, np.array([sign, -step]))
-            self.rates[change] = rates[j]
+                self._add_row([j, change], [sign, -step], -np.inf, sign * origin)
+            changes[change] = distance.rates[j]
+        if distance.radius is None:
+            self.rates |= changes
+        else:
+            self._add_row(list(changes), list(changes.values()), -np.inf, distance.radius)
 
-    def limit(self, limits: Interval) -> None:
-        self.program.set_bounds(limits.lower, limits.upper, self.outputs)
+    def require(self, clause: Clause) -> None:
+        """Conditions on the outputs, in place of the last such."""
+        program, first_row = self.program, self.program.n_rows
+        program.set_row_bounds(-np.inf, np.inf, self.clause_rows)  # a solve may add rows after them
+        lower, upper = np.full((2, len(self.outputs)), [[-np.inf], [np.inf]])
+        for row, least in zip(*clause, strict=True):
+            used = np.flatnonzero(row)
+            if len(used) == 1 and lower[k := used[0]] <= (end := least / row[k]) <= upper[k]:
+                (lower if row[k] > 0 else upper)[k] = end
+            else:
+                self._add_row(self.outputs[used], row[used], least, np.inf)
+        program.set_bounds(lower, upper, self.outputs)
+        self.clause_rows = np.arange(first_row, program.n_rows)
 
-    def limit_mix(self, weights: Floats, lower: float, upper: float) -> None:
-        """One limit on a weighted sum of the outputs, in place of the last such."""
-        if self.mix_row is None:
-            self.mix_row, used = self.program.n_rows, np.flatnonzero(weights)
-            columns = self.outputs[used].astype(np.int32)
-            self.program.highs.addRow(lower, upper, len(used), columns, weights[used])
-        self.program.set_row_bounds(lower, upper, [self.mix_row])
+    def _add_row(self, columns: Any, values: Any, lower: float, upper: float) -> None:
+        entries = np.array(columns, np.int32), np.array(values, float)
+        self.program.highs.addRow(lower, upper, len(columns), *entries)
 
     def solve(
         self, gains: Floats, cost_share: float, budget: Budget, gap: float, goal: float | None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eml.anytime import Budget, checked_gap
-from eml.embedding.goals import limits_of, weights_of
+from eml.embedding.goals import Distance, clauses_of, count_outputs, distance_of, weights_of
 from eml.embedding.region import InputRegion
 from eml.encoders.softmax import as_layers
 from eml.errors import EmlError
@@ -17,7 +17,7 @@ from eml.predictors import Affine, Output, Predictor, Stage, evaluate
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search import search
-from eml.search.query import Query, Result, Status
+from eml.search.query import Clause, Query, Result, Status
 
 if TYPE_CHECKING:
     from eml.embedding.decision import StatedDecision
@@ -60,9 +60,11 @@ def optimize(
     target: float | None = None,
     *,
     limits: Any = None,
+    any_of: Any = None,
     cost: Any = None,
     reference: Any = None,
     distance: Any = None,
+    radius: float | None = None,
     trust: Any = None,
 ) -> Optimum:
     """Optimise a model's prediction over `lower <= x <= upper`, with a proof.
@@ -71,28 +73,37 @@ def optimize(
     `integer` lists inputs by name or position. `weights` combine the outputs of the model, or of a
     list of models; the default is the only output, or a binary classifier's positive class.
     `constraints` are scipy's `LinearConstraint`s on the inputs, and `limits` are on the outputs.
+    `any_of` lists alternatives, each stated like `limits`, of which one must hold. With it and no
+    `weights`, `sense` or cost, any such point is "optimal", and "infeasible" proves there is none.
 
     `cost` is a rate for each input, or a model. The distance from a `reference` point is a cost
-    too, at the rates in `distance`. Costs count against the prediction, which is maximised by
-    default; with `limits` and no `weights`, they alone are minimised. `trust` is as in `embed`.
+    too, at the rates in `distance`, unless it is limited to a `radius`. Costs count against the
+    prediction, which is maximised by default; with conditions on the outputs and no `weights`,
+    they alone are minimised. `trust` is as in `embed`.
 
     The status is "optimal" once the bound is within the relative `gap` of the value. The search
     also ends after `time_limit` seconds, or when `target` has been reached or shown to be out of
     reach. `threads` defaults to every core.
     """
     budget, gap = Budget.of(time_limit, threads), checked_gap(gap)
-    has_cost = cost is not None or reference is not None
-    is_cost_alone = has_cost and limits is not None and weights is None
+    has_cost = cost is not None or (reference is not None and radius is None)
+    has_conditions = limits is not None or any_of is not None
+    is_cost_alone = has_cost and has_conditions and weights is None
+    is_any_point = any_of is not None and weights is None and sense is None and not has_cost
     sign = _sign(sense, is_cost_alone)
     if target is not None and not (isinstance(target, Real) and np.isfinite(float(target))):
         raise EmlError(f"`target` must be a finite number, or None, not {target!r}.")
     predictors = _read_all(model)
-    ends = limits_of(predictors, output, limits)
-    mix = np.zeros(len(ends.lower)) if is_cost_alone else weights_of(predictors, output, weights)
+    clauses = clauses_of(predictors, output, limits, any_of)
+    if is_cost_alone or is_any_point:
+        mix = np.zeros(sum(count_outputs(predictor, output) for predictor in predictors))
+    else:
+        mix = weights_of(predictors, output, weights)
     region = InputRegion.of(predictors[0], lower, upper, integer, constraints)
-    if region.query is None:
+    if region.query is None or not clauses:
         return Optimum("infeasible", np.nan, -sign * np.inf, None, {}, 0)
-    if len(predictors) == 1 and all(o is None for o in (limits, cost, reference, distance, trust)):
+    away = distance_of(predictors[0], region.query.box, reference, distance, radius)
+    if len(predictors) == 1 and not has_conditions and all(o is None for o in (cost, away, trust)):
         query = replace(
             region.query,
             relative_gap=0.9 * gap,  # leaves room for the model's own rounding
@@ -101,9 +112,8 @@ def optimize(
             target=None if target is None else sign * target,
         )
         return _of_one_model(region, query, output, sign, mix)
-    stated = _stated(region, predictors, output, trust, cost, reference, distance)
-    stated.limit(ends)
-    return _solved(stated, sign, mix, 1.0, budget, gap, target)
+    stated = _stated(region, predictors, output, trust, cost, away)
+    return _best_clause(stated, clauses, sign, mix, budget, gap, 0.0 if is_any_point else target)
 
 
 def front(
@@ -137,15 +147,14 @@ def front(
     if not (isinstance(points, Integral) and 2 <= int(points) <= MOST_POINTS):
         raise EmlError(f"`points` must be a whole number from 2 to {MOST_POINTS}, not {points!r}.")
     predictors = _read_all(model)
-    mix, ends = (
-        sign * weights_of(predictors, output, weights),
-        limits_of(predictors, output, limits),
-    )
+    mix = sign * weights_of(predictors, output, weights)
+    clauses = clauses_of(predictors, output, limits, None)
     region = InputRegion.of(predictors[0], lower, upper, integer, constraints)
-    if region.query is None:
+    if region.query is None or not clauses:
         return []
-    stated = _stated(region, predictors, output, trust, cost, reference, distance)
-    stated.limit(ends)
+    away = distance_of(predictors[0], region.query.box, reference, distance, None)
+    stated = _stated(region, predictors, output, trust, cost, away)
+    stated.require(clauses[0])
     best = _solved(stated, 1.0, mix, 0.0, budget.share(1 / (points + 1)), gap, None)
     found = [_solved(stated, -1.0, 0 * mix, 1.0, budget.share(1 / points), gap, None)]
     if best.x is None or found[0].x is None:
@@ -157,7 +166,7 @@ def front(
     most -= 16 * max(p.precision for p in predictors) * (abs(most) + abs(most - least))
     for done, level in enumerate(np.linspace(least, most, points)[1:], 1):
         if mix @ found[-1].outputs < level:
-            stated.limit_mix(mix, level, np.inf)
+            stated.require(clauses[0].joined(Clause(mix[None], np.array([level]))))
             share = budget.share(1 / (points - done))
             found += [
                 one
@@ -194,19 +203,55 @@ def _stated(
     output: Output,
     trust: Any,
     cost: Any,
-    reference: Any,
-    distance: Any,
+    distance: Distance | None,
 ) -> "StatedDecision":
     from eml.embedding.decision import StatedDecision
 
-    if reference is None and distance is not None:
-        raise EmlError("`distance` is from a point. Give that as `reference`.")
     stated = StatedDecision(region, predictors, output, trust)
     if cost is not None:
         stated.add_cost(cost)
-    if reference is not None:
-        stated.add_distance(reference, distance)
+    if distance is not None:
+        stated.add_distance(distance)
     return stated
+
+
+def _best_clause(
+    stated: "StatedDecision",
+    clauses: Sequence[Clause],
+    sign: float,
+    mix: Floats,
+    budget: Budget,
+    gap: float,
+    target: float | None,
+) -> Optimum:
+    """Solve each alternative in its share of the time, and those still open again in the rest."""
+    best = Optimum("unknown", np.nan, np.nan, None, {}, 0)
+    bounds, still_open = np.full(len(clauses), np.inf), list(range(len(clauses)))
+    for _ in range(2 if len(clauses) > 1 else 1):
+        for done, k in enumerate(turn := still_open.copy()):
+            reached = target is not None and sign * best.value >= sign * target
+            if reached or (not budget.left and (done or len(turn) < len(clauses))):
+                break
+            stated.require(clauses[k])
+            one = _solved(stated, sign, mix, 1.0, budget.share(1 / (len(turn) - done)), gap, target)
+            bounds[k] = min(bounds[k], sign * one.bound)
+            if best.x is None or sign * one.value > sign * best.value:
+                best = one
+            out_of_reach = target is not None and bounds[k] < sign * target
+            if one.status in ("optimal", "infeasible") or out_of_reach:
+                still_open.remove(k)
+            if len(clauses) == 1:
+                return one
+    if not mix.any() and not stated.rates:
+        bounds = np.minimum(bounds, 0.0)
+    bound = float(bounds.max())
+    if best.x is None:
+        return replace(
+            best, status="unknown" if bound > -np.inf else "infeasible", bound=sign * bound
+        )
+    bound = max(bound, value := sign * best.value)
+    proven = bound - value <= gap * abs(value) or (not still_open and target is None)
+    return replace(best, status="optimal" if proven else "feasible", bound=sign * bound)
 
 
 def _solved(

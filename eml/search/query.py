@@ -1,7 +1,7 @@
 """What a search is asked, and what it answers."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,26 @@ from eml.predictors.arrays import Floats
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
 ROUNDING = 1e-10  # a relative gap that counts as none
+
+
+class Clause(NamedTuple):
+    """Conditions on a model's outputs y that hold together: rows @ y >= least."""
+
+    rows: Floats  # (conditions, outputs)
+    least: Floats
+
+    @classmethod
+    def between(cls, rows: Floats, lower: Floats, upper: Floats) -> "Clause":
+        least = np.concatenate([lower, -upper])
+        return cls(np.vstack([rows, -rows])[least > -np.inf], least[least > -np.inf])
+
+    def joined(self, other: "Clause") -> "Clause":
+        return Clause(np.vstack([self.rows, other.rows]), np.append(self.least, other.least))
+
+    def margin(self, outputs: Floats) -> float:
+        """By how much the worst condition holds; negative if it fails."""
+        used = self.rows.any(axis=0)
+        return float(np.min(self.rows[:, used] @ outputs[used] - self.least, initial=np.inf))
 
 
 @dataclass(frozen=True)
