@@ -5,4 +5,8 @@ from .embedding.solve import solve as solve
 from .embedding.tighten import tighten as tighten
 from .embedding.trust import TrustRegion as TrustRegion
 from .errors import EmlError as EmlError
+from .hosts import register_host as register_host
 from .readers import read as read
+from .readers.raw import from_trees as from_trees
+from .readers.raw import from_weights as from_weights
+from .readers.registry import register_reader as register_reader

@@ -69,9 +69,9 @@ class Embedding:
 
     def _show_outputs(self) -> None:
         host, unit = self._host, float(self._formulation.unit)
-        variables = [host.variable(handle) for handle in self._outputs]
-        self.integer_outputs = self._objects(variables) if host.abilities.integer_only else None
-        self.outputs = self._objects(variables if unit == 1 else [v * unit for v in variables])
+        variables = host.array(self._outputs, self.output_bounds.lower.shape)
+        self.integer_outputs = variables if host.abilities.integer_only else None
+        self.outputs = variables if unit == 1 else variables * unit
 
     def _note_bounds(self) -> None:
         """Tell later embeddings the bounds that this one rests on, and its outputs' range."""
@@ -105,6 +105,10 @@ class Embedding:
             self._request = replace(self._request, inputs=self._inputs)
         self._show_outputs()
         self._note_bounds()
+
+    def is_outgrown(self) -> bool:
+        """Whether the inputs have wider bounds, or other parameters, than it was encoded for."""
+        return changed_inputs(self._host, self.predictor, self._inputs) is not None
 
     def _refresh(self) -> None:
         """Encode the model anew, onto the same outputs, if its inputs have outgrown it."""
@@ -172,9 +176,6 @@ class Embedding:
 
     def _shaped(self, flat: NDArray[Any]) -> NDArray[Any]:
         return flat.ravel() if self._inputs.single else flat.reshape(len(self._inputs.entries), -1)
-
-    def _objects(self, items: list[Any]) -> NDArray[np.object_]:
-        return self._shaped(np.fromiter(items, object, len(items)))
 
     @property
     def output_bounds(self) -> Interval:

@@ -1,7 +1,9 @@
 """What `eml.solve` returns, once the host's solution has been checked."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ class Alternative(NamedTuple):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Solution:
-    """The outcome of `eml.solve`. The values are in the host, or in `solver` for CP-SAT."""
+    """The outcome of `eml.solve`. The values are in the host, or else in `solver`."""
 
     status: Status
     value: float
@@ -35,6 +37,7 @@ class Solution:
     violation: float = 0.0  # of the user's own rows, bounds and integrality
     alternatives: tuple[Alternative, ...] = ()  # distinct solutions, this one first
     _prices: Callable[[], Mapping[Any, float]] = dict
+    _look_up: Callable[[Mapping[Any, float], Any], float] = getitem
 
     def price(self, constraint: Any) -> float:
         """The rate at which the objective changes with the limit of one of the host's rows."""
@@ -43,11 +46,7 @@ class Solution:
             raise EmlError(
                 "This solution has no prices. They need a solution, and a MILP of linear rows."
             )
-        is_numbered = isinstance(next(iter(prices)), int)
-        key = getattr(constraint, "index", constraint) if is_numbered else constraint
-        if key not in prices:
-            raise EmlError(f"{constraint!r} is not one of the model's own linear constraints.")
-        return prices[key]
+        return self._look_up(prices, constraint)
 
     @property
     def ok(self) -> bool:
@@ -90,6 +89,21 @@ def checked(host: Host, model: HostModel | None, outcome: Outcome) -> Solution:
         solver=outcome.solver,
         violation=violation,
     )
+
+
+def concluded(host: Host, solution: Solution) -> Solution:
+    """Leave the status in the host too, now and whenever an alternative is loaded."""
+    outcome = Outcome(solution.status, solution.value, solution.bound, solution.solver)
+    others = (
+        each._replace(load=partial(_loaded, host, each.load)) for each in solution.alternatives
+    )
+    return replace(
+        solution, solver=host.conclude(outcome), alternatives=tuple(others), _look_up=host.price
+    )
+
+
+def _loaded(host: Host, load: Callable[[], Solution]) -> Solution:
+    return concluded(host, load())
 
 
 def adopted(host: MilpHost, model: HostModel, point: Floats, bound: float, gap: float) -> Solution:

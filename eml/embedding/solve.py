@@ -8,7 +8,7 @@ from typing import Any
 from eml.anytime import Budget, checked_gap
 from eml.embedding.embedding import refresh_embeddings
 from eml.embedding.progress import Progress, Reporter
-from eml.embedding.solution import Solution, checked
+from eml.embedding.solution import Solution, checked, concluded
 from eml.errors import EmlError
 from eml.hosts import host_for
 from eml.hosts.host import GRACE_SECONDS, Limits, MilpHost, Outcome
@@ -26,7 +26,7 @@ def solve(
     progress: bool | None = None,
     callback: Callable[[Progress], object] | None = None,
 ) -> Solution:
-    """Solve a model that holds embeddings; set its objective first. Pyomo models run on HiGHS.
+    """Solve a model that holds embeddings; set its objective first. For CVXPY, pass the Problem.
 
     The solution is left in the host's variables, and checked against every embedded model and the
     user's own rows. A point that fails, and cannot be mended, has the status "unknown". Up to that
@@ -43,6 +43,7 @@ def solve(
 
 def solve_within(host: Any, limits: Limits, solutions: int, reporter: Reporter) -> Solution:
     target = host_for(host)
+    target.require_solvable()
     refresh_embeddings(target)
     if isinstance(target, MilpHost):
         from eml.embedding.portfolio import Portfolio
@@ -50,7 +51,7 @@ def solve_within(host: Any, limits: Limits, solutions: int, reporter: Reporter) 
         try:
             model = target.read(Budget(deadline=limits.budget.deadline + GRACE_SECONDS))
         except TimeoutError:
-            return checked(target, None, Outcome("unknown"))
+            return concluded(target, checked(target, None, Outcome("unknown")))
         # Handing a solution back and checking it take about twice as long as reading.
         budget = limits.budget.until(limits.budget.deadline - 2 * limits.budget.elapsed)
         budget = max(budget, limits.budget.share(0.5), key=lambda part: part.deadline)
@@ -59,4 +60,4 @@ def solve_within(host: Any, limits: Limits, solutions: int, reporter: Reporter) 
     else:
         solution = checked(target, None, target.solve(limits))
     reporter.finish(solution.value, solution.bound)
-    return solution
+    return concluded(target, solution)

@@ -2,9 +2,10 @@
 
 import sys
 from importlib import import_module
+from inspect import isabstract
 from typing import Any
 
-from eml.errors import UnsupportedError
+from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import Host
 
 # The user's module, its model classes, and our host. A module that is not loaded is not imported.
@@ -15,14 +16,40 @@ _HOSTS = (
     ("z3", ("Solver", "Optimize"), "z3", "Z3Host"),
     ("pyscipopt", ("Model",), "scip", "ScipHost"),
     ("gurobipy", ("Model",), "gurobi", "GurobiHost"),
+    ("cvxpy", ("Problem", list), "cvxpy", "CvxpyHost"),
+    ("pulp", ("LpProblem",), "pulp", "PulpHost"),
+    ("ortools.math_opt.python.model", ("Model",), "mathopt", "MathOptHost"),
+    ("ortools.linear_solver.pywraplp", ("Solver",), "pywraplp", "PywraplpHost"),
 )
+_REGISTERED: dict[type, type[Host]] = {}
+
+
+def register_host(kind: type, host: type[Host] | None) -> None:
+    """Let `host`, usually a `LinearHost`, serve the models of class `kind`. None undoes that."""
+    if not isinstance(kind, type):
+        raise EmlError(f"`kind` must be the class of the models, not {kind!r}.")
+    if host is None:
+        _REGISTERED.pop(kind, None)
+        return
+    if not (isinstance(host, type) and issubclass(host, Host)):
+        raise EmlError(f"`host` must be a subclass of eml.plugins.LinearHost, not {host!r}.")
+    if isabstract(host):
+        missing = ", ".join(sorted(host.__abstractmethods__))
+        raise EmlError(f"{host.__name__} lacks these methods: {missing}. Write them.")
+    if not hasattr(host, "name"):
+        host.name = kind.__name__
+    _REGISTERED[kind] = host
 
 
 def host_for(model: Any) -> Host:
+    for kind in type(model).__mro__:
+        if kind in _REGISTERED:
+            return _REGISTERED[kind](model)
     for package, classes, module, host in _HOSTS:
-        loaded = sys.modules.get(package)
-        if loaded and isinstance(model, tuple(getattr(loaded, name) for name in classes)):
-            return getattr(import_module(f"eml.hosts.{module}"), host)(model)
+        if loaded := sys.modules.get(package):
+            kinds = tuple(getattr(loaded, k) if isinstance(k, str) else k for k in classes)
+            if isinstance(model, kinds):
+                return getattr(import_module(f"eml.hosts.{module}"), host)(model)
     if any(kind.__module__.startswith("pyomo.core.kernel") for kind in type(model).__mro__):
         raise UnsupportedError(
             "eml does not embed into pyomo.kernel models. Build the model with pyomo.environ, as "
@@ -30,5 +57,7 @@ def host_for(model: Any) -> Host:
         )
     raise UnsupportedError(
         f"Cannot embed into a {type(model).__name__}. The first argument must be a Pyomo block, "
-        "a highspy.Highs, a CP-SAT CpModel, a z3 solver, or a PySCIPOpt or gurobipy Model."
+        "a highspy.Highs, a CP-SAT CpModel, a z3 solver, a PySCIPOpt, gurobipy or MathOpt Model, "
+        "a list of CVXPY constraints, a PuLP problem or a pywraplp.Solver. For any other "
+        "modelling layer, see eml.register_host."
     )

@@ -93,6 +93,7 @@ class Placement:
     columns: list[Handle]  # one for each of the fragment's
     rows: Any  # whatever lets the host find the fragment's constraints again
     outputs: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the user's to use
+    scales: Floats = field(default_factory=lambda: np.zeros(0))  # how far each output varies
 
     @cached_property
     def inner_columns(self) -> Ints:
@@ -122,6 +123,7 @@ class Embedded(list[Any]):
         self.newest: Placement | None = None  # the last in the host's numbering, if known
         self.known: set[Hashable] = set()  # variables that were seen to be this model's
         self.adopted: Floats | None = None  # a solution that the host does not count as one
+        self.start: tuple[list[Handle], list[float]] = [], []  # for a host that keeps none
 
 
 class Host(ABC):
@@ -150,6 +152,10 @@ class Host(ABC):
 
     def variable(self, handle: Handle) -> Any:
         return handle
+
+    def array(self, handles: Sequence[Handle], shape: tuple[int, ...]) -> Any:
+        """Some variables in the container that the host's users slice and sum."""
+        return np.fromiter(map(self.variable, handles), object, len(handles)).reshape(shape)
 
     def label(self, handle: Handle) -> str:
         return str(self.variable(handle))
@@ -203,6 +209,21 @@ class Host(ABC):
     @abstractmethod
     def solve(self, limits: Limits) -> Outcome:
         """Solve the whole model, and leave the solver's options as they were."""
+
+    def require_solvable(self) -> None:  # noqa: B027
+        """Refuse what `eml.solve` cannot finish, before it starts."""
+
+    def conclude(self, outcome: Outcome) -> Any:
+        """Note how `eml.solve` ended where the host's users look. Returns `Solution.solver`."""
+        return outcome.solver
+
+    def price(self, prices: Mapping[Any, float], constraint: Any) -> Any:
+        """Look one of the user's constraints up, among the rows of `read`."""
+        is_numbered = isinstance(next(iter(prices)), int)
+        key = getattr(constraint, "index", constraint) if is_numbered else constraint
+        if key not in prices:
+            raise EmlError(f"{constraint!r} is not one of the model's own linear constraints.")
+        return prices[key]
 
     @abstractmethod
     def write(self, path: str) -> None: ...

@@ -1,13 +1,18 @@
 """Each host as a user drives it, behind one small interface for the contract tests."""
 
 from fractions import Fraction
+from itertools import count
 
+import cvxpy as cp
 import gurobipy as gp
 import highspy
 import numpy as np
+import pulp
 import pyomo.environ as pyo
 import pyscipopt
 import z3
+from ortools.linear_solver import pywraplp
+from ortools.math_opt.python import mathopt
 from ortools.sat.python import cp_model
 
 SECONDS = 120  # for one solve, so that a test fails rather than hangs
@@ -168,6 +173,96 @@ class Gurobi(Solver):
         return gp.LinExpr(x).getValue()
 
 
+class Cvxpy(Solver):
+    """The model is the list of constraints until there is an objective, and then the problem."""
+
+    backend = "HIGHS"  # the one that comes with CVXPY; it prefers any commercial one
+
+    def __init__(self):
+        self.model = self.constraints = []
+        self.add = self.constraints.append
+
+    def variable(self, lower, upper, integer=False):
+        return cp.Variable(bounds=[lower, upper], integer=integer)
+
+    def set_objective(self, objective, sense):
+        goal = (cp.Maximize if sense == "max" else cp.Minimize)(objective)
+        self.model = cp.Problem(goal, self.constraints)
+
+    def optimise(self, objective, sense):
+        self.set_objective(objective, sense)
+        problem, self.model = self.model, self.constraints
+        problem.solve(solver=self.backend)
+        return problem.value if problem.status == cp.OPTIMAL else None
+
+    def value(self, x):
+        return float(x.value)
+
+
+class Pulp(Solver):
+    def __init__(self):
+        self.model, self.names = pulp.LpProblem(), (f"x{j}" for j in count())
+        self.add, self.value = self.model.addConstraint, pulp.value
+
+    def variable(self, lower, upper, integer=False):
+        ends = (end if np.isfinite(end) else None for end in (lower, upper))
+        kind = pulp.LpInteger if integer else pulp.LpContinuous
+        return self.model.add_variable(next(self.names), *ends, kind)
+
+    def set_objective(self, objective, sense):
+        self.model.sense = pulp.LpMaximize if sense == "max" else pulp.LpMinimize
+        self.model.setObjective(pulp.LpAffineExpression(objective))
+
+    def optimise(self, objective, sense):
+        self.set_objective(objective, sense)
+        self.model.solve(pulp.COIN_CMD(msg=False, path=pulp.LpSolverDefault.path))
+        return self.value(objective) if self.model.status == pulp.LpStatusOptimal else None
+
+
+class MathOpt(Solver):
+    backend = "GSCIP"
+
+    def __init__(self):
+        self.model = mathopt.Model()
+        self.add = self.model.add_linear_constraint
+
+    def variable(self, lower, upper, integer=False):
+        return self.model.add_variable(lb=lower, ub=upper, is_integer=integer)
+
+    def set_objective(self, objective, sense):
+        self.model.set_objective(objective, is_maximize=sense == "max")
+
+    def optimise(self, objective, sense):
+        self.set_objective(objective, sense)
+        self.solver = mathopt.solve(self.model, mathopt.SolverType[self.backend])
+        optimal = self.solver.termination.reason == mathopt.TerminationReason.OPTIMAL
+        return self.value(objective) if optimal else None
+
+    def value(self, x):
+        return mathopt.evaluate_expression(x, self.solver.variable_values())
+
+
+class Pywraplp(Solver):
+    backend = "SCIP"
+
+    def __init__(self):
+        self.model = pywraplp.Solver.CreateSolver(self.backend)
+        self.add = self.model.Add
+
+    def variable(self, lower, upper, integer=False):
+        return self.model.Var(lower, upper, integer, "")
+
+    def set_objective(self, objective, sense):
+        (self.model.Maximize if sense == "max" else self.model.Minimize)(objective)
+
+    def optimise(self, objective, sense):
+        self.set_objective(objective, sense)
+        return self.value(objective) if self.model.Solve() == self.model.OPTIMAL else None
+
+    def value(self, x):
+        return x.solution_value()
+
+
 SOLVERS = {
     "highs": Highs,
     "pyomo": Pyomo,
@@ -176,3 +271,5 @@ SOLVERS = {
     "scip": Scip,
     "gurobi": Gurobi,
 }
+# These have the same encodings and share most of their code, so they take turns in the tests.
+LAYERS = {"cvxpy": Cvxpy, "pulp": Pulp, "mathopt": MathOpt, "pywraplp": Pywraplp}

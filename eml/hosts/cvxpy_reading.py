@@ -1,0 +1,193 @@
+"""CVXPY's expressions and constraints as terms over single entries of its variables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.cvxcore.python.canonInterface import get_problem_matrix
+from cvxpy.lin_ops.lin_op import CONSTANT_ID
+from cvxpy.reductions import Dcp2Cone
+from scipy import sparse
+
+from eml.errors import EmlError
+from eml.hosts.host import Linear
+from eml.predictors.arrays import Floats
+
+_SIDES = {
+    cp.constraints.Equality: (0.0, 0.0),
+    cp.constraints.Zero: (0.0, 0.0),
+    cp.constraints.Inequality: (-np.inf, 0.0),
+    cp.constraints.NonPos: (-np.inf, 0.0),
+    cp.constraints.NonNeg: (0.0, np.inf),
+}
+_STRUCTURES = "complex", "imag", "symmetric", "diag", "PSD", "NSD", "hermitian", "sparsity"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Element:
+    """One entry of a Variable or a Parameter, counted down the columns as CVXPY does."""
+
+    leaf: Any
+    index: int
+
+
+def elements(leaf: Any) -> Any:
+    """A flat array of a leaf's elements, which are the same objects every time."""
+    if "_eml_elements" not in vars(leaf):
+        leaf._eml_elements = np.array([Element(leaf, j) for j in range(leaf.size)], object)
+    return leaf._eml_elements
+
+
+def flat(leaf: Any, values: Any) -> Any:
+    values = values.toarray() if sparse.issparse(values) else values
+    return np.broadcast_to(values, leaf.shape).flatten("F")
+
+
+def domain_of(leaf: Any) -> Floats:
+    """For each entry: lower, upper, and 1 if it is an integer."""
+    lower, upper = (flat(leaf, end).astype(float) for end in leaf.get_bounds())
+    for ends, tighter, bound in zip(
+        (lower, upper), (np.maximum, np.minimum), leaf.bounds or (), strict=False
+    ):
+        if isinstance(bound, cp.Expression) and bound.value is not None:
+            tighter(ends, flat(leaf, bound.value), out=ends)
+    boolean, integer = (_marked(leaf, index) for index in (leaf.boolean_idx, leaf.integer_idx))
+    lower[boolean], upper[boolean] = np.maximum(lower[boolean], 0), np.minimum(upper[boolean], 1)
+    return np.column_stack([lower, upper, boolean | integer])
+
+
+def _marked(leaf: Any, index: Any) -> Any:
+    marked = np.zeros(leaf.size, bool)
+    if len(index):
+        marked[np.ravel_multi_index(index, leaf.shape or (1,), order="F")] = True
+    return marked
+
+
+def structures(leaf: Any) -> list[str]:
+    return [f"a variable with {name}=True" for name in _STRUCTURES if leaf.attributes[name]]
+
+
+def input_terms(expression: Any) -> list[Linear] | None:
+    """Each entry's terms, or None if it is not affine. A Parameter with bounds stays a term."""
+    if isinstance(expression, cp.Variable):
+        return [Linear([each], [1.0], 0.0) for each in elements(expression)]
+    if isinstance(expression, cp.atoms.affine.index.index) and not expression.shape:
+        (whole,) = expression.args
+        if isinstance(whole, cp.Variable):  # x[i], which is too common to be compiled each time
+            grid = elements(whole).reshape(whole.shape, order="F")
+            return [Linear([grid[expression.key].item()], [1.0], 0.0)]
+    return _remembered(expression, _input_terms)
+
+
+def _input_terms(expression: Any) -> list[Linear] | None:
+    bounded = [p for p in expression.parameters() if np.isfinite(domain_of(p)).all()]
+    for kept in bounded, []:  # a Parameter that multiplies a variable cannot stay
+        stand_ins = {id(parameter): cp.Variable(parameter.shape) for parameter in kept}
+        for parameter in kept:
+            stand_ins[id(parameter)]._eml_elements = elements(parameter)
+        if (plain := _evaluated(expression, stand_ins)).is_affine() and not plain.is_complex():
+            return _compiled([plain])
+    return None
+
+
+def _evaluated(node: Any, stand_ins: dict[int, Any]) -> Any:
+    """With values or stand-ins for the Parameters, and with products for cumulative sums."""
+    if isinstance(node, cp.Parameter):
+        if id(node) not in stand_ins and node.value is None:
+            raise EmlError(f"The Parameter {node.name()} has no value. Set its value first.")
+        return stand_ins[id(node)] if id(node) in stand_ins else cp.Constant(node.value)
+    args = [_evaluated(arg, stand_ins) for arg in node.args]
+    if isinstance(node, cp.cumsum) and node.ndim == 1 and node.args[0].ndim == 1:
+        return sparse.csr_array(np.tri(node.size)) @ args[0]
+    return (
+        node.copy(args) if any(a is not b for a, b in zip(args, node.args, strict=True)) else node
+    )
+
+
+class Reading(NamedTuple):
+    """A constraint or an objective as rows, with further ones for atoms such as abs and max."""
+
+    own: list[Linear]
+    sides: tuple[float, float]
+    further: list[tuple[Linear, float, float]]
+    unread: str = ""
+
+
+def read_all(parts: Sequence[Any]) -> list[Reading]:
+    """Compile, at one go, the constraints and objectives that are new or have changed."""
+    stale = [part for part in parts if not _is_current(part)]
+    reduced = [_reduced(part) for part in stale]
+    compiled = iter(_compiled([e for r in reduced if not isinstance(r, str) for e, _ in r]))
+    for part, pieces in zip(stale, reduced, strict=True):
+        if isinstance(pieces, str):
+            _remember(part, Reading([], (0.0, 0.0), [], pieces))
+            continue
+        *others, own = [([next(compiled) for _ in range(e.size)], sides) for e, sides in pieces]
+        _remember(part, Reading(*own, [(row, *sides) for rows, sides in others for row in rows]))
+    return [part._eml_read[1] for part in parts]
+
+
+def _reduced(part: Any) -> list[tuple[Any, tuple[float, float]]] | str:
+    """Affine expressions with their limits, the part's own last; or why there are none."""
+    is_row = isinstance(part, cp.Constraint)
+    nonlinear = "nonlinear constraints" if is_row else "a nonlinear objective"
+    if is_row and type(part) not in _SIDES:
+        return f"{type(part).__name__} constraints"
+    if any(parameter.value is None for parameter in part.parameters()):
+        return "a Parameter with no value"
+    plain = _evaluated(part, {}) if part.parameters() else part
+    if not plain.is_dcp() or any(arg.is_complex() for arg in plain.args):
+        return nonlinear
+    own, further = plain.expr, []
+    if not own.is_affine() or cp.cumsum in own.atoms():
+        own, further = Dcp2Cone().canonicalize_tree(own, False)
+    if any(type(each) not in _SIDES for each in further):
+        return nonlinear
+    pieces = [(each.expr, _SIDES[type(each)]) for each in further]
+    return [*pieces, (own, _SIDES.get(type(part), (0.0, 0.0)))]
+
+
+def _compiled(expressions: list[Any]) -> list[Linear]:
+    """The terms of all entries of some affine expressions that hold no Parameters."""
+    if not (count := sum(expression.size for expression in expressions)):
+        return []
+    leaves = list({id(x): x for each in expressions for x in each.variables()}.values())
+    ends = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
+    firsts, width = {leaf.id: first for leaf, first in zip(leaves, ends, strict=False)}, ends[-1]
+    trees = [expression.canonical_form[0] for expression in expressions]
+    constant = {CONSTANT_ID: 1}, {CONSTANT_ID: 0}
+    terms = get_problem_matrix(trees, width, firsts, *constant, count, "COO").tocoo()
+    column, row = np.divmod(terms.row, count)
+    offsets = np.bincount(row[column == width], terms.data[column == width], count)
+    used = (column < width) & (terms.data != 0)
+    matrix = sparse.csr_array((terms.data[used], (row[used], column[used])), (count, width))
+    every = elements(leaves[0]) if len(leaves) == 1 else np.hstack([[], *map(elements, leaves)])
+    handles, coefficients = every[matrix.indices].tolist(), matrix.data.tolist()
+    return [
+        Linear(handles[first:last], coefficients[first:last], offset)
+        for first, last, offset in zip(
+            matrix.indptr[:-1].tolist(), matrix.indptr[1:].tolist(), offsets.tolist(), strict=True
+        )
+    ]
+
+
+def _settings(part: Any) -> Iterator[Any]:
+    for parameter in part.parameters():
+        yield None if parameter.value is None else flat(parameter, parameter.value).tobytes()
+
+
+def _is_current(part: Any) -> bool:
+    """Whether what is remembered of it was read at the Parameters' present values."""
+    return "_eml_read" in vars(part) and part._eml_read[0] == list(_settings(part))
+
+
+def _remember(part: Any, found: Any) -> None:
+    part._eml_read = list(_settings(part)), found
+
+
+def _remembered(part: Any, read: Callable[[Any], Any]) -> Any:
+    if not _is_current(part):
+        _remember(part, read(part))
+    return part._eml_read[1]

@@ -1,0 +1,88 @@
+"""Refuse the user's own call to a solver, where its absolute tolerances exceed what is at stake.
+
+These models carry no options, and `embed` cannot know what its outputs will be used for. So a host
+has `refuse_unresolved` run as that call begins. `eml.solve` sets the options that are needed.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from eml.encoders.absorption import WIDEST_AT_ZERO
+from eml.errors import EmlError
+from eml.hosts.linear import LinearHost
+from eml.hosts.model import HostModel
+from eml.predictors.arrays import Floats
+
+TINY = 1e-3  # a thousand times the usual gap and feasibility tolerance
+_COVERED = 10  # times that: from this size of an objective, the usual relative gap is the wider one
+
+
+def refuse_unresolved(host: LinearHost, tiny: float = TINY) -> None:
+    placements = host.placements
+    if not all(placement.fragment.needs.bears_defaults for placement in placements):
+        raise EmlError(
+            "A model splits zero off an input that ranges over more than "
+            f"{WIDEST_AT_ZERO:.2g}, which a solver's default tolerances cannot resolve. "
+            "Narrow that variable's bounds, or solve with eml.solve."
+        )
+    scales = {
+        host.key(placement.columns[column]): scale
+        for placement in placements
+        for column, scale in zip(placement.outputs.tolist(), placement.scales, strict=False)
+        if 0 < scale < tiny
+    }
+    if not scales:
+        return
+    model = host.read()
+    own = np.array([scales.get(host.key(handle), np.inf) for handle in model.handles])
+    if name := _unresolved(host, model, own, tiny):
+        raise EmlError(
+            f"{name} varies by less than {tiny:g}, too little for a solver's default "
+            "tolerances. Multiply it so that it spans about 1, or solve with eml.solve."
+        )
+
+
+def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float) -> str:
+    """The objective or a row, if it holds a tiny output and is tiny as a whole."""
+    terms = sparse.coo_array(sparse.vstack([model.matrix, sparse.csr_array(model.cost[None])]))
+    terms.eliminate_zeros()
+    ends = np.sort([terms.data * end[terms.col] for end in (model.lower, model.upper)], axis=0)
+    widths = np.abs(terms.data) * np.fmin(model.upper - model.lower, scales)[terms.col]
+    lower, upper, width, outputs = (
+        np.bincount(terms.row, part, terms.shape[0])
+        for part in (*ends, widths, np.isfinite(scales[terms.col]))
+    )
+    is_tiny = (outputs > 0) & (width < tiny)
+    nearest_zero = np.clip(0, lower[-1] + model.offset, upper[-1] + model.offset)
+    if is_tiny[-1] and abs(nearest_zero) < _COVERED * tiny:
+        return "The objective"
+    limits = np.array([model.row_lower, model.row_upper])
+    cuts = ((lower[:-1] < limits) & (limits < upper[:-1])).any(axis=0)
+    for i in np.flatnonzero(is_tiny[:-1] & cuts):
+        label = host.row_label(model.rows[i])
+        return f"The constraint {label}" if label else "A constraint"
+    return ""
+
+
+def extend(model: Any, guarded: type) -> None:
+    """Give the user's model the methods of a subclass of its library's class."""
+    if not isinstance(model, guarded):
+        model.__class__ = _with_both(guarded, type(model))
+
+
+@cache
+def _with_both(guarded: type, users: type) -> type:
+    if issubclass(guarded, users):
+        return guarded
+
+    def reduce(model: Any, _: int) -> tuple[Any, ...]:  # a pickle cannot name the new class
+        return _blank, (guarded, users), model.__getstate__()
+
+    return type(users.__name__, (guarded, users), {"__reduce_ex__": reduce})
+
+
+def _blank(guarded: type, users: type) -> Any:
+    return object.__new__(_with_both(guarded, users))

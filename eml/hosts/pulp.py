@@ -1,0 +1,209 @@
+"""PuLP. A handle is a variable, and a row is its name."""
+
+import copy
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pulp
+
+from eml.bounds.interval import Interval
+from eml.encoders.fragment import Fragment
+from eml.errors import EmlError
+from eml.hosts.guard import extend, refuse_unresolved
+from eml.hosts.host import Domain, Embedded, Limits, Linear, Outcome, plain_rows
+from eml.hosts.linear import LinearHost, UserRow
+from eml.hosts.mirror import mirror
+from eml.predictors.arrays import Floats
+
+_WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
+_STATUSES = {
+    "optimal": (pulp.LpStatusOptimal, pulp.LpSolutionOptimal),
+    "feasible": (pulp.LpStatusNotSolved, pulp.LpSolutionIntegerFeasible),
+    "infeasible": (pulp.LpStatusInfeasible, pulp.LpSolutionInfeasible),
+    "unbounded": (pulp.LpStatusUnbounded, pulp.LpSolutionUnbounded),
+    "unknown": (pulp.LpStatusNotSolved, pulp.LpSolutionNoSolutionFound),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Sum:
+    """An expression, which is a dict, wrapped so that it does not pass for a row of inputs."""
+
+    expression: Any
+
+
+class PulpHost(LinearHost):
+    name = "PuLP"
+
+    @property
+    def _constraints(self) -> dict[str, Any]:
+        own = vars(self.model)
+        return own["_constraints" if "_constraints" in own else "constraints"]  # renamed in 3.3
+
+    def unpack(self, container: Any) -> Any:
+        is_sum = type(container) is pulp.LpAffineExpression
+        return _Sum(container.copy()) if is_sum else container
+
+    def linear(self, expression: Any) -> Linear | None:
+        if isinstance(expression, pulp.LpVariable):
+            return Linear([expression], [1.0], 0.0)
+        expression = self.unpack(expression)
+        return _terms(expression.expression) if isinstance(expression, _Sum) else None
+
+    def key(self, handle: Any) -> Hashable:
+        return id(handle)
+
+    def domains(self, handles: Sequence[Any]) -> list[Domain]:
+        return [(*_ends(x.lowBound, x.upBound), x.cat != pulp.LpContinuous) for x in handles]
+
+    def add_variable(self, name: str, lower: float, upper: float, integer: bool) -> Any:
+        new = getattr(self.model, "add_variable", pulp.LpVariable)
+        return new(name, *_bounds(lower, upper), pulp.LpInteger if integer else pulp.LpContinuous)
+
+    def redefine(self, handles: Sequence[Any], span: Interval, integer: bool) -> None:
+        for variable, lower, upper in zip(handles, *(end.tolist() for end in span), strict=True):
+            variable.bounds(*_bounds(lower, upper))
+            variable.cat = pulp.LpInteger if integer else pulp.LpContinuous
+
+    def add_rows(self, stem: str, fragment: Fragment, columns: list[Any]) -> list[str]:
+        extend(self.model, EmbeddingProblem)
+        names = []
+        for name, row in zip(fragment.row_names(stem), plain_rows(fragment), strict=True):
+            terms = list(zip([columns[j] for j in row.columns], row.coefficients, strict=True))
+            sides = {pulp.LpConstraintGE: row.lower, pulp.LpConstraintLE: row.upper}
+            if row.lower == row.upper:
+                sides = {pulp.LpConstraintEQ: row.lower}
+            for sense, limit in sides.items():
+                if abs(limit) < np.inf:
+                    names.append(f"{name}_upper" if names[-1:] == [name] else name)
+                    self.model.addConstraint(pulp.LpConstraint(terms, sense, names[-1], limit))
+        return names
+
+    def has_rows(self, rows: list[str]) -> bool:
+        return self._constraints.keys() >= set(rows)
+
+    def remove_rows(self, rows: list[str]) -> None:
+        model, constraints = self.model, self._constraints
+        used = {id(x) for name in rows for x, _ in constraints.pop(name).items()}
+        # CBC refuses a variable that stands in no row. PuLP lists the others again by itself.
+        model._variables = [x for x in model._variables if id(x) not in used]
+        model._variable_ids = {x.hash: x for x in model._variables}
+
+    def remove_variables(self, handles: list[Any]) -> None:
+        """They went with their rows, and a copy of the problem may still use them."""
+
+    def rows(self, skipped: Container[Hashable]) -> Iterator[UserRow]:
+        for name, row in self._constraints.items():
+            if name not in skipped:
+                yield name, _terms(row)._replace(constant=0.0), *_ends(row.getLb(), row.getUb())
+
+    def row_label(self, row: str) -> str:
+        return row
+
+    def price(self, prices: Any, constraint: Any) -> Any:
+        names = (name for name, row in self._constraints.items() if row is constraint)
+        return super().price(prices, next(names, constraint))
+
+    def objective(self) -> tuple[Linear, bool]:
+        goal = pulp.LpAffineExpression(self.model.objective)
+        return _terms(goal), self.model.sense == pulp.LpMaximize
+
+    def unread(self) -> Iterable[str]:
+        return ["SOS constraints"] if self.model.sos1 or self.model.sos2 else []
+
+    def values(self, handles: Sequence[Any], solver: Any) -> Floats:
+        values = np.array([variable.varValue for variable in handles], float)
+        if self.model.status < 0 or (len(values) and np.isnan(values).all()):
+            raise self.unsolved()
+        lower, upper, _ = np.reshape(self.domains(handles), (-1, 3)).T
+        return np.where(np.isnan(values), np.clip(0, lower, upper), values)  # it is in no row
+
+    def store(self, handles: Sequence[Any], values: Floats) -> None:
+        self.model.assignStatus(*_STATUSES["feasible"])
+        for variable, value in zip(handles, values.tolist(), strict=True):
+            variable.varValue = value
+
+    def start(self, handles: Sequence[Any], values: Floats) -> None:
+        super().start(handles, values)
+        self.store(handles, values)  # for a solver with warmStart=True
+        self.conclude(Outcome("unknown"))
+
+    def conclude(self, outcome: Outcome) -> Any:
+        self.model.assignStatus(*_STATUSES[outcome.status])
+
+    @property
+    def embeddings(self) -> Embedded:
+        if "_eml_embeddings" not in vars(self.model):
+            self.model._eml_embeddings = Embedded()
+            # A problem that was read from a file may hold rows with eml's names.
+            self.model._eml_embeddings.serial = count(len(self._constraints))
+        return self.model._eml_embeddings
+
+    def restore_digits(self) -> None:
+        """If a solver's file has rounded the solution off the models, work it out in full."""
+        if self._agrees():
+            return
+        model, statuses = self.whole_model(), (self.model.status, self.model.sol_status)
+        point = np.round(self.values(model.handles, None))
+        fixed = model.integer & (np.abs(point) < _WRITTEN_WHOLE)
+        ends = {end: np.where(fixed, point, getattr(model, end)) for end in ("lower", "upper")}
+        exact = mirror(replace(model, **ends), self.placements)  # type: ignore[arg-type]
+        if not model.unread and exact.solve(Limits()).found:
+            self.store(model.handles, exact.values(range(len(point)), None))
+            self.model.assignStatus(*statuses)
+        if not self._agrees():
+            self.conclude(Outcome("unknown"))
+            raise EmlError(
+                "The solver's point differs from an embedded model's prediction, by more than its "
+                "rounding explains. Solve with eml.solve."
+            )
+
+    def _agrees(self) -> bool:
+        return all(embedding.check() for embedding in self.active())
+
+
+class EmbeddingProblem(pulp.LpProblem):
+    """What a problem becomes once it holds an embedding."""
+
+    def solve(self, solver: Any = None, **options: Any) -> int:
+        host = PulpHost(self)
+        refuse_unresolved(host)
+        status = super().solve(solver, **options)
+        found = self.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
+        if found and self.solver.mip:
+            host.restore_digits()
+        return status
+
+    def copy(self) -> Any:
+        return self._with_embeddings(super().copy())
+
+    def deepcopy(self) -> Any:
+        return self._with_embeddings(super().deepcopy())
+
+    def _with_embeddings(self, twin: Any) -> Any:
+        """PuLP's copies have the same variables, and rows of the same names."""
+        extend(twin, EmbeddingProblem)
+        host, record = PulpHost(twin), PulpHost(self).embeddings
+        host.embeddings.serial = record.serial
+        host.embeddings.ranges.update(record.ranges)
+        host.embeddings.held.update(record.held)
+        for embedding in record:
+            host.embeddings.append(copy.copy(embedding))
+            host.embeddings[-1]._host = host
+        return twin
+
+
+def _terms(expression: Any) -> Linear:
+    pairs = list(expression.items())
+    return Linear([x for x, _ in pairs], [float(a) for _, a in pairs], expression.constant)
+
+
+def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:
+    return -np.inf if lower is None else lower, np.inf if upper is None else upper
+
+
+def _bounds(lower: float, upper: float) -> tuple[float | None, float | None]:
+    return None if lower == -np.inf else lower, None if upper == np.inf else upper

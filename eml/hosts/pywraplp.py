@@ -1,0 +1,154 @@
+"""OR-Tools' `pywraplp`. A handle is a variable's index, and a row is its index and name."""
+
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ortools.linear_solver import linear_solver_pb2 as messages
+from ortools.linear_solver import pywraplp
+
+from eml.bounds.interval import Interval
+from eml.encoders.fragment import Fragment
+from eml.errors import EmlError, UnsupportedError
+from eml.hosts.guard import extend, refuse_unresolved
+from eml.hosts.host import Domain, Linear, Outcome, Placement
+from eml.hosts.linear import LinearHost, UserRow
+from eml.predictors.arrays import Floats
+
+_FOUND = {"optimal": messages.MPSOLVER_OPTIMAL, "feasible": messages.MPSOLVER_FEASIBLE}
+_INSTEAD = 'Create the solver with pywraplp.Solver.CreateSolver("SCIP")'
+
+
+class PywraplpHost(LinearHost):
+    name = "pywraplp"
+
+    def linear(self, expression: Any) -> Linear | None:
+        if isinstance(expression, pywraplp.Variable):
+            return Linear([self._index(expression)], [1.0], 0.0)
+        if not isinstance(expression, pywraplp.LinearExpr):
+            return None
+        terms = expression.GetCoeffs()
+        constant = terms.pop(pywraplp.OFFSET_KEY, 0.0)
+        return Linear(list(map(self._index, terms)), list(terms.values()), constant)
+
+    def _index(self, variable: Any) -> int:
+        index = variable.index()
+        if index >= self.model.NumVariables() or self.variable(index).this != variable.this:
+            raise self.foreign()
+        return index
+
+    def variable(self, handle: int) -> Any:
+        return self.model.variable(handle)
+
+    def variables(self) -> Iterable[int]:
+        return range(self.model.NumVariables())
+
+    def domains(self, handles: Sequence[int]) -> list[Domain]:
+        return [(x.lb(), x.ub(), x.integer()) for x in map(self.variable, handles)]
+
+    def place(self, fragment: Fragment, given: Mapping[int, int]) -> Placement:
+        version = self.model.SolverVersion()
+        if version.startswith(("CP-SAT", "Bop")):
+            raise UnsupportedError(
+                f"{version} rounds continuous variables to a grid, and would give wrong answers. "
+                f"{_INSTEAD}, or embed into a cp_model.CpModel."
+            )
+        if not self.model.IsMip() and fragment.integer[fragment.n_ports :].any():
+            raise UnsupportedError(
+                "This embedding needs integer variables, which a solver for linear programs, such "
+                f"as GLOP, CLP or PDLP, ignores. {_INSTEAD}."
+            )
+        extend(self.model, EmbeddingSolver)
+        return super().place(fragment, given)
+
+    def add_variable(self, name: str, lower: float, upper: float, integer: bool) -> int:
+        return self.model.Var(lower, upper, integer, name).index()
+
+    def redefine(self, handles: Sequence[int], span: Interval, integer: bool) -> None:
+        for handle, lower, upper in zip(handles, *(end.tolist() for end in span), strict=True):
+            self.variable(handle).SetInteger(integer)
+            self.variable(handle).SetBounds(lower, upper)
+
+    def add_row(self, name: str, terms: Linear, lower: float, upper: float) -> tuple[int, str]:
+        row, variable = self.model.RowConstraint(lower, upper, name), self.model.variable
+        for handle, coefficient in zip(terms.handles, terms.coefficients, strict=True):
+            row.SetCoefficient(variable(handle), coefficient)
+        return row.index(), name
+
+    def has_rows(self, rows: list[tuple[int, str]]) -> bool:
+        """Rows go only all at once, when the solver is cleared."""
+        count, constraint = self.model.NumConstraints(), self.model.constraint
+        return all(i < count and constraint(i).name() == name for i, name in rows[-1:])
+
+    def remove_rows(self, rows: list[tuple[int, str]]) -> None:
+        for index, _ in rows:
+            self.model.constraint(index).Clear()
+            self.model.constraint(index).SetBounds(-np.inf, np.inf)
+
+    def _exported(self) -> Any:
+        self.model.ExportModelToProto(model := messages.MPModelProto())
+        return model
+
+    def rows(self, skipped: Container[Hashable]) -> Iterator[UserRow]:
+        for index, row in enumerate(self._exported().constraint):
+            if (index, row.name) not in skipped:
+                terms = Linear(list(row.var_index), list(row.coefficient), 0.0)
+                yield (index, row.name), terms, row.lower_bound, row.upper_bound
+
+    def row_label(self, row: tuple[int, str]) -> str:
+        return row[1]
+
+    def price(self, prices: Any, constraint: Any) -> Any:
+        is_row = isinstance(constraint, pywraplp.Constraint)
+        return super().price(prices, (constraint.index(), constraint.name()) if is_row else None)
+
+    def objective(self) -> tuple[Linear, bool]:
+        model = self._exported()
+        cost = [variable.objective_coefficient for variable in model.variable]
+        return Linear(list(range(len(cost))), cost, model.objective_offset), model.maximize
+
+    def unread(self) -> Iterable[str]:
+        return ["indicator constraints"] if self._exported().general_constraint else []
+
+    def snapshot(self, solver: Any) -> Floats:
+        if isinstance(solver, np.ndarray):
+            return solver
+        self.model.FillSolutionResponseProto(response := messages.MPSolutionResponse())
+        if response.status not in _FOUND.values():
+            raise self.unsolved()
+        return np.array(response.variable_value)
+
+    def values(self, handles: Sequence[int], solver: Any) -> Floats:
+        return self.snapshot(solver)[np.array(handles, np.int64)]
+
+    def store(self, handles: Sequence[int], values: Floats) -> None:
+        point = np.zeros(self.model.NumVariables())
+        point[np.array(handles, np.int64)] = values
+        goal, _ = self.objective()
+        self._load(point, Outcome("feasible", point @ goal.coefficients + goal.constant))
+
+    def conclude(self, outcome: Outcome) -> Any:
+        if outcome.found:
+            self._load(self.snapshot(None), outcome)
+
+    def _load(self, point: Floats, outcome: Outcome) -> None:
+        response = messages.MPSolutionResponse(
+            status=_FOUND[outcome.status],
+            objective_value=outcome.value,
+            best_objective_bound=outcome.bound,
+            variable_value=point.tolist(),
+        )
+        if not self.model.LoadSolutionFromProto(response, np.inf):
+            raise EmlError("pywraplp refused the solution. Solve the model with its own Solve().")
+
+    def start(self, handles: Sequence[int], values: Floats) -> None:
+        super().start(handles, values)
+        self.model.SetHint(list(map(self.variable, handles)), values.tolist())
+
+
+class EmbeddingSolver(pywraplp.Solver):
+    """What a solver becomes once it holds an embedding."""
+
+    def Solve(self, *parameters: Any) -> int:
+        refuse_unresolved(PywraplpHost(self))
+        return super().Solve(*parameters)
