@@ -1,3 +1,4 @@
+from .embedding.derived import times as times
 from .embedding.embed import embed as embed
 from .embedding.optimize import front as front
 from .embedding.optimize import optimize as optimize

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from eml.bounds.chain import undecided
-from eml.bounds.interval import Interval, refuse_stage
-from eml.bounds.lines import steepest
+from eml.bounds.interval import Interval, factors, refuse_stage
+from eml.bounds.lines import leeway
 from eml.encoders.argmax import argmax
+from eml.encoders.cases import CaseFinder, Cases
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Bisect, Builder
 from eml.encoders.inputs import relative_weights, rescaled
@@ -17,6 +18,7 @@ from eml.encoders.median import weighted_median
 from eml.encoders.one_hot import one_hot
 from eml.encoders.piecewise import piecewise
 from eml.encoders.planes import Enclosure, enclosed
+from eml.encoders.product import ProductEncoder, by_cases, by_digits, is_whole
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal, Site
 from eml.encoders.trees import TreeEncoder, ensemble
 from eml.encoders.trees.steps import after_steps, steps, steps_or_boxes
@@ -28,12 +30,13 @@ from eml.predictors import (
     Curve,
     Impute,
     OneHot,
+    Product,
     Softmax,
     Stage,
     Trees,
     WeightedMedian,
 )
-from eml.predictors.arrays import Floats, Ints, largest_size, nonzeros, weighted_sums
+from eml.predictors.arrays import Bools, Floats, Ints, largest_size, nonzeros, weighted_sums
 
 
 class Accuracy(NamedTuple):
@@ -45,12 +48,15 @@ class StageEncoders(NamedTuple):
     relu: Callable[[Builder, ColumnSignal, Site], ColumnSignal]
     trees: TreeEncoder
     curve: Callable[[Builder, Curve, ColumnSignal, Site], ColumnSignal] = piecewise
+    product: ProductEncoder = by_digits
 
 
 def approximates(stage: Stage, integer_only: bool) -> bool:
     """Whether encoding this stage adds error."""
     if isinstance(stage, Activation):
         return integer_only or bool((stage.curves > Curve.RELU).any())
+    if isinstance(stage, Product):
+        return bool((stage.right >= 0).any())
     return integer_only and isinstance(stage, Trees | WeightedMedian)
 
 
@@ -67,6 +73,7 @@ def encode(
     allowances = _allowances(stages, spans, accuracy, builder.abilities.integer_only)
     stepwise = False  # whether the signal is constant between the cuts of some trees
     entering: list[ColumnSignal] = []
+    finder = CaseFinder(formulations.trees)
     if any(isinstance(stage, Activation) for stage in stages):
         # Left alone, a CP solver steps through the neurons' huge fixed-point domains.
         columns = np.unique(signal.forms.column)
@@ -92,9 +99,14 @@ def encode(
                     signal = _affine(builder, stage, signal)
             case Activation():
                 signal = _activation(builder, stage, signal, spans[position], site, formulations)
+            case Product():
+                span = spans[position]
+                signal = _product(builder, stage, signal, span, site, formulations, finder.cases)
             case Trees():
-                signal = ensemble(builder, stage, signal, site, formulations.trees)
                 stepwise, later = stage.slopes is None, stages[position + 1 :]
+                following = next((s for s in later if not isinstance(s, Affine)), None)
+                trees = finder if isinstance(following, Product) else formulations.trees
+                signal = ensemble(builder, stage, signal, site, trees)
                 if stepwise and _are_steps(formulations, spans[position], later, spans[-1]):
                     n_rows = len(spans[0].lower)
                     return ColumnSignal.exact(
@@ -196,6 +208,49 @@ def _activation(
     return output
 
 
+def _product(
+    builder: Builder,
+    stage: Product,
+    signal: ColumnSignal,
+    before: Interval,
+    site: Site,
+    formulations: StageEncoders,
+    cases: Cases | None,
+) -> ColumnSignal:
+    """A copy or a constant factor costs nothing, and a square is a curve."""
+    first = np.arange(len(before.lower))[:, None] * stage.n_inputs
+    left, right = ((first + np.maximum(side, 0)).ravel() for side in (stage.left, stage.right))
+    a, b = (span.flat() for span in factors(stage, before))
+    constant = ~(site.after.lower < site.after.upper)
+    fixed_left, fixed_right = a.lower == a.upper, b.lower == b.upper
+    scaled = signal[np.where(fixed_right, left, right)]
+    by = np.where(constant, 0.0, np.where(fixed_right, b.lower, np.where(fixed_left, a.lower, 0)))
+    output = ColumnSignal(scaled.forms * by, scaled.error * np.abs(by))
+    output = _with_constants(output, np.flatnonzero(constant), site)
+
+    def take(chosen: Bools) -> tuple[Ints, Site]:
+        own = np.flatnonzero(open_ & chosen)
+        open_[own] = False
+        return own, Site(a.at(own), site.after.at(own), site.allowed[own])
+
+    open_ = ~(constant | fixed_left | fixed_right)
+    for sums, value, ends in ((left, right, (a, b)), (right, left, (b, a))) if cases else ():
+        assert cases is not None
+        own, part = take(cases.cover(signal.forms)[sums])
+        if len(own):
+            pair = signal[sums[own]], signal[value[own]], (ends[0].at(own), ends[1].at(own))
+            output = output.replaced(own, by_cases(builder, *pair, part, cases))
+    own, part = take((left == right) & ~is_whole(builder, signal.forms)[left])
+    if len(own):
+        squares = formulations.curve(builder, Curve.SQUARE, signal[left[own]], part)
+        output = output.replaced(own, squares)
+    own, part = take(open_)
+    if len(own):
+        pair = signal[left[own]], signal[right[own]], (a.at(own), b.at(own))
+        output = output.replaced(own, formulations.product(builder, *pair, part))
+    return output
+
+
 def _allowances(
     stages: Sequence[Stage], spans: Sequence[Interval], accuracy: Accuracy, integer_only: bool
 ) -> list[Floats]:
@@ -228,8 +283,14 @@ def _before(stage: Stage, span: Interval, allowed: Floats) -> Floats:
         demand = size * (nonzeros(size, 1) / allowed.min(axis=0))[:, None]
         return gain / np.maximum(largest_size(demand, 0), 1e-6 / allowed.min())
     if isinstance(stage, Activation):
+        allowed = allowed.copy()
         for curve, neurons in stage.groups():
             part = Interval(span.lower[:, neurons], span.upper[:, neurons])
-            gain[:, neurons] = steepest(curve, part)
-        return allowed / np.fmax(gain, 1e-6)
+            allowed[:, neurons] = leeway(curve, part, allowed[:, neurons])
+    if isinstance(stage, Product):
+        left, right = (np.nan_to_num(f.magnitude, posinf=1e6) for f in factors(stage, span))
+        paired, demand = stage.right >= 0, gain.T * 1e-6 / allowed.min()
+        np.maximum.at(demand, stage.left, ((1 + paired) * right / allowed).T)
+        np.maximum.at(demand, stage.right[paired], (2 * left / allowed).T[paired])
+        return 1 / demand.T
     return allowed * gain

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.bounds.lines import chord_slope, intercept, steepest
+from eml.bounds.lines import chord_slope, deviation, intercept, leeway
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError, UnboundedError
 from eml.encoders.signal import ColumnSignal, Site, equation_scale, held, measure, power_below
@@ -33,8 +33,6 @@ class Segments(NamedTuple):
 
 
 def piecewise(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
-    if curve > Curve.SIGNED_SQUARE:
-        raise EmlError(f"eml cannot encode {curve.name.lower()} by chords.")
     if not np.isfinite(site.before).all():
         raise UnboundedError("approximating a curve needs finite bounds")
     if not np.isfinite(site.after).all():
@@ -52,6 +50,11 @@ def segments(curve: Curve, span: Interval, allowed: Floats) -> Segments:
     neuron = np.arange(len(allowed))
     while True:
         error = _chord_error(curve, span)
+        if not np.isfinite(error).all():
+            raise PrecisionError(
+                f"The model's {curve.name.lower()} comes too near to where it is undefined. "
+                "Lower `tolerance`, or narrow the inputs' bounds."
+            )
         # The error falls with the square of the width; few parts at a time follow the curvature.
         parts = np.clip(np.ceil(np.sqrt(error / allowed[neuron])), 1, 4).astype(np.int64)
         if (parts == 1).all():
@@ -66,7 +69,7 @@ def segments(curve: Curve, span: Interval, allowed: Floats) -> Segments:
 
 
 def _chord_error(curve: Curve, span: Interval) -> Floats:
-    slope = chord_slope(curve, span)
+    slope = np.where(span.width > 0, chord_slope(curve, span), 0.0)
     chord = SHAPES[curve].value(span.lower) - slope * span.lower
     above, below = (intercept(curve, slope, span, sign)[0] for sign in (1, -1))
     return np.maximum(np.abs(above - chord), np.abs(chord - below))
@@ -80,7 +83,9 @@ def _logarithmic(builder: Builder, curve: Curve, signal: ColumnSignal, site: Sit
     weight = Forms.of(interpolating_weights(builder, signal.forms, knots, owner))
     y, base = SHAPES[curve].value(knots), SHAPES[curve].value(span.lower)
     output = (weight * (y - base[owner])).summed(owner, len(base)) + base
-    error = pieces.error + steepest(curve, span) * signal.error
+    error = pieces.error + deviation(curve, span, signal.error)
+    if curve == Curve.SQRT:  # its foot magnifies the solver's tolerances
+        builder.resolve(builder.abilities.tolerance * span.width / leeway(curve, span, error))
     return held(builder, "curve", ColumnSignal(output, error), site.after, site.allowed)
 
 
@@ -134,8 +139,8 @@ def _gray_bit(number: Ints, bit: Ints) -> Ints:
 
 def _incremental(builder: Builder, curve: Curve, signal: ColumnSignal, site: Site) -> ColumnSignal:
     # Exact arithmetic is far faster on short numbers, so breakpoints and slopes are rounded too.
-    gain = np.maximum(steepest(curve, site.before), 1e-300)
-    fine = np.minimum(0.1 * site.allowed / gain, np.maximum(site.before.magnitude, 1) / 1024)
+    fine = leeway(curve, site.before, 0.1 * site.allowed)
+    fine = np.minimum(fine, np.maximum(site.before.magnitude, 1) / 1024)
     argument = measure(builder, signal, site.before, fine)
     unit, size = argument.unit, len(fine)
     grid = unit if builder.abilities.integer_only else power_below(fine)
@@ -161,11 +166,11 @@ def _incremental(builder: Builder, curve: Curve, signal: ColumnSignal, site: Sit
     following = np.flatnonzero(np.diff(inner) == 1)
     builder.rows("curve_order", Forms.of(passed[following]) - Forms.of(passed[following + 1]), 0)
 
-    slope, tick = chord_slope(curve, part), power_below(0.1 * site.allowed / span.width)[owner]
+    slope = np.where(width > 0, chord_slope(curve, part), 0.0)
+    tick = power_below(0.1 * site.allowed / span.width)[owner]
     short = np.round(slope / tick) * tick
-    error = steepest(curve, span) * argument.error + np.bincount(
-        owner, np.abs(short - slope) * width
-    )
+    error = deviation(curve, span, argument.error)
+    error += np.bincount(owner, np.abs(short - slope) * width)
     error += np.maximum.reduceat(_chord_error(curve, part), pieces.first)
     output = (Forms.of(fill) * (short * scale)).summed(owner, size) + SHAPES[curve].value(
         span.lower

@@ -7,13 +7,13 @@ import numpy as np
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval, image
-from eml.bounds.lagrangian import lagrangian_bounds
-from eml.predictors import Activation, Affine, Curve, Stage
+from eml.bounds.lagrangian import Layer, lagrangian_bounds
+from eml.predictors import Activation, Affine, Curve, Product, Stage
 from eml.predictors.arrays import Bools
 
 # Given the bounds so far and the values worth the effort, returns a tighter last interval.
 Tightener = Callable[[list[Interval], Bools], Interval]
-_SIGNED = Curve.SIGNED_SQUARE, Curve.LOG, Curve.EXP
+_SIGNED = Curve.SIGNED_SQUARE, Curve.LOG, Curve.EXP, Curve.SQRT, Curve.RSQRT
 
 
 def propagate(
@@ -34,7 +34,7 @@ def improve(
     spans = known[:1]
     for stage, (before, old) in zip(stages, pairwise(known), strict=True):
         # The two sides of an activation must agree on which neurons are constant.
-        if not budget.left and not isinstance(stage, Activation):
+        if not budget.left and not isinstance(stage, Activation | Product):
             return spans + known[len(spans) :]
         unchanged = np.array_equal(spans[-1], before)
         spans.append(old if unchanged else old.within(image(stage, spans[-1])))
@@ -56,6 +56,9 @@ def _tighten_last(
 def undecided(stage: Stage | None, span: Interval) -> Bools:
     """Which of a stage's inputs it treats non-linearly on these bounds."""
     varying = span.lower < span.upper
+    if isinstance(stage, Product):
+        paired = [stage.left[stage.right >= 0], stage.right[stage.right >= 0]]
+        return varying & np.isin(np.arange(stage.n_inputs), paired)
     if not isinstance(stage, Activation):
         return varying
     unstable = (span.lower < 0) & (span.upper > 0)
@@ -66,10 +69,10 @@ def lagrangian(stages: Sequence[Stage], steps: int, budget: Budget | None = None
     """Bound back through the network layers that lead up to the latest interval."""
 
     def tighten(spans: list[Interval], wanted: Bools) -> Interval:
-        layers: list[Affine | Activation] = []
+        layers: list[Layer] = []
         for position in reversed(range(len(spans) - 1)):
             stage, finite = stages[position], np.isfinite(spans[position]).all()
-            if not (finite and isinstance(stage, Affine | Activation)):
+            if not (finite and isinstance(stage, Layer)):
                 break
             layers.insert(0, stage)
         last = spans[-1]

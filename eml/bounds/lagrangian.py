@@ -14,16 +14,18 @@ from itertools import product
 import numpy as np
 
 from eml.anytime import Budget
-from eml.bounds.interval import Interval
+from eml.bounds.interval import Interval, factors
 from eml.bounds.lines import chord_slope, intercept
-from eml.predictors import Activation, Affine, Curve
-from eml.predictors.arrays import Floats, Ints, batch_product
+from eml.predictors import Activation, Affine, Curve, Product
+from eml.predictors.arrays import Bools, Floats, Ints, batch_product, picking
 from eml.predictors.curves import SHAPES
 
 _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
 _PRODUCTS_AT_ONCE, _FEWEST_TARGETS = 10_000_000, 8  # targets × weights: a few milliseconds
 _STEEPEST = 1e100  # in place of a root's infinite slope at zero
 _FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
+
+Layer = Affine | Activation | Product
 
 
 class _LayerLines:
@@ -95,8 +97,43 @@ class _Lines:
     point: Floats
 
 
+class _ProductPlanes:
+    """Each product as its tangent plane at the middle of the box, from which it strays least."""
+
+    def __init__(self, stage: Product, span: Interval) -> None:
+        left, right = factors(stage, Interval(span.lower[:, None], span.upper[:, None]))
+        self.stage, self.u, self.v = stage, sum(left) / 2, sum(right) / 2
+        self.above = left.width * right.width / 4
+        self.below = np.where(stage.left == stage.right, 0.0, -self.above)
+
+    def heights(self, weight: Floats) -> Floats:
+        return np.where(weight > 0, self.above, self.below) - self.u * self.v * self._paired
+
+    @property
+    def _paired(self) -> Bools:
+        return self.stage.right >= 0
+
+    def passed_back(self, weight: Floats) -> tuple[Floats, Floats]:
+        stage = self.stage
+        left = batch_product(weight * self.v, picking(stage.left, stage.n_inputs))
+        right = batch_product(weight * self.u, picking(stage.right, stage.n_inputs))
+        return left + right, (weight * self.heights(weight)).sum(axis=2)
+
+    def at(self, x: Floats, weight: Floats) -> Floats:
+        left, right = x[..., self.stage.left], x[..., self.stage.right] * self._paired
+        return left * self.v + right * self.u + self.heights(weight)
+
+
+def _relaxed(
+    layer: Layer, span: Interval, relu_slope: float | None
+) -> Affine | _LayerLines | _ProductPlanes:
+    if isinstance(layer, Product):
+        return _ProductPlanes(layer, span)
+    return layer if isinstance(layer, Affine) else _LayerLines(layer, span, relu_slope)
+
+
 def lagrangian_bounds(
-    layers: Sequence[Affine | Activation],
+    layers: Sequence[Layer],
     spans: Sequence[Interval],
     targets: Ints,
     steps: int,
@@ -128,7 +165,7 @@ def _chunks(count: int, size: int) -> list[slice]:
 
 
 def _maximum(
-    layers: Sequence[Affine | Activation],
+    layers: Sequence[Layer],
     spans: Sequence[Interval],
     objectives: Floats,
     steps: int,
@@ -136,18 +173,17 @@ def _maximum(
     relu_slope: float | None,
 ) -> Floats:
     box = Interval(spans[0].lower[:, None], spans[0].upper[:, None])
-    relaxed = [
-        layer if isinstance(layer, Affine) else _LayerLines(layer, span, relu_slope)
-        for layer, span in zip(layers, spans, strict=True)
-    ]
+    relaxed = [_relaxed(layer, span, relu_slope) for layer, span in zip(layers, spans, strict=True)]
     best = np.full((len(box.lower), len(objectives)), np.inf)
     for step in (*np.geomspace(_FIRST_STEP, _LAST_STEP, steps), None):
         weight, bound, chosen = objectives[None], np.zeros_like(best), []
+        multipliers = []
         for layer in reversed(relaxed):
             if isinstance(layer, Affine):
                 bound += weight @ layer.bias
                 weight = batch_product(weight, layer.matrix)
-            elif step is None:
+            elif step is None or isinstance(layer, _ProductPlanes):
+                multipliers += [weight] if step else []
                 weight, height = layer.passed_back(weight)
                 bound += height
             else:
@@ -161,6 +197,8 @@ def _maximum(
         for layer in relaxed:
             if isinstance(layer, Affine):
                 value = batch_product(value, layer.matrix.T) + layer.bias
+            elif isinstance(layer, _ProductPlanes):
+                value = layer.at(value, multipliers.pop())
             else:
                 layer.descend(lines := chosen.pop(), value, step)
                 value = lines.slope * value + lines.height

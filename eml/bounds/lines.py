@@ -20,6 +20,18 @@ def steepest(curve: Curve, span: Interval) -> Floats:
     return Interval(*SHAPES[curve].slopes_on(*span)).magnitude
 
 
+def deviation(curve: Curve, span: Interval, error: Floats) -> Floats:
+    """How far the curve can move, within the span, if its argument moves by `error`."""
+    moved = np.where(error > 0, steepest(curve, span), 0.0) * error
+    return np.minimum(moved, np.sqrt(error)) if curve == Curve.SQRT else moved
+
+
+def leeway(curve: Curve, span: Interval, allowed: Floats) -> Floats:
+    """How far the argument may move, for the curve to move by `allowed` at most."""
+    error = allowed / np.fmax(steepest(curve, span), 1e-6)
+    return np.maximum(error, allowed**2) if curve == Curve.SQRT else error
+
+
 def intercept(curve: Curve, slope: Floats, span: Interval, sign: float) -> tuple[Floats, Floats]:
     """The extreme of curve(x) - slope * x, and its x: the maximum for sign 1, the minimum for -1.
 

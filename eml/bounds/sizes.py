@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eml.predictors import Affine, Stage, Trees, evaluate
+from eml.predictors import Affine, Product, Stage, Trees, evaluate
 from eml.predictors.arrays import Floats, weighted_sums
 
 
@@ -18,5 +18,11 @@ def term_sizes(stages: Sequence[Stage], x: Floats) -> Floats:
     *before, last = stages
     if isinstance(last, Affine):
         return weighted_sums(term_sizes(before, x), abs(last.matrix)) + np.abs(last.bias)
-    least = np.ptp(last.value, axis=0) * len(last.roots) if isinstance(last, Trees) else 1.0
-    return np.abs(evaluate(stages, x)) + least
+    if isinstance(last, Product):
+        return last(term_sizes(before, x))
+    return np.abs(evaluate(stages, x)) + (_leaf_spread(last) if isinstance(last, Trees) else 1.0)
+
+
+def _leaf_spread(trees: Trees) -> Floats:
+    sloped = 0.0 if trees.slopes is None else np.abs(trees.slopes).sum(axis=2).max(axis=0)
+    return np.ptp(trees.value, axis=0) * len(trees.roots) + sloped

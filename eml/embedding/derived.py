@@ -10,22 +10,95 @@ from eml.encoders.softmax import without_softmax
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import (
     Affine,
+    Argmax,
+    Feature,
     OneHot,
     Output,
     Predictor,
+    Product,
     Stage,
     Trees,
+    WeightedMedian,
     evaluate,
     fuse,
 )
 from eml.predictors.arrays import Floats
 from eml.predictors.predictor import Table
+from eml.readers import read
 from eml.readers.layering import layer_from
 from eml.readers.signals import Node, Signal, join
 
 # Stages that end by picking one output, and the same column from the source model.
 Column = tuple[tuple[Stage, ...], Callable[[Table], Floats]]
 AroundTrees = tuple[tuple[Stage, ...], Trees, tuple[Stage, ...]]
+
+
+def times(
+    model: Any,
+    factor: str | int,
+    *,
+    new: bool = False,
+    output: Output = "value",
+    with_prediction: bool = False,
+) -> Predictor:
+    """A decision times a prediction: `times(demand, "price")` predicts the revenue.
+
+    `factor` is the name or position of one of the model's inputs. With `new`, it names a further,
+    last input, which the model does not see. `with_prediction` appends the plain outputs.
+    """
+    predictor = read(model)
+    own = without_softmax(predictor.stages_for(output))
+    if any(isinstance(stage, Argmax | WeightedMedian) for stage in own):
+        raise UnsupportedError(
+            'A label or a median cannot be multiplied. For a class, use output="probability".'
+        )
+    n, position = predictor.n_inputs, _factor_position(predictor, factor, new)
+    features = (*predictor.features, Feature(str(factor))) if new else predictor.features
+    prelude = predictor.prelude
+    if prelude and position in prelude.columns:
+        raise UnsupportedError(
+            f"{factor!r} goes through {prelude.name}, which cannot be encoded. Pass it again as "
+            "a further input, with new=True."
+        )
+    inputs = Node(len(features) + (prelude.width if prelude else 0))
+    seen = np.delete(np.arange(inputs.width), [n] if new else [])
+    values = through(inputs.output().take(seen), own)
+    k, stages = values.size, layer_from(inputs, join([values, inputs.output().take([position])]))
+    left, right = np.tile(np.arange(k), 2), np.repeat([k, -1], k)
+    wanted = slice(k * (1 + with_prediction))
+    product = Product(k + 1, left[wanted], right[wanted])
+
+    def original(table: Table, _: Output) -> Floats:
+        decision = features[position].encode(table[:, position])
+        return product(np.column_stack([source_output(predictor, table[:, :n], output), decision]))
+
+    if prelude and new:
+        transform = prelude.transform
+        prelude = replace(prelude, transform=lambda table: transform(table[:, :n]))
+    return Predictor(
+        features=features,
+        stages=(*stages, product),
+        prelude=prelude,
+        original=original,
+        precision=predictor.precision,
+    )
+
+
+def _factor_position(predictor: Predictor, factor: str | int, new: bool) -> int:
+    names = predictor.feature_names
+    if new:
+        if factor in names or not isinstance(factor, str):
+            raise EmlError(f"A new input needs a name that the model lacks, not {factor!r}.")
+        return len(names)
+    if isinstance(factor, bool) or factor not in (*names, *range(len(names))):
+        raise EmlError(
+            f"The model has no input {factor!r}; it has {', '.join(names[:20])}. Give a name or "
+            "a position, or pass new=True for a factor that the model does not see."
+        )
+    position = names.index(factor) if isinstance(factor, str) else int(factor)
+    if predictor.features[position].by_position:
+        raise EmlError(f"Input {factor!r} is a category, not a number. Multiply by another input.")
+    return position
 
 
 def around_trees(stages: tuple[Stage, ...]) -> AroundTrees:

@@ -4,14 +4,15 @@ Each function returns a `Predictor`. Statistics of trees become further values i
 so they add no binary variable to an embedding.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import helmert
 from scipy.special import logit
 
 from eml.embedding.derived import (
-    Column,
     around_trees,
     one_output,
     rebuilt,
@@ -39,7 +40,7 @@ from eml.predictors.predictor import Table
 from eml.readers import read
 from eml.readers.averaging import averages_its_trees
 from eml.readers.layering import layer_from
-from eml.readers.signals import Node, join
+from eml.readers.signals import Node, Signal, join
 
 _PAIRS_AT_ONCE = 1 << 20  # (row, tree) pairs
 
@@ -115,9 +116,13 @@ def member_share(
     if not at_least <= at_most or np.isinf([at_least, at_most]).all():
         raise EmlError("Give `at_least`, `at_most` or both, and the first not above the second.")
     if isinstance(members, list | tuple):
-        predictors = [read(model) for model in members]
-        picked = [one_output(member, label, position) for member in predictors]
-        return _share_of_models(predictors, picked, at_least, at_most)
+        return _mean_and(
+            members,
+            label,
+            position,
+            lambda values: values.through(_share_within(values.size, at_least, at_most)),
+            lambda each: ((each >= at_least) & (each <= at_most)).mean(axis=1),
+        )
     predictor = read(members)
     if not averages_its_trees(members):
         raise UnsupportedError(
@@ -135,20 +140,46 @@ def member_share(
     return with_leaf_values(predictor, (before, trees, after), meets / count, column)
 
 
-def _share_of_models(
-    predictors: list[Predictor], picked: list[Column], at_least: float, at_most: float
+def member_spread(members: Any, *, label: Any = None, position: int | None = None) -> Predictor:
+    """The outputs (mean, standard deviation) of the predictions of a list of models.
+
+    Classifiers predict the probability of the class `label`; `position` picks among values.
+    """
+    if not isinstance(members, list | tuple) or len(members) < 2:
+        raise EmlError("Give a list of two or more models. For one forest, use leaf_statistics.")
+    count = len(members)
+
+    def spread(values: Signal) -> Signal:
+        if count == 2:  # half their distance, which is exact on any solver
+            half = values.linear(np.array([[0.5, -0.5]]))
+            return half.curved(Curve.RELU) * 2.0 - half
+        # These contrasts are one fewer than the deviations, and their squares have the same sum.
+        squares = values.linear(helmert(count)).curved(Curve.SQUARE)
+        return squares.linear(np.full((1, count - 1), 1 / count)).curved(Curve.SQRT)
+
+    return _mean_and(members, label, position, spread, lambda each: each.std(axis=1))
+
+
+def _mean_and(
+    members: Sequence[Any],
+    label: Any,
+    position: int | None,
+    statistic: Callable[[Signal], Signal],
+    of_source: Callable[[Floats], Floats],
 ) -> Predictor:
+    """The members' mean prediction, and a statistic of their predictions."""
+    predictors = [read(model) for model in members]
+    picked = [one_output(member, label, position) for member in predictors]
     features, count = _shared_features(predictors), len(predictors)
     chains, columns = zip(*picked, strict=True)
     inputs = Node(len(features))
     values = join([through(inputs.output(), stages) for stages in chains])
-    share = values.through(_share_within(count, at_least, at_most))
-    stages = layer_from(inputs, join([values.linear(np.full((1, count), 1 / count)), share]))
+    mean = values.linear(np.full((1, count), 1 / count))
+    stages = layer_from(inputs, join([mean, statistic(values)]))
 
     def original(table: Table, _: Output) -> Floats:
         each = np.hstack([column(table) for column in columns])
-        meets = (each >= at_least) & (each <= at_most)
-        return np.column_stack([each.mean(axis=1), meets.mean(axis=1)])
+        return np.column_stack([each.mean(axis=1), of_source(each)])
 
     precision = max(member.precision for member in predictors)
     return Predictor(features, stages, original=original, precision=precision)

@@ -30,7 +30,7 @@ from eml.predictors.trees import LEAF, Trees
 AFFINE, ACTIVATION, TREES, LINEAR_TREES, ONE_HOT, IMPUTE, MEDIAN, SOFTMAX, ARGMAX = range(9)
 PRODUCT = 9
 IDENTITY, RELU, TANH, SIGMOID, SOFTPLUS, EXP, LOG, SIGNED_SQUARE = map(int, list(Curve)[:8])
-SQUARE, SQRT, RSQRT, SILU, GELU, GELU_TANH = map(int, list(Curve)[8:])
+SQUARE, SQRT, RSQRT, SILU, GELU, GELU_TANH, MATERN_3, MATERN_5 = map(int, list(Curve)[8:])
 _NARROW = 6  # outputs, up to which a vectorised loop costs more to enter than it saves
 _LINKS = 4  # of a node: its feature, and its child for a low, a high and a missing value
 
@@ -182,6 +182,9 @@ def apply_curve(curve: int, x: float) -> float:
         return 0.0 if x < 0 else np.sqrt(x)
     if curve == RSQRT:
         return 1 / np.sqrt(x + 0.0)
+    if curve >= MATERN_3:
+        s = 0.0 if x < 0 else 800.0 if x > 640_000 else np.sqrt(x)
+        return (1 + s + (s * s / 3 if curve == MATERN_5 else 0.0)) * np.exp(-s)
     if x == -np.inf:
         return 0.0
     if curve == GELU:

@@ -27,6 +27,8 @@ class Curve(IntEnum):
     SILU = 11
     GELU = 12
     GELU_TANH = 13
+    MATERN_3 = 14  # (1 + s) exp(-s), where s = SQRT(x)
+    MATERN_5 = 15  # (1 + s + s² / 3) exp(-s)
 
 
 class Functions(NamedTuple):
@@ -74,6 +76,7 @@ class Shape(NamedTuple):
 
 GELU_GAIN, GELU_CUBIC = 2 * (2 / np.pi) ** 0.5, 0.044715
 _SATURATED = 800.0  # past this, every gate is exactly 0 or 1
+_TABLE = 1 << 14  # points
 
 
 def _sigmoid(x: Floats) -> Floats:
@@ -108,6 +111,43 @@ def _mirrored(x: Floats) -> tuple[Floats, Floats]:
     return -x, x
 
 
+def _root(x: Floats) -> Floats:
+    return np.sqrt(np.maximum(x, 0.0))
+
+
+def _from_tables(
+    slope: Callable[[Floats], Floats], bends: Callable[[], tuple[Floats, ...]]
+) -> Callable[[Floats], tuple[Floats, ...]]:
+    """`tangent_at`, given points along each bend in order of rising slope.
+
+    The height of a tangent is flat in its point, so interpolation costs it under 1e-12.
+    """
+    tables = cache(lambda: [(np.maximum.accumulate(slope(x)), x) for x in bends()])
+    return lambda s: tuple(np.interp(s, *table) for table in tables())
+
+
+def _matern(factor: Callable[[Any], Any], fall: Callable[[Floats], Floats]) -> Shape:
+    """factor(s) exp(-s) at s = SQRT(x), whose slope is -fall(s) exp(-s): convex from zero up."""
+
+    def decayed(times: Callable[[Floats], Floats], x: Floats) -> Floats:
+        s = np.minimum(_root(x), _SATURATED)
+        return times(s) * np.exp(-s)
+
+    def slope(x: Floats) -> Floats:
+        return np.where(x < 0, 0.0, -decayed(fall, x))
+
+    tangents = _from_tables(slope, lambda: ((np.geomspace(1, 750, 4 * _TABLE) - 1) ** 2,))
+    return Shape(
+        value=lambda x: decayed(factor, x),
+        slope=slope,
+        tangent_at=lambda s: (np.zeros_like(s), *tangents(s)),
+        formula=lambda x, f: factor(f.sqrt(x)) * f.exp(-f.sqrt(x)),  # from zero up
+        bend=(0, 1),
+        inflections=(0.0,),
+        lowest_at=np.inf,
+    )
+
+
 def _gated(
     gate: Callable[[Floats], Floats],
     gate_slope: Callable[[Floats], Floats],
@@ -125,20 +165,14 @@ def _gated(
         x = np.clip(x, -_SATURATED, _SATURATED)
         return gate(x) + x * gate_slope(x)
 
-    @cache
-    def tables() -> list[tuple[Floats, Floats]]:
-        """Rising slopes and their points, one table a bend.
-
-        The height of a tangent is flat in its point, so interpolation costs it under 1e-12.
-        """
-        far = np.geomspace(45.0, inflection, 1 << 14)
-        parts = -far[::-1], np.linspace(-inflection, inflection, 1 << 14), far
-        return [(np.maximum.accumulate(slope(x)), x) for x in parts]
+    def bends() -> tuple[Floats, ...]:
+        far = np.geomspace(45.0, inflection, _TABLE)
+        return -far[::-1], np.linspace(-inflection, inflection, _TABLE), far
 
     return Shape(
         value=value,
         slope=slope,
-        tangent_at=lambda s: tuple(np.interp(s, *table) for table in tables()),
+        tangent_at=_from_tables(slope, bends),
         formula=lambda x, f: x * f.sigmoid(logit(x)),
         bend=(-1, 1, -1),
         inflections=(-inflection, inflection),
@@ -216,7 +250,7 @@ SHAPES = {
         lowest_at=0.0,
     ),
     Curve.SQRT: Shape(
-        value=lambda x: np.sqrt(np.maximum(x, 0.0)),
+        value=_root,
         slope=lambda x: np.where(x < 0, 0.0, 0.5 / np.sqrt(np.abs(x))),
         tangent_at=lambda s: (np.zeros_like(s), 0.25 / s**2),
         formula=lambda x, f: f.sqrt(x),  # from zero up
@@ -255,4 +289,6 @@ SHAPES = {
         inflection=1.418504008790828,
         lowest_at=-0.752461422071016,
     ),
+    Curve.MATERN_3: _matern(lambda s: 1 + s, lambda s: np.full_like(s, 0.5)),
+    Curve.MATERN_5: _matern(lambda s: 1 + s + s * s / 3, lambda s: (1 + s) / 6),
 }

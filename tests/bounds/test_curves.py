@@ -39,7 +39,7 @@ def test_ranges_and_lines_hold_and_are_tight(curve):
 
 @pytest.mark.parametrize("curve", Curve)
 def test_formulas_slopes_and_bends_agree_with_the_values(curve):
-    shape, positive = SHAPES[curve], curve in (Curve.LOG, Curve.SQRT, Curve.RSQRT)
+    shape, positive = SHAPES[curve], curve.name.startswith(("LOG", "SQRT", "RSQRT", "MATERN"))
     x = np.linspace(0.05 if positive else -25.003, 25, 5000)
     written = shape.formula(x, Functions(np.exp, np.log, np.sqrt, np.tanh, expit))
     assert written == pytest.approx(shape.value(x), rel=1e-12, abs=shape.formula_error + 1e-12)

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from eml import times
 from eml.predictors import (
     LEAF,
     Activation,
@@ -12,6 +13,7 @@ from eml.predictors import (
     Curve,
     OneHot,
     Predictor,
+    Product,
     Softmax,
     Trees,
     WeightedMedian,
@@ -78,8 +80,13 @@ OTHERS = {
     "softmax": lambda rng: [dense(rng, 3, 3), Softmax(3)],
     **{
         curve.name.lower(): lambda rng, curve=curve: layers(rng, [3, 2, 1], curve)
-        for curve in (Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.SIGNED_SQUARE)
+        for curve in (Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.SIGNED_SQUARE, Curve.GELU)
     },
+    "product": lambda rng: [dense(rng, 3, 3), Product(3, [2, 0], [-1, 1]), dense(rng, 2, 1)],
+    "whole_factor": lambda rng: times(Predictor.of(*layers(rng, [3, 3, 1])), 2).stages,
+    "priced_trees": lambda rng: times(Predictor.of(trees(rng, 3, 2, 2)), 0).stages,
+    "squares": lambda rng: [Product(3, [1, 2], [1, 2]), dense(rng, 2, 1)],
+    "root": lambda rng: [Affine([[0.1, 0.05, 0]], [0.2]), Activation.of(Curve.SQRT, 1)],
     "log": lambda rng: [Affine([[1, 0.5, 0]], [4]), Activation.of(Curve.LOG, 1)],
 }
 

@@ -1,0 +1,168 @@
+"""A sum of 0-1 columns times a bounded value v, exactly.
+
+Each 0-1 column z gets a column q = z·v. A *case* is a linear form w of such columns that is itself
+0 or 1, and in which v lies in [a, b]. Multiplying out w·(v - a) >= 0 and w·(b - v) >= 0 gives two
+rows in z, q and v. A lone binary has the cases z and 1 - z, which give McCormick's rows. A tree's
+cases are its leaves. If it tests v, each leaf narrows [a, b], and the rows are the convex hull.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder
+from eml.encoders.signal import ColumnSignal, held
+from eml.encoders.trees import TreeEncoder
+from eml.encoders.trees.boxes import boxes
+from eml.encoders.trees.leaves import Leaves
+from eml.encoders.trees.steps import steps, steps_or_boxes
+from eml.encoders.trees.thresholds import thresholds
+from eml.predictors.arrays import Bools, Floats, Ints, spans
+
+_SLACK = 1e-11  # of a value's size, for the rounding of a threshold that changes its units
+
+
+class Conditions(NamedTuple):
+    """In case[i], column[i] lies above end[i] if `above`, and else below it."""
+
+    case: Ints
+    column: Ints
+    end: Floats
+    above: Bools
+
+
+class Cases(NamedTuple):
+    """Cases in order of group. A column stands in the cases of one group only."""
+
+    weight: Forms
+    group: Ints
+    conditions: Conditions | None = None
+
+    @classmethod
+    def of_binaries(cls, columns: Ints) -> "Cases":
+        on = np.tile([1.0, 0.0], len(columns))
+        weight = Forms.of(np.repeat(columns, 2)) * (2 * on - 1) + (1 - on)
+        return cls(weight, np.arange(len(on)) // 2)
+
+    def cover(self, forms: Forms) -> Bools:
+        """Which forms are sums of these cases' columns."""
+        return forms.totals(~np.isin(forms.column, self.weight.column)) == 0
+
+
+@dataclass
+class CaseFinder:
+    """Stands in for a formulation of trees whose sum is then multiplied, and keeps their cases."""
+
+    asked: TreeEncoder
+    cases: Cases | None = None
+
+    def __call__(self, builder: Builder, leaves: Leaves) -> Forms:
+        if not len(leaves.cut):
+            return steps(builder, leaves)
+        tree, entry = leaves.tree[leaves.leaf], leaves.cuts.entry[leaves.cut]
+        if not ((np.diff(tree) == 0) & (np.diff(entry) != 0)).any():
+            self.cases = _cells(leaves)
+            return steps(builder, leaves)
+        levels = (boxes if self.asked in (boxes, steps_or_boxes) else thresholds)(builder, leaves)
+        self.cases = _leaves(leaves, builder.named("leaf")[-len(leaves) :])
+        return levels
+
+
+def _cells(leaves: Leaves) -> Cases:
+    """Where each tree tests one value: the cells between that value's cuts."""
+    entry, z = leaves.cuts.entry, Forms.of(leaves.binary)
+    cut = np.arange(len(entry))
+    before, group = cut + entry, np.sort(np.append(entry, np.unique(entry)))
+    first = 1.0 * (np.diff(group, prepend=-1) > 0)
+    weight = z.summed(before + 1, len(group)) - z.summed(before, len(group)) + first
+    sides = np.repeat([False, True], len(cut))
+    conditions = _conditions(leaves, np.append(before, before + 1), np.tile(cut, 2), sides)
+    return Cases(weight, group, conditions)
+
+
+def _leaves(leaves: Leaves, columns: Ints) -> Cases:
+    """Each tree's leaves, then the case that never holds: that none of them is reached."""
+    place, z = np.arange(len(leaves)) + leaves.tree, Forms.of(columns)
+    group = np.sort(np.append(leaves.tree, np.arange(leaves.n_trees)))
+    none = np.flatnonzero(np.diff(group, append=leaves.n_trees))
+    weight = z.summed(place, len(group)) - z.summed(none[leaves.tree], len(group))
+    weight += 1.0 * np.isin(np.arange(len(group)), none)
+    return Cases(weight, group, _conditions(leaves, place[leaves.leaf], leaves.cut, leaves.right))
+
+
+def _conditions(leaves: Leaves, case: Ints, cut: Ints, right: Bools) -> Conditions:
+    """Those on values that are multiples of one column, in terms of that column."""
+    cuts = leaves.cuts
+    kept = cuts.forms.term_counts()[cuts.entry[cut]] == 1
+    case, cut, right = case[kept], cut[kept], right[kept]
+    entry, below, above, _ = cuts.thresholds
+    tested = cuts.forms[entry[cut]]
+    end = np.where(right, above[cut] + cuts.gridded[entry[cut]], below[cut]) - tested.offset
+    rising = tested.coefficient > 0
+    return Conditions(case, tested.column, end / tested.coefficient, right == rising)
+
+
+def distributed(
+    builder: Builder,
+    sums: Forms,
+    cases: Cases,
+    value: ColumnSignal,
+    span: Interval,
+    allowed: Floats,
+) -> ColumnSignal:
+    """`sums` times `value`. The error is the value's own, to which fixed point adds."""
+    n_columns, n_groups = builder.n_columns, cases.group[-1] + 1
+    stored = held(builder, "factor", value, span, allowed)
+    column, unit, origin = stored.forms.column, stored.forms.coefficient, stored.forms.offset
+    reach = Interval(builder.lower[column], builder.upper[column])
+
+    group_of = np.zeros(n_columns, np.int64)
+    group_of[cases.weight.column] = cases.group[cases.weight.row]
+    owner, group = np.divmod(np.unique(sums.row * n_groups + group_of[sums.column]), n_groups)
+    counts = np.bincount(cases.group)[group]
+    owner, case = np.repeat(owner, counts), spans(np.searchsorted(cases.group, group), counts)
+    weight = cases.weight[case]
+    keys, term = np.unique(owner[weight.row] * n_columns + weight.column, return_inverse=True)
+    own, binary = np.divmod(keys, n_columns)
+    part = builder.columns(
+        "product_part",
+        Interval(np.minimum(reach.lower, 0)[own], np.maximum(reach.upper, 0)[own]),
+        lambda at: at[binary] * at[column[own]],
+    )
+
+    limits = _limits(cases, case, value.forms[owner]).widened(stored.error[owner] * 2)
+    limits = Interval(*((end - origin[owner]) / unit[owner] for end in limits))
+    if builder.abilities.integer_only:
+        limits = Interval(np.ceil(limits.lower - 1e-3), np.floor(limits.upper + 1e-3))
+    lower, upper = (np.clip(end, *reach.at(owner)) for end in limits)
+    lifted = Forms(weight.row, part[term], weight.coefficient, 0 * weight.offset)
+    lifted += Forms.of(column[owner]) * weight.offset
+    builder.rows("product_least", lifted - weight * lower, lower=0)
+    builder.rows("product_most", lifted - weight * upper, upper=0)
+
+    parts = part[np.searchsorted(keys, sums.row * n_columns + sums.column)]
+    total = Forms(sums.row, parts, sums.coefficient, 0 * sums.offset)
+    total += Forms.of(column) * sums.offset
+    return ColumnSignal(total * unit + sums * origin, stored.error)
+
+
+def _limits(cases: Cases, case: Ints, values: Forms) -> Interval:
+    """Bounds on values[i] in case[i], where that has conditions on the value's only column."""
+    lower, upper = np.full(len(case), -np.inf), np.full(len(case), np.inf)
+    if (known := cases.conditions) is None:
+        return Interval(lower, upper)
+    lone = np.flatnonzero(values.term_counts() == 1)
+    values, order = values[lone], np.argsort(known.case, kind="stable")
+    first, last = (np.searchsorted(known.case[order], case[lone], s) for s in ("left", "right"))
+    which, condition = np.repeat(np.arange(len(lone)), last - first), spans(first, last - first)
+    same = known.column[order[condition]] == values.column[which]
+    which, condition = which[same], order[condition[same]]
+    term, offset = known.end[condition] * values.coefficient[which], values.offset[which]
+    end, slack = term + offset, _SLACK * (np.abs(term) + np.abs(offset))
+    above = known.above[condition] == (values.coefficient[which] > 0)
+    np.maximum.at(lower, lone[which[above]], (end - slack)[above])
+    np.minimum.at(upper, lone[which[~above]], (end + slack)[~above])
+    return Interval(lower, upper)
