@@ -17,7 +17,7 @@ from eml.errors import EmlError, UnsupportedError
 from eml.files.outputs import write_file
 from eml.predictors import Activation, Affine, Classifier, Curve, Feature, Predictor, Product, Stage
 
-FORMAT = 2  # adds products, and the curves past SIGNED_SQUARE
+FORMAT = 2  # adds products, sparse layers, and the curves past SIGNED_SQUARE
 MAX_BYTES = 1 << 30  # after decompression
 MAX_HEADER_BYTES = 1 << 26
 
@@ -116,6 +116,7 @@ def _oldest_format(predictor: Predictor) -> int:
         stages += (*classifier.scores, *(classifier.probability or ()))
     return 1 + any(
         isinstance(stage, Product)
+        or (isinstance(stage, Affine) and stage.is_sparse)
         or (isinstance(stage, Activation) and (stage.curves > Curve.SIGNED_SQUARE).any())
         for stage in stages
     )

@@ -139,6 +139,10 @@ def nonzeros(matrix: Matrix, axis: int) -> Ints:
     return (matrix != 0).sum(axis=axis)
 
 
+def has_weights(matrix: Matrix) -> bool:
+    return bool((matrix.data if is_sparse(matrix) else matrix).any())
+
+
 def positive_part(matrix: Matrix) -> Matrix:
     return matrix.maximum(0) if is_sparse(matrix) else np.maximum(matrix, 0)
 

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from eml.errors import UnsupportedError
+from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.foreign import BY_PACKAGE
 from eml.readers.registry import reader_of, register_reader
@@ -13,12 +13,17 @@ from eml.readers.registry import reader_of, register_reader
 __all__ = ["read", "register_reader", "to_omlt"]
 
 
-def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
+def read(
+    model: Any, shape: int | Sequence[int] | None = None, *, edge_index: Any = None
+) -> Predictor:
     """Read a trained model, or a model file, and check the result against its own predictions.
 
     `shape` is that of one input, or the number of values in it. Only a network that does not fix
-    its own input size, such as a convolutional torch module, has use for it.
+    its own input size, such as a convolutional torch module, has use for it. `edge_index` fixes
+    the graph of a torch graph network, whose inputs are then its nodes' features.
     """
+    if edge_index is not None and not any(k.__name__ == "Module" for k in type(model).__mro__):
+        raise EmlError("edge_index is only for a torch module that takes a graph. Leave it out.")
     if isinstance(model, Predictor):
         return model
     if isinstance(model, str | PathLike):
@@ -27,7 +32,7 @@ def read(model: Any, shape: int | Sequence[int] | None = None) -> Predictor:
         return read_path(Path(model), shape)
     if (reader := reader_of(model)) is None:
         raise _unknown(model, {kind.__module__.partition(".")[0] for kind in type(model).__mro__})
-    return reader(shape=shape)
+    return reader(shape=shape, edge_index=edge_index)
 
 
 def to_omlt(model: Any, lower: Any = None, upper: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""Comparisons and products, in the few forms that are a ReLU or a square written another way.
+"""Comparisons, in the few forms that are a ReLU written another way.
 
 `where(h > 0, h, 0.1 * h)` and `h * (h > 0)` choose between two values that meet where the
 comparison turns, so they are continuous. Any other use of a comparison is refused.
@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from eml.errors import UnsupportedError
-from eml.predictors.arrays import Floats, is_sparse, sparse, stack_columns
+from eml.predictors.arrays import Floats, stack_columns
 from eml.readers.layers import add, relu
-from eml.readers.links import square
-from eml.readers.signals import Node, Signal
+from eml.readers.signals import Node, Signal, join
 
 BRANCHES = "it compares or branches on values that depend on the inputs"
 
@@ -44,27 +43,19 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Signal:
     lead = node.argument.linear(picks).reshape(condition.shape)
     gain = if_true - if_false + np.zeros(lead.shape)
     lead = lead.broadcast(gain.shape)
-    factor = _ratio(gain, lead)
+    factor = ratio(gain, lead)
     if factor is None:
         raise UnsupportedError("it jumps where a comparison of its values turns")
     return add(if_false, relu(lead) * factor)
 
 
-def product(a: Any, b: Any) -> Signal:
-    a, b = Signal.of(a), Signal.of(b)
-    if is_comparison(a) or is_comparison(b):
-        return where(a, b, 0.0) if is_comparison(a) else where(b, a, 0.0)
-    if a.terms and b.terms and a.shape == b.shape and (factor := _ratio(b, a)) is not None:
-        return square(a) * factor
-    return a * b
-
-
-def _ratio(a: Signal, b: Signal) -> Floats | None:
+def ratio(a: Signal, b: Signal) -> Floats | None:
     """The constants k with a = k × b, element by element, if there are any."""
-    nodes = a.terms | b.terms
-    top, bottom = (stack_columns([*map(x.term, nodes), x.bias.reshape(-1, 1)]) for x in (a, b))
-    if is_sparse(top) != is_sparse(bottom):
-        top, bottom = sparse(top), sparse(bottom)
+    if a.terms and not a.terms.keys() & b.terms.keys():
+        return None
+    both = join([a, b])
+    rows = stack_columns([*both.terms.values(), both.bias[:, None]])
+    top, bottom = rows[: a.size], rows[a.size :]
     norms = (bottom * bottom).sum(axis=1)
     factor = (top * bottom).sum(axis=1) / np.where(norms > 0, norms, 1)
     fitted = bottom * factor[:, None]

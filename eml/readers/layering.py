@@ -9,13 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage, Trees, fuse
+from eml.errors import UnsupportedError
+from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Product, Stage, Trees, fuse
 from eml.predictors.arrays import (
     Bools,
     Floats,
     Ints,
     Matrix,
     compact,
+    has_weights,
     is_small,
     matrix_product,
     nonzeros,
@@ -25,8 +27,8 @@ from eml.predictors.arrays import (
     stack_rows,
     zero_matrix,
 )
-from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side
-from eml.readers.signals import Node, Signal
+from eml.readers.merging import absorb_into_leaves, on_inputs, side_by_side, with_factors_at
+from eml.readers.signals import Node, Signal, Unfinished
 
 _PER_VALUE = (Impute, OneHot, Activation)  # as nodes, their output i reads their input i alone
 
@@ -45,7 +47,7 @@ class _Demand:
         """Ready nodes of the lowest turn run together."""
         if isinstance(self.stage, Activation) and not self.stage.curves.any():
             return 0
-        kinds = (*_PER_VALUE, Trees, object)
+        kinds = (*_PER_VALUE, Product, Trees, object)
         return 1 + next(i for i, kind in enumerate(kinds) if isinstance(self.stage, kind))
 
 
@@ -63,9 +65,11 @@ def live_outputs(output: Signal) -> dict[Node, Bools]:
     order = _readers_first(output)
     for node in order:
         if node.argument is not None and node in live and live[node].any():
-            if not isinstance(node.stage, _PER_VALUE):
+            if isinstance(node, Unfinished):
+                raise UnsupportedError(node.refusal)
+            if not isinstance(node.stage, (*_PER_VALUE, Product)):
                 live[node][:] = True
-            mark(node.argument, live[node] if isinstance(node.stage, _PER_VALUE) else None)
+            mark(node.argument, _inputs_behind(node.stage, live[node]))
     return {node: live[node] for node in order if node in live and live[node].any()}
 
 
@@ -103,6 +107,13 @@ def copied_inputs(affine: Affine) -> Ints:
     return np.where(copies, matrix @ np.arange(affine.n_inputs, dtype=float), -1).astype(np.int64)
 
 
+def _inputs_behind(stage: Stage | None, outputs: Bools) -> Bools | None:
+    """The inputs that some of a node's outputs read, or None for all."""
+    if isinstance(stage, Product):
+        return np.isin(np.arange(stage.n_inputs), [stage.left[outputs], stage.right[outputs]])
+    return outputs if isinstance(stage, _PER_VALUE) else None
+
+
 def _readers_first(output: Signal) -> list[Node]:
     order: list[Node] = []
     seen: set[Node] = set()
@@ -122,15 +133,19 @@ def _demand(node: Node | None, argument: Signal, live: dict[Node, Bools]) -> _De
     stage = node.stage if node else None
     if node and not live[node].all():
         kept = np.flatnonzero(live[node])
-        argument = argument.take(kept)
-        if isinstance(stage, OneHot):
+        read = np.flatnonzero(_inputs_behind(stage, live[node]))
+        argument = argument.take(read)
+        if isinstance(stage, Product):
+            left, right = (np.searchsorted(read, side[kept]) for side in (stage.left, stage.right))
+            stage = Product(len(read), left, np.where(stage.right[kept] < 0, -1, right))
+        elif isinstance(stage, OneHot):
             stage = OneHot(len(kept), np.arange(len(kept)), stage.match[kept])
         elif isinstance(stage, Impute):
             stage = Impute(stage.fill[kept])
         elif isinstance(stage, Activation):
             stage = Activation(stage.curves[kept])
     terms = {n: _columns(matrix, live[n]) for n, matrix in argument.terms.items() if n in live}
-    return _Demand(node, stage, {n: m for n, m in terms.items() if (m != 0).sum()}, argument.bias)
+    return _Demand(node, stage, {n: m for n, m in terms.items() if has_weights(m)}, argument.bias)
 
 
 def _columns(matrix: Matrix, kept: Bools) -> Matrix:
@@ -185,16 +200,19 @@ def _carry(needs: list[Matrix], width: int, may_mix: bool) -> tuple[Matrix, list
 
 def _distinct_rows(matrix: Matrix) -> tuple[Matrix, Matrix]:
     """The distinct rows that are not zero, and the 0-1 matrix that puts them back."""
-    rows = np.arange(matrix.shape[0])
+    origins, filled = _first_equal_rows(matrix), nonzeros(matrix, 1) > 0
+    kept = np.unique(origins[filled])
+    return matrix[kept], picking(np.where(filled, np.searchsorted(kept, origins), -1), len(kept))
+
+
+def _first_equal_rows(matrix: Matrix) -> Ints:
     keys = (matrix * np.cos(np.arange(matrix.shape[1]))).sum(axis=1)  # equal for equal rows
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    origin = firsts[groups]
-    twins = np.flatnonzero(origin != rows)
-    unequal = twins[nonzeros(matrix[twins] - matrix[origin[twins]], 1) > 0]
-    origin[unequal] = unequal
-    filled = nonzeros(matrix, 1) > 0
-    kept = np.flatnonzero(filled & (origin == rows))
-    return matrix[kept], picking(np.where(filled, np.searchsorted(kept, origin), -1), len(kept))
+    origins = firsts[groups]
+    twins = np.flatnonzero(origins != np.arange(len(keys)))
+    unequal = twins[nonzeros(matrix[twins] - matrix[origins[twins]], 1) > 0]
+    origins[unequal] = unequal
+    return origins
 
 
 def _gather(batch: list[_Demand], carried: Matrix) -> Affine:
@@ -212,6 +230,13 @@ def _is_identity(affine: Affine) -> bool:
 def _emit(gather: Affine, stage: Stage) -> tuple[list[Stage], Ints]:
     """A round's stages and where its outputs stand. A gather that only picks is folded in."""
     places = np.arange(stage.n_outputs)
+    if isinstance(stage, Product):  # a factor that several products share is computed once
+        origins = _first_equal_rows(stack_columns([gather.matrix, gather.bias[:, None]]))
+        rows, picks = np.unique(origins, return_inverse=True)
+        gather = Affine(gather.matrix[rows], gather.bias[rows])
+        if ((copied := copied_inputs(gather)) >= 0).all():
+            return [with_factors_at(stage, copied[picks], gather.n_inputs)], places
+        return [gather, with_factors_at(stage, picks, len(rows))], places
     if isinstance(stage, Impute | OneHot | Trees) and ((picks := copied_inputs(gather)) >= 0).all():
         if isinstance(stage, Trees):
             return [on_inputs(stage, picks, gather.n_inputs)], places

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve, Softmax
-from eml.predictors.arrays import Ints, from_entries
-from eml.readers.limits import MOST_NUMBERS, check_limit
+from eml.predictors.arrays import Ints, Matrix, from_entries
+from eml.readers.limits import MOST_NUMBERS, MOST_PRODUCTS, check_limit
 from eml.readers.signals import Signal, join
 
 
@@ -54,9 +54,23 @@ def elu(x: Signal, alpha: float, inner: float = 1.0) -> Signal:
     return (above + (((x - above) * inner).curved(Curve.EXP) - 1.0) * alpha).pinned()
 
 
+def hard_sigmoid(x: Signal) -> Signal:
+    return clip(x / 6.0 + 0.5, 0.0, 1.0)
+
+
+def mish(x: Signal) -> Signal:
+    return x * x.curved(Curve.SOFTPLUS).curved(Curve.TANH)
+
+
+def gelu(x: Signal, by_tanh: bool) -> Signal:
+    return x.curved(Curve.GELU_TANH if by_tanh else Curve.GELU)
+
+
 def softmax(x: Signal, axis: int) -> Signal:
     if x.shape[axis] != x.size:
-        raise UnsupportedError("it takes several softmaxes for one row of inputs")
+        raise UnsupportedError(
+            "it takes several softmaxes for one row of inputs, as attention does"
+        )
     return x.through(Softmax(x.size)).reshape(x.shape)
 
 
@@ -89,13 +103,20 @@ def rearranged(move: Callable[..., Any], *operands: Signal) -> Any:
 
 def weighted(x: Signal, sources: Any, weights: Any) -> Signal:
     """Sums over the last axis of weights × the elements at `sources`; position -1 counts as 0."""
+    shape = np.broadcast_shapes(np.shape(sources), np.shape(weights))[:-1]
+    return x.linear(summing(sources, weights, x.size)).reshape(shape)
+
+
+def summing(sources: Any, weights: Any, width: int) -> Matrix:
+    """The matrix of `weighted`."""
     sources, weights = np.broadcast_arrays(sources, weights)
     check_limit(sources.size, MOST_NUMBERS, "products in one layer")
-    shape = sources.shape[:-1]
-    rows = np.broadcast_to(np.arange(prod(shape)).reshape(*shape, 1), sources.shape)
-    real = sources >= 0
-    entries = weights[real].astype(float), rows[real], sources[real]
-    return x.linear(from_entries(*entries, (prod(shape), x.size))).reshape(shape)
+    real = (sources >= 0) & (weights != 0)
+    height = prod(sources.shape[:-1])
+    rows = np.repeat(np.arange(height), real.sum(axis=-1).ravel())
+    return from_entries(
+        weights[real].astype(float, copy=False), rows, sources[real], (height, width)
+    )
 
 
 def matmul(a: Signal | ArrayLike, b: Signal | ArrayLike) -> Signal:
@@ -103,16 +124,18 @@ def matmul(a: Signal | ArrayLike, b: Signal | ArrayLike) -> Signal:
     if isinstance(b, np.ndarray) and b.ndim == 2 and a.size == a.shape[-1]:
         return a.linear(b.T).reshape((*a.shape[:-1], -1))  # with no copy of large, sparse weights
     b = Signal.of(b)
-    if a.terms and b.terms:
-        raise UnsupportedError("it multiplies two values that depend on the inputs")
     if not b.terms and b.ndim == 2 and a.size == a.shape[-1]:
         return matmul(a, b.bias)
     shape = np.matmul(a.bias, b.bias).shape
-    left, right = (a.positions(), b.bias) if a.terms else (a.bias, b.positions())
-    left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+    left, right = np.atleast_2d(a.positions()), b.positions()
+    right = right[:, None] if right.ndim == 1 else right
     rows, columns = left[..., :, None, :], np.swapaxes(right, -1, -2)[..., None, :, :]
-    product = weighted(a, rows, columns) if a.terms else weighted(b, columns, rows)
-    return product.reshape(shape)
+    if not b.terms:
+        return weighted(a, rows, b.bias.ravel()[columns]).reshape(shape)
+    if not a.terms:
+        return weighted(b, columns, a.bias.ravel()[rows]).reshape(shape)
+    check_limit(prod(shape) * a.shape[-1], MOST_PRODUCTS, "products of two values in one layer")
+    return reduced(a.take(rows) * b.take(columns), [-1], False, "sum").reshape(shape)
 
 
 def batch_norm(
@@ -122,6 +145,44 @@ def batch_norm(
     factor = np.asarray(scale, float) / np.sqrt(np.asarray(variance, float) + epsilon)
     shape = (-1,) + (1,) * (x.ndim - 2)
     return x * factor.reshape(shape) + (shift - mean * factor).reshape(shape)
+
+
+def normalised(x: Signal, axes: Sequence[int], epsilon: float, centred: bool = True) -> Signal:
+    """Layer norm over some axes, before its scale and shift; RMS norm if it is not centred."""
+    x = (x - reduced(x, axes, True, "mean") if centred else x).pinned()
+    variance = reduced(x.curved(Curve.SQUARE), axes, True, "mean")
+    return x * (variance + epsilon).curved(Curve.RSQRT)
+
+
+def group_norm(x: Signal, groups: int, scale: Any, shift: Any, epsilon: float) -> Signal:
+    """Normalise each group of the channels, which are axis 1."""
+    y = normalised(x.reshape((x.shape[0], groups, -1)), [2], epsilon).reshape(x.shape)
+    return batch_norm(y, scale, shift, 0.0, 1.0, 0.0)
+
+
+def scattered(x: Signal, targets: Any, parts: Signal, how: str, with_x: bool = True) -> Signal:
+    """x, with each part taken into the "sum", "mean", "max" or "min" at its flat target.
+
+    Unless `with_x`, an element that receives any part loses its own value.
+    """
+    own = np.arange(x.size) if with_x else np.setdiff1d(np.arange(x.size), targets)
+    rows, values = np.append(own, targets), join([x.take(own), parts])
+    counts = np.bincount(rows, minlength=x.size)
+    if how in ("sum", "mean"):
+        shares = 1 / counts[rows] if how == "mean" else np.ones(len(rows))
+        matrix = from_entries(shares, rows, np.arange(len(rows)), (x.size, len(rows)))
+        return values.linear(matrix).reshape(x.shape)
+    check_limit(x.size * counts.max(), MOST_NUMBERS, "comparisons in one layer")
+    groups = np.full((x.size, counts.max()), -1)
+    groups[np.arange(counts.max()) < counts[:, None]] = np.argsort(rows, kind="stable")
+    return (largest(values, groups) if how == "max" else -largest(-values, groups)).reshape(x.shape)
+
+
+def along(shape: Sequence[int], axis: int, index: Any) -> Ints:
+    """The flat positions that an index names along one axis, as gather and scatter do."""
+    places = list(np.indices(np.shape(index)))
+    places[axis] = index
+    return np.arange(prod(shape)).reshape(shape)[tuple(places)]
 
 
 def reduced(x: Signal, axes: Sequence[int] | None, keep: bool, how: str) -> Signal:

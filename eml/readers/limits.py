@@ -9,6 +9,7 @@ MOST_INPUTS = 200_000
 MOST_NUMBERS = (
     MOST_DENSE_CELLS  # in one array: a layer's weights, or the leaf values of an ensemble
 )
+MOST_PRODUCTS = 1 << 22  # in one matrix product of two values that depend on the inputs
 MOST_CATEGORY_CODES = 100_000
 MOST_OPERATORS = 20_000
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Classifier, Curve, Softmax, Stage
 from eml.predictors.arrays import Floats
-from eml.readers.signals import Signal, constant
+from eml.readers.signals import Signal
 
 AGAINST_ZERO = Affine(np.array([[0.0], [1.0]]), np.zeros(2))
 BOTH_CLASSES = Affine(np.array([[-1.0], [1.0]]), np.array([1.0, 0.0]))
@@ -75,16 +74,6 @@ def power(x: Signal, exponent: Any) -> Signal:
     if np.all(exponent == 2):
         return square(x)
     return (x.curved(Curve.LOG) * exponent).curved(Curve.EXP)
-
-
-def raised(base: Signal, exponent: Signal) -> Signal:
-    """A power, unless it is defined for a negative base in a way that `power` does not follow."""
-    if not base.terms and (base.bias > 0).all():
-        return (exponent * np.log(base.bias)).curved(Curve.EXP)
-    degree = constant(exponent)
-    if np.any(degree % 1 == 0) and not (np.all(degree == 1) or np.all(degree == 2)):
-        raise UnsupportedError(f"it raises values to the power {degree}")
-    return power(base, degree)
 
 
 Formula = Callable[[Signal], Signal]

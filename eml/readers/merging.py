@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eml.errors import UnsupportedError
-from eml.predictors import LEAF, Activation, Affine, Impute, OneHot, Stage, Trees
+from eml.predictors import LEAF, Activation, Affine, Impute, OneHot, Product, Stage, Trees
 from eml.predictors.arrays import Ints
 
 
@@ -23,6 +23,14 @@ def side_by_side(stages: Sequence[Any], passed: int) -> Stage:
     if isinstance(first, OneHot):
         match = np.concatenate([*(stage.match for stage in stages), idle])
         return OneHot(len(match), np.arange(len(match)), match)
+    if isinstance(first, Product):
+        parts = [*stages, Product(passed, np.arange(passed), np.full(passed, -1))]
+        *starts, width = np.cumsum([0, *(part.n_inputs for part in parts)]).tolist()
+        moved = [
+            with_factors_at(part, start + np.arange(part.n_inputs), width)
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        return Product(width, *np.hstack([[part.left, part.right] for part in moved]))
     if isinstance(first, Trees):
         return _trees_side_by_side([*stages, _passing_tree(passed)] if passed else stages)
     raise UnsupportedError(
@@ -38,6 +46,11 @@ def on_inputs(trees: Trees, picks: Ints, width: int) -> Trees:
     slopes = None if trees.slopes is None else trees.slopes @ (picks[:, None] == np.arange(width))
     feature = np.append(picks, LEAF)[trees.feature]
     return replace(trees, n_inputs=width, feature=feature, slopes=slopes)
+
+
+def with_factors_at(product: Product, picks: Ints, width: int) -> Product:
+    """The same products, reading their input i at place `picks[i]` among `width` values."""
+    return Product(width, picks[product.left], np.append(picks, -1)[product.right])
 
 
 def absorb_into_leaves(stages: Sequence[Stage]) -> tuple[Stage, ...]:

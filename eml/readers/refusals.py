@@ -8,6 +8,13 @@ from eml.errors import EmlError, UnsupportedError
 
 # What plain code raises when it meets a part of the wrong kind or size in a damaged model.
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_WAYS_OUT = {  # by a word in the name of a network's part, or in the cause
+    "attention": "Attention is not read. Use dense, convolution or recurrent layers in its place.",
+    "embedding": "Give the categories as one-hot inputs, and use a dense layer in its place.",
+    "lambda": "Write its formula with built-in layers and plain arithmetic.",
+    "divides": "Divide by a constant, a sum of squares, or a softplus or exp of the value.",
+    "each batch": "Train it with stored statistics, or use layer norm.",
+}
 
 
 class ShapeError(EmlError):
@@ -29,6 +36,15 @@ def reading(part: str, remedy: str) -> Iterator[None]:
         if isinstance(error, UnknownPartError):
             remedy = "If a new release of its library added this, upgrade eml or train without it."
         raise UnsupportedError(f"eml cannot read {part}: {error}. {remedy}") from None
+
+
+def way_out(refused: str) -> str:
+    """What to do about a network's part, given its name and the cause."""
+    return next(
+        (text for word, text in _WAYS_OUT.items() if word in refused.lower()),
+        "Build the network from the parts in docs/models.md, such as dense, convolution, "
+        "normalisation and recurrent layers, ReLU and tanh.",
+    )
 
 
 def require_known(kind: str, found: Iterable[Any], known: Container[Any]) -> None:

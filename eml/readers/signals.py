@@ -12,19 +12,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eml.errors import UnsupportedError
-from eml.predictors import Activation, Affine, Curve, Stage
+from eml.predictors import Activation, Affine, Curve, Product, Stage
 from eml.predictors.arrays import (
     Floats,
     Ints,
     Matrix,
     compact,
+    dense,
+    has_weights,
     is_small,
     is_sparse,
     matrix_product,
     picking,
+    sparse,
     stack_rows,
     thinned,
-    zero_matrix,
 )
 from eml.readers.limits import MOST_NUMBERS, check_limit
 
@@ -39,6 +41,13 @@ class Node:
 
     def output(self) -> "Signal":
         return Signal({self: picking(np.arange(self.width), self.width)}, np.zeros(self.width))
+
+
+@dataclass(frozen=True, eq=False)
+class Unfinished(Node):
+    """A part that has no stage, and is refused unless a later operation makes something of it."""
+
+    refusal: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +74,6 @@ class Signal:
     def ndim(self) -> int:
         return self.bias.ndim
 
-    def term(self, node: Node) -> Matrix:
-        return self.terms[node] if node in self.terms else zero_matrix(self.size, node.width)
-
     def positions(self) -> Any:
         """Each element's flat position, in this shape."""
         return np.arange(self.size).reshape(self.shape)
@@ -82,7 +88,14 @@ class Signal:
         if len(rows) == self.size and (rows == np.arange(self.size)).all():
             return self.reshape(index.shape)
         terms = {node: _rows(matrix, rows) for node, matrix in self.terms.items()}
+        terms = {node: matrix for node, matrix in terms.items() if has_weights(matrix)}
         return Signal(terms, self.bias.ravel()[rows].reshape(index.shape))
+
+    def __getitem__(self, index: Any) -> "Signal":
+        return self.take(self.positions()[index])
+
+    def transposed(self, axes: Sequence[int] | None = None) -> "Signal":
+        return self.take(self.positions().transpose(axes))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Signal":
         if shape == self.shape:
@@ -121,13 +134,15 @@ class Signal:
 
     def __mul__(self, factor: "Signal | ArrayLike") -> "Signal":
         factor = Signal.of(factor)
-        if factor.terms:
-            if self.terms:
-                raise UnsupportedError("it multiplies two values that depend on the inputs")
+        if factor.terms and not self.terms:
             return factor * self
         bias = np.asarray(self.bias * factor.bias)
+        if factor.terms:
+            left, right = np.arange(2 * bias.size).reshape(2, -1)
+            factors = join([self.broadcast(bias.shape), factor.broadcast(bias.shape)])
+            return factors.through(Product(factors.size, left, right)).reshape(bias.shape)
         scale = np.broadcast_to(factor.bias, bias.shape).ravel()
-        terms = self.broadcast(bias.shape).terms
+        terms = self.broadcast(bias.shape).terms if scale.any() else {}
         return Signal({node: _scaled(matrix, scale) for node, matrix in terms.items()}, bias)
 
     def __truediv__(self, divisor: "Signal | ArrayLike") -> "Signal":
@@ -150,9 +165,14 @@ def join(signals: Sequence[Signal]) -> Signal:
     """The flattened signals, end to end."""
     if len(signals) == 1:
         return signals[0].reshape(-1)
-    nodes = dict.fromkeys(node for signal in signals for node in signal.terms)
     bias = np.concatenate([np.zeros(0), *(signal.bias.ravel() for signal in signals)])
-    return Signal({node: stack_rows([s.term(node) for s in signals]) for node in nodes}, bias)
+    parts: dict[Node, list[tuple[Ints, Matrix]]] = {}
+    start = 0
+    for signal in signals:
+        rows = np.arange(start, start := start + signal.size)
+        for node, matrix in signal.terms.items():
+            parts.setdefault(node, []).append((rows, matrix))
+    return Signal({node: _placed(own, len(bias)) for node, own in parts.items()}, bias)
 
 
 def constant(value: Any) -> Any:
@@ -160,6 +180,21 @@ def constant(value: Any) -> Any:
     if isinstance(value, Signal) and value.terms:
         raise UnsupportedError("its weights or limits depend on the inputs")
     return None if value is None else Signal.of(value).bias
+
+
+def _placed(parts: list[tuple[Ints, Matrix]], height: int) -> Matrix:
+    """Matrices at their rows, which rise, with zeros between them."""
+    rows = np.concatenate([rows for rows, _ in parts])
+    matrix = stack_rows([matrix for _, matrix in parts])
+    if len(rows) == height:
+        return matrix
+    if is_small(height, matrix.shape[1]):
+        placed = np.zeros((height, matrix.shape[1]))
+        placed[rows] = dense(matrix)
+        return placed
+    matrix, counts = sparse(matrix), np.zeros(height + 1, np.int64)
+    counts[rows + 1] = np.diff(matrix.indptr)
+    return type(matrix)((matrix.data, matrix.indices, counts.cumsum()), (height, matrix.shape[1]))
 
 
 def _rows(matrix: Matrix, rows: Ints) -> Matrix:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eml.readers.layers import largest, weighted
+from eml.errors import UnsupportedError
+from eml.predictors.arrays import Matrix
+from eml.readers.layers import largest, summing, weighted
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.signals import Signal
 
@@ -48,13 +50,52 @@ class KernelWindow(NamedTuple):
 
 def convolve(x: Signal, kernels: Any, bias: Any, window: KernelWindow, groups: int) -> Signal:
     """`kernels` has the shape (channels out, channels in a group, *kernel)."""
+    matrix, shape = _convolution(x, kernels, window, groups)
+    return _with_bias(x.linear(matrix).reshape(shape), bias)
+
+
+def convolve_transposed(
+    x: Signal, kernels: Any, bias: Any, window: KernelWindow, groups: int, extra: Any = 0
+) -> Signal:
+    """`kernels` has the shape (channels in, channels out in a group, *kernel).
+
+    `extra` lengthens the output at the end of each axis.
+    """
+    spans = (np.array(window.kernel) - 1) * window.dilation + 1
+    space = (np.array(x.shape[2:]) - 1) * window.stride + spans + extra
+    shape = (
+        x.shape[0],
+        kernels.shape[1] * groups,
+        *(space - window.before - window.after).tolist(),
+    )
+    check_limit(prod(shape), MOST_NUMBERS, "values in one layer")
+    matrix, back = _convolution(Signal.of(np.zeros(shape)), kernels, window, groups)
+    if back != x.shape:
+        raise UnsupportedError("its output padding is not less than its stride")
+    return _with_bias(x.linear(matrix.T).reshape(shape), bias)
+
+
+def same_padding(x: Signal, kernel: Any, stride: Any, dilation: Any) -> tuple[Any, Any]:
+    """The padding before and after that keeps size / stride places. An odd one goes after."""
+    size = np.array(x.shape[2:])
+    reach = (-(-size // stride) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
+    total = np.maximum(reach - size, 0)
+    return total // 2, total - total // 2
+
+
+def _convolution(
+    x: Signal, kernels: Any, window: KernelWindow, groups: int
+) -> tuple[Matrix, tuple[int, ...]]:
     under = window.over(x)
     batch, _, *space, size = under.shape
     under = under.reshape(batch, groups, -1, np.prod(space), size).swapaxes(2, 3)
     under = under.reshape(batch, groups, 1, np.prod(space), -1)
-    y = weighted(x, under, kernels.reshape(groups, -1, 1, under.shape[-1]))
-    y = y.reshape((batch, len(kernels), *space))
-    return y if bias is None else y + np.reshape(bias, (-1, *(1 for _ in space)))
+    matrix = summing(under, kernels.reshape(groups, -1, 1, under.shape[-1]), x.size)
+    return matrix, (batch, len(kernels), *space)
+
+
+def _with_bias(y: Signal, bias: Any) -> Signal:
+    return y if bias is None else y + np.reshape(bias, (-1, *(1,) * (y.ndim - 2)))
 
 
 def average_pool(

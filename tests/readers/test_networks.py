@@ -9,7 +9,9 @@ from torch import nn
 from torch.nn import functional
 
 import eml
-from eml.predictors import Activation, Curve
+from eml.bounds.interval import Interval, image
+from eml.files.model import SavedModel, save_model
+from eml.predictors import Activation, Affine, Curve
 from tests.readers.exports import exported
 from tests.readers.helpers import assert_close, kinds
 from tests.readers.networks import NETWORKS, Skip, chain, seeded
@@ -45,6 +47,13 @@ def pooled(*layers):
     return nn.Sequential(*layers, nn.Flatten(), nn.LazyLinear(2))
 
 
+def shaken(norm):
+    """A norm whose scale and shift are not those that it starts with."""
+    for weights in norm.parameters():
+        nn.init.normal_(weights)
+    return norm
+
+
 def around(function):
     return lambda: Custom(lambda x, a, b: b(function(a(x))), nn.Linear(3, 4), nn.Linear(4, 2))
 
@@ -60,6 +69,12 @@ DENSE = {
     "chosen": around(lambda h: torch.where(h > 0.5, h, 0.1 * h + 0.45) + h * (h < 0).float()),
     "masked": around(lambda h: h.masked_fill(torch.tensor([True, False, False, True]), 2.0)),
     "powers": around(lambda h: h * h + 2**h),
+    "gelu": lambda: chain(nn.GELU(), nn.GELU("tanh"), nn.SiLU()),
+    "gated": lambda: chain(nn.Mish(), nn.Hardswish(), nn.Sequential(nn.Linear(6, 12), nn.GLU())),
+    "layer_norm": lambda: chain(nn.Sequential(shaken(nn.LayerNorm(6)), nn.ReLU()), nn.Tanh()),
+    "norm_by_hand": around(lambda h: h / (h.pow(2).mean(1, keepdim=True) + 0.1).sqrt()),
+    "products": around(lambda h: h * h.flip(1) + h[:, :1] * h.relu() + h**3 / (1 + h.exp())),
+    "bilinear": around(lambda h: (h.view(-1, 2, 2) @ h.view(-1, 2, 2).tanh()).flatten(1)),
     "square": around(lambda h: h**2 - h.mean(1, keepdim=True)),
 }
 IMAGES = {
@@ -73,6 +88,8 @@ IMAGES = {
     "max": (lambda: pooled(nn.Conv2d(1, 2, 1), nn.MaxPool2d(3, 2, 1, ceil_mode=True)), (1, 6, 6)),
     "mean": (lambda: pooled(nn.AvgPool2d(3, 2, 1, count_include_pad=False)), (1, 6, 6)),
     "padded": (lambda: pooled(nn.ConstantPad2d((1, 0, 2, 1), 0.5), nn.AvgPool2d(2)), (1, 3, 3)),
+    "transposed": (lambda: pooled(nn.ConvTranspose2d(2, 4, 3, 2, 1, (1, 0), 2)), (2, 3, 4)),
+    "group_norm": (lambda: pooled(nn.Conv2d(1, 4, 2), shaken(nn.GroupNorm(2, 4))), (1, 3, 3)),
     "global": (lambda: pooled(nn.Conv2d(1, 3, 2), nn.ReLU(), nn.AdaptiveAvgPool2d(1)), (1, 4, 4)),
 }
 
@@ -115,6 +132,97 @@ def test_convolution_and_pooling(name):
     assert_reads(module, module, X, shape=shape)
     assert_reads(exported(module, *shape, opset=11), module, X)
     assert_reads(exported(module, *shape, batch=4), module, X)
+
+
+def test_torch_alone_has_these():
+    def forward(x, norm, last):
+        h = functional.interpolate(norm(x), scale_factor=1.5, mode="bilinear")
+        h = functional.adaptive_avg_pool2d(h.cumsum(2), (2, 3)).flatten(1)
+        return last(h / (h.std(1, keepdim=True) + 0.1))
+
+    module, X = warmed(lambda: Custom(forward, shaken(nn.RMSNorm(4)), nn.Linear(12, 1)), (2, 3, 4))
+    assert_reads(module, module, X, shape=(2, 3, 4))
+
+
+def test_curves_that_an_exporter_spells_out_are_put_back_together():
+    module = seeded(lambda: chain(nn.GELU(), nn.SiLU(), nn.LayerNorm(6)))
+    for source in module, exported(module, 3, opset=13), exported(module, 3, opset=20):
+        predictor = eml.read(source)
+        assert kinds(predictor).count("Product") == 1
+        counts = [sum(neurons(predictor, c)) for c in (Curve.GELU, Curve.SILU, Curve.RSQRT)]
+        assert counts == [6, 6, 1]
+        assert neurons(predictor, Curve.IDENTITY)[:2] == [0, 0]
+
+
+def stepped(x, cell, last):
+    state = None
+    for step in x.unbind(1):
+        state = cell(step, state)
+    return last(state[0] if isinstance(state, tuple) else state)
+
+
+def at_the_end(x, layer, last):
+    outputs, _ = layer(x)
+    return last(outputs[:, -1] if layer.batch_first else outputs[-1])
+
+
+RECURRENT = {
+    "lstm": lambda: nn.LSTM(2, 4, batch_first=True),
+    "stacked": lambda: nn.LSTM(2, 2, 2, bias=False, batch_first=True, bidirectional=True),
+    "gru": lambda: nn.GRU(2, 2, 2, batch_first=True, bidirectional=True),
+    "time_first": lambda: nn.GRU(2, 4),
+    "plain": lambda: nn.RNN(2, 4, nonlinearity="relu"),
+    "lstm_cell": lambda: nn.LSTMCell(2, 4),
+    "gru_cell": lambda: nn.GRUCell(2, 4),
+}
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+@pytest.mark.parametrize("name", RECURRENT)
+def test_recurrent_layers(name, steps):
+    forward = stepped if "cell" in name else at_the_end
+    module = seeded(lambda: Custom(forward, RECURRENT[name](), nn.Linear(4, 1)))
+    X = seeded(lambda: 2 * torch.randn(9, steps, 2))
+    time_first = not getattr(module.layers[0], "batch_first", True)
+    wanted = module(X.transpose(0, 1) if time_first else X).detach()
+    onnx = exported(module, 1, 2, batch=steps) if time_first else exported(module, steps, 2)
+    for source, shape in (module, (steps, 2)), (module, 2 * steps), (onnx, None):
+        assert_close(eml.read(source, shape).predict(X.numpy()), wanted, 1e-5)
+    with pytest.raises(eml.EmlError, match=r"any length.*shape=\(steps, 2\)"):
+        eml.read(module)
+    assert torch.backends.mkldnn.enabled
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_bare_lstm_gives_its_outputs_and_then_its_states(batch_first):
+    module = seeded(lambda: nn.LSTM(2, 3, 2, batch_first=batch_first, proj_size=2))
+    x = seeded(lambda: torch.randn(4, 2))
+    outputs, states = module(x)
+    wanted = torch.cat([part.ravel() for part in (outputs, *states)]).detach()
+    assert_close(eml.read(module, (4, 2)).predict(x.numpy()[None]), wanted, 1e-5)
+
+
+def test_a_convolutional_network_stays_sparse(tmp_path):
+    def block(x, first, inner, last):
+        h = first(x).relu()
+        return last(functional.max_pool2d(h + inner(h).relu(), 2).flatten(1))
+
+    def make():
+        layers = nn.Conv2d(1, 4, 3, padding=1), nn.Conv2d(4, 4, 3, padding=1), nn.Linear(1024, 2)
+        return Custom(block, *layers)
+
+    module, X = warmed(make, (1, 32, 32))
+    predictor = assert_reads(module, module, X, shape=(1, 32, 32))
+    save_model(tmp_path / "net.eml", SavedModel("network", {"net": predictor}))
+    loaded = assert_reads(tmp_path / "net.eml", module, X)
+    box = Interval(*X[:1].flatten(1).double().numpy() + [[[-0.01]], [[0.01]]])
+    for stage in loaded.stages:
+        box = image(stage, box)
+    assert (box.lower < predictor.predict(X[:1].numpy())).all()
+    assert (box.upper > predictor.predict(X[:1].numpy())).all()
+    layers = [s for s in (*predictor.stages, *loaded.stages) if isinstance(s, Affine)]
+    assert max(layer.n_weights for layer in layers) < 40 * 4096
+    assert not any("weights" in vars(layer) for layer in layers)
 
 
 def test_views_and_in_place_operations():
@@ -189,8 +297,16 @@ def test_double_precision_and_inference_mode():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: chain(nn.GELU()), r"layer '1' \(GELU\).*'gelu'"),
-        (lambda: chain(nn.ReLU(), nn.LayerNorm(6)), r"layer '3' \(LayerNorm\)"),
+        (
+            lambda: chain(nn.Hardshrink()),
+            r"'1' \(Hardshrink\): it uses torch.nn.functional.hardshr",
+        ),
+        (around(lambda h: h.median(1, keepdim=True)[0] + h), "it uses torch.Tensor.median"),
+        (
+            around(lambda h: functional.scaled_dot_product_attention(*[h[..., None]] * 3)[..., 0]),
+            "Attention is",
+        ),
+        (around(torch.erf), "only as part of GELU"),
         (lambda: chain(nn.BatchNorm1d(6, track_running_stats=False)), "statistics of each batch"),
         (lambda: chain(nn.Softplus(threshold=0.1)), r"layer '1' \(Softplus\): it jumps"),
         (lambda: chain(nn.Softplus(threshold=12)), "jumps"),
@@ -201,7 +317,7 @@ def test_double_precision_and_inference_mode():
         (around(lambda h: h + torch.zeros(h.shape, dtype=torch.int64).copy_(h)), "rounds"),
         (around(lambda h: torch.add(h, h, out=torch.empty_like(h))), "does not know"),
         (around(lambda h: torch.ops.prims.abs(h)), "prims::abs"),
-        (around(lambda h: h * h.flip(1)), "multiplies two values"),
+        (around(lambda h: h / h.flip(1)), "not positive by construction. Divide by"),
         (around(lambda h: torch.where(h > 1, h, 0.0)), "jumps"),
         (around(lambda h: h + (h > 0)), "branches"),
         (around(lambda h: h if h.sum() > 0 else -h), "branches"),

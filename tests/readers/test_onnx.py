@@ -225,8 +225,8 @@ def test_argmax_breaks_ties_as_told(last):
 
 
 def test_unsupported_operators_and_damaged_files_are_refused(tmp_path):
-    proto = graph("y = Gelu(x)", opset=20)
-    with pytest.raises(eml.EmlError, match="the Gelu node"):
+    proto = graph("y = Sin(x)")
+    with pytest.raises(eml.EmlError, match="the Sin node"):
         eml.read(proto)
     for content in proto.SerializeToString()[:30], b"", b"a,b\n1,2\n":
         (tmp_path / "net.onnx").write_bytes(content)

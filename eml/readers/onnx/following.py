@@ -4,7 +4,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import onnx
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors.arrays import Floats, dense
@@ -14,7 +13,7 @@ from eml.readers.layers import rearranged
 from eml.readers.limits import MOST_NUMBERS, check_layer, check_limit
 from eml.readers.onnx.known import check_known
 from eml.readers.onnx.moves import MOVES
-from eml.readers.onnx.nodes import Attributes, attributes_of, domain_of, subgraphs
+from eml.readers.onnx.nodes import Attributes, attributes_of, domain_of, subgraphs, weights_of
 from eml.readers.onnx.operators import OPERATORS
 from eml.readers.onnx.runtime import GraphRunner
 from eml.readers.onnx.sizes import output_size
@@ -23,6 +22,12 @@ from eml.readers.refusals import DAMAGE, reading
 from eml.readers.signals import Signal, join
 
 _REMEDY = "Build the model from the operators in docs/models.md, such as Gemm, Conv and Relu."
+_REMEDIES = {
+    **dict.fromkeys(
+        ("Loop", "Scan"), "Export it with its loop unrolled, or pass the model itself."
+    ),
+    "Resize": "Pass the torch or Keras model itself, or use ConvTranspose.",
+}
 _ENCODERS = {  # and the attributes that may list their categories
     "OneHotEncoder": ("cats_int64s", "cats_strings"),
     "LabelEncoder": ("keys_int64s", "keys_strings", "keys_floats"),
@@ -37,13 +42,14 @@ class Follower:
         self._runtime, model, feeds = runtime, runtime.model, runtime.feeds
         self._opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
         self.inputs = runtime.inputs
-        self.values: dict[str, Any] = _weights(model.graph)
+        self.values: dict[str, Any] = dict(runtime.weights)
         self.followed: list[tuple[str, str]] = []  # each node that reads the inputs, and its output
         self.has_singles = any(node.domain == "ai.onnx.ml" for node in model.graph.node) or any(
             value.dtype == np.float32 for value in self.values.values()
         )
         self._makers = {name: node for node in model.graph.node for name in node.output}
         self._categories = {n.input[0] for n in model.graph.node if n.op_type in _ENCODERS}
+        self._unread: set[str] = set()  # such as the positions of a maximum
         self._computed = 0  # values in the tensors so far
         start = 0
         for feed in feeds:
@@ -57,10 +63,15 @@ class Follower:
         attributes = attributes_of(node)
         attributes.opset = self._opsets.get("", 1)
         try:
+            if missing := [name for name in node.input if name in self._unread]:
+                raise UnsupportedError(
+                    f"eml cannot read {title}: it uses {missing[0]!r}, a side output such as "
+                    f"the position of a maximum. {_REMEDY}"
+                )
             operands = [self.values[name] if name else None for name in node.input]
             self._computed += output_size(node, operands, self._opsets)
             check_limit(self._computed, MOST_NUMBERS, "values in the tensors that it computes")
-            with reading(title, _REMEDY):
+            with reading(title, _REMEDIES.get(node.op_type, _REMEDY)):
                 results = self._results(node, attributes, operands)
         except EmlError:
             raise
@@ -69,9 +80,11 @@ class Follower:
                 f"The inputs of {title} do not fit it ({error}). Export the model again."
             ) from error
         results = results if isinstance(results, list) else [results]
-        self.values |= {n: r for n, r in zip(node.output, results, strict=False) if r is not None}
-        if isinstance(results[-1], Signal):
-            self.followed.append(("T" + title[1:], node.output[len(results) - 1]))
+        named = {n: r for n, r in zip(node.output, results, strict=False) if n and r is not None}
+        self.values |= named
+        self._unread |= set(node.output) - {"", *named}
+        varying = [name for name, result in named.items() if isinstance(result, Signal)]
+        self.followed += [("T" + title[1:], name) for name in varying[-1:]]
 
     def _results(self, node: Any, attributes: Attributes, operands: list[Any]) -> Any:
         kind, varies = node.op_type, any(isinstance(x, Signal) for x in operands)
@@ -103,7 +116,7 @@ class Follower:
             doubles = all(feed.dtype == np.float64 for feed in self._runtime.feeds)
             return TREES[kind](attributes, self._frame(node.input[0]), doubles)
         if kind not in OPERATORS:
-            raise UnsupportedError("that operator has no exact encoding")
+            raise UnsupportedError("eml does not know that operator")
         return OPERATORS[kind](attributes, *operands)
 
     def _branch(self, kind: str, attributes: Attributes, operands: list[Any]) -> list[Any]:
@@ -111,7 +124,7 @@ class Follower:
         if kind != "If" or isinstance(operands[0], Signal):
             raise UnsupportedError("it loops, or branches on values that depend on the inputs")
         graph = attributes["then_branch" if operands[0] else "else_branch"]
-        self.values |= _weights(graph)
+        self.values |= weights_of(graph)
         outer = len(self.followed)
         for node in graph.node:
             self.follow(node)
@@ -195,10 +208,6 @@ class Follower:
                 inputs.signal, j, frozenset([j]), () if copied else ((warp, i),)
             )
         return frame
-
-
-def _weights(graph: Any) -> dict[str, Any]:
-    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
 
 def _moved(kind: str, attributes: Attributes, operands: list[Any]) -> Any:

@@ -10,6 +10,7 @@ from eml.readers.refusals import require_known
 _NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}  # the newest that this list was checked against
 _HARMLESS = ("consumed_inputs",)  # a hint about memory, in the oldest opsets
 _WINDOW = "auto_pad dilations kernel_shape pads strides"
+_RECURRENT = "activations clip direction hidden_size layout"
 _NODES = (
     "nodes_falsenodeids nodes_featureids nodes_hitrates "
     "nodes_missing_value_tracks_true nodes_modes nodes_truenodeids post_transform"
@@ -18,10 +19,10 @@ _LISTED_NODES = f"{_NODES} base_values nodes_nodeids nodes_treeids nodes_values"
 _BY_GROUP = {
     "Add Sub Mul Div": "axis broadcast",
     "Greater Less Pow": "broadcast",
-    "Concat Flatten Gather Softmax LogSoftmax": "axis",
+    "Concat Flatten Gather GatherElements Softmax LogSoftmax": "axis",
     "Squeeze Unsqueeze": "axes",
     "ReduceSum ReduceMean ReduceMax ReduceMin": "axes keepdims noop_with_empty_axes",
-    "Celu Elu LeakyRelu": "alpha",
+    "Celu Elu LeakyRelu Swish": "alpha",
     "ArgMax": "axis keepdims select_last_index",
     "AveragePool": f"{_WINDOW} ceil_mode count_include_pad",
     "BatchNormalization": "epsilon is_test momentum spatial training_mode",
@@ -29,6 +30,15 @@ _BY_GROUP = {
     "Clip": "max min",
     "Constant": "value value_float value_floats value_int value_ints value_string value_strings",
     "Conv": f"{_WINDOW} group",
+    "ConvTranspose": f"{_WINDOW} group output_padding",
+    "Gelu": "approximate",
+    "GroupNormalization": "epsilon num_groups stash_type",
+    "InstanceNormalization": "epsilon",
+    "LayerNormalization RMSNormalization": "axis epsilon stash_type",
+    "RNN": _RECURRENT,
+    "GRU": f"{_RECURRENT} linear_before_reset",
+    "LSTM": f"{_RECURRENT} input_forget",
+    "ScatterElements": "axis reduction",
     "Dropout": "is_test ratio seed",
     "Einsum": "equation",
     "Gemm": "alpha beta broadcast transA transB",
@@ -63,6 +73,9 @@ _BY_GROUP = {
 _ATTRIBUTES = {kind: names.split() for kinds, names in _BY_GROUP.items() for kind in kinds.split()}
 _CHOICES = {
     "auto_pad": ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    "approximate": ("none", "tanh"),
+    "direction": ("forward", "reverse", "bidirectional"),
+    "input_forget": (0,),
     "mode": ("constant", "reflect", "edge", "wrap"),
     "one_class": (0,),
     "spatial": (1,),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eml.errors import UnsupportedError
+from eml.readers.layers import along
 from eml.readers.onnx.nodes import Attributes
 
 
@@ -47,6 +48,10 @@ def _pad(a: Attributes, x: Any, filler: Any, pads: Any = None, axes: Any = None)
     return np.pad(x[tuple(kept)], np.maximum(widths, 0), mode, **options)
 
 
+def _gather_elements(a: Attributes, x: Any, index: Any) -> Any:
+    return x.ravel()[along(x.shape, a.get("axis", 0), index)]
+
+
 def _dropout(a: Attributes, x: Any, ratio: Any = None, training: Any = None) -> Any:
     if training:
         raise UnsupportedError("it was exported in training mode")
@@ -66,6 +71,7 @@ MOVES: dict[str, Callable[..., Any]] = {
     "Split": _split,
     "Pad": _pad,
     "Gather": lambda a, x, index: np.asarray(np.take(x, index, a.get("axis", 0))),
+    "GatherElements": _gather_elements,
     "ArrayFeatureExtractor": lambda a, x, index: np.atleast_2d(x)[..., np.ravel(index)],
     "Expand": lambda a, x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "Tile": lambda a, x, repeats: np.tile(x, repeats),

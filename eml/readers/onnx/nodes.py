@@ -23,6 +23,10 @@ def attributes_of(node: Any) -> Attributes:
     return Attributes({name.removesuffix("_as_tensor"): _plain(v) for name, v in values.items()})
 
 
+def weights_of(graph: Any) -> dict[str, Any]:
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+
+
 def domain_of(name: str) -> str:
     """The standard operators' domain has two spellings."""
     return "" if name == "ai.onnx" else name

@@ -10,11 +10,19 @@ import onnx
 
 from eml.errors import UnsupportedError
 from eml.predictors import Argmax, Curve, Impute
-from eml.readers import choices, layers, links
+from eml.readers import choices, layers, links, products
 from eml.readers.limits import check_layer
 from eml.readers.onnx.nodes import Attributes
+from eml.readers.onnx.recurrent import RECURRENT
 from eml.readers.signals import Signal, constant, join
-from eml.readers.windows import KernelWindow, average_pool, convolve, max_pool
+from eml.readers.windows import (
+    KernelWindow,
+    average_pool,
+    convolve,
+    convolve_transposed,
+    max_pool,
+    same_padding,
+)
 
 
 def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: Any) -> Signal:
@@ -25,7 +33,7 @@ def _folded(combine: Callable[[Signal, Signal], Signal], a: Attributes, *parts: 
 
 
 def _transposed(x: Any) -> Any:
-    return layers.rearranged(np.transpose, x) if isinstance(x, Signal) else x.T
+    return x.transposed() if isinstance(x, Signal) else x.T
 
 
 def _gemm(a: Attributes, x: Any, y: Any, bias: Any = None) -> Signal:
@@ -43,17 +51,22 @@ def _window(a: Attributes, x: Signal, kernel: Any) -> KernelWindow:
     stride, dilation, mode = a.get("strides", ones), a.get("dilations", ones), a.get("auto_pad", "")
     before, after = np.reshape(a.get("pads", [0, 0] * len(kernel)), (2, -1))
     if mode.startswith("SAME"):
-        size = np.array(x.shape[2:])
-        reach = (-(-size // stride) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
-        total = np.maximum(reach - size, 0)
-        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-        after = total - before
+        before, after = same_padding(x, kernel, stride, dilation)
+        before, after = (before, after) if mode == "SAME_UPPER" else (after, before)
     return KernelWindow(kernel, stride, before, after, dilation, bool(a.get("ceil_mode")))
 
 
 def _convolution(a: Attributes, x: Signal, kernels: Any, bias: Any = None) -> Signal:
     window = _window(a, x, kernels.shape[2:])
     return convolve(x, constant(kernels), constant(bias), window, a.get("group", 1))
+
+
+def _transposed_convolution(a: Attributes, x: Signal, kernels: Any, bias: Any = None) -> Signal:
+    if a.get("auto_pad", "").startswith("SAME"):
+        raise UnsupportedError("it has auto_pad in place of pads")
+    window, groups = _window(a, x, kernels.shape[2:]), a.get("group", 1)
+    extra = a.get("output_padding", 0)
+    return convolve_transposed(x, constant(kernels), constant(bias), window, groups, extra)
 
 
 def _average_pool(a: Attributes, x: Signal) -> Signal:
@@ -65,6 +78,29 @@ def _batch_norm(a: Attributes, x: Signal, *statistics: Any) -> Signal:
         raise UnsupportedError("it was exported in training mode")
     scale, shift, mean, variance = map(constant, statistics)
     return layers.batch_norm(x, scale, shift, mean, variance, a.get("epsilon", 1e-5))
+
+
+def _layer_norm(centred: bool, a: Attributes, x: Signal, scale: Any, shift: Any = None) -> Signal:
+    axes = range(a.get("axis", -1) % x.ndim, x.ndim)
+    y = layers.normalised(x, axes, a.get("epsilon", 1e-5), centred) * scale
+    return y if shift is None else y + shift
+
+
+def _group_norm(a: Attributes, x: Signal, scale: Any, shift: Any) -> Signal:
+    """Before opset 21, the scale and the shift have one entry a group."""
+    scale, shift = (np.repeat(constant(v), x.shape[1] // v.size) for v in (scale, shift))
+    groups = a.get("num_groups", x.shape[1])
+    return layers.group_norm(x, groups, scale, shift, a.get("epsilon", 1e-5))
+
+
+def _scatter(a: Attributes, x: Any, index: Any, parts: Any) -> Signal:
+    how = {"add": "sum", "max": "max", "min": "min"}.get(a.get("reduction", "none"))
+    if how is None or isinstance(index, Signal):
+        raise UnsupportedError("it does not add, or take a maximum or minimum, at constant places")
+    x = Signal.of(x)
+    return layers.scattered(
+        x, layers.along(x.shape, a.get("axis", 0), index), Signal.of(parts), how
+    )
 
 
 def _reduction(how: str, a: Attributes, x: Signal, axes: Any = None) -> Signal:
@@ -107,7 +143,7 @@ def _einsum(a: Attributes, *operands: Any) -> Signal:
     """Linear in its one varying operand, so the images of the unit vectors define it."""
     x, *others = (operand for operand in operands if isinstance(operand, Signal))
     if others:
-        raise UnsupportedError("it multiplies two values that depend on the inputs")
+        raise UnsupportedError("several of its operands depend on the inputs; Mul and MatMul may")
 
     def image(values: Any) -> Any:
         arrays = (values.reshape(x.shape) if part is x else part for part in operands)
@@ -188,8 +224,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sum": partial(_folded, layers.add),
     "Mean": lambda a, *parts: _folded(layers.add, a, *parts) / len(parts),
     "Sub": partial(_folded, lambda x, y: layers.add(x, -y)),
-    "Mul": partial(_folded, choices.product),
-    "Div": partial(_folded, Signal.__truediv__),
+    "Mul": partial(_folded, products.product),
+    "Div": partial(_folded, products.quotient),
     "Max": partial(_folded, layers.maximum),
     "Min": partial(_folded, layers.minimum),
     "MatMul": lambda a, x, y: layers.matmul(x, y),
@@ -198,8 +234,20 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Where": lambda a, *operands: choices.where(*operands),
     "Einsum": _einsum,
     "Neg": lambda a, x: -x,
-    "Pow": lambda a, x, y: links.raised(Signal.of(x), Signal.of(y)),
-    "Sqrt": lambda a, x: links.power(x, 0.5),
+    "Pow": lambda a, x, y: products.raised(x, y),
+    "Sqrt": lambda a, x: products.root(x),
+    "Reciprocal": lambda a, x: products.quotient(1.0, x),
+    "Erf": lambda a, x: products.erf(x),
+    "Gelu": lambda a, x: layers.gelu(x, a.get("approximate") == "tanh"),
+    "Swish": lambda a, x: (x * a.get("alpha", 1.0)).curved(Curve.SILU) / a.get("alpha", 1.0),
+    "HardSwish": lambda a, x: x * layers.hard_sigmoid(x),
+    "Mish": lambda a, x: layers.mish(x),
+    "LayerNormalization": partial(_layer_norm, True),
+    "RMSNormalization": partial(_layer_norm, False),
+    **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), _group_norm),
+    **RECURRENT,
+    "ScatterElements": _scatter,
+    "ConvTranspose": _transposed_convolution,
     "Gemm": _gemm,
     "Conv": _convolution,
     "MaxPool": lambda a, x: max_pool(x, _window(a, x, a["kernel_shape"])),

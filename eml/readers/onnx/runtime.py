@@ -13,9 +13,10 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors.arrays import Floats
 from eml.readers.columns import ModelInputs
 from eml.readers.limits import MOST_NUMBERS, check_limit
-from eml.readers.onnx.nodes import ancestors, names_read
+from eml.readers.onnx.nodes import ancestors, attributes_of, names_read, weights_of
 
 _TOO_NEW = re.compile("is till opset|Unsupported model IR version")  # these have no class
+_MOST_COPIED = 1 << 16
 
 
 class Feed(NamedTuple):
@@ -33,11 +34,13 @@ class GraphRunner:
         self, model: Any, shape: int | Sequence[int] | None, first_axis_is_batch: bool
     ) -> None:
         self.model = model
-        weights = {tensor.name for tensor in model.graph.initializer}
+        self.weights = weights = weights_of(model.graph)
         self._inputs = [value for value in model.graph.input if value.name not in weights]
         if not self._inputs:
             raise EmlError("This ONNX model has no inputs. Export it again.")
         sizes = _sizes(self._inputs[0])
+        self._time_first = _starts_with_time(model.graph, self._inputs[0].name)
+        first_axis_is_batch &= not self._time_first
         self._has_batch = first_axis_is_batch and (len(sizes) != 1 or not sizes[0])
         self.batch = (sizes[0] if sizes else 0) if self._has_batch else 1  # 0 where any size goes
         self.feeds = [self._feed(value, shape) for value in self._inputs]
@@ -58,17 +61,20 @@ class GraphRunner:
 
     def _run(self, outputs: Sequence[str], rows: Floats) -> Floats:
         if tuple(outputs) not in self._sessions:
-            self._sessions[tuple(outputs)] = _session(self._ending_at(outputs))
-        session, step = self._sessions[tuple(outputs)], self.batch or len(rows)
+            part, fed = self._ending_at(outputs)
+            self._sessions[tuple(outputs)] = _session(part), fed
+        (session, weights), step = self._sessions[tuple(outputs)], self.batch or len(rows)
         padded = np.resize(rows, (-(-len(rows) // step) * step, self.width))
         tensors, start = {}, 0
         for feed in self.feeds:
             columns = slice(start, start := start + prod(feed.shape))
-            part = self._as_text(padded, columns) if feed.dtype == object else padded[:, columns]
+            cells = self._as_text(padded, columns) if feed.dtype == object else padded[:, columns]
             shape = (-1, step * feed.shape[0], *feed.shape[1:])
-            tensors[feed.name] = part.astype(feed.dtype).reshape(shape)
+            tensors[feed.name] = cells.astype(feed.dtype).reshape(shape)
         runs = [
-            session.run(list(outputs), {name: tensor[i] for name, tensor in tensors.items()})
+            session.run(
+                list(outputs), weights | {name: tensor[i] for name, tensor in tensors.items()}
+            )
             for i in range(len(padded) // step)
         ]
         results = [np.reshape(parts, (len(padded), -1)) for parts in zip(*runs, strict=True)]
@@ -89,10 +95,13 @@ class GraphRunner:
         if self._has_batch and sizes[:1] not in ([], [0], [self.batch]):
             raise UnsupportedError(
                 f"Input {value.name!r} of this ONNX model does not have one row a sample. If it is "
-                "a statistic of Keras's Normalization layer, which the export leaves out, scale "
-                "with Rescaling(1 / deviation, -mean / deviation) instead."
+                "a statistic of Keras's Normalization layer, which the export leaves out, pass the "
+                "Keras model itself. If it is a graph or a first state, export it as a constant."
             )
         shape = [1, *(sizes[1:] if sizes else [0])] if self._has_batch else sizes
+        if self._time_first and len(shape) == 3:
+            shape[1] = shape[1] or 1
+            given = prod(given) if isinstance(given, Sequence) else given
         if 0 in shape and isinstance(given, Sequence):
             shape = [1, *given]
         elif 0 in shape and given is not None and not isinstance(given, Sequence):
@@ -105,17 +114,34 @@ class GraphRunner:
             )
         return Feed(value.name, dtype, tuple(shape))
 
-    def _ending_at(self, outputs: Sequence[str]) -> Any:
-        """The graph cut down to these outputs. The rest is unchecked, and may not load."""
+    def _ending_at(self, outputs: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+        """The graph cut down to these outputs. The rest is unchecked, and may not load.
+
+        Large weights become inputs, given here too, which saves copying them several times.
+        """
         graph = self.model.graph
         nodes = ancestors(graph, outputs)
         read = {*outputs, *(name for node in nodes for name in names_read(node))}
         weights = [tensor for tensor in graph.initializer if tensor.name in read]
+        large = [t for t in weights if t.data_type == t.FLOAT and prod(t.dims) > _MOST_COPIED]
+        fed = {tensor.name: self.weights[tensor.name] for tensor in large}
+        inputs = [onnx.helper.make_tensor_value_info(t.name, t.FLOAT, t.dims) for t in large]
+        weights = [tensor for tensor in weights if tensor.name not in fed]
         ends = [onnx.ValueInfoProto(name=name) for name in outputs]
-        part = onnx.helper.make_graph(nodes, "part", self._inputs, ends, weights)
+        part = onnx.helper.make_graph(nodes, "part", self._inputs + inputs, ends, weights)
         imports, version = self.model.opset_import, self.model.ir_version
         version = max(version, 4)  # before that, weights had to be listed among the inputs
-        return onnx.helper.make_model(part, opset_imports=imports, ir_version=version)
+        return onnx.helper.make_model(part, opset_imports=imports, ir_version=version), fed
+
+
+def _starts_with_time(graph: Any, name: str) -> bool:
+    """Whether an input goes straight into a recurrent layer that takes (steps, batch, features)."""
+    return any(
+        node.op_type in ("RNN", "GRU", "LSTM")
+        and node.input[:1] == [name]
+        and not attributes_of(node).get("layout")
+        for node in graph.node
+    )
 
 
 def _sizes(value: Any) -> list[int]:

@@ -16,26 +16,28 @@ from eml.readers.networks import finish_network
 from eml.readers.proof import silence
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import Head
-from eml.readers.torch.shapes import input_shape
-from eml.readers.torch.tracing import ExitGuard, Tracer, layer_name, tensors_in
+from eml.readers.torch.graphs import OnGraph
+from eml.readers.torch.shapes import input_layout
+from eml.readers.torch.tracing import CallWatcher, Tracer, layer_name, tensors_in
 
 
-def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
+def read_torch(module: Any, shape: int | Sequence[int] | None, edge_index: Any = None) -> Predictor:
     name, weights = type(module).__name__, [*module.parameters(), *module.buffers()]
     if any(torch.nn.parameter.is_lazy(tensor) for tensor in weights):
         raise EmlError(f"{name} has layers that were never run. Train it first.")
     like = next((w for w in weights if w.is_floating_point()), torch.zeros(()))
+    call = module if edge_index is None else OnGraph(module, edge_index, like.device)
 
     def tensor(values: Any) -> Any:
         return torch.tensor(values, dtype=like.dtype, device=like.device)
 
     with silence(), _evaluating(module):
-        size, batched = input_shape(module, like, shape)
+        size, batched = input_layout(module, call, like, shape)
         inputs = ModelInputs(prod(size), None)
-        signal = _traced(module, like.new_ones((1, *size)), inputs.signal)
+        signal = _traced(module, call, like.new_ones(size), inputs.signal)
 
     def run(rows: Floats) -> Any:
-        outputs = tensors_in(module(tensor(rows.reshape(-1, *size))))
+        outputs = tensors_in(call(tensor(rows.reshape(-1, *size[1:]))))
         return torch.cat([output.reshape(len(rows), -1) for output in outputs], dim=1)
 
     def value(rows: Floats) -> Any:
@@ -45,9 +47,9 @@ def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
 
     def layers(rows: Floats) -> Iterator[tuple[str, Signal, Any]]:
         with _evaluating(module):
-            tracer = Tracer(module, example := like.new_ones((1, *size)), inputs.signal)
-            with _watching(tracer.load_unseen) as signals, tracer:
-                module(example)
+            tracer = Tracer(module, example := like.new_ones(size), inputs.signal)
+            with _watching(tracer.load_unseen) as signals, tracer, _plain_kernels():
+                call(example)
             with _watching(torch.clone) as values:
                 run(rows if batched else rows[:1])
         for (layer, signal), (_, seen) in zip(signals, values, strict=False):
@@ -59,10 +61,10 @@ def read_torch(module: Any, shape: int | Sequence[int] | None) -> Predictor:
     )
 
 
-def _traced(module: Any, example: Any, inputs: Signal) -> Signal:
+def _traced(module: Any, call: Callable[[Any], Any], example: Any, inputs: Signal) -> Signal:
     try:
-        with Tracer(module, example, inputs) as tracer, ExitGuard(tracer):
-            outputs = module(example)
+        with _plain_kernels(), Tracer(module, example, inputs) as tracer, CallWatcher(tracer):
+            outputs = call(example)
     except EmlError:
         raise
     except (ValueError, RuntimeError) as error:
@@ -91,6 +93,20 @@ def _evaluating(module: Any) -> Iterator[None]:
     finally:
         for part in training:
             part.training = True
+
+
+@contextmanager
+def _plain_kernels() -> Iterator[None]:
+    """Without its fused kernels, torch runs a recurrent layer as plain operations."""
+    backends = torch.backends.mkldnn, torch.backends.cudnn
+    before = [backend.enabled for backend in backends]
+    try:
+        for backend in backends:
+            backend.enabled = False
+        yield
+    finally:
+        for backend, enabled in zip(backends, before, strict=True):
+            backend.enabled = enabled
 
 
 @contextmanager

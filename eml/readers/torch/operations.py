@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import torch
 
 from eml.errors import UnsupportedError
 from eml.predictors import Curve
-from eml.readers import choices, layers, links
+from eml.predictors.arrays import nonzeros
+from eml.readers import choices, layers, products
 from eml.readers.limits import check_layer
 from eml.readers.refusals import require_known
 from eml.readers.signals import Signal, constant
-from eml.readers.windows import KernelWindow, average_pool, convolve, max_pool
+from eml.readers.windows import KernelWindow, average_pool, convolve, convolve_transposed, max_pool
 
 ROUNDS = "it rounds values to whole numbers"
 _LEAST_SOFTPLUS_THRESHOLD = 15  # torch jumps there by exp(-threshold), which is then mere rounding
@@ -45,7 +47,8 @@ def ignores_values(name: str) -> bool:
     return name in _IGNORE_VALUES
 
 
-def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
+def follow(func: Any, args: list[Any], kwargs: dict[str, Any], called: str | None) -> Signal:
+    """The first result of an operation. `called` is the public function that it is part of."""
     name = func.overloadpacket.__name__.removesuffix("_")
     if func.namespace != "aten":
         raise UnsupportedError(f"it uses the operation {func.name()!r}")
@@ -55,17 +58,17 @@ def follow(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
         raise UnsupportedError(choices.BRANCHES)
     if name in _MOVES and not (name == "index_put" and any(args[3:])):  # unless it accumulates
         return _moved(func, args, kwargs)
-    if name in _LINEAR:
-        return _linear_map(func, *args, **kwargs)
+    if name in _ON_PLANES:
+        return _on_each_plane(func, _ON_PLANES[name], *args, **kwargs)
     if name in ("_local_scalar_dense", "eq", "ne"):
         raise UnsupportedError(choices.BRANCHES)
     if name not in _OPERATIONS:
-        raise UnsupportedError(f"it uses the operation {name.strip('_')!r}")
+        raise UnsupportedError(f"it uses {called or name.strip('_')}")
     try:
         signature(_OPERATIONS[name]).bind(*args, **kwargs)
     except TypeError as error:
         raise UnsupportedError(
-            f"it calls {name!r} in a way that eml does not know ({error})"
+            f"it calls {called or name} in a way that eml does not know ({error})"
         ) from None
     return _OPERATIONS[name](*args, **kwargs)
 
@@ -89,14 +92,16 @@ def _moved(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Signal:
     return layers.rearranged(move, *operands)
 
 
-def _linear_map(func: Any, x: Signal, *args: Any, **kwargs: Any) -> Signal:
-    """An affine operation on a batch of one, from its images of zero and of each unit vector."""
-    check_layer(x.size, x.size)
-    units = torch.tensor(np.eye(x.size + 1, x.size, -1)).reshape(-1, *x.shape[1:])
-    rest = [torch.tensor(constant(a)) if isinstance(a, Signal) else a for a in args]
-    images = func(units, *rest, **kwargs).numpy()
-    matrix = (images[1:] - images[0]).reshape(x.size, -1).T
-    return x.linear(matrix).reshape(images[:1].shape) + images[:1]
+def _on_each_plane(func: Any, axes: int, x: Signal, *args: Any, **kwargs: Any) -> Signal:
+    """A linear operation on the last axes, from its images of one plane's unit vectors."""
+    plane = x.shape[-axes:]
+    check_layer(size := prod(plane), size)
+    images = func(torch.eye(size, dtype=torch.float64).reshape(size, 1, *plane), *args, **kwargs)
+    matrix = images.numpy().reshape(size, -1).T
+    sources = np.argsort(matrix == 0, axis=1, kind="stable")[:, : nonzeros(matrix, 1).max()]
+    places = x.positions().reshape(-1, size)[:, sources]
+    y = layers.weighted(x, places, np.take_along_axis(matrix, sources, axis=1))
+    return y.reshape((*x.shape[:-axes], *images.shape[2:]))
 
 
 def _pad(x: Signal, widths: list[int], value: float = 0.0) -> Signal:
@@ -117,10 +122,10 @@ def _window(
 
 
 def _convolution(x: Signal, kernels: Signal, bias: Any, *options: Any) -> Signal:
-    stride, padding, dilation, transposed, _, groups = options[:6]
-    if transposed:
-        return _linear_map(torch.convolution, x, kernels, bias, *options[:6])
+    stride, padding, dilation, transposed, extra, groups = options[:6]
     window = _window(x.ndim - 2, kernels.shape[2:], stride, padding, dilation, False)
+    if transposed:
+        return convolve_transposed(x, constant(kernels), constant(bias), window, groups, extra)
     return convolve(x, constant(kernels), constant(bias), window, groups)
 
 
@@ -166,9 +171,57 @@ def _adaptive_max_pool(x: Signal, sizes: list[int]) -> Signal:
 def _batch_norm(x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Signal:
     if mean is None or rest[0] is True:
         raise UnsupportedError("it normalises by the statistics of each batch")
-    scale = 1.0 if scale is None else constant(scale)
-    shift = 0.0 if shift is None else constant(shift)
-    return layers.batch_norm(x, scale, shift, constant(mean), constant(variance), rest[-1])
+    return layers.batch_norm(x, *_learned(scale, shift), *map(constant, (mean, variance)), rest[-1])
+
+
+def _layer_norm(x: Signal, shape: list[int], scale: Any, shift: Any, epsilon: float) -> Signal:
+    scale, shift = _learned(scale, shift)
+    return layers.normalised(x, range(-len(shape), 0), epsilon) * scale + shift
+
+
+def _group_norm(x: Signal, scale: Any, shift: Any, *sizes: Any) -> Signal:
+    *_, groups, epsilon = sizes
+    return layers.group_norm(x, groups, *_learned(scale, shift), epsilon)
+
+
+def _learned(scale: Any, shift: Any) -> tuple[Any, Any]:
+    return 1.0 if scale is None else constant(scale), 0.0 if shift is None else constant(shift)
+
+
+def _variance(x: Signal, axes: Any = None, correction: Any = None, keepdim: bool = False) -> Signal:
+    squares = (x - layers.reduced(x, axes, True, "mean")).curved(Curve.SQUARE)
+    total = layers.reduced(squares, axes, keepdim, "sum")
+    return total / (x.size // total.size - (1 if correction is None else correction))
+
+
+def _gated(x: Signal, axis: int = -1) -> Signal:
+    values, gates = layers.rearranged(lambda places: np.split(places, 2, axis), x)
+    return values * gates.curved(Curve.SIGMOID)
+
+
+def _running_sum(x: Signal, axis: int, dtype: Any = None) -> Signal:
+    lines = np.moveaxis(_converted(x, dtype).positions(), axis, -1)
+    sums = layers.weighted(x, lines[..., None, :], np.tri(lines.shape[-1]))
+    return sums.take(np.moveaxis(sums.positions(), -1, axis))
+
+
+def _scatter(
+    x: Signal, axis: int, index: Any, parts: Signal, reduce: str, include_self: bool = True
+) -> Signal:
+    require_known("reduction", [reduce], ("sum", "mean", "amax", "amin"))
+    targets = layers.along(x.shape, axis, _fixed(index))
+    parts = parts[tuple(map(slice, targets.shape))]
+    return layers.scattered(x, targets, parts, reduce.removeprefix("a"), include_self)
+
+
+def _index_add(x: Signal, axis: int, index: Any, parts: Signal, alpha: float = 1) -> Signal:
+    return layers.scattered(x, x.positions().take(_fixed(index), axis), parts * alpha, "sum")
+
+
+def _fixed(index: Any) -> Any:
+    if isinstance(index, Signal):
+        raise UnsupportedError("its positions depend on the inputs")
+    return index.cpu().numpy()
 
 
 def _converted(x: Signal, dtype: Any = None, **options: Any) -> Signal:
@@ -181,7 +234,7 @@ def _converted(x: Signal, dtype: Any = None, **options: Any) -> Signal:
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Signal:
     if rounding_mode:
         raise UnsupportedError(ROUNDS)
-    return Signal.of(a) / b
+    return products.quotient(a, b)
 
 
 def _reduction(
@@ -235,7 +288,7 @@ _MOVES = (
     "upsample_nearest2d",
 )
 _TAKE_COMPARISONS = ("where", "masked_fill", "mul", "_to_copy")
-_LINEAR = ("_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "upsample_bilinear2d", "cumsum")
+_ON_PLANES = {"_adaptive_avg_pool2d": 2, "_adaptive_avg_pool3d": 3, "upsample_bilinear2d": 2}
 _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "clone": _converted,
     "_to_copy": _converted,
@@ -247,14 +300,14 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "sub": lambda a, b, alpha=1: layers.add(Signal.of(a), Signal.of(b) * -alpha),
     "rsub": lambda a, b, alpha=1: layers.add(Signal.of(b), a * -alpha),
     "neg": lambda x: -x,
-    "mul": choices.product,
-    "addcmul": lambda x, a, b, value=1: layers.add(x, choices.product(a, b) * value),
+    "mul": products.product,
+    "addcmul": lambda x, a, b, value=1: layers.add(x, products.product(a, b) * value),
     **dict.fromkeys(("gt", "ge"), choices.exceeds),
     **dict.fromkeys(("lt", "le"), lambda a, b: choices.exceeds(b, a)),
     "where": choices.where,
     "masked_fill": lambda x, mask, value: choices.where(mask, value, x),
     "div": _divide,
-    "pow": lambda x, exponent: links.raised(Signal.of(x), Signal.of(exponent)),
+    "pow": products.raised,
     **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine_product),
     **dict.fromkeys(("mm", "mv", "bmm", "dot"), layers.matmul),
     **dict.fromkeys(("convolution", "_convolution"), _convolution),
@@ -274,7 +327,7 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "softshrink": lambda x, gap=0.5: layers.relu(x - gap) - layers.relu(-x - gap),
     "threshold": _threshold,
     "hardtanh": lambda x, low=-1.0, high=1.0: layers.clip(x, low, high),
-    "hardsigmoid": lambda x: layers.clip(x / 6.0 + 0.5, 0.0, 1.0),
+    "hardsigmoid": layers.hard_sigmoid,
     "clamp": lambda x, low=None, high=None: layers.clip(x, constant(low), constant(high)),
     "clamp_min": lambda x, low: layers.clip(x, constant(low), None),
     "clamp_max": lambda x, high: layers.clip(x, None, constant(high)),
@@ -284,12 +337,29 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "sigmoid": _curve(Curve.SIGMOID),
     "exp": _curve(Curve.EXP),
     "log": _curve(Curve.LOG),
-    "exp2": lambda x: links.raised(Signal.of(2.0), x),
+    "exp2": lambda x: products.raised(2.0, x),
     "log2": lambda x: x.curved(Curve.LOG) / np.log(2),
     "log10": lambda x: x.curved(Curve.LOG) / np.log(10),
     "expm1": lambda x: x.curved(Curve.EXP) - 1.0,
     "log1p": lambda x: (x + 1.0).curved(Curve.LOG),
-    "sqrt": lambda x: links.power(x, 0.5),
+    "sqrt": products.root,
+    "rsqrt": _curve(Curve.RSQRT),
+    "reciprocal": lambda x: products.quotient(1.0, x),
+    "addcdiv": lambda x, a, b, value=1: layers.add(x, products.quotient(a, b) * value),
+    "erf": products.erf,
+    "gelu": lambda x, approximate="none": layers.gelu(x, approximate == "tanh"),
+    "silu": _curve(Curve.SILU),
+    "mish": layers.mish,
+    "hardswish": lambda x: x * layers.hard_sigmoid(x),
+    "glu": _gated,
+    "var": _variance,
+    "std": lambda x, *axes, **options: products.root(_variance(x, *axes, **options)),
+    "native_layer_norm": _layer_norm,
+    "native_group_norm": _group_norm,
+    "cumsum": _running_sum,
+    "scatter_add": partial(_scatter, reduce="sum"),
+    "scatter_reduce": _scatter,
+    "index_add": _index_add,
     "softplus": _softplus,
     "log_sigmoid_forward": lambda x: -layers.softplus(-x),
     "_softmax": lambda x, axis, _: layers.softmax(x, axis),

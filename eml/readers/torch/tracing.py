@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, resolve_name
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from eml.errors import UnsupportedError
 from eml.readers.choices import is_comparison
+from eml.readers.refusals import way_out
 from eml.readers.signals import Signal, join
 from eml.readers.torch.operations import ROUNDS, follow, ignores_values
 
@@ -37,6 +38,7 @@ class Tracer(TorchDispatchMode):
     def __init__(self, module: Any, example: Any, inputs: Signal) -> None:
         super().__init__()
         self._module = module
+        self.called: str | None = None  # the public function that is running
         self._memory: dict[int, tuple[Any, Signal]] = {}  # a tensor kept keeps its address unique
         self._store(example, inputs)
 
@@ -47,8 +49,8 @@ class Tracer(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = func.overloadpacket.__name__
-        if torch.Tag.nondeterministic_seeded in func.tags:
-            raise self._refusal(f"its {name} is random even in evaluation mode")
+        if torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name:
+            raise self._refusal(f"{self.called or name} is random even in evaluation mode")
         operands = tensors_in([args, kwargs])
         traced = any(_address(tensor) in self._memory for tensor in operands)
         if traced and func is torch.ops.aten.view.dtype:
@@ -56,9 +58,8 @@ class Tracer(TorchDispatchMode):
         if not traced or func.is_view or ignores_values(name):
             return func(*args, **kwargs)
         try:
-            signal = follow(
-                func, self._loaded(args), {k: self._loaded(v) for k, v in kwargs.items()}
-            )
+            options = {name: self._loaded(value) for name, value in kwargs.items()}
+            signal = follow(func, self._loaded(args), options, self.called)
         except UnsupportedError as error:
             raise self._refusal(str(error).rstrip(".")) from None
         result = func(*args, **kwargs)
@@ -66,8 +67,8 @@ class Tracer(TorchDispatchMode):
         if signal.terms and not (output.is_floating_point() or is_comparison(signal)):
             raise self._refusal(ROUNDS)
         self._store(output, signal)
-        for positions in tensors_in(result)[1:] if "max" in name or "min" in name else ():
-            self._memory[_address(positions)] = positions, Signal.of(np.zeros(0))
+        for unread in tensors_in(result)[1:]:
+            self._memory[_address(unread)] = unread, Signal.of(np.zeros(0))
         return result
 
     def check_stays_inside(self, tensor: Any) -> None:
@@ -76,10 +77,10 @@ class Tracer(TorchDispatchMode):
 
     def load(self, tensor: Any) -> Signal:
         if _address(tensor) not in self._memory:
-            return Signal.of(tensor.detach().cpu().double().numpy())
+            return Signal.of(tensor.detach().to_dense().cpu().double().numpy())
         held = self._memory[_address(tensor)][1]
         if not held.size and tensor.numel():
-            raise self._refusal("it uses the position of a maximum")
+            raise self._refusal("it uses a side result, such as the position of a maximum")
         return held.take(_positions(tensor, held.size))
 
     def load_unseen(self, tensor: Any) -> Signal:
@@ -110,14 +111,14 @@ class Tracer(TorchDispatchMode):
         owners = (frame.f_locals.get("self") for frame, _ in walk_stack(currentframe()))
         layer = next((x for x in owners if isinstance(x, torch.nn.Module)), self._module)
         where = layer_name(self._module, layer)
-        return UnsupportedError(
-            f"eml cannot read {where}: {cause}. Build the network from the layers in "
-            "docs/models.md, such as Linear, convolutions, pooling, batch norm, ReLU and tanh."
-        )
+        return UnsupportedError(f"eml cannot read {where}: {cause}. {way_out(where + cause)}")
 
 
-class ExitGuard(TorchFunctionMode):
-    """Conversions to NumPy and lists bypass the tracer, which would take them for constants."""
+class CallWatcher(TorchFunctionMode):
+    """Tells the tracer which public function runs, and stops conversions to NumPy and lists.
+
+    Those bypass the tracer, which would take their results for constants.
+    """
 
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
@@ -126,11 +127,15 @@ class ExitGuard(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") in ("numpy", "tolist", "__array__", "__dlpack__"):
             self._tracer.check_stays_inside(args[0])
-        return func(*args, **(kwargs or {}))
+        self._tracer.called = resolve_name(func)
+        try:
+            return func(*args, **(kwargs or {}))
+        finally:
+            self._tracer.called = None
 
 
 def _address(tensor: Any) -> int:
-    return tensor.untyped_storage()._cdata
+    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else 0
 
 
 def _positions(tensor: Any, size: int) -> Any:
