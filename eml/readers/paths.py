@@ -1,17 +1,19 @@
 """Model files, told apart by their content. None of the formats can run code when loaded."""
 
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.foreign import KERAS, described_by_fields, described_by_start
-from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES
+from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES, check_limit
 from eml.readers.refusals import DAMAGE
 
 _ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
-_COMPRESSED = (*_ZLIB, b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")  # as joblib writes
+_GZIP = b"\x1f\x8b"
+_COMPRESSED = (*_ZLIB, _GZIP, b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")  # as joblib writes
 _PICKLES = (b"\x80", b"ccopy_reg", *_COMPRESSED)
 _NO_CODE = (
     "{path} is {kind}, and loading one can run any code. If you trust it, load it yourself and "
@@ -31,6 +33,8 @@ def read_path(path: Path, shape: int | Sequence[int] | None) -> Predictor:
         return load_predictor(path)
     if description := described_by_start(start):
         raise UnsupportedError(f"{path} is {description}")
+    if start.startswith(_GZIP) and ".onnx" in path.name.lower():  # as VNN-COMP hands them out
+        return _read_onnx(path, shape, packed=True)
     if start.startswith(_PICKLES):
         raise UnsupportedError(_NO_CODE.format(path=path, kind="a pickle or joblib file"))
     if start.startswith((b"PK", b"\x89HDF")):
@@ -88,8 +92,22 @@ def _read_booster(path: Path, is_lightgbm: bool) -> Predictor:
         raise _damaged(path, "a LightGBM model" if is_lightgbm else "an XGBoost model") from error
 
 
-def _read_onnx(path: Path, shape: int | Sequence[int] | None) -> Predictor:
+def _unpacked(path: Path, packed: bytes) -> bytes:
+    stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+    try:
+        data = stream.decompress(packed, MOST_FILE_BYTES + 1)
+    except zlib.error:
+        raise _damaged(path, "a gzip file") from None
+    check_limit(len(data), MOST_FILE_BYTES, "bytes or more when unpacked")
+    if not stream.eof:
+        raise _damaged(path, "a gzip file")
+    return data
+
+
+def _read_onnx(path: Path, shape: int | Sequence[int] | None, packed: bool = False) -> Predictor:
     data = _contents(path, MOST_FILE_BYTES)
+    if packed:
+        data = _unpacked(path, data)
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -100,6 +118,7 @@ def _read_onnx(path: Path, shape: int | Sequence[int] | None) -> Predictor:
         model = onnx.load_model_from_string(data)
     except DecodeError:
         raise _damaged(path, "a model file that eml knows") from None
+    del data  # large, and no longer needed
     if not model.graph.output:
         raise _damaged(path, "a model file that eml knows")
     load_weights(model, path)

@@ -12,6 +12,7 @@ import eml
 from eml.bounds.interval import Interval, image
 from eml.files.model import SavedModel, save_model
 from eml.predictors import Activation, Affine, Curve
+from eml.readers.refusals import ShapeError
 from tests.readers.exports import exported
 from tests.readers.helpers import assert_close, kinds
 from tests.readers.networks import NETWORKS, Skip, chain, seeded
@@ -193,6 +194,7 @@ def test_recurrent_layers(name, steps):
     assert torch.backends.mkldnn.enabled
 
 
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
 @pytest.mark.parametrize("batch_first", [False, True])
 def test_a_bare_lstm_gives_its_outputs_and_then_its_states(batch_first):
     module = seeded(lambda: nn.LSTM(2, 3, 2, batch_first=batch_first, proj_size=2))
@@ -200,6 +202,8 @@ def test_a_bare_lstm_gives_its_outputs_and_then_its_states(batch_first):
     outputs, states = module(x)
     wanted = torch.cat([part.ravel() for part in (outputs, *states)]).detach()
     assert_close(eml.read(module, (4, 2)).predict(x.numpy()[None]), wanted, 1e-5)
+    with pytest.raises(ShapeError):  # so `embed` takes 4 × 2 variables for one sequence
+        eml.read(module, 2)
 
 
 def test_a_convolutional_network_stays_sparse(tmp_path):
@@ -215,7 +219,7 @@ def test_a_convolutional_network_stays_sparse(tmp_path):
     predictor = assert_reads(module, module, X, shape=(1, 32, 32))
     save_model(tmp_path / "net.eml", SavedModel("network", {"net": predictor}))
     loaded = assert_reads(tmp_path / "net.eml", module, X)
-    box = Interval(*X[:1].flatten(1).double().numpy() + [[[-0.01]], [[0.01]]])
+    box = Interval(*X[:1].flatten(1).double().numpy() + np.array([[[-0.01]], [[0.01]]]))
     for stage in loaded.stages:
         box = image(stage, box)
     assert (box.lower < predictor.predict(X[:1].numpy())).all()

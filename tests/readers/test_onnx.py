@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import onnx
 import pytest
@@ -222,6 +224,15 @@ def test_unknown_settings_are_refused(proto, message):
 def test_argmax_breaks_ties_as_told(last):
     body = f"at = ArgMax <axis = 1, select_last_index = {last}> (x) y = Cast <to = 1> (at)"
     assert eml.read(graph(body)).predict([[1, 1], [2, 1], [1, 2]]).tolist() == [last, 0, 1]
+
+
+def test_a_gzipped_file(tmp_path):
+    packed = gzip.compress(graph("y = Relu(x)").SerializeToString())
+    (path := tmp_path / "net.onnx.gz").write_bytes(packed)
+    assert eml.read(path).predict([[-1, 2]]).tolist() == [[0, 2]]
+    path.write_bytes(packed[:-9])
+    with pytest.raises(eml.EmlError, match="damaged"):
+        eml.read(path)
 
 
 def test_unsupported_operators_and_damaged_files_are_refused(tmp_path):

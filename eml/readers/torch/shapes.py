@@ -84,8 +84,14 @@ def input_layout(module: Any, call: Callable[[Any], Any], like: Any, given: Give
             return InputLayout((1, *size), batched=True) if trials.takes_batches(size) else None
         # A sequence's batch axis may come second, and a module may have none.
         shapes = [(1, *size)]
-        if len(size) > 1:
-            shapes += [(size[0], 1, *size[1:]), size] if trials.recurrent else [size]
+        if len(size) > 1 and trials.recurrent:
+            shapes += [(size[0], 1, *size[1:]), size]
+        elif len(size) > 1 and not trials.takes_batches(size[1:]):
+            shapes += [size]
+        elif size == (_first_width(module),) and any(
+            isinstance(r, nn.RNNBase) for r in trials.recurrent
+        ):
+            return None  # one step, which is likelier to be a part of a sequence than all of it
         return next((InputLayout(s, batched=False) for s in shapes if trials.takes_one(s)), None)
 
     def first_fit(sizes: Iterator[Shape], batched: bool) -> Shape | None:
@@ -156,7 +162,7 @@ def _sequences(module: Any, given: Given) -> Iterator[Shape]:
         return
     if given is None:
         yield from ((steps, width) for steps in range(2, _LONGEST_SEQUENCE + 1))
-    elif isinstance(given, Integral | int) and given % width == 0:
+    elif isinstance(given, Integral | int) and given % width == 0 and given > width:
         yield int(given) // width, width
 
 
