@@ -13,6 +13,7 @@ import eml
 from benchmarks.datasets import cached, synthetic
 from benchmarks.harness import GAP, Family, Instance, Limits, Outcome
 from benchmarks.peers import highs
+from benchmarks.statement import Statement
 
 SHAPES = [  # data, models, inputs, learner, its size
     ("waves", 3, 2, "network", (16, 16)),
@@ -48,6 +49,15 @@ class Allocation:
 
     models: list[Any]
     budgets: np.ndarray
+
+    def statement(self) -> Statement:
+        stated = Statement(maximise=True)
+        x = stated.variables((len(self.models), len(self.budgets)), -1.0, 1.0)
+        for model, row in zip(self.models, x, strict=True):
+            stated.predict(model, row, cost=1.0)
+        for column, budget in zip(x.T, self.budgets, strict=True):
+            stated.require(column, upper=budget)
+        return stated
 
 
 @cached

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.datasets import TABLES, cached, synthetic, table
+from benchmarks.datasets import TABLES, TABLES_DOWNLOAD, TABLES_SOURCE, cached, synthetic, table
 from benchmarks.harness import Family, Instance, Problem, solve_with_eml
 from benchmarks.peers import peer
 
@@ -73,4 +73,6 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
 
 
 PEERS = {name: peer(name) for name in ("gurobi_ml", "omlt", "scip_ml", "highs_ml")}
-FAMILY = Family(instances, {"eml": solve_with_eml, **PEERS})
+FAMILY = Family(
+    instances, {"eml": solve_with_eml, **PEERS}, source=TABLES_SOURCE, download=TABLES_DOWNLOAD
+)

@@ -1,20 +1,68 @@
 """Tables and a performance plot from timed runs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from benchmarks.harness import GAP
+from benchmarks.harness import GAP, Instance
 
 HARD_SECONDS = 1.0  # the headline ratio counts instances that take the peer this long
 
 
+def tables(runs: pd.DataFrame, instances: Sequence[Instance]) -> str:
+    """Every table that has something to say, as Markdown."""
+    published = pd.DataFrame([one.published for one in instances], [one.name for one in instances])
+    published = published.add_suffix(" (published)")
+    shown = published.map(lambda s: "" if np.isnan(s) else "open" if np.isinf(s) else f"{s:.5g}")
+    found = {
+        "Wrong answers": runs.loc[runs["wrong"], ["instance", "solver", "note"]],
+        "Optima that disagree": disagreements(runs),
+        "Instances proven": counts(runs, published),
+        "Peer's time over the first solver's": ratios(runs),
+        "Mean excess over the best known value, %": excess(runs, "group"),
+        "Excess over the best known value, %": excess(runs, "instance"),
+        "Seconds to a proof": times(runs).join(shown, on="instance"),
+        "Peak memory, MB": _wide(runs, "group", "megabytes", "max").astype("Int64").reset_index(),
+        "Refused": runs[runs["refused"]].value_counts(["solver", "note"]).reset_index(),
+    }
+    return "\n".join(f"## {title}\n\n{markdown(one)}" for title, one in found.items() if len(one))
+
+
 def times(runs: pd.DataFrame) -> pd.DataFrame:
-    """Seconds to a proven optimum: a row an instance, a column a solver."""
+    """Seconds to a proof: a row an instance, a column a solver."""
     shown = runs["seconds"].map("{:.3g}".format)
     shown = shown.where(runs["proven"], "> " + shown).mask(runs["refused"], "refused")
-    wide = runs.assign(shown=shown).pivot(index="instance", columns="solver", values="shown")
-    return wide.loc[runs["instance"].unique(), runs["solver"].unique()].reset_index()
+    return _wide(runs.assign(shown=shown), "instance", "shown", "first").reset_index()
+
+
+def counts(runs: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    """By group. The published runs had their own limits and hardware."""
+    group = runs.groupby("instance", sort=False)["group"].first()
+    theirs = np.isfinite(published).where(published.notna()).astype(float)
+    table = pd.concat(
+        [
+            group.value_counts(sort=False).rename("instances"),
+            _wide(runs, "group", "proven", "sum"),
+            theirs.groupby(group).sum(min_count=1),
+        ],
+        axis=1,
+    )
+    if len(table) > 1:
+        table.loc["all"] = table.sum()
+    return table.astype("Int64").rename_axis("group").reset_index()
+
+
+def excess(runs: pd.DataFrame, by: str) -> pd.DataFrame:
+    """A mean is blank unless the solver has a value for each of the instances."""
+    known = _with_excess(runs)
+    if known.empty:
+        return known
+    table = _wide(known, by, "excess", lambda column: column.mean(skipna=False))
+    own = known[known["solver"] == known["solver"].iloc[0]]
+    table[f"bound of {table.columns[0]}"] = own.groupby(by)["bound_excess"].mean()
+    return (table.round(2) + 0.0).reset_index()
 
 
 def ratios(runs: pd.DataFrame) -> pd.DataFrame:
@@ -44,11 +92,11 @@ def disagreements(runs: pd.DataFrame) -> pd.DataFrame:
 
 def markdown(table: pd.DataFrame) -> str:
     rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "".join("| " + " | ".join(map(str, row)) + " |\n" for row in rows)
+    return "".join("| " + " | ".join(map(_cell, row)) + " |\n" for row in rows)
 
 
 def performance_plot(runs: pd.DataFrame, title: str) -> str:
-    """An offline page with the number of instances that each solver proves within a time."""
+    """An offline page: instances proven within a time, and within an excess over the best known."""
     figure = go.Figure()
     for solver, own in runs.groupby("solver", sort=False):
         seconds = np.sort(own.loc[own["proven"], "seconds"])
@@ -58,7 +106,39 @@ def performance_plot(runs: pd.DataFrame, title: str) -> str:
     figure.update_layout(title=title, template="simple_white")
     figure.update_xaxes(type="log", dtick=1, title="seconds, reading and building included")
     figure.update_yaxes(title=f"instances proven, of {runs['instance'].nunique()}")
-    return figure.to_html(include_plotlyjs=True)
+    figures = [figure]
+    if len(known := _with_excess(runs)):
+        figures.append(go.Figure(layout={"template": "simple_white"}))
+        for solver, own in known.groupby("solver", sort=False):
+            x = [*np.sort(own["excess"].dropna()), known["excess"].max()]
+            y = [*range(1, len(x)), len(x) - 1]
+            figures[1].add_scatter(x=x, y=y, name=solver, mode="lines", line_shape="hv")
+        figures[1].update_xaxes(title="excess over the best known value, %")
+        figures[1].update_yaxes(title="instances within that excess", rangemode="tozero")
+    parts = [
+        one.to_html(full_html=False, include_plotlyjs=one is figure, default_height=480)
+        for one in figures
+    ]
+    return f'<!doctype html><meta charset="utf-8">{"".join(parts)}'
+
+
+def _cell(value: object) -> str:
+    return "" if pd.isna(value) else " ".join(str(value).replace("|", r"\|").split())
+
+
+def _wide(runs: pd.DataFrame, by: str, column: str, how: object) -> pd.DataFrame:
+    """A column a solver, with rows and columns in the order of the runs."""
+    wide = runs.groupby([by, "solver"])[column].agg(how).unstack()
+    return wide.loc[runs[by].unique(), runs["solver"].unique()]
+
+
+def _with_excess(runs: pd.DataFrame) -> pd.DataFrame:
+    known = runs[runs["best_known"].abs() > 0]
+    best = known["best_known"]
+    return known.assign(
+        excess=100 * (known["value"] - best) / best.abs(),
+        bound_excess=100 * (known["bound"] - best) / best.abs(),
+    )
 
 
 def _pairs(runs: pd.DataFrame) -> pd.DataFrame:
@@ -86,8 +166,8 @@ def _ratio(pairs: pd.DataFrame) -> dict[str, object]:
     sign = "> " if peer_open and not own_open else ""
     return {
         "instances": len(pairs),
-        "ratio": f"{sign}{np.exp(np.log(ratio).mean()):.1f}×",
-        "worst": f"{ratio.min():.1f}×",
+        "ratio": f"{sign}{np.exp(np.log(ratio).mean()):.1f}×" if len(pairs) else "",
+        "worst": f"{ratio.min():.1f}×" if len(pairs) else "",
         "peer open": peer_open,
         "own open": own_open,
         "both open": both_open,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Limits, Outcome
-from benchmarks.problem_shapes import Statement, Use
+from benchmarks.statement import Statement, Use
 
 STATE_BOUND = 100.0  # for an output that feeds an input: the peers derive no bounds along a chain
 
