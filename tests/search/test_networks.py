@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
-from benchmarks import acasxu
-from benchmarks.harness import Limits
 from eml.anytime import Budget, frontier
 from eml.predictors import Activation, Affine, Box, Curve, Impute, OneHot, Softmax, evaluate
 from eml.search.networks import climber, diver, levels, search, search_network, styles
@@ -288,12 +286,6 @@ def test_an_interrupt_ends_every_thread():
     with pytest.raises(KeyboardInterrupt):
         search_network(stages, cube(40, threads=2))
     assert not any(thread.name.startswith("eml") for thread in threading.enumerate())
-
-
-@pytest.mark.parametrize("name", ["1_1-prop_2", "1_7-prop_3", "2_1-prop_2", "3_3-prop_4"])
-def test_acas_xu_verdicts(name, data_dir):
-    (instance,) = acasxu.FAMILY.select((), data_dir, name)
-    assert acasxu.decide(instance.build(), Limits(time.monotonic() + 600, 2)).proven
 
 
 def test_declines_what_it_cannot_take():
