@@ -8,31 +8,43 @@ from typing import Any
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.foreign import BY_PACKAGE
+from eml.readers.listed import ListedLabels
 from eml.readers.registry import reader_of, register_reader
 
 __all__ = ["read", "register_reader", "to_omlt"]
 
 
 def read(
-    model: Any, shape: int | Sequence[int] | None = None, *, edge_index: Any = None
+    model: Any,
+    shape: int | Sequence[int] | None = None,
+    *,
+    edge_index: Any = None,
+    categories: Any = None,
 ) -> Predictor:
     """Read a trained model, or a model file, and check the result against its own predictions.
 
     `shape` is that of one input, or the number of values in it. Only a network that does not fix
     its own input size, such as a convolutional torch module, has use for it. `edge_index` fixes
     the graph of a torch graph network, whose inputs are then its nodes' features.
+
+    `categories` gives the labels of a CatBoost model, which stores only their hashes: a DataFrame
+    such as the training data, or a dict from an input's name or position to its labels.
     """
     if edge_index is not None and not any(k.__name__ == "Module" for k in type(model).__mro__):
         raise EmlError("edge_index is only for a torch module that takes a graph. Leave it out.")
+    listed = ListedLabels(categories)
     if isinstance(model, Predictor):
-        return model
-    if isinstance(model, str | PathLike):
+        predictor = model
+    elif isinstance(model, str | PathLike):
         from eml.readers.paths import read_path
 
-        return read_path(Path(model), shape)
-    if (reader := reader_of(model)) is None:
+        predictor = read_path(Path(model), shape, listed)
+    elif (reader := reader_of(model)) is not None:
+        predictor = reader(shape=shape, edge_index=edge_index, listed=listed)
+    else:
         raise _unknown(model, {kind.__module__.partition(".")[0] for kind in type(model).__mro__})
-    return reader(shape=shape, edge_index=edge_index)
+    listed.check_taken()
+    return predictor
 
 
 def to_omlt(model: Any, lower: Any = None, upper: Any = None) -> Any:
@@ -53,6 +65,6 @@ def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
         return UnsupportedError(BY_PACKAGE[foreign[0]])
     return UnsupportedError(
         f"eml cannot read a {type(model).__name__}. Pass a trained scikit-learn, XGBoost, "
-        "LightGBM, torch, ONNX or OMLT model, or the path of a model file; or add a reader with "
-        "eml.register_reader."
+        "LightGBM, CatBoost, torch, ONNX or OMLT model, or the path of a model file; or add a "
+        "reader with eml.register_reader."
     )

@@ -15,6 +15,7 @@ from eml.errors import UnsupportedError, import_extra
 from eml.predictors import Predictor
 from eml.readers import lightgbm, ubjson, xgboost
 from eml.readers.limits import MOST_CATEGORY_CODES, MOST_INPUTS, MOST_NUMBERS, check_limit
+from eml.readers.refusals import require
 from eml.readers.xgboost_format import check_known, dropout_weights, link_of, tree_model
 
 _XGBOOST_PER_NODE = "right_children parents split_indices split_conditions default_left"
@@ -77,11 +78,6 @@ def read_lightgbm(data: bytes) -> Predictor:
     return lightgbm.read_booster(booster, text)
 
 
-def _require(*conditions: Any) -> None:
-    if not all(conditions):
-        raise ValueError("a count or an index is wrong")
-
-
 def _within(values: Any, low: Any, end: Any) -> bool:
     array = np.asarray(values)
     return bool(((low <= array) & (array < end)).all())
@@ -99,14 +95,14 @@ def _check_learner(learner: dict[str, Any]) -> None:
     check_limit(width, MOST_INPUTS, "inputs")
     check_limit(outputs, MOST_INPUTS, "outputs")
     stated = learner["objective"].get("softmax_multiclass_param", sizes)["num_class"]
-    _require(width > 0, min(map(int, counts)) >= 0, stated == sizes["num_class"])
-    _require(len(learner.get("feature_types", ())) in (0, width))
+    require(width > 0, min(map(int, counts)) >= 0, stated == sizes["num_class"])
+    require(len(learner.get("feature_types", ())) in (0, width))
     if booster["name"] == "gblinear":
-        _require(len(booster["model"]["weights"]) == (width + 1) * outputs)
+        require(len(booster["model"]["weights"]) == (width + 1) * outputs)
         return
     model, dropout = tree_model(booster), dropout_weights(booster)
     trees, numbers = model["trees"], model["gbtree_model_param"]
-    _require(
+    require(
         [tree["id"] for tree in trees] == list(range(len(trees))),
         int(numbers["num_trees"]) == len(model["tree_info"]) == len(trees),
         int(numbers.get("num_parallel_tree", 1)) > 0,
@@ -125,16 +121,16 @@ def _check_learner(learner: dict[str, Any]) -> None:
 def _check_nodes(trees: list[Any], width: int, outputs: int) -> None:
     sizes = [len(tree["left_children"]) for tree in trees]
     check_limit(sum(sizes) * outputs, MOST_NUMBERS, "nodes × outputs")
-    _require(min(sizes) > 0, [int(tree["tree_param"]["num_nodes"]) for tree in trees] == sizes)
+    require(min(sizes) > 0, [int(tree["tree_param"]["num_nodes"]) for tree in trees] == sizes)
     for field in _XGBOOST_PER_NODE.split():
-        _require([len(tree[field]) for tree in trees] == sizes)
+        require([len(tree[field]) for tree in trees] == sizes)
     left, right, parents, features = (
         np.concatenate([tree[field] for tree in trees])
         for field in ("left_children", "right_children", "parents", "split_indices")
     )
     size, is_split = np.repeat(sizes, sizes), left != -1
     parents[np.cumsum(sizes) - sizes] = 0  # a root's is a placeholder
-    _require(
+    require(
         _within([left[is_split], right[is_split]], 1, size[is_split]),
         _within(parents, 0, size),
         _within(features[is_split], 0, width),
@@ -142,7 +138,7 @@ def _check_nodes(trees: list[Any], width: int, outputs: int) -> None:
     for tree in trees:
         if (length := int(tree["tree_param"]["size_leaf_vector"])) not in (0, 1):
             rows = np.asarray(tree["right_children"])[np.equal(tree["left_children"], -1)]
-            _require(
+            require(
                 length == outputs and {"base_weights", "loss_changes", "sum_hessian"} <= set(tree),
                 _within(rows, 0, len(tree["leaf_weights"]) // length),
             )
@@ -150,11 +146,11 @@ def _check_nodes(trees: list[Any], width: int, outputs: int) -> None:
 
 def _check_category_splits(tree: dict[str, Any]) -> None:
     nodes, codes = tree.get("categories_nodes", ()), tree.get("categories", ())
-    _require(np.array_equal(np.flatnonzero(tree.get("split_type", ())), nodes))
+    require(np.array_equal(np.flatnonzero(tree.get("split_type", ())), nodes))
     if len(nodes):
         starts, sizes = tree["categories_segments"], tree["categories_sizes"]
         check_limit(max(codes), MOST_CATEGORY_CODES, "codes for one category")
-        _require(
+        require(
             len(starts) == len(sizes) == len(nodes),
             min(codes) >= 0 and min(starts) >= 0 and min(sizes) > 0,
             np.add(starts, sizes, dtype=float).max() <= len(codes),
@@ -164,13 +160,13 @@ def _check_category_splits(tree: dict[str, Any]) -> None:
 def _check_category_names(names: dict[str, Any], width: int) -> None:
     """Each column's labels, as numbers or as text with offsets, and their sorted order."""
     cuts, order = names["feature_segments"], names["sorted_idx"]
-    _require(len(names["enc"]) == width, len(cuts) == width + 1, _cuts_up(cuts, len(order)))
+    require(len(names["enc"]) == width, len(cuts) == width + 1, _cuts_up(cuts, len(order)))
     for column, start, end in zip(names["enc"], cuts, cuts[1:], strict=False):
         offsets, count = column.get("offsets", ()), len(column["values"])
         if len(offsets):
-            _require(_cuts_up(offsets, count))
+            require(_cuts_up(offsets, count))
             count = len(offsets) - 1
-        _require(sorted(order[start:end]) == list(range(count)))
+        require(sorted(order[start:end]) == list(range(count)))
 
 
 def _check_lightgbm(saved: lightgbm.Saved) -> None:
@@ -179,7 +175,7 @@ def _check_lightgbm(saved: lightgbm.Saved) -> None:
     check_limit(width, MOST_INPUTS, "inputs")
     check_limit(outputs, MOST_INPUTS, "outputs")
     stated = [header["num_class"], *re.findall(r"num_class:(\S*)", header.get("objective", ""))]
-    _require(
+    require(
         "end of parameters" in saved.footer or "pandas_categorical:" in saved.footer,
         outputs > 0 and len(trees) % outputs == 0 and set(stated) == {str(outputs)},
         header.get("objective", "custom").strip(),
@@ -200,17 +196,17 @@ def _check_lightgbm_tree(tree: lightgbm.Section) -> None:
         return list(map(int, tree[field].split()))
 
     leaves, sets = int(tree["num_leaves"]), int(tree["num_cat"])
-    _require(count("leaf_value") == leaves, tree.get("is_linear", "0") in ("0", "1"), sets >= 0)
-    _require(*(count(field) == leaves - 1 for field in _LIGHTGBM_PER_SPLIT.split()))
+    require(count("leaf_value") == leaves, tree.get("is_linear", "0") in ("0", "1"), sets >= 0)
+    require(*(count(field) == leaves - 1 for field in _LIGHTGBM_PER_SPLIT.split()))
     if leaves > 1:  # every node but the root is one split's child; ~k is leaf k
         children = sorted(integers("left_child") + integers("right_child"))
-        _require(children == [*range(-leaves, 0), *range(1, leaves - 1)])
+        require(children == [*range(-leaves, 0), *range(1, leaves - 1)])
         tests = zip(integers("decision_type"), tree["threshold"].split(), strict=True)
-        _require(*(0 <= int(index) < sets for kind, index in tests if kind % 2))
+        require(*(0 <= int(index) < sets for kind, index in tests if kind % 2))
     if sets:
         cuts = integers("cat_boundaries")
-        _require(len(cuts) == sets + 1, _cuts_up(cuts, count("cat_threshold")))
+        require(len(cuts) == sets + 1, _cuts_up(cuts, count("cat_threshold")))
     if tree.get("is_linear") == "1":
         terms = integers("num_features")
-        _require(len(terms) == count("leaf_const") == leaves, min(terms) >= 0)
-        _require(count("leaf_features") == count("leaf_coeff") == sum(terms))
+        require(len(terms) == count("leaf_const") == leaves, min(terms) >= 0)
+        require(count("leaf_features") == count("leaf_coeff") == sum(terms))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,20 @@ from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.features import is_missing
 from eml.predictors.predictor import Table
 from eml.readers.limits import MOST_INPUTS, check_limit
+from eml.readers.listed import ListedLabels
 from eml.readers.probes import Scales
 from eml.readers.signals import Node, Signal, join
 from eml.readers.thresholds import REACH, last_within
 
 UNSEEN, MISSING = -2, -1  # a lookup's last two entries, after one for each label
+MISSING_TEXT = "nan"
+
+
+def as_label(value: Any) -> int | str:
+    """A value as a source takes it that wants whole numbers or text, and never a missing value."""
+    if isinstance(value, Real | np.bool_) and float(value).is_integer():
+        return int(value)  # type: ignore[call-overload]
+    return MISSING_TEXT if is_missing(value) else str(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +107,8 @@ class ModelInputs:
             centre=np.zeros(width), spread=np.full(width, np.nan), whole=np.zeros(width, bool)
         )
         self.typed: set[int] = set()  # inputs that the source takes as pandas categories
+        self.as_labels: set[int] = set()  # inputs that it takes as whole numbers or text
+        self.listed = ListedLabels()
         self.blank: dict[int, Any] = {}  # what the source takes for a missing label, if not NaN
         self.steps: list[tuple[str, Frame]] = []
         self._indicators: dict[int, tuple[Signal, Signal]] = {}
@@ -129,7 +141,8 @@ class ModelInputs:
 
     def for_source(self, table: Table) -> Any:
         """Rows as the source model takes them."""
-        if self.names is None and not self.typed and all(f.labels is None for f in self.features):
+        plain = self.names is None and not self.typed and not self.as_labels
+        if plain and all(f.labels is None for f in self.features):
             try:
                 return table.astype(float)
             except (TypeError, ValueError):
@@ -148,14 +161,15 @@ class ModelInputs:
         return pd.DataFrame(dict(zip(self.names or count(), columns, strict=False)))
 
     def _source_column(self, j: int, values: Any) -> Any:
-        feature = self.features[j]
+        feature, blank = self.features[j], self.blank.get(j, np.nan)
+        if j in self.as_labels:
+            return np.array([blank if is_missing(x) else as_label(x) for x in values], object)
         if feature.labels is None:
             try:
                 return feature.encode(values)
             except ValueError:
                 return np.array(values.tolist(), object)  # text, for a step that eml only runs
         labels = dict(zip(feature.labels, feature.labels, strict=True))
-        blank = self.blank.get(j, np.nan)
         column = [blank if is_missing(x) else labels.get(x, x) for x in values.tolist()]
         numeric = all(isinstance(x, int | float) for x in (*labels, blank))
         return np.array(column, None if numeric else object)

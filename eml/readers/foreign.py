@@ -1,28 +1,20 @@
 """Models and files that eml does not read: what each is, and how to export it."""
 
-_CATBOOST = (
-    'Export it with model.save_model("model.onnx", format="onnx"), which CatBoost can do for '
-    "models without categorical features."
-)
 _XGBOOST = 'Save it with save_model("model.json").'
 KERAS = 'a Keras model. Export it first: model.export("model.onnx", format="onnx").'
 _ONNX = "Export the model to ONNX instead."
 
 BY_PACKAGE = {
-    "catboost": f"CatBoost models come by way of ONNX. {_CATBOOST}",
     **dict.fromkeys(
         ("keras", "tensorflow", "tf_keras"),
         'Keras models come by way of ONNX: model.export("model.onnx", format="onnx").',
     ),
 }
 _BY_JSON_FIELD = {
-    "oblivious_trees": f"a CatBoost model. {_CATBOOST}",
-    "features_info": f"a CatBoost model. {_CATBOOST}",
     "tree_info": 'a dump of a LightGBM model. Save it with save_model("model.txt").',
     "class_name": KERAS,
 }
 _BY_START = (  # the bytes, and the offset at which they stand
-    (b"CBM1", 0, f"a CatBoost model. {_CATBOOST}"),
     (b"booster[", 0, f"a dump of XGBoost's trees, which lacks the base score. {_XGBOOST}"),
     (b"binf", 0, f"an XGBoost model in the old binary format. {_XGBOOST}"),
     (b"TFL3", 4, f"a TensorFlow Lite model. {_ONNX}"),

@@ -9,6 +9,7 @@ from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.foreign import KERAS, described_by_fields, described_by_start
 from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES, check_limit
+from eml.readers.listed import ListedLabels
 from eml.readers.refusals import DAMAGE
 
 _ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
@@ -21,7 +22,7 @@ _NO_CODE = (
 )
 
 
-def read_path(path: Path, shape: int | Sequence[int] | None) -> Predictor:
+def read_path(path: Path, shape: int | Sequence[int] | None, listed: ListedLabels) -> Predictor:
     from eml.files.model import is_model_file, load_predictor
 
     try:
@@ -39,10 +40,8 @@ def read_path(path: Path, shape: int | Sequence[int] | None) -> Predictor:
         raise UnsupportedError(_NO_CODE.format(path=path, kind="a pickle or joblib file"))
     if start.startswith((b"PK", b"\x89HDF")):
         raise _archive_error(path)
-    if start.startswith(b"tree"):
-        return _read_booster(path, is_lightgbm=True)
-    if start.lstrip().startswith(b"{"):
-        return _read_booster(path, is_lightgbm=False)
+    if start.startswith((b"tree", b"CBM1")) or start.lstrip().startswith(b"{"):
+        return _read_booster(path, listed)
     return _read_onnx(path, shape)
 
 
@@ -62,7 +61,7 @@ def _archive_error(path: Path) -> EmlError:
 def _damaged(path: Path, kind: str) -> EmlError:
     return EmlError(
         f"{path} is damaged, or is not {kind}. eml reads its own model files, ONNX, XGBoost JSON "
-        "or UBJ, and LightGBM text. Save the model again."
+        "or UBJ, LightGBM text, and CatBoost CBM or JSON. Save the model again."
     )
 
 
@@ -75,21 +74,32 @@ def _contents(path: Path, limit: int) -> bytes:
         return file.read(path.stat().st_size)  # a device has no size, and no end
 
 
-def _read_booster(path: Path, is_lightgbm: bool) -> Predictor:
+def _read_booster(path: Path, listed: ListedLabels) -> Predictor:
     from eml.readers.booster_files import parsed, read_lightgbm, read_xgboost
 
-    data = _contents(path, MOST_BOOSTER_BYTES)
+    data, kind = _contents(path, MOST_BOOSTER_BYTES), "an XGBoost or CatBoost model"
     try:
-        if is_lightgbm:
+        if data.startswith(b"tree"):
+            kind = "a LightGBM model"
             return read_lightgbm(data)
+        if data.startswith(b"CBM1"):
+            from eml.readers.catboost.files import binary_to_json
+
+            kind = "a CatBoost model"
+            data = binary_to_json(data)
         document = parsed(data)
+        if "features_info" in document:
+            from eml.readers.catboost.files import read_json
+
+            kind = "a CatBoost model"
+            return read_json(document, listed)
         if description := described_by_fields(document):
             raise UnsupportedError(f"{path} is {description}")
         return read_xgboost(data, document)
     except EmlError:
         raise
     except DAMAGE as error:
-        raise _damaged(path, "a LightGBM model" if is_lightgbm else "an XGBoost model") from error
+        raise _damaged(path, kind) from error
 
 
 def _unpacked(path: Path, packed: bytes) -> bytes:

@@ -47,6 +47,12 @@ def way_out(refused: str) -> str:
     )
 
 
+def require(*conditions: Any) -> None:
+    """Raise one of `DAMAGE` unless a model file meets all the conditions."""
+    if not all(conditions):
+        raise ValueError("a count or an index is wrong")
+
+
 def require_known(kind: str, found: Iterable[Any], known: Container[Any]) -> None:
     """Refuse a part that no reader was written for: it may change the prediction anywhere."""
     for name in found:

@@ -19,6 +19,7 @@ _BUILT_IN = {
     "sklearn.BaseEstimator": "scikit.read_scikit",
     "xgboost.Booster": "xgboost.read_booster",
     "lightgbm.Booster": "lightgbm.read_booster",
+    "catboost.CatBoost": "catboost.read_catboost",
     "torch.Module": "torch.read_torch",
     "torch.ONNXProgram": "registry.read_onnx_program",
     "onnx.ModelProto": "onnx.read_onnx",
@@ -26,7 +27,9 @@ _BUILT_IN = {
     "omlt.NetworkDefinition": "omlt.read_omlt",
 }
 # Other libraries' estimators inside scikit-learn's wrappers: (model, Frame) -> Head.
-_AS_STEPS: dict[str, str] = {}
+_AS_STEPS = {
+    "catboost.CatBoost": "catboost.read_estimator",
+}
 
 
 class AddedReader(NamedTuple):

@@ -85,7 +85,7 @@ def _chain(inputs: ModelInputs, signal: Signal) -> Predictor:
     """The stages of a signal, after a prelude if it reads steps that cannot be encoded."""
     width = inputs.node.width
     places = {inputs.node: np.arange(width)}
-    live = live_outputs(signal) if inputs.steps else {}
+    live = live_outputs(signal) if inputs.steps or inputs.as_labels else {}
     opaque = [node for node in live if isinstance(node, Opaque)]
     if not opaque:
         return Predictor(tuple(inputs.features), layer(signal, places, width))

@@ -116,9 +116,12 @@ def test_unknown_parts_are_refused_by_name(saved, kind, before, after, message, 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b'{"features_info": {}, "model_info": {}, "oblivious_trees": []}', "CatBoost.*onnx"),
-        (b'{"features_info": {}, "model_info": {}, "trees": []}', "CatBoost.*onnx"),
-        (b"CBM1\x10\x00\x00\x00", "CatBoost.*onnx"),
+        (
+            b'{"features_info": {}, "model_info": {}, "oblivious_trees": []}',
+            "damaged.*a CatBoost model",
+        ),
+        (b'{"features_info": {}, "model_info": {}, "trees": []}', "damaged.*a CatBoost model"),
+        (b"CBM1\x10\x00\x00\x00", "damaged.*a CatBoost model"),
         (b'<?xml version="1.0"?>\n<PMML version="4.4">', "PMML.*ONNX"),
     ],
 )

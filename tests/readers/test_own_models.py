@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import eml
@@ -97,3 +99,9 @@ def test_an_added_reader_is_used_and_checked(registered):
     registered(lambda model: W)
     with pytest.raises(eml.EmlError, match="returned a list"):
         eml.read(Net())
+
+
+def test_an_added_reader_works_in_a_pipeline(registered):
+    registered(lambda model: from_weights(W, B, "tanh"))
+    pipeline = make_pipeline(StandardScaler(), Net()).fit(5 * X + 2, X[:, 0])
+    assert eml.read(pipeline).predict(X) == pytest.approx(pipeline.predict(X))

@@ -7,16 +7,19 @@ from joblib import parallel_config
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
 from eml.readers.columns import ModelInputs
+from eml.readers.listed import ListedLabels
 from eml.readers.proof import silence
 from eml.readers.scikit.estimators import read_estimator
+from eml.readers.scikit.kinds import is_a
 from eml.readers.tabular import finish
 
 
-def read_scikit(model: Any) -> Predictor:
+def read_scikit(model: Any, listed: ListedLabels) -> Predictor:
     name = type(model).__name__
     _check_fitted(model)
     with silence():
         inputs = _inputs_of(model)
+        inputs.listed = listed
         head = read_estimator(model, inputs.frame())
     last = model.steps[-1][1] if hasattr(model, "steps") else model
     with parallel_config("sequential"):  # starting workers would take longer than the probes
@@ -40,6 +43,10 @@ def _inputs_of(model: Any) -> ModelInputs:
     for first in [step for _, step in getattr(model, "steps", ())] or [model]:
         if hasattr(first, "steps"):
             return _inputs_of(first)
+        if is_a(first, "CatBoost"):
+            from eml.readers.catboost import inputs_named
+
+            return inputs_named(first.feature_names_)
         if hasattr(first, "n_features_in_"):
             names = getattr(first, "feature_names_in_", None)
             if names is not None and list(names) == [f"Column_{j}" for j in range(len(names))]:

@@ -12,6 +12,7 @@ from eml.predictors import Curve, WeightedMedian
 from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.refusals import reading, require_known
+from eml.readers.registry import step_reader
 from eml.readers.scikit import trees
 from eml.readers.scikit.calibration import calibrated, takes_log_odds
 from eml.readers.scikit.kinds import reader_for
@@ -37,6 +38,9 @@ def read_estimator(model: Any, frame: Frame) -> Head:
     name = type(model).__name__
     if not hasattr(model, "predict"):
         raise UnsupportedError(f"{name} does not predict. End the pipeline with an estimator.")
+    if (other := step_reader(model)) is not None:
+        with reading(name, _REMEDY):
+            return other(model, frame)
     if getattr(model, "n_features_in_", len(frame.columns)) != len(frame.columns):
         raise EmlError(
             f"{name} takes {model.n_features_in_} columns but is given {len(frame.columns)}. "

@@ -61,7 +61,7 @@ _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "KBinsDiscretizer": {"encode": ("onehot", "onehot-dense", "ordinal")},
 }
 _PREDICTING = ("predict", "predict_proba", "decision_function")
-_LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm")
+_LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm", "catboost", "lineartree")
 
 
 def check_known(model: Any) -> None:
