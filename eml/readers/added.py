@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import Output, Predictor, Trees
+from eml.predictors import Output, Predictor
 from eml.predictors.arrays import Floats
 from eml.predictors.predictor import Table
 from eml.readers import read
 from eml.readers.columns import Frame, ModelInputs
-from eml.readers.forests import SourceForest
+from eml.readers.forests import through_stages
 from eml.readers.proof import proven, silence
 from eml.readers.registry import AddedReader, reader_of
 from eml.readers.tabular import Head, derived, rows_of
@@ -55,20 +55,15 @@ def read_added(model: Any, converted: Any, added: AddedReader) -> Predictor:
 def read_step(model: Any, frame: Frame) -> Head:
     """The same model as the last step of a pipeline, or inside another of scikit-learn's models."""
     predictor = read(model)
-    original, signal = predictor.original, frame.signal
+    original = predictor.original
     assert original is not None
     if predictor.prelude is not None or any(f.labels is not None for f in predictor.features):
         raise UnsupportedError(
             f"Inside a pipeline, a {type(model).__name__} must take numbers. Encode its "
             "categories in an earlier step."
         )
-    for place, stage in enumerate(predictor.stages):
-        if place == 0 and isinstance(stage, Trees):  # so that its splits stay exact
-            signal = SourceForest.of_stage(stage).on(frame)
-        else:
-            signal = signal.through(stage)
     return Head(
-        signal,
+        through_stages(predictor.stages, frame),
         lambda X: original(rows_of(X, X.shape[0]), "value"),
         classifier=predictor.classifier,
         precision=predictor.precision,

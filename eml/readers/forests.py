@@ -1,12 +1,13 @@
 """A framework's trees as flat arrays, and how they come to test the model's own inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import LEAF, Trees
+from eml.predictors import LEAF, Stage, Trees
 from eml.predictors.arrays import Bools, Floats, Ints, dense
 from eml.readers.columns import MISSING, UNSEEN, Frame
 from eml.readers.limits import MOST_NUMBERS, check_limit
@@ -55,10 +56,6 @@ class SourceForest:
             right=np.where(is_leaf, LEAF, right + offsets),
             **rest,
         )
-
-    @classmethod
-    def of_stage(cls, trees: Trees) -> "SourceForest":
-        return cls(**{f.name: getattr(trees, f.name) for f in fields(cls) if f.name != "sets"})
 
     def stage(self, n_inputs: int) -> Trees:
         arrays = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "sets"}
@@ -109,6 +106,18 @@ class SourceForest:
         if not tested.terms:
             tested = join([tested, frame.inputs.signal.take([0])])  # trees need one input
         return tested.through(forest.stage(tested.size))
+
+
+def through_stages(stages: Sequence[Stage], frame: Frame) -> Signal:
+    """A predictor's value on a frame. Trees at its start see through the frame's steps."""
+    signal = frame.signal
+    for place, stage in enumerate(stages):
+        if place == 0 and isinstance(stage, Trees):
+            arrays = {f.name: getattr(stage, f.name) for f in fields(stage)[1:]}
+            signal = SourceForest(**arrays).on(frame)
+        else:
+            signal = signal.through(stage)
+    return signal
 
 
 def spread_over(outputs: int, output: Ints, values: Floats) -> Floats:

@@ -35,16 +35,16 @@ def read_omlt(network: Any) -> Predictor:
         raise UnsupportedError("This NetworkDefinition is not one chain of layers. Connect them.")
     first, *rest = layers
     scaling, inputs = network.scaling_object, ModelInputs(prod(first.input_size), None)
-    scale_in = scaling and _by_index(scaling.get_scaled_input_expressions, first.input_indexes)
-    scale_out = scaling and _by_index(
+    scale_in = scaling and by_index(scaling.get_scaled_input_expressions, first.input_indexes)
+    scale_out = scaling and by_index(
         scaling.get_unscaled_output_expressions, rest[-1].output_indexes
     )
 
     def follow(values: Any, apply: Callable[[Any, Any], Any], stack: Callable[[Any], Any]) -> Any:
-        values = stack(scale_in(_elements(values))) if scale_in else values
+        values = stack(scale_in(elements(values))) if scale_in else values
         for layer in rest:
             values = apply(layer, values.reshape(layer.input_size))
-        return stack(scale_out(_elements(values))) if scale_out else values.reshape(-1)
+        return stack(scale_out(elements(values))) if scale_out else values.reshape(-1)
 
     def value(rows: Floats) -> Floats:
         return np.array([follow(row, _evaluate, np.hstack) for row in rows])
@@ -54,11 +54,11 @@ def read_omlt(network: Any) -> Predictor:
     return finish_network(inputs, Head(signal, value), "This NetworkDefinition")
 
 
-def _elements(values: Any) -> list[Any]:
+def elements(values: Any) -> list[Any]:
     return [values.take([i]) for i in range(values.size)]
 
 
-def _by_index(scale: Callable[[Any], Any], indexes: list[Any]) -> Callable[[list[Any]], list[Any]]:
+def by_index(scale: Callable[[Any], Any], indexes: list[Any]) -> Callable[[list[Any]], list[Any]]:
     """OMLT's scaling, on lists. Its keys are numbers for one axis and tuples for more."""
     keys = [index[0] if len(index) == 1 else index for index in indexes]
 
@@ -84,6 +84,11 @@ def _layer(layer: Any, x: Signal) -> Signal:
     if layer.activation not in _CURVES:
         raise UnsupportedError(f"it has the activation {layer.activation!r}")
     kinds = {kind.__name__ for kind in type(layer).__mro__}
+    if "GNNLayer" in kinds:
+        raise UnsupportedError(
+            "This NetworkDefinition has a GNNLayer, whose graph is left open. Give the graph, as "
+            "in load_torch_geometric_sequential(network, N, A), or pass the torch module."
+        )
     if "DenseLayer" in kinds:
         y = matmul(x, Signal.of(layer.weights)) + layer.biases
     elif kinds & {"ConvLayer2D", "PoolingLayer2D"}:

@@ -25,10 +25,15 @@ _BUILT_IN = {
     "onnx.ModelProto": "onnx.read_onnx",
     "onnx_ml_pb2.ModelProto": "onnx.read_onnx",
     "omlt.NetworkDefinition": "omlt.read_omlt",
+    "omlt.LinearTreeDefinition": "omlt_trees.read_linear_tree",
+    "omlt.GradientBoostedTreeModel": "omlt_trees.read_boosted_trees",
 }
 # Other libraries' estimators inside scikit-learn's wrappers: (model, Frame) -> Head.
 _AS_STEPS = {
     "catboost.CatBoost": "catboost.read_estimator",
+    "lineartree._LinearTree": "linear_trees.read_tree",
+    "lineartree._LinearForest": "linear_trees.read_forest",
+    "lineartree._LinearBoosting": "linear_trees.refuse_boosting",
 }
 
 
