@@ -181,7 +181,7 @@ def _timed(
         "instance": instance.name,
         "group": instance.group,
         "solver": name,
-        "seconds": time_limit if outcome.wrong else min(elapsed, time_limit),
+        "seconds": elapsed if outcome.proven else time_limit,
         "elapsed": elapsed,
         "best_known": instance.best_known,
         **{key: value for key, value in vars(outcome).items() if key != "point"},

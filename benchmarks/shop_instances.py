@@ -15,7 +15,6 @@ class ShopCase(NamedTuple):
     name: str
     best_known: float
     keywords: Callable[[], dict[str, Any]]  # of `schedule`
-    path: Path | None = None  # if the file itself can be scheduled
 
 
 class LearningCurve:
@@ -34,7 +33,7 @@ def _files(folder: Path) -> Iterator[ShopCase]:
     for row in pd.read_csv(folder / "best_known.csv").to_dict("records"):
         path = folder / (row["file"] if "file" in row else f"{row['instance']}.txt")
         name = row.get("instance", path.stem)
-        yield ShopCase(name, row["upper"], partial(instance_keywords, path), path)
+        yield ShopCase(name, row["upper"], partial(instance_keywords, path))
 
 
 def _learning_shop(path: Path, alpha: float) -> dict[str, Any]:

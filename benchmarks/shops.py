@@ -1,23 +1,20 @@
 """Public scheduling instances through `schedule`, beside PyJobShop: excess over the best known.
 
-By default it runs a fixed sample of each class. Each instance is scheduled twice, with the time
-limit and with the short limit, and PyJobShop has the time limit and as many threads.
+By default it runs a fixed sample of each class. `eml_short` has a tenth of the time limit.
 """
 
-import argparse
 import re
-import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from benchmarks.harness import Family, Instance, Limits, Outcome, data_folder
+from benchmarks.peers import peer
 from benchmarks.shop_instances import CLASSES, ShopCase
-from benchmarks.summary import markdown
+from benchmarks.shop_statement import ShopStatement
 from eml.scheduling import schedule
-from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
-from eml.scheduling.makespan.compiled import PROJECTS, SHOPS
 
 SAMPLE = (
     *("abz8", "dmu50", "dmu54", "swv10", "ta46js"),
@@ -29,54 +26,59 @@ SAMPLE = (
 )
 
 
-def measure(kind: str, case: ShopCase, options: argparse.Namespace) -> dict[str, Any]:
-    """Excesses are percentages of the best known value."""
-    keywords = case.keywords()
-    given = keywords if case.path is None else {"jobs": case.path}
-    ours = schedule(**given, time_limit=options.time_limit, threads=options.threads)
-    values = {"eml": ours.objective, "eml, short": np.nan, "PyJobShop": np.nan, "bound": ours.bound}
-    if options.short_limit:
-        short = schedule(**given, time_limit=options.short_limit, threads=options.threads)
-        values["eml, short"] = short.objective
-    if not options.alone and "derive" not in keywords:  # it has no durations that vary by position
-        from benchmarks.peers import job_shop
+@dataclass(frozen=True)
+class Shop:
+    kind: str  # a key of CLASSES
+    keywords: dict[str, Any]  # of `schedule`: the tables, the resources and the objective
 
-        values["PyJobShop"] = job_shop.solve(kind, keywords, options.time_limit, options.threads)
-    excess = {name: round(100 * (value / case.best_known - 1), 2) for name, value in values.items()}
-    return {"best known": case.best_known, **excess, "seconds": round(ours.seconds, 1)}
+    def statement(self) -> ShopStatement:
+        return ShopStatement(**self.keywords)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks shops", description=__doc__)
-    add = parser.add_argument
-    add("--data", type=Path, required=True, help="the folder of public data")
-    add("--classes", nargs="+", choices=list(CLASSES), default=list(CLASSES))
-    add("--only", metavar="REGEX", help="the instances whose names match, in place of the sample")
-    add("--time-limit", type=float, default=10.0, metavar="SECONDS")
-    add("--short-limit", type=float, default=1.0, metavar="SECONDS", help="0 leaves that run out")
-    add("--threads", type=int, default=2)
-    add("--alone", action="store_true", help="leave PyJobShop out")
-    options = parser.parse_args()
-    cases = [
-        (name, case)
-        for name in options.classes
-        for case in CLASSES[name](options.data / "shops" / name)
-        if (case.name in SAMPLE if options.only is None else re.search(options.only, case.name))
+def _shop(kind: str, case: ShopCase) -> Shop:
+    return Shop(kind, case.keywords())
+
+
+def with_schedule(problem: Shop, limits: Limits, share: float = 1.0) -> Outcome:
+    plan = schedule(**problem.keywords, time_limit=share * limits.seconds, threads=limits.threads)
+    return Outcome(plan.status == "optimal", plan.objective, plan.bound)
+
+
+def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
+    folder = data_folder(data, "shops")
+    return [
+        Instance(case.name, kind, partial(_shop, kind, case), best_known=case.best_known)
+        for kind, cases in CLASSES.items()
+        if (folder / kind).is_dir()
+        for case in cases(folder / kind)
     ]
-    if not cases:
-        parser.error("No instance is selected. Loosen --only or --classes.")
-    for kernels in (SHOPS, PROJECTS, PLAIN, GENERAL):  # loading and imports are off the clock
+
+
+def load_kernels() -> None:
+    from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
+    from eml.scheduling.makespan.compiled import PROJECTS, SHOPS
+
+    for kernels in SHOPS, PROJECTS, PLAIN, GENERAL:
         kernels.wait()
-    schedule(**cases[0][1].keywords(), time_limit=0.2)
-    rows = []
-    for name, case in cases:
-        rows.append({"class": name, "instance": case.name, **measure(name, case, options)})
-        print(*rows[-1].values(), file=sys.stderr, flush=True)
-    runs = pd.DataFrame(rows)
-    by_class = runs.drop(columns=["instance", "best known"]).groupby("class", sort=False)
-    means = by_class.agg(lambda column: column.mean(skipna=False)).round(2)
-    print(markdown(runs), markdown(means.assign(instances=by_class.size()).reset_index()), sep="\n")
 
 
-if __name__ == "__main__":
-    main()
+FAMILY = Family(
+    instances,
+    {
+        "eml": with_schedule,
+        "eml_short": partial(with_schedule, share=0.1),
+        "pyjobshop": peer("job_shop"),
+    },
+    warm_up=load_kernels,
+    source=(
+        "JSPLIB and FJSPLIB (CC BY-SA 4.0); PSPLIB (Kolisch and Sprecher 1997); MMLIB (Van "
+        "Peteghem and Vanhoucke 2014); shops with learning (arXiv 2403.16766); tardiness from "
+        "OR-Library (Beasley 1990); weighted completion on unrelated machines."
+    ),
+    download=(
+        "on github.com, ScheduleOpt/benchmarks, ScheduleOpt/optalcp-benchmarks, "
+        "PyJobShop/Experiments, kennedy94/FJS and Luckydragon96/UPMSP-TWCT-Instances, and "
+        "OR-Library; under shops/ as docs/benchmarks.md says"
+    ),
+    usual=f"^({'|'.join(map(re.escape, SAMPLE))})$",
+)

@@ -10,7 +10,7 @@ from benchmarks.harness import Limits, Outcome, Problem, Solver
 
 
 def peer(name: str, **options: str) -> Solver:
-    """The solver of that adapter: veritas, omlt, scip_ml, gurobi_ml, highs_ml or marabou."""
+    """The solver of that adapter: a module of this folder with a `solve`."""
 
     def solve(problem: Problem, limits: Limits) -> Outcome:
         return import_module(f"benchmarks.peers.{name}").solve(problem, limits, **options)

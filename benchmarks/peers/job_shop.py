@@ -1,24 +1,28 @@
 """PyJobShop on CP-SAT, given the same tables as `schedule`."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from pyjobshop import Model
+from pyjobshop import Model, SolveStatus
+
+from benchmarks.harness import Limits, Outcome
+from benchmarks.shop_statement import precedences
+from benchmarks.shops import Shop
 
 # With two workers CP-SAT did better without its LP, but for these classes.
 _WITH_LP = ("job_shop", "unrelated")
 
 
-def solve(kind: str, keywords: dict[str, Any], seconds: float, threads: int) -> float:
-    """The objective, or NaN if it finds no schedule. Building the model is off its clock."""
-    result = _model(**keywords).solve(
-        time_limit=seconds,
+def solve(problem: Shop, limits: Limits) -> Outcome:
+    if "derive" in problem.keywords:
+        return Outcome(False, note="it has no durations that vary by position", refused=True)
+    result = _model(**problem.keywords).solve(
+        time_limit=limits.seconds,
         display=False,
-        num_workers=threads,
-        linearization_level=int(kind in _WITH_LP),
+        num_workers=limits.threads,
+        linearization_level=int(problem.kind in _WITH_LP),
     )
-    return result.objective if np.isfinite(result.objective) else np.nan
+    value = result.objective if np.isfinite(result.objective) else np.nan
+    return Outcome(result.status == SolveStatus.OPTIMAL, value, result.lower_bound)
 
 
 def _model(
@@ -30,19 +34,14 @@ def _model(
     total: dict[str, int] | None = None,
     machines: int | None = None,
 ) -> Model:
-    model, tasks, last = Model(), {}, {}
+    model, tasks = Model(), {}
     for row in jobs.to_dict("records"):
         own = None
         if objective != "makespan":
             own = model.add_job(weight=row["weight"], due_date=row.get("due"))
-        task = tasks[row["job"]] = model.add_task(job=own)
-        if orders:
-            if row[orders] in last:
-                model.add_end_before_start(last[row[orders]], task)
-            last[row[orders]] = task
-    for job, after in zip(jobs["job"], jobs.get("after", ()), strict=False):
-        for earlier in filter(None, after.split(";")):
-            model.add_end_before_start(tasks[earlier], tasks[job])
+        tasks[row["job"]] = model.add_task(job=own)
+    for earlier, later in precedences(jobs, orders):
+        model.add_end_before_start(model.tasks[earlier], model.tasks[later])
     resources = {name: model.add_renewable(most) for name, most in (capacity or {}).items()}
     resources |= {name: model.add_consumable(most) for name, most in (total or {}).items()}
     modes = jobs if modes is None else modes
