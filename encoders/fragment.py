@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count, islice, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
+from eml.predictors.curves import Functions
 
 Recipe = Callable[[Floats], ArrayLike]  # from the values of earlier columns to those of new ones
 MARGIN = 3  # solver tolerances: a gap that they cannot bridge
@@ -82,15 +83,36 @@ class IfThenElse(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """outputs = curve(weights @ inputs + bias), by one of the host's own methods."""
+    """outputs = relu(weights @ inputs + bias), by one of the host's own methods."""
 
     method: str
-    curve: str
     inputs: Ints
     weights: Floats
     bias: Floats
-    span: Interval  # of the curve's arguments
+    span: Interval  # of the ReLUs' arguments
     outputs: Ints
+
+
+class Nonlinear(NamedTuple):
+    """Column outputs[i] equals gain[i] times formula(a library's functions, each argument's i)."""
+
+    outputs: Ints
+    gain: Floats
+    formula: Callable[..., Any]
+    arguments: tuple[Forms, ...]
+
+    def expressions(
+        self, functions: Functions, affine: Callable[[list[int], list[float], float], Any]
+    ) -> Iterator[tuple[int, Any]]:
+        """Each output and what it equals. `affine` takes columns, coefficients and a constant."""
+        sums = zip(*(starmap(affine, _listed(forms)) for forms in self.arguments), strict=True)
+        for j, gain, own in zip(self.outputs.tolist(), self.gain.tolist(), sums, strict=True):
+            value = self.formula(functions, *own)
+            yield j, value if gain == 1 else gain * value
+
+
+class Inlined(Nonlinear):
+    """The same, but each output is only a name for its formula, and no variable."""
 
 
 class Bisect(NamedTuple):
@@ -99,7 +121,7 @@ class Bisect(NamedTuple):
     columns: Ints
 
 
-Structured = Implies | Relu | Table | Diagram | IfThenElse | Layer | Bisect
+Structured = Implies | Relu | Table | Diagram | IfThenElse | Layer | Nonlinear | Bisect
 
 
 @dataclass(frozen=True)
@@ -158,6 +180,10 @@ class Fragment:
         return _numbered(stem, [(f"{name}_rows", size) for name, size in self.row_blocks])
 
     @property
+    def is_nonlinear(self) -> bool:
+        return any(isinstance(part, Nonlinear) for part in self.structured)
+
+    @property
     def binary(self) -> Bools:
         return self.integer & (self.lower >= 0) & (self.upper <= 1)
 
@@ -176,6 +202,16 @@ class Fragment:
             found = np.where(self.integer[columns], np.round(found), found)
             values[columns] = np.clip(found, self.lower[columns], self.upper[columns])
         return values
+
+
+def _listed(forms: Forms) -> Iterator[tuple[list[int], list[float], float]]:
+    """Each form's columns, coefficients and constant."""
+    matrix = forms.matrix(int(forms.column.max(initial=0)) + 1)
+    columns, coefficients = matrix.indices.tolist(), matrix.data.tolist()
+    for (first, last), constant in zip(
+        pairwise(matrix.indptr.tolist()), forms.offset.tolist(), strict=True
+    ):
+        yield columns[first:last], coefficients[first:last], constant
 
 
 def _numbered(stem: str, blocks: list[tuple[str, int]]) -> list[str]:

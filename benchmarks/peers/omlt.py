@@ -22,7 +22,7 @@ def add(host: pyo.Block, model: Any, lower: np.ndarray, upper: np.ndarray) -> Om
     """A new block, with `inputs` and `outputs`, for an MLPRegressor or an ensemble."""
     bounds = dict(enumerate(zip(lower.tolist(), upper.tolist(), strict=True)))
     if hasattr(model, "coefs_"):
-        formulation = ReluBigMFormulation(_network(model, bounds))
+        formulation = ReluBigMFormulation(network_of(model, bounds))
     else:
         (trees,) = eml.read(model).stages
         formulation = GBTBigMFormulation(GradientBoostedTreeModel(_onnx(trees), None, bounds))
@@ -53,12 +53,13 @@ def solve(problem: Problem, limits: Limits) -> Outcome:
     return run(host, limits)
 
 
-def _network(model: Any, bounds: dict[int, tuple[float, float]]) -> NetworkDefinition:
+def network_of(model: Any, bounds: dict[int, tuple[float, float]]) -> NetworkDefinition:
     network = NetworkDefinition(scaled_input_bounds=bounds)
+    curve = model.activation.replace("logistic", "sigmoid")
     previous = InputLayer([len(bounds)])
     network.add_layer(previous)
     for weights, bias in zip(model.coefs_, model.intercepts_, strict=True):
-        activation = "linear" if weights is model.coefs_[-1] else "relu"
+        activation = "linear" if weights is model.coefs_[-1] else curve
         layer = DenseLayer([len(weights)], [len(bias)], weights, bias, activation=activation)
         network.add_layer(layer)
         network.add_edge(previous, layer)

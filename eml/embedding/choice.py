@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 
 from eml.encoders import delegated, relu
 from eml.encoders.chain import StageEncoders
-from eml.encoders.fragment import Abilities, Diagram, IfThenElse, Implies, Layer, Relu
+from eml.encoders.fragment import (
+    Abilities,
+    Diagram,
+    IfThenElse,
+    Implies,
+    Inlined,
+    Layer,
+    Nonlinear,
+    Relu,
+)
+from eml.encoders.nonlinear import NonlinearEncoder
 from eml.encoders.piecewise import piecewise
 from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
@@ -17,6 +27,7 @@ from eml.encoders.trees.table import table
 from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError, UnsupportedError
 from eml.hosts.host import Host
+from eml.predictors import Activation, Curve, Predictor, Product, Trees
 
 
 class Encoding(NamedTuple):
@@ -48,13 +59,20 @@ TREES = {
     "diagram": Encoding(diagram, Diagram),
     "ite": Encoding(nested, IfThenElse),
 }
-CURVES = {"piecewise": Encoding(piecewise), "omlt-smooth": Encoding(delegated.smooth, Layer)}
+CURVES = {
+    "piecewise": Encoding(piecewise),
+    "nonlinear": Encoding(NonlinearEncoder(is_global=True), Nonlinear),
+    "full-space": Encoding(NonlinearEncoder(), Nonlinear),
+    "reduced-space": Encoding(NonlinearEncoder(Inlined), Inlined),
+    "omlt-smooth": Encoding(NonlinearEncoder(), Inlined),  # full space, in Pyomo
+}
 DEFAULTS = {
     "SCIP": ("bigm", "thresholds"),
     "CP-SAT": ("bigm", "thresholds"),
     "z3": ("indicator", "paths"),
 }
 MILP_DEFAULTS = "bigm", "boxes"
+GLOBAL_SOLVERS = "SCIP", "Gurobi"
 
 
 @dataclass(frozen=True)
@@ -66,6 +84,31 @@ class EncodingChoice:
     tabulate: bool | None  # always, never, or where it pays
     vertices: bool | None
     steps: bool = False  # whether trees that test one value may do without their leaves
+    curves_open: bool = False  # whether the model decides between chords and nonlinear constraints
+    crowd: int = 0  # the host's earlier embeddings
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether curves and products go to the solver as they are."""
+        return isinstance(CURVES[self.curve].formulation, NonlinearEncoder)
+
+    @property
+    def is_global(self) -> bool:
+        """Whether they do so for a solver that rests on their bounds."""
+        return self.curve == "nonlinear"
+
+    def suited_to(self, predictor: Predictor, n_free: int) -> "EncodingChoice":
+        """Settle the curves, for rows of at most so many variables.
+
+        A MILP stays one for a link, for trees, and for one variable, whose model is one polyline.
+        """
+        if not self.curves_open:
+            return self
+        stages, kinds = predictor.stages_for("value"), set(map(type, predictor.stages))
+        curves = sum((s.curves > Curve.RELU).sum() for s in stages if isinstance(s, Activation))
+        is_bent = curves > predictor.n_outputs or Product in kinds
+        native = is_bent and Trees not in kinds and n_free > 1
+        return replace(self, curve="nonlinear" if native else "piecewise")
 
     @property
     def traces(self) -> bool:
@@ -77,7 +120,11 @@ class EncodingChoice:
         trees = TREES[self.trees].formulation
         if self.steps:
             trees = steps_or_boxes if self.trees == "boxes" else steps
-        return StageEncoders(RELU[self.relu].formulation, trees, CURVES[self.curve].formulation)
+        curve = CURVES[self.curve].formulation
+        encoders = StageEncoders(RELU[self.relu].formulation, trees, curve)
+        if isinstance(curve, NonlinearEncoder):
+            return encoders._replace(product=curve.product)
+        return encoders
 
 
 def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
@@ -112,6 +159,8 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
         tabulate=tabulate,
         vertices=vertices,
         steps="auto" in names and abilities.is_milp and not TREES.keys() & names,
+        curves_open=host.name in GLOBAL_SOLVERS and not CURVES.keys() & names,
+        crowd=len(host.embeddings),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from eml.bounds.chain import lagrangian, propagate, undecided
 from eml.bounds.envelope import enclose
+from eml.bounds.extremes import output_range
 from eml.bounds.hull import Planes
 from eml.bounds.interval import Interval
 from eml.bounds.leaves import reachable
@@ -31,6 +32,7 @@ _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
 _SPLIT_NEURONS = 18  # the least that repays splitting the box
 _SPLIT_WORK = 5e6  # see _box_work; about a twentieth of a second
+_RANGE_WORK, _RANGE_INPUTS = 1e8, 6  # for a global nonlinear solver; about a second at most
 _FEWEST_BOXES = 16  # for each free input, or splitting gains nothing
 # Past this range of a neuron, the bounds may be loose. Vertices and planes would then lie so far
 # out that the solver's tolerances blur the part of the box that matters.
@@ -68,6 +70,11 @@ def bound_rows(
     else:
         spans = bounded(stages, box, integer, "linear" if how == "auto" else how)
     loose = widest_argument(stages, spans) > _LOOSE_ARGUMENT
+    if choice.is_smooth and not choice.vertices:
+        rows = _DistinctRows(stages, spans, integer, position)
+        if choice.is_global and how == "auto" and not loose:
+            rows.prove_range(_RANGE_WORK / (np.sqrt(len(position)) * (1 + choice.crowd)))
+        return RowBounds([span.at(position) for span in rows.spans])
     relus = choice.vertices is None and not loose
     traced = traceable_from(stages, spans, relus) if choice.traces else None
     if traced is not None and not (core and core.stop <= traced):
@@ -143,6 +150,16 @@ class _DistinctRows:
         if neurons and n_boxes < _FEWEST_BOXES * inputs:
             return None
         return self._enclosure(core, self._from_splitting(core, n_boxes))
+
+    def prove_range(self, work: float) -> None:
+        """Narrow the outputs of a smooth model in few inputs to the values that it takes."""
+        box, opened = self.spans[0], np.array(open_neurons(self.stages, self.spans))
+        few = (box.width > 0).sum(axis=1).max() <= _RANGE_INPUTS and np.isfinite(box).all()
+        if few and self.stages and self.stages[-1].n_outputs <= _ENCLOSED_OUTPUTS:
+            opened = opened / len(box.lower)
+            n_boxes = int(work / ((opened.sum() + 30) * (opened[1:].sum() + 8)))
+            if n_boxes >= _FEWEST_BOXES * len(box.lower):
+                self.spans[-1] = self.spans[-1].within(output_range(self.stages, box, n_boxes))
 
     def _size(self, core: slice) -> tuple[int, float]:
         """The most free inputs that a row has, and the mean number of open neurons."""

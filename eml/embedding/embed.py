@@ -60,7 +60,7 @@ def embed(
         predictor=predictor,
         output=output,
         inputs=replace(given, entries=entries),
-        choice=choice,
+        choice=choice.suited_to(predictor, given.most_free),
         bounds=bounds,
         trust=None if trust is None else Trusted(trust, predictor),
     )

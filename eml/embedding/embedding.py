@@ -15,6 +15,7 @@ from eml.embedding.containers import arrange
 from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
 from eml.embedding.placing import changed_inputs, formulate
+from eml.embedding.starting import first_point
 from eml.embedding.summary import EmbeddingSummary
 from eml.embedding.whole import unwritten
 from eml.errors import EmlError
@@ -60,6 +61,8 @@ class Embedding:
         self.scale = float(1 / formulation.unit)
         self.error_bound = float(formulation.error.max())
         self._note_bounds()
+        if formulation.fragment.is_nonlinear and isinstance(self._host, MilpHost):
+            self._host.find_starts_with(first_point)
         if formulation.output_scales is not None:
             self._host.guard_scales(self.placement, formulation.output_scales)
 

@@ -33,6 +33,7 @@ from eml.predictors import (
     OneHot,
     Output,
     Predictor,
+    Product,
     Stage,
     Trees,
     evaluate,
@@ -95,7 +96,7 @@ class Formulator:
             self._refuse_missing(rows)
 
     def formulate(self, tolerance: float | None) -> Formulation:
-        if self.choice.abilities.is_milp:
+        if self.choice.abilities.is_milp and not self._is_smooth:
             self._refuse_loose(tolerance or 0.0)
         spread = 1.0 if self._is_exact or tolerance else self._spread()
         *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= self._finest())
@@ -111,9 +112,21 @@ class Formulator:
         curved = any(approximates(stage, False) for stage in self.stages)
         return not (curved or self.choice.abilities.integer_only)
 
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the model has no binaries, and so needs no bounds."""
+        return self.choice.is_smooth and all(
+            (stage.curves != Curve.RELU).all()
+            if isinstance(stage, Activation)
+            else isinstance(stage, Affine | Product)
+            for stage in self.stages
+        )
+
     def _finest(self) -> float:
         """Segments cost a MILP solver in every row of a batch, and an SMT solver even in one."""
         abilities = self.choice.abilities
+        if self.choice.is_smooth:
+            return 0.0
         if abilities.is_milp:
             return min(_SHARE_A_ROW * int((~self.tabulated).sum()), _COARSEST_FOR_ROWS)
         if abilities.integer_only:
@@ -231,6 +244,8 @@ class Formulator:
             span[:, _entries(rows, k)] = bounds.flat()
         bounds, allowed = Interval(*span), accuracy.tolerance - inner
         columns, unit, error = output_columns(builder, self.stages, signal, bounds, allowed)
+        if self.choice.is_global:  # a solver that meets these has its proof
+            builder.rows("output_range", Forms.of(columns), *bounds.widened(error))
         lower(builder)
         scales = resolve_objective(builder, bounds, error, self._term_sizes())
         return Formulation(

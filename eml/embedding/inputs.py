@@ -91,6 +91,12 @@ class Inputs:
             integer=whole > 0,
         )
 
+    @property
+    def most_free(self) -> int:
+        """The most entries of one row that can vary."""
+        varying = self.forms.totals(1.0 * (self.bounds.width > 0)[self.forms.column]) > 0
+        return int(varying.reshape(self.entries.shape).sum(axis=1).max())
+
     def rows(self, index: Ints) -> "Inputs":
         """Some rows' entries, for `table`."""
         return replace(self, entries=self.entries[index], symbolic=self.symbolic[index])

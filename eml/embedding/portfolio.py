@@ -86,7 +86,9 @@ class Portfolio:
         size = 0
         for embedding in self.embeddings:
             fragment, formulation = embedding.placement.fragment, embedding._formulation
-            if embedding.is_written:
+            if fragment.is_nonlinear and self.host.name == "Pyomo":
+                size += LARGE_MILP + 1  # HiGHS cannot take it at all
+            elif embedding.is_written and not fragment.is_nonlinear:
                 size += int(fragment.binary[fragment.n_ports :].sum())
             else:
                 size += len(formulation.tabulated) * sum(map(_binaries, formulation.stages))

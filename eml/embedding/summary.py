@@ -8,7 +8,7 @@ from eml.bounds.leaves import reachable
 from eml.embedding.choice import EncodingChoice
 from eml.embedding.formulation import Formulation
 from eml.embedding.tighten import open_neurons
-from eml.encoders.fragment import Bisect, IfThenElse, Implies, Relu, Structured
+from eml.encoders.fragment import Bisect, IfThenElse, Implies, Nonlinear, Relu, Structured
 from eml.predictors import LEAF, Activation, Curve, Trees
 
 
@@ -83,4 +83,4 @@ class EmbeddingSummary:
 def _count(part: Structured) -> int:
     if isinstance(part, Bisect):
         return 0
-    return len(part[0]) if isinstance(part, Implies | Relu | IfThenElse) else 1
+    return len(part[0]) if isinstance(part, Implies | Relu | IfThenElse | Nonlinear) else 1

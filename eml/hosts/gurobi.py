@@ -1,5 +1,6 @@
 """gurobipy."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval
-from eml.encoders.fragment import Abilities, Fragment, Implies, Relu
+from eml.encoders.fragment import Abilities, Fragment, Implies, Nonlinear, Relu
 from eml.errors import EmlError
 from eml.hosts.host import (
     GRACE_SECONDS,
@@ -30,6 +31,17 @@ from eml.hosts.host import (
 )
 from eml.hosts.model import HostModel, named, with_infinities
 from eml.predictors.arrays import Floats
+from eml.predictors.curves import Functions
+
+_FUNCTIONS = Functions(
+    exp=gp.nlfunc.exp,
+    log=gp.nlfunc.log,
+    sqrt=gp.nlfunc.sqrt,
+    tanh=gp.nlfunc.tanh,
+    sigmoid=gp.nlfunc.logistic,
+    abs=lambda x: gp.nlfunc.sqrt(gp.nlfunc.square(x)),
+    saturates=True,
+)
 
 
 class _GurobiConstraints(NamedTuple):
@@ -39,7 +51,7 @@ class _GurobiConstraints(NamedTuple):
 
 class GurobiHost(MilpHost):
     name = "Gurobi"
-    abilities = Abilities(frozenset({Implies, Relu}), tolerance=1e-5)
+    abilities = Abilities(frozenset({Implies, Nonlinear, Relu}), tolerance=1e-5)
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -105,10 +117,19 @@ class GurobiHost(MilpHost):
                 linear += model.addMConstr(
                     fragment.matrix[rows], columns, sense, limit[rows]
                 ).tolist()
+
+        def affine(members: list[int], coefficients: list[float], constant: float) -> Any:
+            if (coefficients, constant) == ([1.0], 0.0):
+                return columns[members[0]]
+            return gp.LinExpr(coefficients, [columns[j] for j in members]) + constant
+
         for part in fragment.structured:
             if isinstance(part, Relu):
                 for argument, output in zip(part.argument, part.output, strict=True):
                     general.append(model.addGenConstrMax(columns[output], [columns[argument]], 0.0))
+            elif isinstance(part, Nonlinear):
+                for j, value in part.expressions(_FUNCTIONS, affine):
+                    general.append(model.addConstr(columns[j] == value))
             elif isinstance(part, Implies):
                 for literal, row in implied_rows(part, fragment):
                     for coefficients, most in upper_limits(row):
@@ -138,10 +159,10 @@ class GurobiHost(MilpHost):
         model = self.model
         model.update()
         ours, inner = np.zeros(model.NumConstrs, bool), np.zeros(model.NumVars, bool)
-        n_general = 0
+        kinds = Counter[str]()
         for placement in (embedding.placement for embedding in self.active()):
             linear, general = placement.rows
-            n_general += len(general)
+            kinds.update(type(constraint).__name__ for constraint in general)
             if linear:
                 ours[linear[0].index : linear[-1].index + 1] = True
             if len(own := placement.inner_columns):
@@ -157,11 +178,12 @@ class GurobiHost(MilpHost):
         matrix = model.getA()[~ours] if rows and variables else (len(rows), len(inner))
         others = {
             "semi-continuous variables": {"S", "N"} & set(model.getAttr("VType", users)),
-            "quadratic constraints": model.NumQConstrs,
+            "quadratic constraints": model.NumQConstrs - kinds["QConstr"],
+            "nonlinear constraints": getattr(model, "NumNLConstrs", 0) - kinds["NLConstr"],
             "a quadratic objective": model.NumQNZs,
             "a piecewise-linear objective": model.NumPWLObjVars,
             "SOS constraints": model.NumSOS,
-            "general constraints": model.NumGenConstrs - n_general,
+            "general constraints": model.NumGenConstrs - kinds["GenConstr"],
             "several objectives": model.IsMultiObj,
             "several scenarios": model.NumScenarios,
         }

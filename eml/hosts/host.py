@@ -273,6 +273,9 @@ class MilpHost(Host):
                 parts.append(fragment.complete(values[ports])[placement.inner_columns])
         return every, np.concatenate(parts)
 
+    def find_starts_with(self, search: Callable[["MilpHost", float], Any]) -> None:
+        """Have the user's own solves begin with `search(host, time limit)`, if the solver can."""
+
     def solve(self, limits: Limits) -> Outcome:
         outcome = self._run(limits)
         if outcome.status != "unbounded":

@@ -1,4 +1,4 @@
-"""Layers formulated by OMLT inside a Pyomo block, with the bounds that eml found."""
+"""ReLU layers formulated by OMLT inside a Pyomo block, with the bounds that eml found."""
 
 import logging
 from collections.abc import Callable
@@ -17,8 +17,6 @@ from omlt.neuralnet.layer import DenseLayer, InputLayer
 from omlt.neuralnet.layers.partition_based import default_partition_split_func
 
 from eml.encoders.fragment import Fragment, Layer
-from eml.predictors import Curve
-from eml.predictors.curves import SHAPES
 
 _PARTITIONS = 2
 _LOG = logging.getLogger("pyomo.core")
@@ -48,7 +46,7 @@ def _formulation(layer: Layer, fragment: Fragment) -> Any:
     network = NetworkDefinition(scaled_input_bounds=dict(enumerate(zip(lower, upper, strict=True))))
     height, width = layer.weights.shape
     first = InputLayer([width])
-    dense = DenseLayer([width], [height], layer.weights.T, layer.bias, activation=layer.curve)
+    dense = DenseLayer([width], [height], layer.weights.T, layer.bias, activation="relu")
     network.add_layer(first)
     network.add_layer(dense)
     network.add_edge(first, dense)
@@ -57,10 +55,8 @@ def _formulation(layer: Layer, fragment: Fragment) -> Any:
     rule = {
         "bigm": activations.bigm_relu_activation_constraint,
         "complementarity": activations.ComplementarityReLUActivation(),
-    }.get(layer.method) or getattr(activations, f"{layer.curve}_activation_constraint")
-    return FullSpaceNNFormulation(
-        network, activation_constraints={layer.curve: _within(layer, rule)}
-    )
+    }[layer.method]
+    return FullSpaceNNFormulation(network, activation_constraints={"relu": _within(layer, rule)})
 
 
 def _split(weights: Any) -> Any:
@@ -87,7 +83,7 @@ def complete_start(model: Any) -> None:
             continue
         x = np.array([variable.value for variable in inputs], float)
         argument = layer.weights @ x + layer.bias
-        y = SHAPES[Curve[layer.curve.upper()]].value(argument)
+        y = np.maximum(argument, 0.0)
         first, dense = own.layer.values()
         settings = [(own.inputs, x), (own.scaled_inputs, x), (first.z, x), (dense.zhat, argument)]
         settings += [(own.outputs, y), (own.scaled_outputs, y), (dense.z, y)]

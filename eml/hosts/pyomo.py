@@ -1,10 +1,8 @@
-"""Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …, with one component a family."""
+"""Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,20 +10,15 @@ import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.expr import (
-    EqualityExpression,
-    InequalityExpression,
-    LinearExpression,
-    MonomialTermExpression,
-    RangedExpression,
     identify_variables,
 )
-from pyomo.gdp import Disjunct, Disjunction
+from pyomo.gdp import Disjunct
 from pyomo.opt import guess_format
 from pyomo.repn import generate_standard_repn
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval
-from eml.encoders.fragment import Abilities, Fragment, Implies, Layer
+from eml.encoders.fragment import Abilities, Fragment, Implies, Inlined, Layer, Nonlinear
 from eml.errors import EmlError
 from eml.hosts.host import (
     Domain,
@@ -35,11 +28,9 @@ from eml.hosts.host import (
     MilpHost,
     Outcome,
     Placement,
-    Row,
-    implied_rows,
-    plain_rows,
 )
 from eml.hosts.model import HostModel
+from eml.hosts.pyomo_block import fill
 from eml.hosts.pyomo_guard import guard
 from eml.hosts.pyomo_reading import Parsed, PyomoReader, domain_of
 from eml.predictors.arrays import Floats
@@ -56,7 +47,10 @@ class PyomoHost(MilpHost):
     name = "Pyomo"
     # Any solver may follow, so these are the loosest defaults among the usual ones.
     abilities = Abilities(
-        frozenset({Implies, Layer}), tolerance=1e-5, raw_integers=True, bound_tolerance=1e-6
+        frozenset({Implies, Layer, Nonlinear, Inlined}),
+        tolerance=1e-5,
+        raw_integers=True,
+        bound_tolerance=1e-6,
     )
 
     def __init__(self, model: Any) -> None:
@@ -108,19 +102,7 @@ class PyomoHost(MilpHost):
     def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
         with PauseGC():
             block = self.new_block()
-            columns = _add_variables(block, fragment, given)
-            families: dict[str, list[Any]] = defaultdict(list)
-            rows = plain_rows(fragment)
-            for name, size in fragment.row_blocks:
-                families[name] += [_relation(row, columns) for row in islice(rows, size)]
-            for name, relations in families.items():
-                constraint = pyo.Constraint(range(len(relations)), rule=dict(enumerate(relations)))
-                block.add_component(f"{name}_rows", constraint)
-            _add_disjunctions(block, fragment, columns)
-            if layers := [part for part in fragment.structured if isinstance(part, Layer)]:
-                from eml.hosts.omlt import add_layers
-
-                add_layers(block, layers, fragment, columns)
+            columns = fill(block, fragment, given)
         block._eml_parts = _active_names(block)
         return Placement(fragment, columns, block)
 
@@ -191,7 +173,7 @@ class PyomoHost(MilpHost):
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         for variable, value in zip(handles, values.tolist(), strict=True):
-            if not variable.fixed:
+            if variable.is_variable_type() and not variable.fixed:
                 variable.set_value(value, skip_validation=True)
         if omlt := sys.modules.get("eml.hosts.omlt"):
             omlt.complete_start(self.model.model())
@@ -210,10 +192,16 @@ class PyomoHost(MilpHost):
             variable.domain = whole if integer else pyo.Reals
             variable.bounds = (None, None) if variable.fixed else (lower, upper)
 
+    @property
+    def _is_nonlinear(self) -> bool:
+        return any(each.placement.fragment.is_nonlinear for each in self.active())
+
     def solve(self, limits: Limits) -> Outcome:
         """With HiGHS, which comes with eml."""
         from eml.hosts.pyomo_solving import solve_on_highs
 
+        if self._is_nonlinear and not self.read().unread:
+            return Outcome("unknown")  # so the answer of eml's own search stands
         with PauseGC():
             return solve_on_highs(
                 self.scope, [each.placement for each in self.active()], limits, dict(self._parsed)
@@ -222,6 +210,8 @@ class PyomoHost(MilpHost):
     def write(self, path: str) -> None:
         if guess_format(path) is None:
             raise EmlError("Pyomo does not know this format. Name the file .mps, .lp or .nl.")
+        if self._is_nonlinear and path.endswith((".lp", ".mps")):
+            raise EmlError("This model has nonlinear constraints. Name the file .nl.")
         self.model.model().write(path, io_options={"symbolic_solver_labels": True})
 
     @property
@@ -242,50 +232,3 @@ def _active_names(block: Any) -> list[str]:
 
 def _objectives(block: Any) -> list[Any]:
     return list(block.component_data_objects(pyo.Objective, active=True))
-
-
-def _add_variables(block: Any, fragment: Fragment, given: Mapping[int, Any]) -> list[Any]:
-    families: dict[str, list[int]] = defaultdict(list)
-    for name, columns, _ in fragment.column_blocks:
-        families[name] += [j for j in columns.tolist() if j not in given]
-    variables = [given.get(j) for j in range(len(fragment.lower))]
-    lower, upper = fragment.lower.tolist(), fragment.upper.tolist()
-    kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
-    domains = pyo.Reals, pyo.Integers, pyo.Binary
-    for name, members in families.items():
-        if not members:
-            continue
-        block.add_component(
-            name, family := pyo.Var(range(len(members)), domain=domains[kinds[members[0]]])
-        )
-        for column, variable in zip(members, family.values(), strict=True):
-            if kinds[column] != kinds[members[0]]:
-                variable.domain = domains[kinds[column]]
-            variable.lower, variable.upper = lower[column], upper[column]
-            variables[column] = variable
-    return variables
-
-
-def _relation(row: Row, columns: list[Any]) -> Any:
-    terms = zip(row.coefficients, row.columns, strict=True)
-    body = LinearExpression(
-        [columns[j] if a == 1 else MonomialTermExpression((a, columns[j])) for a, j in terms]
-    )
-    if row.lower == row.upper:
-        return EqualityExpression((body, row.upper))
-    if row.lower == -np.inf:
-        return InequalityExpression((body, row.upper), False)
-    if row.upper == np.inf:
-        return InequalityExpression((row.lower, body), False)
-    return RangedExpression((row.lower, body, row.upper), (False, False))
-
-
-def _add_disjunctions(block: Any, fragment: Fragment, columns: list[Any]) -> None:
-    sides: dict[int, list[list[Any]]] = {}
-    for implies in (part for part in fragment.structured if isinstance(part, Implies)):
-        for literal, row in implied_rows(implies, fragment):
-            if literal not in sides:
-                sides[literal] = [[columns[literal] == 0], [columns[literal] == 1]]
-            sides[literal][implies.when].append(_relation(row, columns))
-    if sides:
-        block.either = Disjunction(list(sides), rule=lambda _, literal: sides[literal])

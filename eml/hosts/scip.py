@@ -1,6 +1,6 @@
 """PySCIPOpt."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +13,7 @@ from pyscipopt.scip import Expr, ExprCons, Term
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval
-from eml.encoders.fragment import Abilities, Fragment, Implies
+from eml.encoders.fragment import Abilities, Fragment, Implies, Nonlinear
 from eml.errors import EmlError
 from eml.hosts.host import (
     GRACE_SECONDS,
@@ -32,6 +32,7 @@ from eml.hosts.host import (
     watching,
 )
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
+from eml.hosts.scip_nonlinear import FUNCTIONS, STARTS, add_starts
 from eml.predictors.arrays import Floats
 
 _LARGE = 10_000  # variables, from which finding symmetries takes seconds that nothing can end
@@ -49,7 +50,7 @@ class _ScipConstraints:
 class ScipHost(MilpHost):
     name = "SCIP"
     abilities = Abilities(
-        frozenset({Implies}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
+        frozenset({Implies, Nonlinear}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
     )
 
     def __init__(self, model: Any) -> None:
@@ -102,14 +103,17 @@ class ScipHost(MilpHost):
             model.markDoNotMultaggrVar(columns[j])
         terms = [Term(variable) for variable in columns]
 
-        def total(members: list[int], coefficients: list[float]) -> Any:
-            return Expr({terms[j]: a for j, a in zip(members, coefficients, strict=True)})
+        def total(members: list[int], coefficients: list[float], constant: float = 0.0) -> Any:
+            linear = Expr({terms[j]: a for j, a in zip(members, coefficients, strict=True)})
+            return linear + constant if constant else linear
 
         for row in plain_rows(fragment):
             body = total(row.columns, row.coefficients)
             record.all.append(model.addCons(ExprCons(body, *_sides(row.lower, row.upper))))
-        for implies in fragment.structured:
-            assert isinstance(implies, Implies)
+        for part in (part for part in fragment.structured if isinstance(part, Nonlinear)):
+            for j, value in part.expressions(FUNCTIONS, total):
+                record.all.append(model.addCons(value - columns[j] == 0))
+        for implies in (part for part in fragment.structured if isinstance(part, Implies)):
             for literal, row in implied_rows(implies, fragment):
                 for coefficients, limit in upper_limits(row):
                     relation = ExprCons(total(row.columns, coefficients), rhs=limit)
@@ -222,10 +226,14 @@ class ScipHost(MilpHost):
 
     def start(self, handles: Sequence[Any], values: Floats) -> None:
         self._reopen()
+        self.model.addSol(self.solution(handles, values))
+
+    def solution(self, handles: Sequence[Any], values: Floats, finder: Any = None) -> Any:
+        """SCIP's own record of a point, which is partial unless it has every variable."""
         model = self.model
         slacks = [pair for each in self.active() for pair in each.placement.rows.slacks]
-        complete = len(handles) + len(slacks) >= model.getNVars()
-        solution = model.createSol() if complete else model.createPartialSol()
+        complete = len(handles) + len(slacks) >= model.getNVars(transformed=False)
+        solution = model.createOrigSol(finder) if complete or finder else model.createPartialSol()
         for variable, value in zip(handles, values.tolist(), strict=True):
             model.setSolVal(solution, variable, value)
         for slack, row in slacks if complete else ():
@@ -233,7 +241,10 @@ class ScipHost(MilpHost):
             terms = zip(model.getConsVars(row), model.getConsVals(row), strict=True)
             activity = sum(a * model.getSolVal(solution, variable) for variable, a in terms)
             model.setSolVal(solution, slack, max(activity - model.getRhs(row), 0.0))
-        self.model.addSol(solution)
+        return solution
+
+    def find_starts_with(self, search: Callable[[MilpHost, float], Any]) -> None:
+        add_starts(self, search)
 
     @property
     def maximising(self) -> bool:
@@ -262,6 +273,8 @@ class ScipHost(MilpHost):
             options["numerics/feastol"] = 10 * STRICT_TOLERANCE  # its LP solver goes no lower
         if model.getNVars() >= _LARGE:
             options["propagating/symmetry/maxgenerators"] = 1
+        if STARTS in model.getParams():  # eml.solve has given its own
+            options[STARTS] = -1
         if not limits.presolve:
             options["presolving/maxrounds"] = 0
         with self.options(options), watching(budget, model.interruptSolve, GRACE_SECONDS):
@@ -289,6 +302,12 @@ class ScipHost(MilpHost):
             model.setObjective(objective, sense)
 
     def write(self, path: str) -> None:
+        nonlinear = any(each.placement.fragment.is_nonlinear for each in self.active())
+        if nonlinear and not path.endswith((".cip", ".nl", ".gms")):  # it would leave them out
+            raise EmlError(
+                "SCIP writes nonlinear constraints only to .cip, .nl and .gms files. Use one of "
+                'those, or embed with encoding="piecewise".'
+            )
         try:
             self.model.writeProblem(path, verbose=False)
         except Exception as error:  # PySCIPOpt raises nothing narrower

@@ -39,6 +39,8 @@ class Functions(NamedTuple):
     sqrt: Callable[[Any], Any]
     tanh: Callable[[Any], Any]
     sigmoid: Callable[[Any], Any]
+    abs: Callable[[Any], Any] = abs
+    saturates: bool = False  # whether its tanh and sigmoid take any argument without overflow
 
 
 class Shape(NamedTuple):
@@ -48,7 +50,7 @@ class Shape(NamedTuple):
     slope: Callable[[Floats], Floats]
     # Every point whose tangent has a given slope is among these. Others, and NaN, do no harm.
     tangent_at: Callable[[Floats], tuple[Floats, ...]]
-    formula: Callable[[Any, Functions], Any]  # also uses arithmetic and `abs`
+    formula: Callable[[Any, Functions], Any]  # also uses arithmetic
     bend: tuple[int, ...]  # the sign of the second derivative before, between and after
     inflections: tuple[float, ...] = ()
     lowest_at: float = -np.inf  # the curve falls up to here, and never after
@@ -193,7 +195,7 @@ SHAPES = {
         value=lambda x: np.maximum(x, 0.0),
         slope=lambda x: np.heaviside(x, 0.0),
         tangent_at=lambda s: (0 * s,),
-        formula=lambda x, f: (x + abs(x)) / 2,
+        formula=lambda x, f: (x + f.abs(x)) / 2,
         bend=(1,),
     ),
     Curve.TANH: Shape(
@@ -237,7 +239,7 @@ SHAPES = {
         value=lambda x: x * np.abs(x),
         slope=lambda x: 2 * np.abs(x),
         tangent_at=lambda s: _mirrored(s / 2),
-        formula=lambda x, f: x * abs(x),
+        formula=lambda x, f: x * f.abs(x),
         bend=(-1, 1),
         inflections=(0.0,),
     ),

@@ -16,7 +16,6 @@ from eml.embedding import fallback
 from eml.encoders.trees import thresholds
 from eml.predictors import Activation, Affine, Curve, Predictor, Trees
 from eml.readers.layering import layer_from
-from eml.readers.layers import elu
 from eml.readers.links import power, square
 from eml.readers.signals import Node
 from tests.embedding.random_models import layers, model, trees
@@ -330,13 +329,6 @@ def test_the_root_of_a_mean_square_is_defined():
     embedding = eml.embed(solver.model, rms, solver.variables([-1] * 2, [1] * 2), tolerance=1e-3)
     assert solver.optimise(embedding.outputs[0], "min") == pytest.approx(1e-3, abs=1e-3)
     assert embedding.check().ok
-
-
-def test_omlt_smooth_refuses_a_curve_that_it_lacks():
-    solver = SOLVERS["pyomo"]()
-    x = solver.variables([-1] * 2, [1] * 2)
-    with pytest.raises(eml.EmlError, match="needs exp"):
-        eml.embed(solver.model, of_signals(2, lambda x: elu(x, 1.0)), x, encoding="omlt-smooth")
 
 
 def test_a_series_is_a_column_for_a_model_of_one_input():

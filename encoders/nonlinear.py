@@ -1,0 +1,142 @@
+"""Curves and products as they are, for a solver that takes nonlinear constraints.
+
+    nonlinear       a = w·x + b and y = f(a), with bounds on both and two lines that enclose f
+    full-space      y = f(w·x + b)
+    reduced-space   f(w·x + b) stands wherever y would
+
+A global solver bounds f by its parts, such as exp and 1/x, which is far looser than the lines.
+A local solver needs no bounds, and pays for every variable and row.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eml.bounds.interval import Interval
+from eml.bounds.lines import chord_slope, deviation, intercept
+from eml.encoders.forms import Forms
+from eml.encoders.fragment import Builder, Inlined, Nonlinear, Recipe
+from eml.encoders.product import Factors, product_error
+from eml.encoders.signal import ColumnSignal, Site, held, power_below
+from eml.errors import EmlError
+from eml.predictors import Curve
+from eml.predictors.arrays import Floats
+from eml.predictors.curves import SHAPES, Functions
+
+# The arguments at which a formula's exponent passes 36, which nears a global solver's infinity,
+# and about 280, whose square nears that of float64.
+_WIDE = {
+    Curve.TANH: (18, 140),
+    Curve.SIGMOID: (36, 280),
+    Curve.SOFTPLUS: (36, 280),
+    Curve.SILU: (36, 280),
+    Curve.GELU: (7, 14),
+    Curve.GELU_TANH: (7, 14),
+}
+_SATURATED = 36.0  # past this, a sigmoid is 0 or 1 to within 3e-16
+_UNDER_ROOT = 1e-20  # keeps a root's slope finite at zero
+_FINEST_UNIT = 2.0**-6
+
+
+@dataclass(frozen=True)
+class NonlinearEncoder:
+    """Encodes curves when it is called, and products by `product`."""
+
+    kind: type[Nonlinear] = Nonlinear
+    is_global: bool = False
+
+    def __call__(
+        self, builder: Builder, curve: Curve, signal: ColumnSignal, site: Site
+    ) -> ColumnSignal:
+        shape, span = SHAPES[curve], site.before.widened(signal.error)
+        if np.isnan(site.after).any():
+            raise EmlError(
+                f"The model's {curve.name.lower()} is undefined within these bounds. "
+                "Narrow the bounds of the inputs."
+            )
+        x = self._argument(builder, signal, site.before)
+        error = shape.formula_error + deviation(curve, span, signal.error)
+        if curve == Curve.SQRT:
+            error += np.sqrt(_UNDER_ROOT) * (span.lower.min() <= 0)
+        y = self._outputs(builder, "curve", site, error, lambda at: shape.value(x.at(at)))
+        wide = span.magnitude > _WIDE.get(curve, (np.inf, np.inf))[not self.is_global]
+        for is_wide in np.unique(wide).tolist():
+            own = np.flatnonzero(wide == is_wide)
+            formula = partial(_formula, curve, is_wide, bool(span.lower.min() <= 0))
+            self._define(builder, y[own], formula, (x[own],))
+        if self.is_global:
+            _enclose(builder, curve, x, y, span)
+        return ColumnSignal(y, error)
+
+    def product(
+        self,
+        builder: Builder,
+        left: ColumnSignal,
+        right: ColumnSignal,
+        factors: Factors,
+        site: Site,
+    ) -> ColumnSignal:
+        a, b = map(partial(self._argument, builder), (left, right), factors)
+        error = product_error(left, right, factors)
+        y = self._outputs(builder, "product", site, error, lambda at: a.at(at) * b.at(at))
+        self._define(builder, y, _times, (a, b))
+        return ColumnSignal(y, error)
+
+    def _argument(self, builder: Builder, signal: ColumnSignal, span: Interval) -> Forms:
+        if self.is_global:
+            signal = held(builder, "argument", signal, span, signal.error)
+        return signal.forms
+
+    def _outputs(
+        self, builder: Builder, name: str, site: Site, error: Floats, value: Recipe
+    ) -> Forms:
+        """Columns in units that make a solver's tolerance about the error that is allowed."""
+        span, unit = site.after.widened(error), np.ones(len(error))
+        span = span.widened(1e-9 * np.nan_to_num(span.magnitude, posinf=0))
+        if self.kind is not Inlined:
+            # A global solver makes use of its tolerance, while a local one converges far past it.
+            finest = np.minimum(span.magnitude, 1) * (_FINEST_UNIT if self.is_global else 2)
+            wanted = site.allowed / builder.abilities.tolerance
+            unit = power_below(np.maximum(np.minimum(wanted, span.magnitude), np.fmin(finest, 1)))
+        scaled = Interval(span.lower / unit, span.upper / unit)
+        return Forms.of(builder.columns(name, scaled, lambda at: value(at) / unit)) * unit
+
+    def _define(
+        self, builder: Builder, y: Forms, formula: Any, arguments: tuple[Forms, ...]
+    ) -> None:
+        builder.structured.append(self.kind(y.column, 1 / y.coefficient, formula, arguments))
+
+
+def _formula(curve: Curve, wide: bool, reaches_zero: bool, plain: Functions, x: Any) -> Any:
+    """A curve, in a form that a solver can evaluate anywhere within its bounds."""
+    if wide and curve == Curve.SOFTPLUS:
+        return (x + plain.abs(x)) / 2 + SHAPES[curve].formula(-plain.abs(x), plain)
+
+    def clipped(x: Any, limit: float) -> Any:
+        return (plain.abs(x + limit) - plain.abs(x - limit)) / 2
+
+    safe = plain
+    if reaches_zero:
+        safe = safe._replace(sqrt=lambda x: plain.sqrt((x + plain.abs(x)) / 2 + _UNDER_ROOT))
+    if wide and not plain.saturates:
+        safe = safe._replace(
+            tanh=lambda x: plain.tanh(clipped(x, _SATURATED / 2)),
+            sigmoid=lambda x: plain.sigmoid(clipped(x, _SATURATED)),
+        )
+    return SHAPES[curve].formula(x, safe)
+
+
+def _times(_: Functions, left: Any, right: Any) -> Any:
+    return left * right
+
+
+def _enclose(builder: Builder, curve: Curve, x: Forms, y: Forms, span: Interval) -> None:
+    """Two lines at the chord's slope, for the curves that bend both ways."""
+    if len(SHAPES[curve].bend) > 1:
+        slope = chord_slope(curve, span)
+        ends = Interval(*(intercept(curve, slope, span, sign)[0] for sign in (-1, 1)))
+        own = np.flatnonzero(np.isfinite(ends).all(axis=0) & (np.abs(slope) > 1e-4))
+        lower, upper = ends.widened(SHAPES[curve].formula_error + 1e-9).at(own)
+        builder.rows("enclosing_lines", y[own] - x[own] * slope[own], lower, upper)
