@@ -58,6 +58,10 @@ def hard_sigmoid(x: Signal) -> Signal:
     return clip(x / 6.0 + 0.5, 0.0, 1.0)
 
 
+def hard_swish(x: Signal) -> Signal:
+    return x * hard_sigmoid(x)
+
+
 def mish(x: Signal) -> Signal:
     return x * x.curved(Curve.SOFTPLUS).curved(Curve.TANH)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from eml.errors import EmlError, UnsupportedError
 from eml.predictors import Predictor
-from eml.readers.foreign import KERAS, described_by_fields, described_by_start
+from eml.readers.foreign import described_by_fields, described_by_start
 from eml.readers.limits import MOST_BOOSTER_BYTES, MOST_FILE_BYTES, check_limit
 from eml.readers.listed import ListedLabels
 from eml.readers.refusals import DAMAGE
@@ -38,29 +38,31 @@ def read_path(path: Path, shape: int | Sequence[int] | None, listed: ListedLabel
         return _read_onnx(path, shape, packed=True)
     if start.startswith(_PICKLES):
         raise UnsupportedError(_NO_CODE.format(path=path, kind="a pickle or joblib file"))
-    if start.startswith((b"PK", b"\x89HDF")):
-        raise _archive_error(path)
+    if start.startswith(b"PK"):
+        return _read_archive(path, shape)
     if start.startswith((b"tree", b"CBM1")) or start.lstrip().startswith(b"{"):
         return _read_booster(path, listed)
     return _read_onnx(path, shape)
 
 
-def _archive_error(path: Path) -> EmlError:
+def _read_archive(path: Path, shape: int | Sequence[int] | None) -> Predictor:
     try:
         with zipfile.ZipFile(path) as archive:
-            from_torch = any(n.endswith((".pkl", "archive_format")) for n in archive.namelist())
+            names = archive.namelist()
     except zipfile.BadZipFile:
-        from_torch = False
-    if from_torch:
-        return UnsupportedError(_NO_CODE.format(path=path, kind="a torch archive"))
-    if path.suffix in (".keras", ".h5"):
-        return UnsupportedError(f"{path} is {KERAS}")
-    return _damaged(path, "a model file that eml knows")
+        names = []
+    if any(name.endswith((".pkl", "archive_format")) for name in names):
+        raise UnsupportedError(_NO_CODE.format(path=path, kind="a torch archive"))
+    if "config.json" not in names:
+        raise _damaged(path, "a model file that eml knows")
+    from eml.readers.keras.archive import read_keras_file
+
+    return read_keras_file(path, shape)
 
 
 def _damaged(path: Path, kind: str) -> EmlError:
     return EmlError(
-        f"{path} is damaged, or is not {kind}. eml reads its own model files, ONNX, XGBoost JSON "
+        f"{path} is damaged, or is not {kind}. eml reads its own model files, ONNX, Keras, XGBoost JSON "
         "or UBJ, LightGBM text, and CatBoost CBM or JSON. Save the model again."
     )
 

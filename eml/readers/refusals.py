@@ -1,7 +1,8 @@
 """How readers say what they cannot read."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 from eml.errors import EmlError, UnsupportedError
@@ -13,6 +14,9 @@ _WAYS_OUT = {  # by a word in the name of a network's part, or in the cause
     "embedding": "Give the categories as one-hot inputs, and use a dense layer in its place.",
     "lambda": "Write its formula with built-in layers and plain arithmetic.",
     "divides": "Divide by a constant, a sum of squares, or a softplus or exp of the value.",
+    "stateful": "Copy its weights to a layer with stateful=False, and give the state as an input.",
+    "quantised": "Pass the model from before it was quantised.",
+    "the option": "Leave that option at its default; if it is new in its library, upgrade eml.",
     "each batch": "Train it with stored statistics, or use layer norm.",
 }
 
@@ -36,6 +40,22 @@ def reading(part: str, remedy: str) -> Iterator[None]:
         if isinstance(error, UnknownPartError):
             remedy = "If a new release of its library added this, upgrade eml or train without it."
         raise UnsupportedError(f"eml cannot read {part}: {error}. {remedy}") from None
+
+
+def completed_shape(
+    sizes: Sequence[int], given: int | Sequence[int] | None
+) -> tuple[int, ...] | None:
+    """An input's shape, whose free sizes are 0, filled in from a shape or a count of values."""
+    if 0 not in sizes or given is None:
+        return None if 0 in sizes else tuple(sizes)
+    if isinstance(given, Sequence):
+        fits = len(given) == len(sizes) and all(
+            a in (0, b) for a, b in zip(sizes, given, strict=True)
+        )
+        return tuple(given) if fits else None
+    side = round((given / prod(filter(None, sizes))) ** (1 / sizes.count(0)))
+    shape = tuple(size or side for size in sizes)
+    return shape if prod(shape) == given else None
 
 
 def way_out(refused: str) -> str:

@@ -5,7 +5,11 @@ import os
 import pytest
 
 WITHOUT = os.environ.get("EML_TEST_WITHOUT", "").split()
-collect_ignore = ["test_networks.py", "test_omlt.py"] if "torch" in WITHOUT else []
+collect_ignore = (
+    ["test_networks.py", "test_omlt.py", "test_graphs.py", "test_keras.py"]
+    if "torch" in WITHOUT
+    else []
+)
 
 
 @pytest.hookimpl(wrapper=True)

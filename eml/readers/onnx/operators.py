@@ -240,7 +240,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Erf": lambda a, x: products.erf(x),
     "Gelu": lambda a, x: layers.gelu(x, a.get("approximate") == "tanh"),
     "Swish": lambda a, x: (x * a.get("alpha", 1.0)).curved(Curve.SILU) / a.get("alpha", 1.0),
-    "HardSwish": lambda a, x: x * layers.hard_sigmoid(x),
+    "HardSwish": lambda a, x: layers.hard_swish(x),
     "Mish": lambda a, x: layers.mish(x),
     "LayerNormalization": partial(_layer_norm, True),
     "RMSNormalization": partial(_layer_norm, False),

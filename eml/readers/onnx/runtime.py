@@ -14,6 +14,7 @@ from eml.predictors.arrays import Floats
 from eml.readers.columns import ModelInputs
 from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import ancestors, attributes_of, names_read, weights_of
+from eml.readers.refusals import ShapeError, completed_shape
 
 _TOO_NEW = re.compile("is till opset|Unsupported model IR version")  # these have no class
 _MOST_COPIED = 1 << 16
@@ -102,17 +103,14 @@ class GraphRunner:
         if self._time_first and len(shape) == 3:
             shape[1] = shape[1] or 1
             given = prod(given) if isinstance(given, Sequence) else given
-        if 0 in shape and isinstance(given, Sequence):
-            shape = [1, *given]
-        elif 0 in shape and given is not None and not isinstance(given, Sequence):
-            free = round((given / prod(filter(None, shape))) ** (1 / shape.count(0)))
-            shape = [size or free for size in shape]
-        if 0 in shape:
-            raise EmlError(
+        elif isinstance(given, Sequence) and self._has_batch:
+            shape, given = shape if sizes else [1, *given], [1, *given]
+        if (completed := completed_shape(shape, given)) is None:
+            raise ShapeError(
                 f"Input {value.name!r} of this ONNX model has no fixed size. Give the shape of one "
                 "input: eml.read(model, shape=(…))."
             )
-        return Feed(value.name, dtype, tuple(shape))
+        return Feed(value.name, dtype, completed)
 
     def _ending_at(self, outputs: Sequence[str]) -> tuple[Any, dict[str, Any]]:
         """The graph cut down to these outputs. The rest is unchecked, and may not load.

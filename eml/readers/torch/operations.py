@@ -350,7 +350,7 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "gelu": lambda x, approximate="none": layers.gelu(x, approximate == "tanh"),
     "silu": _curve(Curve.SILU),
     "mish": layers.mish,
-    "hardswish": lambda x: x * layers.hard_sigmoid(x),
+    "hardswish": layers.hard_swish,
     "glu": _gated,
     "var": _variance,
     "std": lambda x, *axes, **options: products.root(_variance(x, *axes, **options)),
