@@ -237,6 +237,7 @@ add("lgb_split_at_zero", split_at_zero)
 add("lgb_zero_as_missing", split_at_zero, zero_as_missing=True)
 for _name in "plain", "no_bias", "leaky", "clipped", "batch_norm", "residual", "tanh", "softplus":
     add(f"torch_{_name}", network, _name)
+add("torch_gelu", network, "gelu")
 add("torch_convolution", network, "convolution", IMAGE)
 for _name in "sk_mlp", "sk_forest", "pipe_scaled_trees", "sk_boosting_classifier", "torch_plain":
     add(f"onnx_{_name}", in_onnx, _name)

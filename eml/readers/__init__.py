@@ -65,6 +65,6 @@ def _unknown(model: Any, packages: set[str]) -> UnsupportedError:
         return UnsupportedError(BY_PACKAGE[foreign[0]])
     return UnsupportedError(
         f"eml cannot read a {type(model).__name__}. Pass a trained scikit-learn, XGBoost, "
-        "LightGBM, CatBoost, torch, Keras, ONNX or OMLT model, or the path of a model file; or add a "
-        "reader with eml.register_reader."
+        "LightGBM, CatBoost, torch, Keras, ONNX or OMLT model, or the path of a model file; or "
+        "add a reader with eml.register_reader."
     )

@@ -62,8 +62,8 @@ def _read_archive(path: Path, shape: int | Sequence[int] | None) -> Predictor:
 
 def _damaged(path: Path, kind: str) -> EmlError:
     return EmlError(
-        f"{path} is damaged, or is not {kind}. eml reads its own model files, ONNX, Keras, XGBoost JSON "
-        "or UBJ, LightGBM text, and CatBoost CBM or JSON. Save the model again."
+        f"{path} is damaged, or is not {kind}. eml reads its own model files, ONNX, Keras, "
+        "XGBoost JSON or UBJ, LightGBM text, and CatBoost CBM or JSON. Save the model again."
     )
 
 

@@ -36,6 +36,7 @@ NETWORKS = {
     "residual": Skip,
     "tanh": lambda: chain(nn.Tanh(), width=3),
     "softplus": lambda: chain(nn.Softplus(), width=3),
+    "gelu": lambda: chain(nn.GELU(), width=2),
     "convolution": lambda: nn.Sequential(
         nn.Unflatten(1, (1, 3, 3)),
         nn.Conv2d(1, 2, 3, stride=2, padding=1),

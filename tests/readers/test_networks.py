@@ -70,7 +70,7 @@ DENSE = {
     "chosen": around(lambda h: torch.where(h > 0.5, h, 0.1 * h + 0.45) + h * (h < 0).float()),
     "masked": around(lambda h: h.masked_fill(torch.tensor([True, False, False, True]), 2.0)),
     "powers": around(lambda h: h * h + 2**h),
-    "gelu": lambda: chain(nn.GELU(), nn.GELU("tanh"), nn.SiLU()),
+    "dipping": lambda: chain(nn.GELU(), nn.GELU("tanh"), nn.SiLU()),
     "gated": lambda: chain(nn.Mish(), nn.Hardswish(), nn.Sequential(nn.Linear(6, 12), nn.GLU())),
     "layer_norm": lambda: chain(nn.Sequential(shaken(nn.LayerNorm(6)), nn.ReLU()), nn.Tanh()),
     "norm_by_hand": around(lambda h: h / (h.pow(2).mean(1, keepdim=True) + 0.1).sqrt()),
