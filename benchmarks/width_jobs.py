@@ -66,6 +66,29 @@ def _replay() -> Any:
     return replay("cluster.csv", 4, windows=10)
 
 
+def _shop(name: str) -> Any:
+    from eml.scheduling import schedule
+
+    return _limited(schedule, "orders.csv", **_SHOPS[name])
+
+
+def _shop_job(name: str) -> Job:
+    flags = " ".join(f"--{key} {value}" for key, value in _SHOPS[name].items())
+    return Job(200, "jobs", lambda: _shop(name), f"schedule orders.csv {flags} {_LIMITED}")
+
+
+def _pool() -> Any:
+    from eml.scheduling import replay
+
+    return replay("pool.csv", capacity={"processors": 128})
+
+
+def _fit_recurring() -> Any:
+    from eml import learn
+
+    return learn.fit("recurring.csv")
+
+
 def _dispatch() -> Any:
     from eml.thermal import dispatch
 
@@ -133,12 +156,24 @@ def _tighten(model: str, **settings: Any) -> Any:
 _LIMITED = f"--time-limit {TIME_LIMIT} --out out"
 _CHOICE = "--choose nodes --capacity nodes=32"
 _CALLS = "--arrival called --departure ended --features items"
+_ROUTES = {"modes": "modes.csv", "orders": "order", "now": "2027-01-04T06:00"}
+_RULES = {"closed": "closed.csv", "setup": "changeovers.csv", "family": "colour"}
+_SHOPS = {
+    "shop": _ROUTES | {"objective": "makespan"},
+    "shop with rules": _ROUTES | _RULES | {"objective": "tardiness+setup"},
+    "re-plan": _ROUTES | _RULES | {"objective": "tardiness+setup", "start": "earlier.csv"},
+}
 JOBS = {
     "demo": Job(24, "jobs", None, f"demo --jobs {{size}} {_LIMITED}"),
     "schedule": Job(
         100, "jobs", _schedule, f"schedule jobs.csv --model ../runs.eml {_CHOICE} {_LIMITED}"
     ),
     "replay": Job(2000, "jobs", _replay, "replay cluster.csv --machines 4 --windows 10 --out out"),
+    **{name: _shop_job(name) for name in _SHOPS},
+    "replay on a pool": Job(
+        5000, "jobs", _pool, "replay pool.csv --capacity processors=128 --out out"
+    ),
+    "fit recurring": Job(2000, "runs", _fit_recurring, "fit recurring.csv --out out.eml"),
     "dispatch": Job(96, "jobs", _dispatch, f"dispatch cpis.csv --platform ../chip {_LIMITED}"),
     "fit": Job(2000, "runs", _fit, "fit runs.csv --target runtime --out out.eml"),
     "predict": Job(5000, "jobs", _predict, "predict ../runs.eml many_jobs.csv"),

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup, escape
 
 # Told apart with the common forms of colour blindness. The first is the page's accent.
 PALETTE = ("#2f6fb2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f6bb3", "#8c8c4a")
@@ -124,10 +126,16 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        environment.filters["with_code"] = _with_code
         charted = any(block["kind"] == "chart" for block in self.blocks)
         script = resources.files("plotly") / "package_data" / "plotly.min.js"
         plotly = script.read_text("utf-8") if charted else ""
         return environment.get_template("page.html").render(page=self, plotly=plotly)
+
+
+def _with_code(text: str) -> Markup:
+    """Messages put the names of columns and commands between backticks."""
+    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _plain(value: Any) -> Any:
