@@ -5,7 +5,7 @@ output that differs from the source model's prediction at the raw values that ca
 proof* is an "optimal" that a feasible point beats, or an "infeasible" where one exists. The points
 are the whole domain where the inputs are small integers, and otherwise the data and a sample.
 
-Pyomo and CP-SAT models carry no solver options, so there eml refuses the user's own call on a tiny
+Many hosts' models carry no solver options, so there eml refuses the user's own call on a tiny
 output. It is then multiplied as the refusal says, and a right answer counts as *multiplied*.
 """
 
@@ -34,7 +34,7 @@ from sklearn.preprocessing import StandardScaler
 import eml
 from benchmarks.summary import markdown
 from eml.predictors.arrays import Floats
-from tests.embedding.solvers import SOLVERS
+from tests.embedding.solvers import DRIVERS
 from tests.embedding.test_solve import MILP, set_objective
 
 ROWS, SAMPLES = 200, 1500
@@ -219,7 +219,7 @@ def in_host(case: Case, predictor: Any, goal: Goal, host: str, call: str) -> Ans
 
 def _solved(case: Case, predictor: Any, goal: Goal, host: str, call: str, scale: float) -> Answer:
     through_eml, encoding = call != "own call", "whole" if call.endswith("whole") else "auto"
-    solver = SOLVERS[host](**({"gap": GAP} if host in ("highs", "pyomo", "gurobi") else {}))
+    solver = DRIVERS[host](**({"gap": GAP} if host in ("highs", "pyomo", "gurobi") else {}))
     x = solver.variables(case.lower, case.upper, case.integer)
     within_budget = x[0] + x[1] <= (int(case.budget) if 0 in case.integer else case.budget)
     if row_first := case.names["inputs"] != "loose, row last":
@@ -235,8 +235,12 @@ def _solved(case: Case, predictor: Any, goal: Goal, host: str, call: str, scale:
     else:
         objective = objective * scale
     if through_eml:
-        set_objective(host, solver.model, objective, "max")
-        status = eml.solve(solver.model, time_limit=30, threads=1).status
+        if host in MILP:
+            set_objective(host, solver.model, objective, "max")
+        else:
+            solver.set_objective(objective, "max")
+        found = eml.solve(solver.model, time_limit=30, threads=1)
+        status, solver.solver = found.status, found.solver
     else:
         status = "infeasible" if solver.optimise(objective, "max") is None else "optimal"
     if status not in ("optimal", "feasible"):
@@ -287,15 +291,15 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
     return "multiplied" if answer.multiplied else "right", ""
 
 
-def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:
+def routes(case: Case, goal: Goal, hosts: list[str]) -> list[tuple[str, str]]:
     """The ways to solve a problem, as (call, host)."""
-    found = [("own call", host) for host in MILP]
+    found = [("own call", host) for host in hosts]
     turn = case.names["seed"] // len(MODELS) + (goal.sign > 0)
     # Kept whole, a model is always solved by eml's own search, however cold its kernels are.
     found.append(
-        ("eml.solve, whole" if case.names["seed"] % 2 else "eml.solve", MILP[turn % len(MILP)])
+        ("eml.solve, whole" if case.names["seed"] % 2 else "eml.solve", hosts[turn % len(hosts)])
     )
-    if goal.level is None:
+    if goal.level is None and hosts == MILP:
         found.append(("eml.optimize", ""))
         if case.names["model"] in ("boosting", "xgboost", "lightgbm", "lightgbm, zeros", "line"):
             found.append(("own call", "z3"))
@@ -304,7 +308,7 @@ def routes(case: Case, goal: Goal) -> list[tuple[str, str]]:
     return found
 
 
-def trials(seed: int, one_free: bool = False) -> Iterator[dict[str, Any]]:
+def trials(seed: int, one_free: bool = False, hosts: list[str] = MILP) -> Iterator[dict[str, Any]]:
     case = draw(seed, one_free)
     predictor, sign = eml.read(case.model), 1 - 2 * (seed // len(MODELS) % 2)
     goals = [Goal(sign), Goal(-sign)]
@@ -313,7 +317,7 @@ def trials(seed: int, one_free: bool = False) -> Iterator[dict[str, Any]]:
         gains = (-1, -1, 0) if seed % 4 < 2 else (0, 0, 1 - 2 * (seed % 2))
         goals[1] = Goal(-sign, float(values.min() + 0.7 * np.ptp(values)), gains)
     for goal in goals:
-        for call, host in routes(case, goal):
+        for call, host in routes(case, goal, hosts):
             began = time.process_time()
             try:
                 if host:
@@ -336,10 +340,10 @@ def trials(seed: int, one_free: bool = False) -> Iterator[dict[str, Any]]:
             }
 
 
-def run(seeds: Any, one_free: bool = False) -> pd.DataFrame:
+def run(seeds: Any, one_free: bool = False, hosts: list[str] = MILP) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return pd.DataFrame([trial for seed in seeds for trial in trials(seed, one_free)])
+        return pd.DataFrame([trial for seed in seeds for trial in trials(seed, one_free, hosts)])
 
 
 def main() -> None:
@@ -347,8 +351,10 @@ def main() -> None:
     parser.add_argument("--models", type=int, default=420, help="each gives about 12 solves")
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--one-free", action="store_true", help="fix all inputs but one")
+    parser.add_argument("--hosts", nargs="+", default=MILP, choices=DRIVERS)
     options = parser.parse_args()
-    results = run(range(options.first_seed, options.first_seed + options.models), options.one_free)
+    seeds = range(options.first_seed, options.first_seed + options.models)
+    results = run(seeds, options.one_free, options.hosts)
     counts = pd.crosstab(results["route"], results["verdict"], margins=True, margins_name="all")
     print(markdown(counts.reindex(columns=["all", *VERDICTS], fill_value=0).reset_index()))
     faults = results[~results["verdict"].isin(VERDICTS[:3])]

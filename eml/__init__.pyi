@@ -1,3 +1,5 @@
+from . import plugins as plugins
+from . import testing as testing
 from .embedding.derived import times as times
 from .embedding.embed import embed as embed
 from .embedding.optimize import front as front
@@ -7,6 +9,7 @@ from .embedding.tighten import tighten as tighten
 from .embedding.trust import TrustRegion as TrustRegion
 from .errors import EmlError as EmlError
 from .hosts import register_host as register_host
+from .plugins.encodings import register_encoding as register_encoding
 from .readers import read as read
 from .readers.raw import from_trees as from_trees
 from .readers.raw import from_weights as from_weights

@@ -41,6 +41,7 @@ class _Origin:
 
     record: Embedded
     placement: Placement
+    parametric: bool  # whether the inputs hold a Parameter
     withdrawn: bool = False
 
     @property
@@ -54,6 +55,7 @@ class _Entries:
 
     def __init__(self, expression: Any) -> None:
         self.expression, self.last = expression, expression.size
+        self.parametric = bool(expression.parameters())
         self.order = np.arange(expression.size).reshape(expression.shape, order="F").ravel()
 
     def terms(self, position: int) -> Linear | None:
@@ -77,6 +79,7 @@ class CvxpyHost(LinearHost):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.problem = model if isinstance(model, cp.Problem) else None
+        self._met_parameter = False
         for item in self.constraints:
             if not isinstance(item, cp.Constraint | bool | np.bool_):
                 raise UnsupportedError(
@@ -96,10 +99,12 @@ class CvxpyHost(LinearHost):
         return entries.reshape(container.shape)
 
     def linear(self, expression: Any) -> Linear | None:
-        if isinstance(expression, Expression):
-            return expression.whole.terms(expression.position)
-        terms = input_terms(expression) if isinstance(expression, cp.Expression) else None
-        return terms[0] if terms else None
+        if isinstance(expression, cp.Expression):
+            expression = Expression(_Entries(expression), 0)
+        if not isinstance(expression, Expression):
+            return None
+        self._met_parameter |= expression.whole.parametric
+        return expression.whole.terms(expression.position)
 
     def variable(self, handle: Element) -> Any:
         leaf = handle.leaf
@@ -130,7 +135,7 @@ class CvxpyHost(LinearHost):
                 "build cp.Problem(objective, constraints)."
             )
         record, placement = self.embeddings, super().place(fragment, given)
-        origin = _Origin(record, placement)
+        origin = _Origin(record, placement, self._met_parameter)
         for constraint in placement.rows.handles:
             constraint._eml_origin = origin
         self.model += placement.rows.handles
@@ -303,6 +308,7 @@ class CvxpyHost(LinearHost):
                 "a new Problem from the list that was passed to eml.embed, or use eml.solve."
             )
         has_parameters = any(not isinstance(p, _Guard) for p in self.model.parameters())
+        has_parameters |= any(origin.parametric for origin in self._origins())
         for embedding in self.active() if has_parameters else ():
             if embedding.is_outgrown():
                 raise EmlError(
@@ -328,6 +334,12 @@ class _Guard(cp.Parameter):
     @value.setter
     def value(self, _: Any) -> None:
         pass
+
+    def __deepcopy__(self, _: Any) -> "_Guard":
+        return self
+
+    def __reduce__(self) -> str:
+        return "_GUARD"
 
 
 _GUARD = _Guard(name="eml_guard")

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
+from operator import is_
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.cvxcore.python.canonInterface import get_problem_matrix
 from cvxpy.lin_ops.lin_op import CONSTANT_ID
+from cvxpy.lin_ops.lin_utils import create_var
 from cvxpy.reductions import Dcp2Cone
 from scipy import sparse
 
@@ -88,22 +91,34 @@ def _input_terms(expression: Any) -> list[Linear] | None:
         for parameter in kept:
             stand_ins[id(parameter)]._eml_elements = elements(parameter)
         if (plain := _evaluated(expression, stand_ins)).is_affine() and not plain.is_complex():
-            return _compiled([plain])
+            return _compiled([_without_cumsums(plain)])
     return None
 
 
 def _evaluated(node: Any, stand_ins: dict[int, Any]) -> Any:
-    """With values or stand-ins for the Parameters, and with products for cumulative sums."""
-    if isinstance(node, cp.Parameter):
-        if id(node) not in stand_ins and node.value is None:
-            raise EmlError(f"The Parameter {node.name()} has no value. Set its value first.")
-        return stand_ins[id(node)] if id(node) in stand_ins else cp.Constant(node.value)
-    args = [_evaluated(arg, stand_ins) for arg in node.args]
-    if isinstance(node, cp.cumsum) and node.ndim == 1 and node.args[0].ndim == 1:
-        return sparse.csr_array(np.tri(node.size)) @ args[0]
-    return (
-        node.copy(args) if any(a is not b for a, b in zip(args, node.args, strict=True)) else node
+    """With a stand-in or else its value for each Parameter."""
+    if not isinstance(node, cp.Parameter):
+        return _rebuilt(node, [_evaluated(arg, stand_ins) for arg in node.args])
+    if id(node) not in stand_ins and node.value is None:
+        raise EmlError(f"The Parameter {node.name()} has no value. Set its value first.")
+    return stand_ins[id(node)] if id(node) in stand_ins else cp.Constant(node.value)
+
+
+def _without_cumsums(node: Any) -> Any:
+    """CVXPY writes a cumulative sum with new variables, but an input needs its terms."""
+    args = [_without_cumsums(arg) for arg in node.args]
+    if not isinstance(node, cp.cumsum):
+        return _rebuilt(node, args)
+    axis = (node.axis or 0) % node.ndim
+    before, after = (
+        sparse.eye_array(prod(part)) for part in (node.shape[:axis], node.shape[axis + 1 :])
     )
+    running = sparse.kron(before, sparse.kron(np.tri(node.shape[axis]), after), "csr")
+    return cp.reshape(running @ cp.vec(args[0], order="C"), node.shape, order="C")
+
+
+def _rebuilt(node: Any, args: list[Any]) -> Any:
+    return node if all(map(is_, args, node.args)) else node.copy(args)
 
 
 class Reading(NamedTuple):
@@ -153,10 +168,22 @@ def _compiled(expressions: list[Any]) -> list[Linear]:
     """The terms of all entries of some affine expressions that hold no Parameters."""
     if not (count := sum(expression.size for expression in expressions)):
         return []
-    leaves = list({id(x): x for each in expressions for x in each.variables()}.values())
-    ends = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
-    firsts, width = {leaf.id: first for leaf, first in zip(leaves, ends, strict=False)}, ends[-1]
-    trees = [expression.canonical_form[0] for expression in expressions]
+    leaves: list[Any] = []
+    numbers: dict[int, int] = {}
+
+    def tree(node: Any) -> Any:
+        """As `canonical_form`, whose cache would spoil a later copy of the user's objects."""
+        if isinstance(node, cp.Variable):
+            if numbers.setdefault(id(node), len(leaves)) == len(leaves):
+                leaves.append(node)
+            return create_var(node.shape, numbers[id(node)])
+        if node.is_constant():
+            return cp.Constant(node.value).canonicalize()[0]
+        return node.graph_implementation(list(map(tree, node.args)), node.shape, node.get_data())[0]
+
+    trees = list(map(tree, expressions))
+    *starts, width = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
+    firsts = dict(enumerate(starts))
     constant = {CONSTANT_ID: 1}, {CONSTANT_ID: 0}
     terms = get_problem_matrix(trees, width, firsts, *constant, count, "COO").tocoo()
     column, row = np.divmod(terms.row, count)

@@ -20,6 +20,7 @@ from eml.hosts.model import named
 from eml.predictors.arrays import Floats
 
 _ROW, _VARIABLE = ElementType.LINEAR_CONSTRAINT, ElementType.VARIABLE
+_CONTINUOUS = "GLOP", "PDLP", "OSQP", "ECOS", "SCS"
 _DOMAIN = (
     DoubleAttr1.VARIABLE_LOWER_BOUND,
     DoubleAttr1.VARIABLE_UPPER_BOUND,
@@ -171,11 +172,17 @@ class MathOptHost(LinearHost):
 def _export_guarded(model: Any, **options: Any) -> Any:
     """Each of MathOpt's ways to solve begins here, and only that caller knows the solver."""
     host, solver = MathOptHost(model), sys._getframe(1).f_locals.get("solver_type")
-    if solver is not None and host.active():
+    if isinstance(solver, mathopt.SolverType) and host.active():
         if solver == mathopt.SolverType.CP_SAT:
             raise UnsupportedError(
                 "CP-SAT rounds continuous variables to a grid, and would give wrong answers. Solve "
                 "with SolverType.GSCIP, SolverType.HIGHS or eml.solve, or embed into a CpModel."
+            )
+        fragments = [placement.fragment for placement in host.placements]
+        if solver.name in _CONTINUOUS and any(fragment.integer.any() for fragment in fragments):
+            raise UnsupportedError(
+                f"An embedding has integer variables, which {solver.name} does not take. Solve "
+                "with SolverType.GSCIP, SolverType.HIGHS or eml.solve."
             )
         refuse_unresolved(host)
         host.embeddings.adopted = None  # so that no check passes on an earlier solution

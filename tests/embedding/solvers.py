@@ -1,11 +1,11 @@
 """Each host as a user drives it, behind one small interface for the contract tests."""
 
+import os
 from fractions import Fraction
-from itertools import count
+from itertools import count, cycle, product
 
 import cvxpy as cp
 import gurobipy as gp
-import highspy
 import numpy as np
 import pulp
 import pyomo.environ as pyo
@@ -15,44 +15,14 @@ from ortools.linear_solver import pywraplp
 from ortools.math_opt.python import mathopt
 from ortools.sat.python import cp_model
 
+from eml.testing import Driver
+from eml.testing import HighsDriver as Highs
+
 SECONDS = 120  # for one solve, so that a test fails rather than hangs
 GAP = 1e-7
 
 
-class Solver:
-    """`optimise` returns the objective's value, or None if the model is infeasible."""
-
-    solver = None
-
-    def variables(self, lower, upper, integer=()):
-        pairs = enumerate(zip(map(float, lower), map(float, upper), strict=True))
-        return [self.variable(low, high, j in integer) for j, (low, high) in pairs]
-
-    def pin(self, x, value):
-        self.add(x == float(value))
-
-    def read(self, xs):
-        return np.array([self.value(x) for x in xs], float)
-
-
-class Highs(Solver):
-    def __init__(self, gap=GAP):
-        self.model = highspy.Highs()
-        self.model.silent()
-        self.model.setOptionValue("mip_rel_gap", gap)
-        self.model.setOptionValue("time_limit", float(SECONDS))
-        self.add, self.value = self.model.addConstr, self.model.val
-
-    def variable(self, lower, upper, integer=False):
-        return (self.model.addIntegral if integer else self.model.addVariable)(lower, upper)
-
-    def optimise(self, objective, sense):
-        (self.model.maximize if sense == "max" else self.model.minimize)(objective)
-        optimal = self.model.getModelStatus() == highspy.HighsModelStatus.kOptimal
-        return self.value(objective) if optimal else None
-
-
-class Pyomo(Solver):
+class Pyomo(Driver):
     def __init__(self, gap=GAP):
         self.model, self.gap = pyo.ConcreteModel(), gap
         self.model.x, self.model.rows = pyo.VarList(), pyo.ConstraintList()
@@ -77,7 +47,7 @@ class Pyomo(Solver):
         return pyo.value(objective)
 
 
-class CpSat(Solver):
+class CpSat(Driver):
     """A continuous input is a grid of 2,001 points."""
 
     STEPS = 2000
@@ -107,7 +77,7 @@ class CpSat(Solver):
         return self.value(objective) if status == cp_model.OPTIMAL else None
 
 
-class Z3(Solver):
+class Z3(Driver):
     def __init__(self):
         # In the shared context, how long a search takes depends on the tests that ran before.
         self.context = z3.Context()
@@ -133,7 +103,7 @@ class Z3(Solver):
         return float(Fraction(self.solver.eval(x, model_completion=True).as_string()))
 
 
-class Scip(Solver):
+class Scip(Driver):
     def __init__(self):
         self.model = pyscipopt.Model()
         self.model.hideOutput()
@@ -155,7 +125,7 @@ class Scip(Solver):
         return self.value(objective) if self.model.getStatus() == "optimal" else None
 
 
-class Gurobi(Solver):
+class Gurobi(Driver):
     def __init__(self, gap=GAP):
         self.model = gp.Model(env=gp.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": gap}))
         self.model.setParam("TimeLimit", SECONDS)
@@ -173,10 +143,10 @@ class Gurobi(Solver):
         return gp.LinExpr(x).getValue()
 
 
-class Cvxpy(Solver):
+class Cvxpy(Driver):
     """The model is the list of constraints until there is an objective, and then the problem."""
 
-    backend = "HIGHS"  # the one that comes with CVXPY; it prefers any commercial one
+    backend = "HIGHS"  # by default CVXPY takes Gurobi, SCIP or SciPy, whichever it finds first
 
     def __init__(self):
         self.model = self.constraints = []
@@ -189,17 +159,16 @@ class Cvxpy(Solver):
         goal = (cp.Maximize if sense == "max" else cp.Minimize)(objective)
         self.model = cp.Problem(goal, self.constraints)
 
-    def optimise(self, objective, sense):
-        self.set_objective(objective, sense)
+    def solve(self):
         problem, self.model = self.model, self.constraints
         problem.solve(solver=self.backend)
-        return problem.value if problem.status == cp.OPTIMAL else None
+        return problem.status == cp.OPTIMAL
 
     def value(self, x):
         return float(x.value)
 
 
-class Pulp(Solver):
+class Pulp(Driver):
     def __init__(self):
         self.model, self.names = pulp.LpProblem(), (f"x{j}" for j in count())
         self.add, self.value = self.model.addConstraint, pulp.value
@@ -213,13 +182,12 @@ class Pulp(Solver):
         self.model.sense = pulp.LpMaximize if sense == "max" else pulp.LpMinimize
         self.model.setObjective(pulp.LpAffineExpression(objective))
 
-    def optimise(self, objective, sense):
-        self.set_objective(objective, sense)
-        self.model.solve(pulp.COIN_CMD(msg=False, path=pulp.LpSolverDefault.path))
-        return self.value(objective) if self.model.status == pulp.LpStatusOptimal else None
+    def solve(self):
+        quiet_default = pulp.COIN_CMD(msg=False, path=pulp.LpSolverDefault.path)
+        return self.model.solve(quiet_default) == pulp.LpStatusOptimal
 
 
-class MathOpt(Solver):
+class MathOpt(Driver):
     backend = "GSCIP"
 
     def __init__(self):
@@ -232,17 +200,15 @@ class MathOpt(Solver):
     def set_objective(self, objective, sense):
         self.model.set_objective(objective, is_maximize=sense == "max")
 
-    def optimise(self, objective, sense):
-        self.set_objective(objective, sense)
+    def solve(self):
         self.solver = mathopt.solve(self.model, mathopt.SolverType[self.backend])
-        optimal = self.solver.termination.reason == mathopt.TerminationReason.OPTIMAL
-        return self.value(objective) if optimal else None
+        return self.solver.termination.reason == mathopt.TerminationReason.OPTIMAL
 
     def value(self, x):
         return mathopt.evaluate_expression(x, self.solver.variable_values())
 
 
-class Pywraplp(Solver):
+class Pywraplp(Driver):
     backend = "SCIP"
 
     def __init__(self):
@@ -255,9 +221,8 @@ class Pywraplp(Solver):
     def set_objective(self, objective, sense):
         (self.model.Maximize if sense == "max" else self.model.Minimize)(objective)
 
-    def optimise(self, objective, sense):
-        self.set_objective(objective, sense)
-        return self.value(objective) if self.model.Solve() == self.model.OPTIMAL else None
+    def solve(self):
+        return self.model.Solve() == self.model.OPTIMAL
 
     def value(self, x):
         return x.solution_value()
@@ -273,3 +238,20 @@ SOLVERS = {
 }
 # These have the same encodings and share most of their code, so they take turns in the tests.
 LAYERS = {"cvxpy": Cvxpy, "pulp": Pulp, "mathopt": MathOpt, "pywraplp": Pywraplp}
+OTHER_BACKENDS = {
+    f"{name}-{backend.lower()}": type(backend, (LAYERS[name],), {"backend": backend})
+    for name, backends in {
+        "cvxpy": ("SCIP", "SCIPY", "GUROBI"),
+        "mathopt": ("HIGHS",),
+        "pywraplp": ("CBC", "HIGHS"),
+    }.items()
+    for backend in backends
+}
+DRIVERS = SOLVERS | LAYERS | OTHER_BACKENDS
+
+
+def in_turns(cases):
+    """Each case with one of the `LAYERS`, or with all of them if EML_ALL_HOSTS is set."""
+    if os.environ.get("EML_ALL_HOSTS"):
+        return list(product(cases, LAYERS))
+    return list(zip(cases, cycle(LAYERS)))

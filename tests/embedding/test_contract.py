@@ -1,7 +1,5 @@
 """One contract for every kind of model, encoding and host."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,16 +8,16 @@ from hypothesis import strategies as st
 import eml
 from eml.embedding.choice import RELU, TREES, available
 from eml.hosts import host_for
-from tests.embedding.random_models import ENSEMBLES, NETWORKS, OTHERS, model
-from tests.embedding.solvers import SOLVERS
+from eml.testing.contract import CUBE, check_batch, check_optimum, check_pinned
+from eml.testing.models import ENSEMBLES, NETWORKS, OTHERS, model
+from tests.embedding.solvers import DRIVERS, LAYERS, SOLVERS, in_turns
 
 NONLINEAR = {"omlt-complementarity"}  # these need a nonlinear solver: see test_omlt.py
 TOLERANCES = {"z3": 0.05}  # z3 optimises over many segments slowly
-LOWER, UPPER = [-2, -2, -2], [2, 2, 2]
 
 
-def combinations():
-    for host, make in SOLVERS.items():
+def combinations(hosts):
+    for host, make in hosts.items():
         offered = available(host_for(make().model))
         yield from (
             (host, e, kind)
@@ -31,26 +29,17 @@ def combinations():
         yield from ((host, "piecewise", kind) for kind in OTHERS)
 
 
-COMBINATIONS = list(combinations())
+SHARED = [case[1:] for case in combinations({"pulp": LAYERS["pulp"]})]
+COMBINATIONS = [*combinations(SOLVERS), *((host, *case) for case, host in in_turns(SHARED))]
 
 
-def embedded(host, encoding, predictor, integer):
-    solver = SOLVERS[host]()
-    x = solver.variables(LOWER, UPPER, integer)
-    tolerance = TOLERANCES.get(host, 1e-3)
-    return solver, x, eml.embed(solver.model, predictor, x, encoding=encoding, tolerance=tolerance)
+def options(host, encoding):
+    return {"encoding": encoding, "tolerance": TOLERANCES.get(host, 1e-3)}
 
 
 def assert_pinned_output_is_the_prediction(host, encoding, predictor, point):
-    solver, x, embedding = embedded(host, encoding, predictor, integer=[2])
-    for variable, value in zip(x, point, strict=True):
-        solver.pin(variable, value)
+    embedding = check_pinned(DRIVERS[host](), predictor, [point], **options(host, encoding))
     assert embedding.error_bound <= TOLERANCES.get(host, 1e-3)
-    for sense in ("min", "max"):
-        claim = solver.optimise(embedding.outputs[-1], sense)
-        truth = predictor.predict([solver.read(x)]).ravel()[-1]
-        assert claim == pytest.approx(truth, abs=embedding.error_bound + 2e-5)
-        assert embedding.check(solver.solver).ok
 
 
 @pytest.mark.parametrize(("host", "encoding", "kind"), COMBINATIONS)
@@ -66,13 +55,7 @@ def test_pinned_inputs_leave_the_output_no_freedom(host, encoding, kind):
 def test_optimum_matches_enumeration(host, encoding, kind):
     seed = COMBINATIONS.index((host, encoding, kind))
     predictor, sense = model(kind, seed + 1000), ("min", "max")[seed % 2]
-    solver, _, embedding = embedded(host, encoding, predictor, integer=[0, 1, 2])
-    outputs = predictor.predict(list(product(range(-2, 3), repeat=3))).reshape(125, -1)[:, 0]
-    best = outputs.max() if sense == "max" else outputs.min()
-    assert solver.optimise(embedding.outputs[0], sense) == pytest.approx(
-        best, abs=embedding.error_bound + 2e-5
-    )
-    assert embedding.check(solver.solver).ok
+    check_optimum(DRIVERS[host](), predictor, sense, **options(host, encoding))
 
 
 @given(
@@ -88,19 +71,10 @@ def test_random_models_at_random_points(kind, host, seed, point):
 @pytest.mark.parametrize("host", SOLVERS)
 @pytest.mark.parametrize("kind", ["two_outputs", "trees", "log_link"])
 def test_a_batch_mixes_constant_tabulated_and_encoded_rows(host, kind):
-    predictor, solver = model(kind, 3), SOLVERS[host]()
-    a, b, n, m = solver.variables([-2, -1, -2, 0], [2, 1, 2, 1], integer=[2, 3])
-    rows = [[a, b, 1], [0.3, -1.2, 2], [0.5, n, m], [a, 0.25, n - m], [n, n * 0.5, 2 * m - 1]]
-    embedding = eml.embed(solver.model, predictor, rows, tolerance=1e-3)
+    predictor = model(kind, 3)
+    embedding = check_batch(SOLVERS[host](), predictor, tolerance=1e-3)
     assert embedding.outputs.shape == (5, predictor.n_outputs)
     assert embedding.summary().tabulated == 3
-    total = solver.optimise(sum(embedding.outputs[1:, 0], embedding.outputs[0, 0]), "max")
-    a, b, n, m = solver.read([a, b, n, m])
-    rows = [[a, b, 1], [0.3, -1.2, 2], [0.5, n, m], [a, 0.25, n - m], [n, n * 0.5, 2 * m - 1]]
-    assert total == pytest.approx(
-        predictor.predict(rows).reshape(5, -1)[:, 0].sum(), abs=5 * embedding.error_bound + 1e-5
-    )
-    assert embedding.check(solver.solver).ok
 
 
 @pytest.mark.parametrize(
@@ -108,7 +82,10 @@ def test_a_batch_mixes_constant_tabulated_and_encoded_rows(host, kind):
 )
 def test_a_warm_start_sets_every_variable_feasibly(host, encoding, kind):
     predictor, point = model(kind, 7), [0.62, -1.13, 1]
-    solver, _, embedding = embedded(host, encoding, predictor, integer=[2])
+    solver = SOLVERS[host]()
+    embedding = eml.embed(
+        solver.model, predictor, solver.variables(*CUBE), **options(host, encoding)
+    )
     embedding.warm_start(point)
     if host == "cpsat":
         assert len(solver.model.proto.solution_hint.vars) == len(solver.model.proto.variables)

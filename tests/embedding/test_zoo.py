@@ -1,18 +1,19 @@
 """Ordinary trained models, minimised and maximised on every host, at the raw solver values."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import eml
 from eml.predictors import Box
-from tests.embedding.solvers import SOLVERS
+from tests.embedding.solvers import DRIVERS, SOLVERS, in_turns
 from tests.zoo import CASES
 
 
-@pytest.mark.parametrize("host", SOLVERS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "host"), [*product(CASES, SOLVERS), *in_turns(CASES)])
 def test_the_claim_is_the_prediction_and_beats_sampling(name, host):
-    case, solver = CASES[name](), SOLVERS[host]()
+    case, solver = CASES[name](), DRIVERS[host]()
     if (host, name) == ("cpsat", "torch_tanh"):  # a lone worker creeps along the many chords
         solver.solver.parameters.num_workers = 8
     x = solver.variables(case.lower, case.upper, case.integer)
