@@ -38,7 +38,7 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
         (trees,) = predictor.stages
         takes_gaps = model.__sklearn_tags__().input_tags.allow_nan
-        x = next(probe_sets(predictor, None, lambda _, answer=takes_gaps: answer))
+        x = next(probe_sets(predictor, None, lambda _, answer=takes_gaps: answer)).x
         leaves, reached = (trees.feature == LEAF).sum(), len(np.unique(trees.leaves_of(x)))
         median = 1000 * np.median(seconds)
         print(f"{name}: {leaves:,} leaves, {reached / leaves:.1%} reached, {median:.0f} ms")

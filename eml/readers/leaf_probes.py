@@ -35,6 +35,11 @@ _ROWS_A_LEAF = 3  # two corners, and missing values
 _BATCHES = 16  # a row reaches a leaf in every tree, so each batch aims only at those still missed
 
 
+class Probes(NamedTuple):
+    x: Floats
+    known: Floats | None = None  # the predictor's value at the first rows, found on the way
+
+
 class LeafRegions(NamedTuple):
     """For each of some leaves, the inputs that reach it: low < x <= high, or a missing value."""
 
@@ -51,6 +56,8 @@ class LeafProber:
         assert isinstance(trees, Trees)
         self.trees, self._before, self._rng = trees, predictor.stages[:place], rng
         self._stages, self._width = predictor.stages, predictor.n_inputs
+        self._after = predictor.stages[place + 1 :]
+        self._gives_values = trees.slopes is None and predictor.prelude is None
         most_labels = max(_LEAST_ROWS, _WORK // max(stage.n_inputs for stage in self._stages))
         self._codes = {
             j: rng.permutation(_trial_codes(feature))[:most_labels]
@@ -88,7 +95,7 @@ class LeafProber:
         drawn = a + (b - a) * rng.random(a.shape)
         x[:, inputs] = np.where(rng.random(a.shape) < 0.5, drawn, np.nextafter(drawn, np.inf))
 
-    def points(self, background: Floats, whole: Bools, gaps: bool) -> Floats:
+    def points(self, background: Floats, whole: Bools, gaps: bool) -> Probes:
         """Rows that reach every leaf, until the work allowed is spent.
 
         An input that a leaf leaves free comes from `background`. `gaps` allows missing values.
@@ -97,33 +104,33 @@ class LeafProber:
         missed = self._rng.permutation(leaves)
         rows_left = self._affordable_rows(missed[:_LEAST_ROWS])
         if _ROWS_A_LEAF * len(missed) <= rows_left:
-            return self._points_in(missed, background, whole, gaps)
-        batch, found = rows_left // _BATCHES, list[Floats]()
+            return Probes(self._points_in(missed, background, whole, gaps))
+        batch, found, sums = rows_left // _BATCHES, list[Floats](), []
+        reached = np.zeros(len(self._parent), bool)
         while len(missed) and rows_left > 0:
             leaves, missed = missed[:batch], missed[batch:]
             if found:
                 at_high = self._rng.random((len(leaves), self._width)) < 0.5
-                found.append(self._corners(self._regions(leaves), at_high, background, whole))
+                region = self._regions(leaves, gaps=False)
+                found.append(self._corners(region, at_high, background, whole))
             else:
                 found.append(self._points_in(leaves, background, whole, gaps))
             rows_left -= len(found[-1])
-            if len(missed) and rows_left > 0:
-                reached = np.zeros(len(self._parent), bool)
-                reached[self.trees.leaves_of(self._seen_by_trees(found[-1]))] = True
-                missed = missed[~reached[missed]]
-        return np.vstack(found)
+            reached[ends := self.trees.leaves_of(self._seen_by_trees(found[-1]))] = True
+            missed = missed[~reached[missed]]
+            if self._gives_values:
+                sums.append(self.trees.value.take(ends, axis=0).sum(axis=1) + self.trees.base)
+        return Probes(np.vstack(found), evaluate(self._after, np.vstack(sums)) if sums else None)
 
     def _affordable_rows(self, some_leaves: Ints) -> int:
-        trees, nodes, depth = self.trees, some_leaves, 0.0
-        while len(nodes := self._parent[nodes][self._parent[nodes] >= 0]):
-            depth += len(nodes) / len(some_leaves)
+        trees, depth = self.trees, len(self._paths(some_leaves)[0]) / max(1, len(some_leaves))
         per_leaf = trees.n_outputs * (1 if trees.slopes is None else trees.n_inputs)
         values = sum(stage.n_inputs for stage in self._stages) + sum(map(len, self._codes.values()))
         per_row = len(trees.roots) * (depth + per_leaf / 4) + _WORK_PER_VALUE * values
         return max(_LEAST_ROWS, int(_WORK / per_row))
 
     def _points_in(self, leaves: Ints, background: Floats, whole: Bools, gaps: bool) -> Floats:
-        region = self._regions(leaves)
+        region = self._regions(leaves, gaps)
         corners = [self._corners(region, at_high, background, whole) for at_high in (False, True)]
         rows = [*corners, self._with_each_label(leaves, region, corners[0])]
         if gaps:
@@ -156,36 +163,39 @@ class LeafProber:
             parts[-1][:, j] = self._codes[j][codes[kept]]
         return np.vstack(parts)
 
-    def _regions(self, leaves: Ints) -> LeafRegions:
-        """Found by climbing from all the leaves to their roots at once."""
-        shape = len(leaves), self._width
-        region = LeafRegions(
-            low=np.full(shape, -np.inf),
-            high=np.full(shape, np.inf),
-            may_miss=np.ones(shape, bool),
-            labels={j: np.ones((len(leaves), len(c)), bool) for j, c in self._codes.items()},
-        )
-        rows, nodes = np.arange(len(leaves)), leaves
-        while len(rows):
-            splits = self._parent[nodes]
-            steered, went_left = self._tested[splits] >= 0, self.trees.left[splits] == nodes
-            self._narrow(region, rows[steered], splits[steered], went_left[steered])
-            below_root = self._parent[splits] >= 0
-            rows, nodes = rows[below_root], splits[below_root]
-        return region
+    def _regions(self, leaves: Ints, gaps: bool) -> LeafRegions:
+        trees, shape = self.trees, (len(leaves), self._width)
+        rows, nodes = self._paths(leaves)
+        steered = self._tested[self._parent[nodes]] >= 0
+        rows, nodes = rows[steered], nodes[steered]
+        splits = self._parent[nodes]
+        inputs, threshold = self._tested[splits], trees.threshold[splits]
+        went_left, at = trees.left[splits] == nodes, rows * self._width + inputs
+        low, high, may_miss = np.full(shape, -np.inf), np.full(shape, np.inf), np.full(shape, gaps)
+        np.minimum.at(high.ravel(), at, np.where(went_left, threshold, np.inf))
+        np.maximum.at(low.ravel(), at, np.where(went_left, -np.inf, threshold))
+        if gaps:
+            filled = self._label_values[-1, trees.feature[splits]]
+            gap_left = np.where(np.isnan(filled), trees.missing_left[splits], filled <= threshold)
+            may_miss.ravel()[at[gap_left != went_left]] = False
+        labels = {}
+        for j, codes in self._codes.items():
+            own = np.flatnonzero((inputs == j) & self._by_label[splits])
+            values = self._label_values[: len(codes), trees.feature[splits[own]]]
+            barred, by = np.nonzero((values <= threshold[own]) != went_left[own])
+            labels[j] = np.ones((len(leaves), len(codes)), bool)
+            labels[j][rows[own[by]], barred] = False
+        return LeafRegions(low=low, high=high, may_miss=may_miss, labels=labels)
 
-    def _narrow(self, region: LeafRegions, rows: Ints, splits: Ints, went_left: Bools) -> None:
-        trees, inputs = self.trees, self._tested[splits]
-        threshold, at = trees.threshold[splits], (rows, inputs)
-        region.high[at] = np.minimum(region.high[at], np.where(went_left, threshold, np.inf))
-        region.low[at] = np.maximum(region.low[at], np.where(went_left, -np.inf, threshold))
-        filled = self._label_values[-1, trees.feature[splits]]
-        gap_left = np.where(np.isnan(filled), trees.missing_left[splits], filled <= threshold)
-        region.may_miss[at] &= gap_left == went_left
-        for j in np.unique(inputs[self._by_label[splits]]).tolist():
-            own = np.flatnonzero(inputs == j)
-            values = self._label_values[: len(self._codes[j]), trees.feature[splits[own]]]
-            region.labels[j][rows[own]] &= ((values <= threshold[own]) == went_left[own]).T
+    def _paths(self, leaves: Ints) -> tuple[Ints, Ints]:
+        """Each node on the way to each leaf, but for the root, after that leaf's position."""
+        rows, nodes = [np.arange(len(leaves))], [leaves]
+        while len(nodes[-1]):
+            parents = self._parent[nodes[-1]]
+            below_root = self._parent[parents] >= 0
+            rows.append(rows[-1][below_root])
+            nodes.append(parents[below_root])
+        return np.concatenate(rows), np.concatenate(nodes)
 
     def _each_label(self) -> Floats:
         """Row r holds each categorical input's trial code r; the last row is all missing."""
@@ -198,7 +208,7 @@ class LeafProber:
     def _seen_by_trees(self, x: Floats) -> Floats:
         """The outputs of a prelude, which cannot be aimed at, are taken as 0."""
         extra = self._stages[0].n_inputs - self._width
-        return evaluate(self._before, np.pad(x, ((0, 0), (0, extra))))
+        return evaluate(self._before, np.pad(x, ((0, 0), (0, extra))) if extra else x)
 
 
 def _trial_codes(feature: Feature) -> Floats:

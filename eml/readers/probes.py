@@ -7,7 +7,7 @@ import numpy as np
 
 from eml.predictors import Affine, Impute, Predictor, Trees
 from eml.predictors.arrays import Bools, Floats, largest_size
-from eml.readers.leaf_probes import LeafProber
+from eml.readers.leaf_probes import LeafProber, Probes
 
 _ROWS = 32
 _FAR = (1e2, 1e4, 1e6)  # times an input's usual size
@@ -20,11 +20,12 @@ class Scales(NamedTuple):
     centre: Floats
     spread: Floats  # NaN where unknown
     whole: Bools
+    takes_gaps: bool = False  # the source is known to take missing values, and need not be asked
 
 
 def probe_sets(
     predictor: Predictor, scales: Scales | None, accepts: Callable[[Floats], bool]
-) -> Iterator[Floats]:
+) -> Iterator[Probes]:
     """Sets of points, from the most searching to the most likely to be accepted by the source."""
     rng = np.random.default_rng(0)
     whole = np.zeros(predictor.n_inputs, bool) if scales is None else scales.whole
@@ -38,16 +39,19 @@ def probe_sets(
     numeric = np.array([feature.labels is None for feature in predictor.features])
     with_gaps = np.where(rng.random(x.shape) < 0.3, np.nan, x)[: _ROWS // 4]
     routes_gaps = any(isinstance(stage, Trees | Impute) for stage in predictor.stages)
-    takes_gaps = routes_gaps and not whole.any() and accepts(with_gaps)
+    promised, known = scales is not None and scales.takes_gaps, None
+    takes_gaps = routes_gaps and not whole.any() and (promised or accepts(with_gaps))
     if prober is not None:
-        x = np.vstack([x, prober.points(x, whole, takes_gaps)])
+        aimed, known = prober.points(x, whole, takes_gaps)
+        x = np.vstack([aimed, x])
     if takes_gaps:
-        yield np.vstack([x, with_gaps])
+        yield Probes(np.vstack([x, with_gaps]), known)
+        known = None
     elif _is_affine(predictor) and not whole.any():
-        yield np.vstack([x, *(np.where(numeric, x * factor, x) for factor in _FAR)])
+        yield Probes(np.vstack([x, *(np.where(numeric, x * factor, x) for factor in _FAR)]))
     x = x[~np.isnan(x).any(axis=1)]
-    yield x
-    yield np.where(numeric, np.abs(x), x)
+    yield Probes(x, known)
+    yield Probes(np.where(numeric, np.abs(x), x))
 
 
 def _is_affine(predictor: Predictor) -> bool:

@@ -36,6 +36,7 @@ _DOUBLE_NOISE = 1e-12  # float64 sources may order long sums, or invert, otherwi
 def silence() -> Iterator[None]:
     """Sources warn about column names and overflow, which says nothing to the user here."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.resetwarnings()  # scikit-learn sets every filter anew for each tree of a forest
         warnings.simplefilter("ignore")
         yield
 
@@ -67,10 +68,11 @@ def _sample(
     """Rows that the source accepts, their encoding, and both predictions."""
     assert predictor.original is not None
     failure: Exception | None = None
-    for table in _tables(predictor, scales):
+    for table, known in _tables(predictor, scales):
         try:
             x = predictor.encode(table) if _needs_encoding(predictor) else table
-            ours = evaluate(predictor.stages, x)
+            ours = evaluate(predictor.stages, x if known is None else x[len(known) :])
+            ours = ours if known is None else np.vstack([known, ours])
             rows = np.flatnonzero((np.abs(ours) < 1e30).all(axis=1))
             if len(rows):
                 return table[rows], x[rows], ours[rows], predictor.original(table[rows], "value")
@@ -90,8 +92,8 @@ def _needs_encoding(predictor: Predictor) -> bool:
     return predictor.prelude is not None or any(f.labels is not None for f in predictor.features)
 
 
-def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[Table]:
-    """Probe tables, from the most searching to the most likely to be accepted."""
+def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[tuple[Table, Floats | None]]:
+    """Probe tables and their known values, from the most searching to the most likely to be accepted."""
 
     def accepts(x: Floats) -> bool:
         assert predictor.original is not None
@@ -101,12 +103,12 @@ def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[Table]:
             return False
         return True
 
-    for x in probe_sets(predictor, scales, accepts):
-        yield predictor.decode(x)
+    for x, known in probe_sets(predictor, scales, accepts):
+        yield predictor.decode(x), known
     if predictor.prelude is not None:
         table = predictor.decode(x).astype(object)
         table[:, list(predictor.prelude.columns)] = "text"
-        yield table
+        yield table, None
 
 
 def _agree(stages: Sequence[Stage], x: Floats, ours: Floats, theirs: Floats, noise: float) -> bool:
@@ -140,7 +142,10 @@ def _rounded_size(stage: Stage, x: Floats) -> Any:
         size = np.sqrt(weighted_sums(x**2, stage.matrix**2) + stage.bias**2)
         return size * (copied_inputs(stage) < 0)
     if isinstance(stage, Trees):
-        return (np.abs(stage.value[stage.leaves_of(x)]).sum(axis=1) + np.abs(stage.base)) / 8
+        size = np.abs(stage.value[leaves := stage.leaves_of(x)]).sum(axis=1) + np.abs(stage.base)
+        if stage.slopes is not None and (stage.slopes[stage.roots] == 0).all():  # else it copies
+            size += np.abs(np.nan_to_num(stage.slopes[leaves].sum(axis=1) * x[:, None])).sum(axis=2)
+        return size / 8
     if isinstance(stage, Activation):
         return (stage.curves > Curve.RELU) / 8  # fast smooth curves have an absolute error
     return isinstance(stage, Softmax) / 8

@@ -56,7 +56,10 @@ def finish(model: Any, inputs: ModelInputs, head: Head, name: str) -> Predictor:
         original=original,
         precision=head.precision,
     )
-    return proven(predictor, name, inputs.scales, checkpoints)
+    # Asking an ensemble whether it takes missing values would cost as much as the comparison.
+    is_ensemble = hasattr(model, "n_estimators") and hasattr(model, "__sklearn_tags__")
+    takes_gaps = is_ensemble and model.__sklearn_tags__().input_tags.allow_nan
+    return proven(predictor, name, inputs.scales._replace(takes_gaps=takes_gaps), checkpoints)
 
 
 def rows_of(values: Any, count: int) -> Floats:

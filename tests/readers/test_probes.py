@@ -37,7 +37,7 @@ LIGHT = {"n_estimators": 30, "min_child_samples": 3, "min_data_per_group": 3, "v
 def test_every_leaf_is_reached(model, data):
     predictor = eml.read(model.fit(*data))
     *before, trees = predictor.stages
-    x = next(probe_sets(predictor, None, accepts=lambda _: True))
+    x = next(probe_sets(predictor, None, accepts=lambda _: True)).x
     reached = np.unique(trees.leaves_of(evaluate(before, x)))
     assert reached.tolist() == np.flatnonzero(trees.feature == LEAF).tolist()
 
