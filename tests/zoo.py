@@ -139,6 +139,17 @@ def lgb(kind="LGBMRegressor", **options):
     return getattr(lightgbm, kind)(n_jobs=1, verbose=-1, learning_rate=0.4, **SMALL, **options)
 
 
+def cat(kind="CatBoostRegressor", **options):
+    import catboost
+
+    quiet = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
+    return getattr(catboost, kind)(learning_rate=0.4, **SMALL, **quiet, **options)
+
+
+def with_whole_labels(X):
+    return with_names(X).round({"load": 0, "kind": 0}).astype({"load": int, "kind": int})
+
+
 def split_at_zero(**options):
     X, y = SIGNED.sample()
     X[::5, 0] = 0.0
@@ -235,6 +246,14 @@ add("lgb_categories", fitted, lambda: lgb(min_data_per_group=5), CODED, categori
 add("lgb_linear_leaves", fitted, lambda: lgb(linear_tree=True))
 add("lgb_split_at_zero", split_at_zero)
 add("lgb_zero_as_missing", split_at_zero, zero_as_missing=True)
+add("cat_classifier", fitted, lambda: cat("CatBoostClassifier"))
+add(
+    "cat_target_statistics",
+    fitted,
+    lambda: cat(cat_features=["load", "kind"], max_ctr_complexity=3, model_size_reg=0),
+    Domain((0, 0, 0), (1, 3, 4), (1, 2)),
+    with_whole_labels,
+)
 for _name in "plain", "no_bias", "leaky", "clipped", "batch_norm", "residual", "tanh", "softplus":
     add(f"torch_{_name}", network, _name)
 add("torch_gelu", network, "gelu")

@@ -93,7 +93,7 @@ def _needs_encoding(predictor: Predictor) -> bool:
 
 
 def _tables(predictor: Predictor, scales: Scales | None) -> Iterator[tuple[Table, Floats | None]]:
-    """Probe tables and their known values, from the most searching to the most likely to be accepted."""
+    """Probe tables with any known values, from the most searching to the most acceptable."""
 
     def accepts(x: Floats) -> bool:
         assert predictor.original is not None
