@@ -72,9 +72,7 @@ def gelu(x: Signal, by_tanh: bool) -> Signal:
 
 def softmax(x: Signal, axis: int) -> Signal:
     if x.shape[axis] != x.size:
-        raise UnsupportedError(
-            "it takes several softmaxes for one row of inputs, as attention does"
-        )
+        raise UnsupportedError("it takes several softmaxes for one row of inputs, as in attention")
     return x.through(Softmax(x.size)).reshape(x.shape)
 
 

@@ -12,6 +12,7 @@ DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, R
 _WAYS_OUT = {  # by a word in the name of a network's part, or in the cause
     "attention": "Attention is not read. Use dense, convolution or recurrent layers in its place.",
     "embedding": "Give the categories as one-hot inputs, and use a dense layer in its place.",
+    "rounds": "Keep them as floats. For an embedding, use one-hot inputs and a dense layer.",
     "lambda": "Write its formula with built-in layers and plain arithmetic.",
     "divides": "Divide by a constant, a sum of squares, or a softplus or exp of the value.",
     "stateful": "Copy its weights to a layer with stateful=False, and give the state as an input.",

@@ -137,7 +137,8 @@ def test_convolution_and_pooling(name):
 
 def test_torch_alone_has_these():
     def forward(x, norm, last):
-        h = functional.interpolate(norm(x), scale_factor=1.5, mode="bilinear")
+        h = functional.normalize(functional.instance_norm(norm(x)), dim=2)
+        h = functional.interpolate(h, scale_factor=1.5, mode="bilinear")
         h = functional.adaptive_avg_pool2d(h.cumsum(2), (2, 3)).flatten(1)
         return last(h / (h.std(1, keepdim=True) + 0.1))
 
@@ -310,6 +311,7 @@ def test_double_precision_and_inference_mode():
             around(lambda h: functional.scaled_dot_product_attention(*[h[..., None]] * 3)[..., 0]),
             "Attention is",
         ),
+        (lambda: nn.Embedding(3, 2), "Embedding.*one-hot"),
         (around(torch.erf), "only as part of GELU"),
         (lambda: chain(nn.BatchNorm1d(6, track_running_stats=False)), "statistics of each batch"),
         (lambda: chain(nn.Softplus(threshold=0.1)), r"layer '1' \(Softplus\): it jumps"),

@@ -226,6 +226,32 @@ def test_argmax_breaks_ties_as_told(last):
     assert eml.read(graph(body)).predict([[1, 1], [2, 1], [1, 2]]).tolist() == [last, 0, 1]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"direction": "reverse"}, {"direction": "bidirectional", "clip": 0.5}, {"layout": 1}],
+    ids=str,
+)
+@pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+def test_recurrent_options_that_torch_does_not_export(kind, gates, options):
+    rng, ways = np.random.default_rng(0), 1 + ("clip" in options)
+    sizes = {"W": (gates * 3, 2), "R": (gates * 3, 3), "B": (gates * 6,)}
+    weights = [
+        numpy_helper.from_array(rng.normal(size=(ways, *size)).astype(np.float32), name)
+        for name, size in sizes.items()
+    ]
+    node = helper.make_node(kind, ["x", *sizes], ["", "y"], hidden_size=3, **options)
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, None, 2])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
+    proto = helper.make_model(
+        helper.make_graph([node], "g", [x], [y], weights),
+        opset_imports=[helper.make_opsetid("", 17)],
+        ir_version=8,
+    )
+    predictor, rows = eml.read(proto, (4, 2)), rng.normal(size=(3, 8))
+    assert (predictor.n_inputs, predictor.n_outputs) == (8, 3 * ways)
+    assert_close(predictor.predict(rows), predictor.original(rows, "value"), 1e-5)
+
+
 def test_a_gzipped_file(tmp_path):
     packed = gzip.compress(graph("y = Relu(x)").SerializeToString())
     (path := tmp_path / "net.onnx.gz").write_bytes(packed)

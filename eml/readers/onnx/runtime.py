@@ -16,7 +16,8 @@ from eml.readers.limits import MOST_NUMBERS, check_limit
 from eml.readers.onnx.nodes import ancestors, attributes_of, names_read, weights_of
 from eml.readers.refusals import ShapeError, completed_shape
 
-_TOO_NEW = re.compile("is till opset|Unsupported model IR version")  # these have no class
+# What onnxruntime lacks, among errors that have no class of their own.
+_LACKING = re.compile("is till opset|Unsupported model IR version|layout == 1")
 _MOST_COPIED = 1 << 16
 
 
@@ -163,7 +164,7 @@ def _session(model: Any) -> Any:
     except errors.NotImplemented:
         pass  # it lacks the oldest opsets, and some operators in double precision
     except errors.Fail as error:
-        if not _TOO_NEW.search(str(error)):
+        if not _LACKING.search(str(error)):
             raise
     from onnx.reference import ReferenceEvaluator
 

@@ -58,6 +58,8 @@ def follow(func: Any, args: list[Any], kwargs: dict[str, Any], called: str | Non
         raise UnsupportedError(choices.BRANCHES)
     if name in _MOVES and not (name == "index_put" and any(args[3:])):  # unless it accumulates
         return _moved(func, args, kwargs)
+    if name == "native_batch_norm" and called == "torch.nn.functional.instance_norm" and args[5]:
+        return _group_norm(*args[:3], args[0].shape[1], args[-1])
     if name in _ON_PLANES:
         return _on_each_plane(func, _ON_PLANES[name], *args, **kwargs)
     if name in ("_local_scalar_dense", "eq", "ne"):
@@ -194,6 +196,11 @@ def _variance(x: Signal, axes: Any = None, correction: Any = None, keepdim: bool
     return total / (x.size // total.size - (1 if correction is None else correction))
 
 
+def _length(x: Signal, order: float = 2, axes: Any = None, keepdim: bool = False) -> Signal:
+    require_known("order", [order], [2])
+    return layers.reduced(x.curved(Curve.SQUARE), axes, keepdim, "sum").curved(Curve.SQRT)
+
+
 def _gated(x: Signal, axis: int = -1) -> Signal:
     values, gates = layers.rearranged(lambda places: np.split(places, 2, axis), x)
     return values * gates.curved(Curve.SIGMOID)
@@ -308,7 +315,7 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "masked_fill": lambda x, mask, value: choices.where(mask, value, x),
     "div": _divide,
     "pow": products.raised,
-    **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine_product),
+    **dict.fromkeys(("addmm", "_sparse_addmm", "addmv", "baddbmm"), _affine_product),
     **dict.fromkeys(("mm", "mv", "bmm", "dot"), layers.matmul),
     **dict.fromkeys(("convolution", "_convolution"), _convolution),
     "native_batch_norm": _batch_norm,
@@ -352,6 +359,7 @@ _OPERATIONS: dict[str, Callable[..., Signal]] = {
     "mish": layers.mish,
     "hardswish": layers.hard_swish,
     "glu": _gated,
+    "linalg_vector_norm": _length,
     "var": _variance,
     "std": lambda x, *axes, **options: products.root(_variance(x, *axes, **options)),
     "native_layer_norm": _layer_norm,

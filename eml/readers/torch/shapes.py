@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from inspect import signature
-from itertools import chain, takewhile
+from itertools import chain, product, takewhile
 from math import prod
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from eml.errors import EmlError, UnsupportedError
-from eml.readers.refusals import ShapeError
+from eml.readers.refusals import ShapeError, way_out
 from eml.readers.torch.graphs import OnGraph, passes_messages
-from eml.readers.torch.tracing import tensors_in
+from eml.readers.torch.tracing import layer_name, tensors_in
 
 Shape = tuple[int, ...]
 Given = int | Sequence[int] | None
@@ -94,25 +94,32 @@ def input_layout(module: Any, call: Callable[[Any], Any], like: Any, given: Give
             return None  # one step, which is likelier to be a part of a sequence than all of it
         return next((InputLayout(s, batched=False) for s in shapes if trials.takes_one(s)), None)
 
-    def first_fit(sizes: Iterator[Shape], batched: bool) -> Shape | None:
-        return next((size for size in sizes if layout_of(size, batched)), None)
-
-    for batched in (True, False) if trials.recurrent else ():
-        if size := first_fit(_sequences(module, given), batched):
-            if given is None and layout_of((size[0] + _MOST_SIDES, size[1]), batched):
-                raise ShapeError(
-                    f"{name} takes sequences of any length. Say which: "
-                    f"eml.read(model, shape=(steps, {size[1]}))."
-                )
-            if layout := layout_of(size, batched):
-                return layout
-    for batched in True, False:
-        size = first_fit(_candidates(module, given), batched)
-        if size is not None and given is None and len(size) > 1:
+    # Sequences go first, as a recurrent layer also runs on a batch of flat rows, taken for steps.
+    for sizes, batched in product((_sequences, _candidates), (True, False)):
+        size = next((s for s in sizes(module, given) if layout_of(s, batched)), None)
+        if size is None:
+            continue
+        if given is None and sizes is _candidates and len(size) > 1:
             larger = ((size[0], *(side + i for side in size[1:])) for i in range(_MOST_SIDES))
             size = _likeliest(module, list(takewhile(trials.takes_batches, larger)) or [size])
-        if size is not None and (layout := layout_of(size, batched)):
+        elif given is None and trials.recurrent and layout_of((size[0] + 1, *size[1:]), batched):
+            raise ShapeError(
+                f"{name} takes sequences of any length. Say which: "
+                f"eml.read(model, shape={f'(steps, {size[1]})' if len(size) > 1 else 'steps'})."
+            )
+        if not batched and any(map(_is_compiled_recurrent, module.modules())):
+            raise UnsupportedError(
+                f"{name} is TorchScript, in which eml cannot tell steps from rows. Pass the module "
+                "that it was made from."
+            )
+        if layout := layout_of(size, batched):
             return layout
+    for part in module.modules():
+        if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+            title = layer_name(module, part)
+            raise UnsupportedError(
+                f"eml cannot read {title}: it takes whole numbers. {way_out('embedding')}"
+            )
     axes = "steps, features" if trials.recurrent else "channels, height, width"
     raise _no_fit(name, trials, given, axes)
 
@@ -145,6 +152,10 @@ def _no_fit(name: str, trials: _Trials, given: Given, axes: str) -> ShapeError:
     )
 
 
+def _is_compiled_recurrent(part: Any) -> bool:
+    return getattr(part, "original_name", None) in ("LSTM", "GRU", "RNN")
+
+
 def _first_width(module: Any) -> int | None:
     """How many features the first dense, recurrent or graph layer takes."""
     for part in module.modules():
@@ -158,7 +169,8 @@ def _first_width(module: Any) -> int | None:
 
 def _sequences(module: Any, given: Given) -> Iterator[Shape]:
     """Shapes (steps, features) for a module with recurrent layers."""
-    if (width := _first_width(module)) is None:
+    width = _first_width(module)
+    if width is None or not any(isinstance(part, _RECURRENT) for part in module.modules()):
         return
     if given is None:
         yield from ((steps, width) for steps in range(2, _LONGEST_SEQUENCE + 1))
@@ -179,7 +191,7 @@ def _check_one_input(module: Any) -> None:
             f"The forward of {type(module).__name__} does not take one tensor. Wrap it in a module "
             "that takes all the inputs side by side and splits them."
         ) from None
-    except ValueError:
+    except (ValueError, AttributeError):
         pass  # a compiled forward has no signature
 
 
