@@ -7,7 +7,8 @@ import numpy as np
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval, image
-from eml.bounds.lagrangian import Layer, lagrangian_bounds
+from eml.bounds.lagrangian import lagrangian_bounds
+from eml.bounds.receptive import Layer
 from eml.predictors import Activation, Affine, Curve, Product, Stage
 from eml.predictors.arrays import Bools
 

@@ -16,6 +16,7 @@ import numpy as np
 from eml.anytime import Budget
 from eml.bounds.interval import Interval, factors
 from eml.bounds.lines import chord_slope, intercept
+from eml.bounds.receptive import Layer, receptive_fields
 from eml.predictors import Activation, Affine, Curve, Product
 from eml.predictors.arrays import Bools, Floats, Ints, batch_product, picking
 from eml.predictors.curves import SHAPES
@@ -24,8 +25,6 @@ _CELLS_AT_ONCE = 1 << 21  # boxes × objectives × neurons
 _PRODUCTS_AT_ONCE, _FEWEST_TARGETS = 10_000_000, 8  # targets × weights: a few milliseconds
 _STEEPEST = 1e100  # in place of a root's infinite slope at zero
 _FIRST_STEP, _LAST_STEP = 0.3, 0.0002  # as shares of a slope's range
-
-Layer = Affine | Activation | Product
 
 
 class _LayerLines:
@@ -145,6 +144,27 @@ def lagrangian_bounds(
     The work goes in chunks. After the first, those that the budget cuts off stay unbounded.
     `relu_slope` is that of the line below every open ReLU at first, in place of a guess.
     """
+    if not any(isinstance(layer, Affine) and layer.is_sparse for layer in layers):
+        return _in_chunks(layers, spans, targets, steps, budget, relu_slope)
+    bounds = np.full((2, len(spans[0].lower), len(targets)), np.inf) * [[[-1]], [[1]]]
+    for field in receptive_fields(layers, targets):
+        pairs = zip(spans, field.inputs, strict=True)
+        inner = [Interval(span.lower[:, read], span.upper[:, read]) for span, read in pairs]
+        own = np.arange(len(field.chosen))
+        bounds[..., field.chosen] = _in_chunks(field.layers, inner, own, steps, budget, relu_slope)
+        if not budget.left:
+            break
+    return Interval(*bounds)
+
+
+def _in_chunks(
+    layers: Sequence[Layer],
+    spans: Sequence[Interval],
+    targets: Ints,
+    steps: int,
+    budget: Budget,
+    relu_slope: float | None,
+) -> Interval:
     n_boxes, widest = len(spans[0].lower), max(layer.n_outputs for layer in layers)
     weights = sum(layer.n_weights for layer in layers if isinstance(layer, Affine))
     some_targets = max(_FEWEST_TARGETS, _PRODUCTS_AT_ONCE // max(weights, 1))

@@ -150,5 +150,8 @@ def open_neurons(stages: Sequence[Stage], spans: Sequence[Interval]) -> list[int
 def _same(one: Stage, other: Stage) -> bool:
     if type(one) is not type(other):
         return False
+    if isinstance(one, Affine) and isinstance(other, Affine):
+        alike = one.matrix.shape == other.matrix.shape and np.array_equal(one.bias, other.bias)
+        return alike and not (one.matrix != other.matrix).sum()
     pairs = ((getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
     return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in pairs)
