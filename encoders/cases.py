@@ -23,6 +23,10 @@ from eml.encoders.trees.thresholds import thresholds
 from eml.predictors.arrays import Bools, Floats, Ints, spans
 
 _SLACK = 1e-11  # of a value's size, for the rounding of a threshold that changes its units
+# Of a value's range. A row that met a threshold would put a vertex on it, beside that of the
+# split's own row, which keeps the value on the right side.
+_CLEARANCE = 2e-5
+_FEASIBILITY = 1e-8  # a product pushes its factor against the splits, as far as a solver lets it
 
 
 class Conditions(NamedTuple):
@@ -115,7 +119,7 @@ def distributed(
 ) -> ColumnSignal:
     """`sums` times `value`. The error is the value's own, to which fixed point adds."""
     n_columns, n_groups = builder.n_columns, cases.group[-1] + 1
-    stored = held(builder, "factor", value, span, allowed)
+    stored = in_one_column(builder, value, span, allowed)
     column, unit, origin = stored.forms.column, stored.forms.coefficient, stored.forms.offset
     reach = Interval(builder.lower[column], builder.upper[column])
 
@@ -133,8 +137,12 @@ def distributed(
         lambda at: at[binary] * at[column[own]],
     )
 
-    limits = _limits(cases, case, value.forms[owner]).widened(stored.error[owner] * 2)
-    limits = Interval(*((end - origin[owner]) / unit[owner] for end in limits))
+    if cases.conditions is not None:
+        builder.need(feasibility=_FEASIBILITY)
+    clearance = 2 * stored.error + _CLEARANCE * span.width * builder.abilities.is_milp
+    limits = _limits(cases, case, value.forms[owner]).widened(clearance[owner])
+    ends = (np.array(limits) - origin[owner]) / unit[owner]
+    limits = Interval(*np.where(unit[owner] > 0, ends, ends[::-1]))
     if builder.abilities.integer_only:
         limits = Interval(np.ceil(limits.lower - 1e-3), np.floor(limits.upper + 1e-3))
     lower, upper = (np.clip(end, *reach.at(owner)) for end in limits)
@@ -147,6 +155,17 @@ def distributed(
     total = Forms(sums.row, parts, sums.coefficient, 0 * sums.offset)
     total += Forms.of(column) * sums.offset
     return ColumnSignal(total * unit + sums * origin, stored.error)
+
+
+def in_one_column(
+    builder: Builder, value: ColumnSignal, span: Interval, allowed: Floats
+) -> ColumnSignal:
+    """In fixed point, a value that has a column already keeps it, and is not rounded again."""
+    has_one = (value.forms.term_counts() == 1) & builder.abilities.integer_only
+    if len(rest := np.flatnonzero(~has_one)):
+        own = held(builder, "factor", value[rest], span.at(rest), allowed[rest])
+        value = value.replaced(rest, own)
+    return value[np.arange(len(allowed))]  # with its terms in order
 
 
 def _limits(cases: Cases, case: Ints, values: Forms) -> Interval:

@@ -70,7 +70,7 @@ def encode(
     core: Enclosure | Meshes | None = None,
 ) -> ColumnSignal:
     """The outputs for a batch of inputs, given bounds on each stage's input and on the output."""
-    allowances = _allowances(stages, spans, accuracy, builder.abilities.integer_only)
+    allowed_errors = allowances(stages, spans, accuracy, builder.abilities.integer_only)
     stepwise = False  # whether the signal is constant between the cuts of some trees
     entering: list[ColumnSignal] = []
     finder = CaseFinder(formulations.trees)
@@ -79,7 +79,7 @@ def encode(
         columns = np.unique(signal.forms.column)
         if len(wide := columns[(builder.upper - builder.lower)[columns] > 1]):
             builder.structured.append(Bisect(wide))
-    for position, (stage, allowed) in enumerate(zip(stages, allowances, strict=True)):
+    for position, (stage, allowed) in enumerate(zip(stages, allowed_errors, strict=True)):
         site = Site(spans[position].flat(), spans[position + 1].flat(), allowed.ravel())
         entering.append(signal)
         if isinstance(core, Meshes) and core.first <= position < core.last:
@@ -251,16 +251,19 @@ def _product(
     return output
 
 
-def _allowances(
-    stages: Sequence[Stage], spans: Sequence[Interval], accuracy: Accuracy, integer_only: bool
+def allowances(
+    stages: Sequence[Stage],
+    spans: Sequence[Interval],
+    accuracy: Accuracy,
+    integer_only: bool = False,
 ) -> list[Floats]:
     """Share the tolerance out, from the outputs backward, by how much each error is amplified."""
     allowed = np.full(spans[-1].lower.shape, accuracy.tolerance)
-    allowances: list[Floats] = []
+    shares: list[Floats] = []
     claims = [approximates(stage, integer_only) for stage in stages]
     for position, stage in reversed(list(enumerate(stages))):
         own = allowed / max(sum(claims[: position + 1]), 1)
-        allowances.insert(0, own)
+        shares.insert(0, own)
         before = spans[position]
         if not any(claims[:position]):
             allowed = np.full(before.lower.shape, accuracy.tolerance)
@@ -271,7 +274,7 @@ def _allowances(
             allowed = accuracy.resolution * width / (100 if votes else 1)
         else:
             allowed = _before(stage, before, allowed - own if claims[position] else allowed)
-    return allowances
+    return shares
 
 
 def _before(stage: Stage, span: Interval, allowed: Floats) -> Floats:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.encoders.cases import Cases, distributed
+from eml.encoders.cases import Cases, distributed, in_one_column
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError, UnboundedError
 from eml.encoders.signal import ColumnSignal, Site, grid_steps, held, in_steps, power_below
@@ -46,7 +46,7 @@ def by_digits(
     u, v, factors = both[spelt], both[other], (span.at(spelt), span.at(other))
 
     if builder.abilities.integer_only:
-        u = held(builder, "factor", u, factors[0], site.allowed / (4 * factors[1].magnitude))
+        u = in_one_column(builder, u, factors[0], site.allowed / (4 * factors[1].magnitude))
     reach, width = factors[0].widened(u.error), factors[1].widened(v.error).width
     sums, step = _in_binary(builder, u.forms, reach, 3 * site.allowed / width)
     cases = Cases.of_binaries(np.unique(sums.column))

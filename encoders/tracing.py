@@ -6,13 +6,14 @@ import numpy as np
 
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
+from eml.bounds.lagrangian import Layer
 from eml.bounds.trace import Polyline, trace
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, PrecisionError
 from eml.encoders.inputs import rescaled
 from eml.encoders.piecewise import MAX_SEGMENTS, interpolating_weights
 from eml.encoders.signal import ColumnSignal, held
-from eml.predictors import Activation, Affine, Curve, Impute, OneHot, Stage
+from eml.predictors import Activation, Curve, Impute, OneHot, Product, Stage
 
 _USUAL_GAIN = 8  # the steepest slope over the mean one
 
@@ -25,12 +26,13 @@ def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval], relus: bo
     first, smooth, kinked = None, 0, 0
     for position in reversed(range(len(stages))):
         stage, span = stages[position], spans[position]
-        if not isinstance(stage, Affine | Activation):
+        if not isinstance(stage, Layer):
             break
         if isinstance(stage, Activation):
-            opened = undecided(stage, span)
-            smooth += (opened & (stage.curves > Curve.RELU)).sum(axis=1).max()
-            kinked += (opened & (stage.curves == Curve.RELU)).sum(axis=1).max()
+            smooth += open_curves(stage, span)
+            kinked += (undecided(stage, span) & (stage.curves == Curve.RELU)).sum(axis=1).max()
+        elif isinstance(stage, Product):  # a polyline is far tighter than even one of these
+            smooth += 2 * (open_curves(stage, span) > 0)
         is_input = all(isinstance(earlier, OneHot | Impute) for earlier in stages[:position])
         curves = smooth + kinked * (relus and is_input)
         if curves > 1 and np.isfinite(span).all() and ((span.width > 0).sum(axis=1) <= 1).all():
@@ -38,9 +40,19 @@ def traceable_from(stages: Sequence[Stage], spans: Sequence[Interval], relus: bo
     return first
 
 
+def open_curves(stage: Stage, span: Interval) -> int:
+    """The most smooth curves, or products of two varying values, that a row leaves in a stage."""
+    opened = undecided(stage, span)
+    if isinstance(stage, Product):
+        opened = opened[:, stage.left] & opened[:, stage.right] & (stage.right >= 0)
+    else:
+        opened = opened & (isinstance(stage, Activation) and stage.curves > Curve.RELU)
+    return int(opened.sum(axis=1).max())
+
+
 def polylines(stages: Sequence[Stage], span: Interval, tolerance: float) -> list[Polyline]:
     """One for each row of a batch."""
-    layers = [stage for stage in stages if isinstance(stage, Affine | Activation)]
+    layers = [stage for stage in stages if isinstance(stage, Layer)]
     _, first, position = np.unique(np.hstack(span), axis=0, return_index=True, return_inverse=True)
     lines = trace(layers, span.at(first), tolerance)
     if lines is None or any(line.error.any() and len(line.knots) > MAX_SEGMENTS for line in lines):

@@ -2,10 +2,9 @@
 
 ReLU layers are linear between their kinks, which are found a layer at a time.
 
-Approximating each smooth neuron lets every later layer amplify its error. Along one input, affine
-arithmetic instead bounds the whole function on each piece, by centre + slope * u ± remainder for
-u in [-1, 1]. The remainder falls with the square of the piece's width. So a fine grid proves the
-error, and the polyline keeps only as many of its points as the function's own bends need.
+Approximating each smooth neuron lets every later layer amplify its error. Along one input, the
+whole function is instead bounded on each piece, by a line and a remainder. So a fine grid proves
+the error, and the polyline keeps only as many of its points as the function's own bends need.
 """
 
 from collections.abc import Sequence
@@ -13,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eml.bounds.interval import Interval, refuse_stage
-from eml.bounds.lines import chord_slope, intercept
-from eml.predictors import Activation, Affine, Curve, evaluate
+from eml.bounds.interval import Interval
+from eml.bounds.lagrangian import Layer
+from eml.bounds.remainders import remainders
+from eml.predictors import Activation, Curve, Product, evaluate
 from eml.predictors.arrays import Bools, Floats, Ints
 
 _MOST_VALUES = 30_000_000  # pieces times neurons, at once
@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 64
 _MOST_PARTS = 8  # that a piece is split into at once
 _SAME_KINK = 1e-12  # of the input's range
 
-Layers = Sequence[Affine | Activation]
+Layers = Sequence[Layer]
 
 
 class Polyline(NamedTuple):
@@ -91,8 +91,9 @@ def _trace_together(layers: Layers, boxes: Interval, tolerance: float) -> list[P
     )
 
 
-def _is_smooth(layer: Affine | Activation) -> bool:
-    return isinstance(layer, Activation) and bool((layer.curves > Curve.RELU).any())
+def _is_smooth(layer: Layer) -> bool:
+    curved = isinstance(layer, Activation) and bool((layer.curves > Curve.RELU).any())
+    return curved or isinstance(layer, Product)
 
 
 def _points(boxes: Interval, row: Ints, position: Floats) -> Floats:
@@ -109,7 +110,7 @@ def _kinks(layers: Layers, boxes: Interval) -> _Grid:
     for depth, layer in enumerate(layers):
         if _is_smooth(layer):
             break
-        if isinstance(layer, Affine):
+        if not isinstance(layer, Activation):
             continue
         values = evaluate(layers[:depth], _points(boxes, *grid))[:, layer.curves == Curve.RELU]
         starts = grid.starts
@@ -145,28 +146,8 @@ def _refined(
 
 
 def _remainders(layers: Layers, boxes: Interval, row: Ints, pieces: Interval) -> Floats:
-    """How far each output strays from some line, on each piece."""
-    centre = _points(boxes, row, pieces.lower + pieces.width / 2)
-    slope = (boxes.width > 0)[row] * pieces.width[:, None] / 2
-    remainder = np.zeros_like(slope)
-    with np.errstate(all="ignore"):
-        for layer in layers:
-            match layer:
-                case Affine():
-                    centre, slope = layer(centre), slope @ layer.matrix.T
-                    remainder = remainder @ abs(layer.matrix.T)
-                case Activation():
-                    for curve, j in layer.groups():
-                        span = Interval(centre[:, j], centre[:, j])
-                        span = span.widened(np.abs(slope[:, j]) + remainder[:, j])
-                        chord = chord_slope(curve, span)
-                        high, low = (intercept(curve, chord, span, sign)[0] for sign in (1, -1))
-                        centre[:, j] = chord * centre[:, j] + (high + low) / 2
-                        slope[:, j] *= chord
-                        remainder[:, j] = np.abs(chord) * remainder[:, j] + (high - low) / 2
-                case _:
-                    refuse_stage(layer)
-    return remainder
+    centres = _points(boxes, row, pieces.lower + pieces.width / 2)
+    return remainders(layers, centres, ((boxes.width > 0)[row] * pieces.width[:, None] / 2)[None])
 
 
 def _thinned(grid: _Grid, values: Floats, allowed: Floats) -> tuple[Bools, Floats]:

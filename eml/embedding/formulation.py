@@ -6,15 +6,18 @@ import numpy as np
 
 from eml.bounds.interval import Interval
 from eml.bounds.sizes import term_sizes
+from eml.bounds.surface import Surface
 from eml.embedding.choice import EncodingChoice
 from eml.embedding.domain import Domain
 from eml.embedding.effort import bound_rows, widest_argument
+from eml.embedding.fineness import RELATIVE_TOLERANCES, affordable_share, finest_share, surface_for
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
 from eml.encoders.chain import Accuracy, approximates, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
+from eml.encoders.grid import on_grid
 from eml.encoders.lowering import lower
 from eml.encoders.outputs import output_columns, resolve_objective
 from eml.encoders.planes import Enclosure
@@ -40,9 +43,6 @@ from eml.predictors import (
 )
 from eml.predictors.arrays import Bools, Floats, Ints
 
-# The default tolerance as a share of the outputs' spread, and what to settle for if it is too fine.
-RELATIVE_TOLERANCES = 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2
-_SHARE_A_ROW, _COARSEST_FOR_ROWS = 1e-6, 3e-4  # where a large batch starts among those
 MAX_TUPLES = 2_000_000  # over all rows
 _WIDEST_ARGUMENT = 2.0**22  # of a neuron: past this, no tolerance keeps a big-M from leaking
 _WORTH_TABULATING = 128, 4096  # tuples a row: always up to the first, never past the second
@@ -87,6 +87,7 @@ class Formulator:
         self.stages = self.whole_model
         self.core: Enclosure | Meshes | None = None
         self.traced: int | None = None
+        self.surface: Surface | None = None  # of the stages from `traced` on
         self.spans: list[Interval] = []
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
@@ -99,7 +100,8 @@ class Formulator:
         if self.choice.abilities.is_milp and not self._is_smooth:
             self._refuse_loose(tolerance or 0.0)
         spread = 1.0 if self._is_exact or tolerance else self._spread()
-        *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= self._finest())
+        finest = self._finest(tolerance, spread)
+        *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= finest)
         for share in finer:
             try:
                 return self._within(Accuracy(tolerance or share * spread, share))
@@ -122,17 +124,20 @@ class Formulator:
             for stage in self.stages
         )
 
-    def _finest(self) -> float:
-        """Segments cost a MILP solver in every row of a batch, and an SMT solver even in one."""
-        abilities = self.choice.abilities
+    def _finest(self, tolerance: float | None, spread: float) -> float:
+        """The share of the outputs' spread to try first. It also settles whether a grid is used."""
         if self.choice.is_smooth:
             return 0.0
-        if abilities.is_milp:
-            return min(_SHARE_A_ROW * int((~self.tabulated).sum()), _COARSEST_FOR_ROWS)
-        if abilities.integer_only:
-            return 0.0
-        curves = [stage.curves for stage in self.stages if isinstance(stage, Activation)]
-        return 1e-4 if sum(int((own > Curve.RELU).sum()) for own in curves) <= 1 else 1e-3
+        finest = finest_share(self.stages, self.choice.abilities, int((~self.tabulated).sum()))
+        if self._is_exact or not self.spans:
+            return finest
+        stages, spans = self.stages[: self.traced], self.spans
+        chords = 0.0 if tolerance else affordable_share(stages, spans, spread)
+        is_loose = widest_argument(stages, spans) > USUAL_ARGUMENT
+        if self.choice.traces and self.traced != 0 and not is_loose:
+            found = surface_for(self.stages, spans, tolerance, chords)
+            self.traced, self.surface = found or (self.traced, None)
+        return min(max(finest, chords), RELATIVE_TOLERANCES[-1])
 
     def _begin(self) -> tuple[Builder, Domain]:
         inputs, abilities = self.inputs, self.choice.abilities
@@ -265,15 +270,19 @@ class Formulator:
     def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[ColumnSignal, Interval]:
         """The outputs of the rows that are not tabulated, and their bounds."""
         stages, spans, lines = self.stages, self.spans, []
+        tail: tuple[Stage, ...] = ()
         if self.traced is not None:
             stages, tail = stages[: self.traced], stages[self.traced :]
             spans = spans[: self.traced + 1]
+        if tail and self.surface is None:
             share = accuracy.tolerance / (1 + any(approximates(stage, False) for stage in stages))
             lines = polylines(tail, spans[-1], share)
             gain = max(line.steepest.max() for line in lines)
             accuracy = accuracy._replace(tolerance=share / max(gain, 1e-300))
         signal, formulations = ColumnSignal.exact(inputs), self.choice.formulations
         signal = encode(self.builder, stages, signal, spans, formulations, accuracy, self.core)
+        if self.surface is not None:
+            return on_grid(self.builder, self.surface, signal, spans[-1])
         return along(self.builder, lines, signal) if lines else (signal, spans[-1])
 
 

@@ -53,7 +53,16 @@ def test_a_file_of_format_1_still_opens():
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with pytest.raises(EmlError, match="Upgrade eml"):
-        learn.load(rewritten(tmp_path / "m", lambda header: header | {"format": 2}))
+        learn.load(rewritten(tmp_path / "m", lambda header: header | {"format": 3}))
+
+
+def test_only_files_that_need_it_have_the_newer_format(tmp_path):
+    plain = eml.read(FORMAT_1)
+    for predictor, number in ((plain, 1), (eml.times(plain, "size"), 2)):
+        save_model(tmp_path / "m", SavedModel("test", {"p": predictor}))
+        with zipfile.ZipFile(tmp_path / "m") as archive:
+            assert json.loads(archive.read("eml-model.json"))["format"] == number
+        assert eml.read(tmp_path / "m").predict(JOBS).tolist() == predictor.predict(JOBS).tolist()
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
