@@ -181,9 +181,32 @@ def test_changeovers_come_from_pairs_a_matrix_or_a_model():
     pairs = table("from,to,duration,machine", "red,blue,2,", "blue,red,3,", "red,blue,7,M2")
     assert times(pairs) == [[[0, 2], [3, 0]], [[0, 7], [3, 0]]]
     assert times(table("colour,red,blue", "red,0,2", "blue,3,"))[1] == [[0, 2], [3, 0]]
+    saved = table("BLUE,RED,From,Remarks", "2,0,red,checked", ",3,blue,")
+    assert times(saved)[1] == [[0, 2], [3, 0]]
+    spoilt = table("colour,red,blue", "red,0,", "blue,3,")
+    assert "from red to blue" in build_problem(jobs, setup=spoilt, family="colour").notes[0]
     notes = build_problem(jobs, setup=pairs[:2].assign(to="blue."), family="colour").notes
     assert "No job's colour is blue., so" in notes[0]
     assert times(linear({"from_heat": -1, "to_heat": 1}))[0] == [[0, 4], [0, 0]]
+
+
+@pytest.mark.parametrize("name", ["minutes", "Duration (min)", "runtime"])
+@pytest.mark.parametrize("in_modes", [False, True])
+def test_durations_go_by_their_usual_names_in_jobs_and_modes(name, in_modes):
+    given = table(f"job,{name}", "a,3", "b,90")
+    problem = build_problem(given[["job"]], modes=given) if in_modes else build_problem(given)
+    assert problem.predict(ways_of(problem).rows).tolist() == [3, 90]
+    assert problem.jobs.unit == (None if name == "runtime" else "min")
+
+
+def test_an_earlier_plans_machines_match_in_any_letter_case():
+    earlier = table("job,machine,start", "a,m2,0", "b,gone,0", "c,,1")
+    assert build_problem(JOBS, machines=TWO, start=earlier).hint.machine.tolist() == [1, -1, -1]
+
+
+def test_a_machines_table_with_no_rows_is_refused():
+    with pytest.raises(EmlError, match="has 0 rows"):
+        build_problem(JOBS, machines=TWO.assign(size=4)[:0], capacity=["size"])
 
 
 def test_a_further_model_fills_a_column_but_not_a_jobs_own():

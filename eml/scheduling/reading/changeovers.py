@@ -58,21 +58,35 @@ def read_setup(
         and not (is_model_file(source) or Path(source).suffix.lower() in _MODEL_SUFFIXES)
     )
     if is_table:
-        return _from_table(_pairs(source, jobs.unit), family, jobs, machines, ignored)
+        pairs, notes = _pairs(source, jobs.unit)
+        setup = _from_table(pairs, family, jobs, machines, ignored)
+        return setup._replace(notes=[*notes, *setup.notes])
     fleet = fleet.drop(columns=find_column(fleet, "machine") or []).reset_index(drop=True)
     fleet = fleet.reindex(range(len(machines.names))).assign(machine=machines.names)
     return _from_model(runtime_of(source, columns=["from", "to", "machine"]), family, jobs, fleet)
 
 
-def _pairs(source: Any, unit: str | None) -> pd.DataFrame:
-    """A row a pair, also from a matrix with the earlier family down the side."""
+def _pairs(source: Any, unit: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """A row a pair, also from a matrix with the earlier family down the side; and notes."""
     table = respell(read_table(source, text=("from", "to", "machine")), _COLUMNS)
     if "to" not in table and table.shape[1] > 1:
-        side = as_text(table.iloc[:, 0])
-        if side.isin(table.columns[1:]).any():
-            matrix = times.in_unit(table, unit or "s", table.columns[1:]).iloc[:, 1:]
-            stacked = matrix.set_axis(pd.Index(side, name="from")).rename_axis(columns="to").stack()
-            return stacked.dropna().rename("duration").reset_index()
+        side = "from" if "from" in table else table.columns[0]
+        heads = table.columns.drop(side)
+        is_family = _folded(pd.Series(heads.astype(str))).isin(_folded(as_text(table[side])))
+        if is_family.any():
+            is_number = table.dtypes[heads].map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+            later = list(heads[(is_family.to_numpy() | is_number) & (heads != "machine")])
+            table = times.in_unit(table, unit or "s", later).rename(columns={side: "from"})
+            table[later] = np.column_stack([numbers(table, name, missing=True) for name in later])
+            pairs = table.melt(table.columns.drop(later), later, "to", "duration")
+            is_other = _folded(as_text(pairs["from"])) != _folded(as_text(pairs["to"]))
+            blank = pairs[pairs["duration"].isna() & is_other]
+            notes = [
+                f"The changeovers have no number for {len(blank):,} pair(s), such as from "
+                f"{row['from']} to {row['to']}. Those take no time."
+                for row in blank[:1].to_dict("records")
+            ]
+            return pairs.dropna(subset="duration").reset_index(drop=True), notes
     named = [str(name) for name in table.columns if unit_in_name(str(name))]
     if "duration" not in table and len(named) == 1:
         own = "s" if times.in_seconds(table, named[0]) else str(unit_in_name(named[0]))
@@ -80,7 +94,7 @@ def _pairs(source: Any, unit: str | None) -> pd.DataFrame:
         table = table.assign(duration=numbers(table, named[0]) * scale).drop(columns=named)
     for name in _COLUMNS[:3]:
         require_column(table, name, "The table of changeovers")
-    return times.in_unit(table, unit or "s", ["duration"])
+    return times.in_unit(table, unit or "s", ["duration"]), []
 
 
 def _from_table(

@@ -58,8 +58,9 @@ def hint_of(problem: Problem, table: pd.DataFrame) -> Hint:
     count = len(problem.jobs)
     machine, mode = np.full(count, -1), np.arange(count)
     if problem.machines is not None and "machine" in table:
-        names = pd.Index(as_text(pd.Series(problem.machines.names)))
-        machine = names.get_indexer(as_text(table["machine"]))
+        codes, names = pd.factorize(table["machine"])
+        found = [problem.machines.find(name) for name in names]
+        machine = np.array([*(own[0] if len(own) == 1 else -1 for own in found), -1])[codes]
     if (modes := problem.modes) is not None:
         number = pd.to_numeric(table["mode"], errors="coerce") if "mode" in table else 0 * mode
         known = pd.MultiIndex.from_arrays([modes.job, modes.number.astype(float)])

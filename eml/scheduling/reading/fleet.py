@@ -107,7 +107,7 @@ def fleet_of(
 
 def _sizes(table: pd.DataFrame, name: str) -> pd.Series:
     sizes = numbers(table, require_column(table, name, "The machines table"))
-    if sizes.min() < 0:
+    if (sizes < 0).any():
         raise EmlError(f"A machine has {sizes.min():g} of {name!r}. Give 0 or more.")
     return pd.Series(sizes, table.index)
 

@@ -27,6 +27,8 @@ def mode_table(jobs: Jobs, given: pd.DataFrame) -> tuple[ModeTable, pd.DataFrame
     columns = [str(name) for name in given.columns if name not in LABELS]
     for name in set(columns) & set(JOB_COLUMNS):
         raise EmlError(f"`{name}` is the same in all of a job's modes. Move it to the jobs table.")
+    for row in np.flatnonzero(given["job"].isna()):
+        raise EmlError(f"Row {row + 1} of the modes names no job. Fill it in, or remove the row.")
     owner = given["job"].map(lambda name: label_text(name).strip())
     job = owner.map(rows_by_name(jobs.table["job"]))
     for row in np.flatnonzero(job.isna()):

@@ -22,6 +22,7 @@ from eml.scheduling.runtime import Runtime
 
 _TIMES = ("duration", "lag", *MOMENTS)
 _NAMES = ("job", "after", "machine", "eligible")  # never read as numbers
+_BARE_UNITS = ("seconds", "secs", "minutes", "mins", "hours", "hrs", "days")
 _RECORDED = ("eligible", "precedingjob")  # by sacct and SWF, and no rules that could be missed
 
 
@@ -110,8 +111,7 @@ class Tables:
         if runtime is not None:
             known, what = runtime.unit, "The model learned durations"
         else:
-            table = self.modes if "duration" in self.modes else self.jobs
-            name = queues.duration_column(table)
+            table, name = self._durations()
             if logs.is_native(table) or (name and times.in_seconds(table, name)):
                 return stated or "s"  # these are converted
             known, what = name and unit_in_name(name), f"The column {name!r} holds durations"
@@ -121,6 +121,19 @@ class Tables:
                 f"--unit out, and give other times as dates, as in 2h, or in {times.UNITS[known]}."
             )
         return stated or known or None
+
+    def _durations(self) -> tuple[pd.DataFrame, str | None]:
+        """The table and the column that give the durations, where no model does."""
+        if "duration" in self.modes:
+            return self.modes, "duration"
+        for table in self.jobs, self.modes:
+            if name := queues.duration_column(table):
+                return table, name
+        for table in () if queues.is_log(self.jobs) else (self.jobs, self.modes):
+            named = [str(name) for name in table if column_key(name) in _BARE_UNITS]
+            if len(named) == 1:
+                return table, named[0]
+        return self.jobs, None
 
     def as_jobs(self, unit: str | None, has_model: bool, orders: str | None, now: Any) -> Jobs:
         """The jobs under the standard columns, with every time in the unit."""
@@ -136,6 +149,15 @@ class Tables:
         self.used += aliases.values()
         self.notes += [f"The column {own!r} is taken as `{name}`." for name, own in aliases.items()]
         self.modes = times.in_unit(self.modes, unit or "s", ["duration"])
+        holder, name = (self.jobs, None) if has_model else self._durations()
+        if name and "duration" not in table and "duration" not in self.modes:
+            durations = times.in_unit(holder, unit or "s", [name])[name]
+            if holder is self.modes:
+                self.modes = self.modes.assign(duration=durations)
+            else:
+                table = table.assign(duration=durations)
+            self.used.append(name)
+            self.notes.append(f"The column {name!r} is taken as `duration`.")
         own = times.in_unit(self.given.loc[table.index], unit or "s", timed)
         table = respell(table, columns.JOB_COLUMNS)
         jobs = Jobs.of(table, unit, orders=orders, now=queue.now if now is None else now)
