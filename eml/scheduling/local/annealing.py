@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.anytime import Budget, cooling
 from eml.predictors.arrays import Ints
-from eml.scheduling.core.decoding import Decoder, solution_of
+from eml.scheduling.core.decoding import Decoder, interpretable, solution_of
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.kernels import annealer as kernels
 from eml.scheduling.core.kernels.annealer import BEST_COST, BEST_EXCESS, LATEST_EXCESS, Goal, Scope
@@ -19,6 +19,8 @@ from eml.scheduling.local.guides import guide_of, worth_of_time
 from eml.scheduling.state import SearchState
 
 _LONG = 120  # jobs; a longer order is also annealed a window at a time, and the more so the longer
+_INTERPRETED_LONG, _INTERPRETED_WINDOW = 20, 8  # jobs, until the kernel is compiled
+_MOST_INTERPRETED = 3000  # jobs; compiling takes half a minute, so even slow windows pay
 _TURNS_A_WINDOW = 2  # jobs in a window for each that runs at a time, at least
 _ON_LANES = (
     0.7  # of the price of a window's delay is put on the machines, the rest on its last jobs
@@ -35,7 +37,7 @@ _DEARER, _CHEAPER, _LEAST_OVERRUN, _MOST_OVERRUN = 1.4, 1.15, 0.3, 1e4
 
 
 def search(state: SearchState, budget: Budget) -> None:
-    walks.run_walks(state, budget, GENERAL, GeneralAnnealer)
+    walks.run_walks(state, budget, GENERAL, GeneralAnnealer, _MOST_INTERPRETED)
 
 
 class GeneralAnnealer:
@@ -63,8 +65,8 @@ class GeneralAnnealer:
             self.instance.n_jobs,
             GeneralWalk(self, kernel, np.random.default_rng([budget.seed, seed])),
         )
-        can_cut = kernel is not kernels.anneal and "machine_total" not in self.instance.rules
-        whole = min(_LONG / n_jobs, 1.0) if can_cut else 1.0
+        long = _INTERPRETED_LONG if walk.is_interpreted else _LONG
+        whole = 1.0 if "machine_total" in self.instance.rules else min(long / n_jobs, 1.0)
         most = walks.MOST_MOVES_A_PAIR * n_jobs * len(self.instance.modes.job)
         for step in cooling(budget.share(whole), most, start):
             walk.cool(step.moves, step.temperature(self.hot, self.cold, _MOVES_A_PAIR * n_jobs**2))
@@ -78,6 +80,7 @@ class GeneralWalk:
 
     def __init__(self, annealer: GeneralAnnealer, kernel: Any, rng: np.random.Generator) -> None:
         self.annealer, self.kernel, self.rng = annealer, kernel, rng
+        self.is_interpreted = kernel is kernels.anneal
         self.decoder, instance, plan = annealer.decoder, annealer.instance, annealer.best.plan
         order, mode = (
             running_first(instance, plan.order(instance.rank)),
@@ -124,8 +127,9 @@ class GeneralWalk:
             target[:] = source
         self._sort()
         first = min(self.running, len(current.order) - 1)
+        width = _INTERPRETED_WINDOW if self.is_interpreted else annealer.window
         window = walks.random_window(
-            self.rng, first, len(current.order), annealer.hot, annealer.cold, annealer.window
+            self.rng, first, len(current.order), annealer.hot, annealer.cold, width
         )
         jobs = current.order[window.low : window.stop]
         clock = int(current.start[jobs].min())
@@ -155,12 +159,10 @@ class GeneralWalk:
         temperature: float,
     ) -> None:
         guide = guide._replace(overrun=guide.overrun * self.overrun)
-        state = self.occupancy, self.scores
+        arrays = self.decoder.shop, goal, guide, scope, self.occupancy, self.scores, *solutions
         while True:
-            draws = self.rng.random((moves + 1, DRAWS))
-            self.kernel(
-                self.decoder.shop, goal, guide, scope, *state, *solutions, temperature, draws
-            )
+            given = *arrays, temperature, self.rng.random((moves + 1, DRAWS))
+            self.kernel(*(map(interpretable, given) if self.is_interpreted else given))
             # The first decoding must be exact, whatever questions the moves leave.
             if not self.decoder.contexts.answer(self.occupancy.memo):
                 return

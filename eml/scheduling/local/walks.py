@@ -17,8 +17,8 @@ from eml.scheduling.state import SearchState
 MOST_MOVES_A_PAIR = 20_000  # a longer cooling would find nothing more
 _HOT, _COLD = 0.6, 0.02  # of what one move typically changes in the objective
 _WIDEST_RANGE = 10  # of the terms' typical changes; a smaller one is not cooled for
-_INTERPRETED = 300  # jobs; with more, annealing gets nowhere until it is compiled
-_INTERPRETED_SECONDS = 0.5  # of one cooling, after which the compiled kernel may have come
+_MOST_INTERPRETED = 300  # jobs, for which a whole order can be annealed before it is compiled
+_INTERPRETED_SECONDS = 0.5  # for that many, after which the compiled kernel may have come
 WINDOW = 20  # jobs, typically
 _RADII = (0.1, 0.02, 0.004)  # of a fine range: how far values are tried from the best so far
 _NEIGHBOURS = 12  # settings that a job is offered within each radius
@@ -45,16 +45,23 @@ def run_walks(
     budget: Budget,
     kernels: Kernels,
     annealer_of: Callable[[SearchState, Instance], Annealer],
+    most_interpreted: int = _MOST_INTERPRETED,
 ) -> None:
-    """One cooling on every thread. Until the kernel is compiled, slow ones on one thread."""
+    """One cooling on every thread. Until the kernel is compiled, slow ones on one thread.
+
+    With over `most_interpreted` jobs, those would get nowhere.
+    """
     best = state.best
     while budget.left and best.has_attempt:
         compiled = kernels.ready(best.budget, best.report)
-        if compiled is None and state.instance.n_jobs > _INTERPRETED:
+        # Where the cache was not tried, the run is too short for slow steps on many jobs.
+        most = most_interpreted if kernels.is_compiling else _MOST_INTERPRETED
+        if compiled is None and state.instance.n_jobs > most:
             if not (kernels.is_compiling and kernels.wait(budget, best.report)):
                 return
             continue
-        turn = budget if compiled else budget.with_threads(1).within(_INTERPRETED_SECONDS)
+        seconds = _INTERPRETED_SECONDS * max(state.instance.n_jobs / _MOST_INTERPRETED, 1.0)
+        turn = budget if compiled else budget.with_threads(1).within(seconds)
         kernel = (compiled or kernels.interpreted).anneal
         for annealer, part, start in _turns(state, turn, annealer_of):
             walks = [
