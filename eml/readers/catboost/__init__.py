@@ -51,7 +51,7 @@ def read_estimator(model: Any, frame: Frame) -> Head:
 
 
 def parse(fields: dict[str, Any]) -> tuple[CatBoostDocument, CatBoostForest]:
-    with reading(_PART, _REMEDY):
+    with reading(_PART, _REMEDY), np.errstate(over="raise"):
         document = CatBoostDocument(fields)
         require_known("loss", [document.loss], _LOSSES)
         forest = CatBoostForest(document)
