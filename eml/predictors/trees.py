@@ -9,7 +9,8 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints, freeze
 
 LEAF = -1
-_PAIRS_AT_ONCE = 1 << 16  # (row, tree) pairs walked together; keeps the work in cache
+_PAIRS_AT_ONCE = 1 << 17  # (row, tree) pairs whose leaves are held at once
+_PAIRS_WALKED = 15_000  # so few that each array is reused by the allocator, not mapped anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,25 +77,44 @@ class Trees:
 
     def leaves_of(self, x: Floats) -> Ints:
         """The node that each row reaches in each tree: (n, trees)."""
-        flat, has_missing, children = x.ravel(), np.isnan(x).any(), self._children
-        reached = np.repeat(self.roots, len(x))  # tree by tree, which keeps its nodes in cache
-        walking, nodes = np.arange(len(reached)), reached
-        offsets = np.tile(np.arange(len(x)) * self.n_inputs, len(self.roots))
-        while len(nodes):
-            features = self.feature.take(nodes)
-            on_the_way = features != LEAF
-            if 2 * np.count_nonzero(on_the_way) <= len(nodes):  # else dropping the rest costs more
+        columns = self.feature
+        if (missing := np.isnan(x)).any():  # NaN goes right; in a second copy of x it goes left
+            x, columns = np.hstack([x, np.where(missing, -np.inf, x)]), self._columns_with_gaps
+        x, reached = np.ascontiguousarray(x), np.empty((len(self.roots), len(x)), np.int64)
+        step = max(1, _PAIRS_WALKED // max(1, len(x)))
+        for first in range(0, len(self.roots), step):  # a few trees at a time stay in cache
+            trees = slice(first, first + step)
+            self._walk(self.roots[trees, None], x, columns, reached[trees].reshape(-1))
+        return reached.T
+
+    @cached_property
+    def _columns_with_gaps(self) -> Ints:
+        return self.feature + self.n_inputs * (self.missing_left & (self.feature != LEAF))
+
+    def _walk(self, roots: Ints, x: Floats, columns: Ints, reached: Ints) -> None:
+        goes_left = x.T[columns[roots[:, 0]]] <= self.threshold[roots]
+        nodes, flat = self._children.take(2 * roots + goes_left).ravel(), x.ravel()
+        walking: Ints | slice = slice(None)
+        offsets = np.tile(np.arange(len(x)) * x.shape[1], len(roots))
+        while True:
+            tested = columns.take(nodes)
+            still = np.count_nonzero(on_the_way := tested != LEAF)
+            if 2 * still <= len(nodes):  # else dropping those that have arrived costs more
                 reached[walking] = nodes
+                if not still:
+                    return
                 on = np.flatnonzero(on_the_way)
-                walking, nodes, offsets, features = (
-                    part.take(on) for part in (walking, nodes, offsets, features)
-                )
-            tested = flat.take(offsets + features)
-            goes_left = tested <= self.threshold.take(nodes)
-            if has_missing:
-                goes_left |= np.isnan(tested) & self.missing_left.take(nodes)
-            nodes = children.take(2 * nodes + goes_left)
-        return np.ascontiguousarray(reached.reshape(len(self.roots), len(x)).T)
+                walking = on if isinstance(walking, slice) else walking.take(on)
+                nodes, offsets, tested = nodes.take(on), offsets.take(on), tested.take(on)
+            tested += offsets
+            goes_left = flat.take(tested) <= self.threshold.take(nodes)
+            nodes += nodes
+            nodes += goes_left
+            nodes = self._children.take(nodes)
+
+    def sum_of(self, leaves: Ints) -> Floats:
+        """The total of each row's leaf values."""
+        return self.value.take(leaves, axis=0).sum(axis=1)
 
     def __call__(self, x: Floats) -> Floats:
         y = np.tile(self.base, (len(x), 1))
@@ -102,7 +122,7 @@ class Trees:
         for first in range(0, len(x), step):
             rows = slice(first, first + step)
             leaves = self.leaves_of(x[rows])
-            y[rows] += self.value.take(leaves, axis=0).sum(axis=1)
+            y[rows] += self.sum_of(leaves)
             if self.slopes is not None:
                 slopes = self.slopes[leaves].sum(axis=1)
                 y[rows] += np.where(slopes == 0, 0.0, slopes * x[rows, None]).sum(axis=2)

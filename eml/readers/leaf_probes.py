@@ -116,10 +116,11 @@ class LeafProber:
             else:
                 found.append(self._points_in(leaves, background, whole, gaps))
             rows_left -= len(found[-1])
-            reached[ends := self.trees.leaves_of(self._seen_by_trees(found[-1]))] = True
+            ends = self.trees.leaves_of(self._seen_by_trees(found[-1]))
+            reached[ends.T] = True
             missed = missed[~reached[missed]]
             if self._gives_values:
-                sums.append(self.trees.value.take(ends, axis=0).sum(axis=1) + self.trees.base)
+                sums.append(self.trees.sum_of(ends) + self.trees.base)
         return Probes(np.vstack(found), evaluate(self._after, np.vstack(sums)) if sums else None)
 
     def _affordable_rows(self, some_leaves: Ints) -> int:
