@@ -4,7 +4,6 @@ A fragment becomes a vector variable for each family of columns, and two constra
 and its inequalities. These carry the embeddings along, into any list or problem that holds them.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,17 +18,21 @@ from scipy import sparse
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
+from eml.hosts.cvxpy_guard import GUARD
 from eml.hosts.cvxpy_reading import (
     Element,
+    Entries,
+    Expression,
     Reading,
     domain_of,
     elements,
+    fill_in_bounds,
     flat,
-    input_terms,
+    leaves_of,
     read_all,
+    stacked,
     structures,
 )
-from eml.hosts.guard import refuse_unresolved
 from eml.hosts.host import Domain, Embedded, Linear, Outcome, Placement
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -41,7 +44,6 @@ class _Origin:
 
     record: Embedded
     placement: Placement
-    parametric: bool  # whether the inputs hold a Parameter
     withdrawn: bool = False
 
     @property
@@ -50,27 +52,8 @@ class _Origin:
         return self.placement.columns[self.placement.outputs[0]]
 
 
-class _Entries:
-    """A vector or matrix of inputs. Its Parameters are looked at once for each pass through it."""
-
-    def __init__(self, expression: Any) -> None:
-        self.expression, self.last = expression, expression.size
-        self.parametric = bool(expression.parameters())
-        self.order = np.arange(expression.size).reshape(expression.shape, order="F").ravel()
-
-    def terms(self, position: int) -> Linear | None:
-        if position <= self.last:
-            self.found = input_terms(self.expression)
-        self.last = position
-        return None if self.found is None else self.found[self.order[position]]
-
-
-@dataclass(frozen=True, eq=False)
-class Expression:
-    """One entry of a vector or a matrix, which CVXPY would be slow to index."""
-
-    whole: _Entries
-    position: int
+class EmbeddingVariable(cp.Variable):
+    """One that eml added."""
 
 
 class CvxpyHost(LinearHost):
@@ -79,7 +62,6 @@ class CvxpyHost(LinearHost):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.problem = model if isinstance(model, cp.Problem) else None
-        self._met_parameter = False
         for item in self.constraints:
             if not isinstance(item, cp.Constraint | bool | np.bool_):
                 raise UnsupportedError(
@@ -94,16 +76,15 @@ class CvxpyHost(LinearHost):
     def unpack(self, container: Any) -> Any:
         if not (isinstance(container, cp.Expression) and container.shape):
             return container
-        whole = _Entries(container)
+        whole = Entries(container)
         entries = np.array([Expression(whole, j) for j in range(container.size)], object)
         return entries.reshape(container.shape)
 
     def linear(self, expression: Any) -> Linear | None:
         if isinstance(expression, cp.Expression):
-            expression = Expression(_Entries(expression), 0)
+            expression = Expression(Entries(expression), 0)
         if not isinstance(expression, Expression):
             return None
-        self._met_parameter |= expression.whole.parametric
         return expression.whole.terms(expression.position)
 
     def variable(self, handle: Element) -> Any:
@@ -115,18 +96,22 @@ class CvxpyHost(LinearHost):
         return handle.leaf.name() + (str(list(map(int, place))) if place else "")
 
     def array(self, handles: Sequence[Element], shape: tuple[int, ...]) -> Any:
-        vector, position = _stacked(handles)
+        vector, position = stacked(handles)
         if not np.array_equal(position, np.arange(vector.size)):
             vector = vector[position]
         return vector if len(shape) == 1 else cp.reshape(vector, shape, order="C")
 
     def domains(self, handles: Sequence[Element]) -> list[Domain]:
         """In a problem, a Parameter is a variable that is fixed at its value."""
-        known = {id(leaf): domain_of(leaf) for leaf in _leaves(handles)}
-        for leaf in _leaves(handles):
+        known = {id(leaf): domain_of(leaf) for leaf in leaves_of(handles)}
+        for leaf in leaves_of(handles):
             if self.problem is not None and isinstance(leaf, cp.Parameter):
                 known[id(leaf)][:, :2] = flat(leaf, leaf.value)[:, None]
-        return [tuple(known[id(each.leaf)][each.index].tolist()) for each in handles]
+        if self.problem is None:
+            users = (id(x) for x in leaves_of(handles) if not isinstance(x, EmbeddingVariable))
+            fill_in_bounds({key: known[key] for key in users}, self.model)
+        rows = {key: list(map(tuple, ends.tolist())) for key, ends in known.items()}
+        return [rows[id(each.leaf)][each.index] for each in handles]
 
     def place(self, fragment: Fragment, given: Mapping[int, Element]) -> Placement:
         if self.problem is not None:
@@ -135,7 +120,7 @@ class CvxpyHost(LinearHost):
                 "build cp.Problem(objective, constraints)."
             )
         record, placement = self.embeddings, super().place(fragment, given)
-        origin = _Origin(record, placement, self._met_parameter)
+        origin = _Origin(record, placement)
         for constraint in placement.rows.handles:
             constraint._eml_origin = origin
         self.model += placement.rows.handles
@@ -151,29 +136,29 @@ class CvxpyHost(LinearHost):
             taken.add(name)
             bounds = list(ends[members, :2].T)
             added[members] = elements(
-                cp.Variable(len(members), name, bounds=bounds, integer=integer)
+                EmbeddingVariable(len(members), name, bounds=bounds, integer=integer)
             )
         return added.tolist()
 
     def redefine(self, handles: Sequence[Element], span: Interval, integer: bool) -> None:
-        ends = {id(leaf): domain_of(leaf)[:, :2] for leaf in _leaves(handles)}
+        ends = {id(leaf): domain_of(leaf)[:, :2] for leaf in leaves_of(handles)}
         for handle, lower, upper in zip(handles, *span, strict=True):
             ends[id(handle.leaf)][handle.index] = lower, upper
-        for x in _leaves(handles):  # in place, since the user's expressions hold the outputs
+        for x in leaves_of(handles):  # in place, since the user's expressions hold the outputs
             value = x.value
             x.__init__(x.shape, x.name(), x.id, bounds=list(ends[id(x)].T), integer=integer)
             x.save_value(value)
 
     def add_rows(self, stem: str, fragment: Fragment, columns: list[Element]) -> list[Any]:
-        vector, position = _stacked(columns)
+        vector, position = stacked(columns)
         own, lower, upper = fragment.matrix, fragment.row_lower, fragment.row_upper
         parts = own.data, position[own.indices], own.indptr
         matrix, equal = sparse.csr_array(parts, (len(lower), vector.size)), lower == upper
         above, below = ~equal & (lower > -np.inf), ~equal & (upper < np.inf)
-        added = [matrix[equal] @ vector == lower[equal] + _GUARD] if equal.any() else []
+        added = [matrix[equal] @ vector == lower[equal] + GUARD] if equal.any() else []
         if above.any() or below.any():
             limits = np.append(upper[below], -lower[above])
-            added.append(sparse.vstack([matrix[below], -matrix[above]]) @ vector <= limits + _GUARD)
+            added.append(sparse.vstack([matrix[below], -matrix[above]]) @ vector <= limits + GUARD)
         return added
 
     def remove_rows(self, rows: list[Any]) -> None:
@@ -183,7 +168,7 @@ class CvxpyHost(LinearHost):
     def remove_variables(self, handles: list[Element]) -> None:
         """They went with their rows."""
 
-    def _origins(self) -> list[_Origin]:
+    def origins(self) -> list[_Origin]:
         """Those whose constraints are all here."""
         here = set(map(id, self.constraints))
         origins = (getattr(constraint, "_eml_origin", None) for constraint in self.constraints)
@@ -195,11 +180,11 @@ class CvxpyHost(LinearHost):
 
     def is_present(self, placement: Placement) -> bool:
         own = placement.rows.handles[0]._eml_origin
-        return not own.withdrawn and any(each.lineage is own.lineage for each in self._origins())
+        return not own.withdrawn and any(each.lineage is own.lineage for each in self.origins())
 
     def active(self) -> list[Any]:
         """An outdated constraint stands for its embedding as that is now."""
-        here = {origin.lineage for origin in self._origins()}
+        here = {origin.lineage for origin in self.origins()}
         origins = [each.placement.rows.handles[0]._eml_origin for each in self.embeddings]
         pairs = zip(self.embeddings, origins, strict=True)
         return [each for each, own in pairs if own.lineage in here and not own.withdrawn]
@@ -207,7 +192,7 @@ class CvxpyHost(LinearHost):
     @cached_property
     def embeddings(self) -> Embedded:  # type: ignore[override]
         """Lists that were joined share the record of the first."""
-        records = {id(origin.record): origin.record for origin in self._origins()}
+        records = {id(origin.record): origin.record for origin in self.origins()}
         first, *others = list(records.values()) or [Embedded()]
         for other in others:
             first += [embedding for embedding in other if embedding not in first]
@@ -218,7 +203,7 @@ class CvxpyHost(LinearHost):
 
     def _readings(self) -> dict[Any, Reading]:
         """Of the user's constraints, and last of the objective."""
-        ours = {id(row) for origin in self._origins() for row in origin.placement.rows.handles}
+        ours = {id(row) for origin in self.origins() for row in origin.placement.rows.handles}
         parts = [c for c in self.constraints if isinstance(c, cp.Constraint) and id(c) not in ours]
         parts += [] if self.problem is None else [self.problem.objective]
         return dict(zip(parts, read_all(parts), strict=True))
@@ -247,7 +232,7 @@ class CvxpyHost(LinearHost):
     def _users_variables(self) -> list[Any]:
         parts = self._readings()
         ports = [port for each in self.placements for port in each.visible]
-        return list({id(x): x for p in parts for x in p.variables()}.values()) + _leaves(ports)
+        return list({id(x): x for p in parts for x in p.variables()}.values()) + leaves_of(ports)
 
     def variables(self) -> Iterable[Element]:
         leaves = {id(x): x for x in self._users_variables() if isinstance(x, cp.Variable)}
@@ -268,13 +253,13 @@ class CvxpyHost(LinearHost):
         super().require_solvable()
 
     def values(self, handles: Sequence[Element], solver: Any) -> Floats:
-        if any(leaf.value is None for leaf in _leaves(handles)):
+        if any(leaf.value is None for leaf in leaves_of(handles)):
             raise self.unsolved()
-        known = {id(leaf): flat(leaf, leaf.value) for leaf in _leaves(handles)}
+        known = {id(leaf): flat(leaf, leaf.value) for leaf in leaves_of(handles)}
         return np.array([known[id(each.leaf)][each.index] for each in handles], float)
 
     def store(self, handles: Sequence[Element], values: Floats) -> None:
-        leaves = _leaves(handles)
+        leaves = leaves_of(handles)
         known = {
             id(x): np.clip(0.0, *domain_of(x).T[:2]) if x.value is None else flat(x, x.value) * 1.0
             for x in leaves
@@ -300,59 +285,3 @@ class CvxpyHost(LinearHost):
         problem.unpack(ending)
         if outcome.status == "unknown":  # CVXPY has no word for it, so the problem is unsolved
             problem._status = problem._value = problem._solution = None
-
-    def refuse_outdated(self) -> None:
-        if any(origin.withdrawn for origin in self._origins()):
-            raise EmlError(
-                "This Problem holds an embedding as it was before it was changed or removed. Build "
-                "a new Problem from the list that was passed to eml.embed, or use eml.solve."
-            )
-        has_parameters = any(not isinstance(p, _Guard) for p in self.model.parameters())
-        has_parameters |= any(origin.parametric for origin in self._origins())
-        for embedding in self.active() if has_parameters else ():
-            if embedding.is_outgrown():
-                raise EmlError(
-                    f"A Parameter has changed the inputs of {embedding!r}, or widened their "
-                    "bounds. Solve with eml.solve, which follows that. Or give the Parameter "
-                    "bounds=, and the variables numeric ones, before embedding."
-                )
-
-
-class _Guard(cp.Parameter):
-    """A zero. A problem asks for its value as it starts to solve, and is then looked over."""
-
-    @property
-    def value(self) -> float:
-        caller = sys._getframe(1)
-        problem = caller.f_locals.get("self") if caller.f_code.co_name == "_solve" else None
-        if isinstance(problem, cp.Problem):
-            host = CvxpyHost(problem)
-            host.refuse_outdated()
-            refuse_unresolved(host)
-        return 0.0
-
-    @value.setter
-    def value(self, _: Any) -> None:
-        pass
-
-    def __deepcopy__(self, _: Any) -> "_Guard":
-        return self
-
-    def __reduce__(self) -> str:
-        return "_GUARD"
-
-
-_GUARD = _Guard(name="eml_guard")
-
-
-def _leaves(handles: Iterable[Element]) -> list[Any]:
-    return list({id(handle.leaf): handle.leaf for handle in handles}.values())
-
-
-def _stacked(handles: Sequence[Element]) -> tuple[Any, Any]:
-    """One vector of all the leaves of some elements, and the place of each element in it."""
-    leaves = _leaves(handles)
-    firsts = dict(zip(map(id, leaves), np.cumsum([0, *(x.size for x in leaves)]), strict=False))
-    vectors = [x if x.ndim == 1 else cp.vec(x, order="F") for x in leaves]
-    position = np.array([firsts[id(handle.leaf)] + handle.index for handle in handles], np.int64)
-    return vectors[0] if len(vectors) == 1 else cp.hstack(vectors), position

@@ -1,6 +1,6 @@
 """CVXPY's expressions and constraints as terms over single entries of its variables."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from operator import is_
@@ -43,6 +43,19 @@ def elements(leaf: Any) -> Any:
     return leaf._eml_elements
 
 
+def leaves_of(handles: Iterable[Element]) -> list[Any]:
+    return list({id(handle.leaf): handle.leaf for handle in handles}.values())
+
+
+def stacked(handles: Sequence[Element]) -> tuple[Any, Any]:
+    """One vector of all the leaves of some elements, and the place of each element in it."""
+    leaves = leaves_of(handles)
+    firsts = dict(zip(map(id, leaves), np.cumsum([0, *(x.size for x in leaves)]), strict=False))
+    vectors = [x if x.ndim == 1 else cp.vec(x, order="F") for x in leaves]
+    position = np.array([firsts[id(handle.leaf)] + handle.index for handle in handles], np.int64)
+    return vectors[0] if len(vectors) == 1 else cp.hstack(vectors), position
+
+
 def flat(leaf: Any, values: Any) -> Any:
     values = values.toarray() if sparse.issparse(values) else values
     return np.broadcast_to(values, leaf.shape).flatten("F")
@@ -70,6 +83,28 @@ def _marked(leaf: Any, index: Any) -> Any:
 
 def structures(leaf: Any) -> list[str]:
     return [f"a variable with {name}=True" for name in _STRUCTURES if leaf.attributes[name]]
+
+
+class Entries:
+    """A vector or matrix of inputs. Its Parameters are looked at once for each pass through it."""
+
+    def __init__(self, expression: Any) -> None:
+        self.expression, self.last = expression, expression.size
+        self.order = np.arange(expression.size).reshape(expression.shape, order="F").ravel()
+
+    def terms(self, position: int) -> Linear | None:
+        if position <= self.last:
+            self.found = input_terms(self.expression)
+        self.last = position
+        return None if self.found is None else self.found[self.order[position]]
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """One entry of a vector or a matrix, which CVXPY would be slow to index."""
+
+    whole: Entries
+    position: int
 
 
 def input_terms(expression: Any) -> list[Linear] | None:
@@ -142,6 +177,28 @@ def read_all(parts: Sequence[Any]) -> list[Reading]:
         *others, own = [([next(compiled) for _ in range(e.size)], sides) for e, sides in pieces]
         _remember(part, Reading(*own, [(row, *sides) for rows, sides in others for row in rows]))
     return [part._eml_read[1] for part in parts]
+
+
+def fill_in_bounds(domains: dict[int, Floats], constraints: Sequence[Any]) -> None:
+    """Replace infinite bounds, by a leaf's id, with those that constraints such as x <= 1 state.
+
+    Reading the whole list would find them too, but at a cost that grows with each embedding.
+    """
+    open_ = {key: np.isinf(ends) for key, ends in domains.items() if np.isinf(ends).any()}
+    stating = [
+        each
+        for each in (constraints if open_ else ())
+        if isinstance(each, cp.Constraint)
+        and len(leaves := each.variables()) == 1
+        and id(leaves[0]) in open_
+        and not each.parameters()
+    ]
+    for own, sides, *_ in read_all(stating):
+        for handles, coefficients, constant in own:
+            if len(handles) == 1 and (key := id(handles[0].leaf)) in open_:
+                j, ends = handles[0].index, sorted((s - constant) / coefficients[0] for s in sides)
+                for side in np.flatnonzero(open_[key][j]):
+                    domains[key][j, side] = (max, min)[side](domains[key][j, side], ends[side])
 
 
 def _reduced(part: Any) -> list[tuple[Any, tuple[float, float]]] | str:

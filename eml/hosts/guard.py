@@ -1,7 +1,8 @@
-"""Refuse the user's own call to a solver, where its absolute tolerances exceed what is at stake.
+"""Look a model over as the user's own call to a solver begins.
 
-These models carry no options, and `embed` cannot know what its outputs will be used for. So a host
-has `refuse_unresolved` run as that call begins. `eml.solve` sets the options that are needed.
+These models carry no options, and `embed` cannot know the solver, or what the outputs will be used
+for. So a host adds options to that call, and refuses it where the solver's absolute tolerances
+exceed what is at stake.
 """
 
 from functools import cache
@@ -11,12 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from eml.encoders.absorption import WIDEST_AT_ZERO
+from eml.encoders.fragment import ToleranceNeeds
 from eml.errors import EmlError
 from eml.hosts.linear import LinearHost
 from eml.hosts.model import HostModel
+from eml.hosts.tolerances import options_meeting
 from eml.predictors.arrays import Floats
 
 TINY = 1e-3  # a thousand times the usual gap and feasibility tolerance
+_USUAL_DUAL, _FINEST_DUAL = 1e-7, 1e-10
 _COVERED = 10  # times that: from this size of an objective, the usual relative gap is the wider one
 
 
@@ -43,6 +47,21 @@ def refuse_unresolved(host: LinearHost, tiny: float = TINY) -> None:
             f"{name} varies by less than {tiny:g}, too little for a solver's default "
             "tolerances. Multiply it so that it spans about 1, or solve with eml.solve."
         )
+
+
+def dual_tolerance(host: LinearHost) -> float | None:
+    """What SCIP and CBC need, if an input is so wide that its reduced cost would pass for zero."""
+    needs = [placement.fragment.needs for placement in host.placements]
+    least = min((each.optimality for each in needs if not each.well_scaled), default=np.inf)
+    return max(least, _FINEST_DUAL) if least < _USUAL_DUAL else None
+
+
+def scip_options(host: LinearHost) -> dict[str, float]:
+    """As a PySCIPOpt model would carry them, but here SCIP cannot be told to keep a scaled copy."""
+    needs = zip(ToleranceNeeds(), *(each.fragment.needs for each in host.placements), strict=True)
+    wanted = options_meeting("SCIP", ToleranceNeeds._make(map(min, needs)))
+    dual = {"numerics/dualfeastol": tolerance} if (tolerance := dual_tolerance(host)) else {}
+    return {name: option.wanted for name, option in wanted.items()} | dual
 
 
 def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float) -> str:

@@ -13,7 +13,7 @@ from scipy import sparse
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import refuse_unresolved
+from eml.hosts.guard import refuse_unresolved, scip_options
 from eml.hosts.host import Domain, Embedded, Linear, Outcome
 from eml.hosts.linear import LinearHost, UserRow
 from eml.hosts.model import named
@@ -171,22 +171,35 @@ class MathOptHost(LinearHost):
 
 def _export_guarded(model: Any, **options: Any) -> Any:
     """Each of MathOpt's ways to solve begins here, and only that caller knows the solver."""
-    host, solver = MathOptHost(model), sys._getframe(1).f_locals.get("solver_type")
-    if isinstance(solver, mathopt.SolverType) and host.active():
-        if solver == mathopt.SolverType.CP_SAT:
-            raise UnsupportedError(
-                "CP-SAT rounds continuous variables to a grid, and would give wrong answers. Solve "
-                "with SolverType.GSCIP, SolverType.HIGHS or eml.solve, or embed into a CpModel."
-            )
-        fragments = [placement.fragment for placement in host.placements]
-        if solver.name in _CONTINUOUS and any(fragment.integer.any() for fragment in fragments):
-            raise UnsupportedError(
-                f"An embedding has integer variables, which {solver.name} does not take. Solve "
-                "with SolverType.GSCIP, SolverType.HIGHS or eml.solve."
-            )
+    host, call = MathOptHost(model), sys._getframe(1).f_locals
+    if isinstance(solver := call.get("solver_type"), mathopt.SolverType) and host.active():
+        _refuse_unfit(host, solver.name)
         refuse_unresolved(host)
+        _tune(host, solver.name, call.get("params") or mathopt.SolveParameters())
         host.embeddings.adopted = None  # so that no check passes on an earlier solution
     return super(type(model), model).export_model(**options)
+
+
+def _refuse_unfit(host: MathOptHost, solver: str) -> None:
+    if solver == "CP_SAT":
+        raise UnsupportedError(
+            "CP-SAT rounds continuous variables to a grid, and would give wrong answers. Solve "
+            "with SolverType.GSCIP or eml.solve, or embed into a cp_model.CpModel."
+        )
+    if solver in _CONTINUOUS and any(each.fragment.integer.any() for each in host.placements):
+        raise UnsupportedError(
+            f"An embedding has integer variables, which {solver} does not take. Solve with "
+            "SolverType.GSCIP or eml.solve."
+        )
+
+
+def _tune(host: MathOptHost, solver: str, parameters: Any) -> None:
+    """Set the options that a solver needs, where the user has left them alone."""
+    if solver == "HIGHS" and parameters.presolve is None:
+        parameters.presolve = mathopt.Emphasis.OFF  # in HiGHS 1.12 it can cut off the optimum
+    for name, value in scip_options(host).items() if solver == "GSCIP" else ():
+        own = parameters.gscip
+        (own.int_params if isinstance(value, int) else own.real_params).setdefault(name, value)
 
 
 def _ids(handles: Sequence[int]) -> Any:

@@ -12,13 +12,14 @@ import pulp
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError
-from eml.hosts.guard import extend, refuse_unresolved
+from eml.hosts.guard import dual_tolerance, extend, refuse_unresolved
 from eml.hosts.host import Domain, Embedded, Limits, Linear, Outcome, plain_rows
 from eml.hosts.linear import LinearHost, UserRow
 from eml.hosts.mirror import mirror
 from eml.predictors.arrays import Floats
 
 _WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
+_UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
 _STATUSES = {
     "optimal": (pulp.LpStatusOptimal, pulp.LpSolutionOptimal),
     "feasible": (pulp.LpStatusNotSolved, pulp.LpSolutionIntegerFeasible),
@@ -144,7 +145,8 @@ class PulpHost(LinearHost):
 
     def restore_digits(self) -> None:
         """If a solver's file has rounded the solution off the models, work it out in full."""
-        if self._agrees():
+        reports = [(each.check(), each.error_bound) for each in self.active()]
+        if all(report and report.error <= bound + _UNNOTICED for report, bound in reports):
             return
         model, statuses = self.whole_model(), (self.model.status, self.model.sol_status)
         point = np.round(self.values(model.handles, None))
@@ -154,26 +156,30 @@ class PulpHost(LinearHost):
         if not model.unread and exact.solve(Limits()).found:
             self.store(model.handles, exact.values(range(len(point)), None))
             self.model.assignStatus(*statuses)
-        if not self._agrees():
+        if not all(embedding.check() for embedding in self.active()):
             self.conclude(Outcome("unknown"))
             raise EmlError(
                 "The solver's point differs from an embedded model's prediction, by more than its "
                 "rounding explains. Solve with eml.solve."
             )
 
-    def _agrees(self) -> bool:
-        return all(embedding.check() for embedding in self.active())
-
 
 class EmbeddingProblem(pulp.LpProblem):
     """What a problem becomes once it holds an embedding."""
 
+    solver: Any
+
     def solve(self, solver: Any = None, **options: Any) -> int:
         host = PulpHost(self)
         refuse_unresolved(host)
-        status = super().solve(solver, **options)
+        tuned = solver = solver or self.solver or pulp.LpSolverDefault
+        if isinstance(solver, pulp.COIN_CMD) and (tolerance := dual_tolerance(host)):
+            tuned = copy.copy(solver)  # the user's own options come later, and so prevail
+            tuned.options = [f"dualTolerance {tolerance}", *solver.options]
+        status = super().solve(tuned, **options)
+        self.solver = solver
         found = self.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
-        if found and self.solver.mip:
+        if found and solver.mip:
             host.restore_digits()
         return status
 

@@ -10,7 +10,7 @@ from ortools.linear_solver import pywraplp
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import extend, refuse_unresolved
+from eml.hosts.guard import dual_tolerance, extend, refuse_unresolved
 from eml.hosts.host import Domain, Linear, Outcome, Placement
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -53,7 +53,13 @@ class PywraplpHost(LinearHost):
                 f"{version} rounds continuous variables to a grid, and would give wrong answers. "
                 f"{_INSTEAD}, or embed into a cp_model.CpModel."
             )
-        if not self.model.IsMip() and fragment.integer[fragment.n_ports :].any():
+        has_integers = fragment.integer[fragment.n_ports :].any()
+        if has_integers and self.model.IsMip() and version.startswith("PDLP"):  # so HiGHS says
+            raise UnsupportedError(
+                "The HiGHS behind pywraplp can cut off an embedding's optimum in its presolve, and "
+                f"call a worse point optimal. {_INSTEAD}; eml.solve then runs a newer HiGHS."
+            )
+        if has_integers and not self.model.IsMip():
             raise UnsupportedError(
                 "This embedding needs integer variables, which a solver for linear programs, such "
                 f"as GLOP, CLP or PDLP, ignores. {_INSTEAD}."
@@ -69,10 +75,14 @@ class PywraplpHost(LinearHost):
             self.variable(handle).SetInteger(integer)
             self.variable(handle).SetBounds(lower, upper)
 
+    def add_rows(self, stem: str, fragment: Fragment, columns: list[int]) -> list[Any]:
+        return super().add_rows(stem, fragment, list(map(self.variable, columns)))
+
     def add_row(self, name: str, terms: Linear, lower: float, upper: float) -> tuple[int, str]:
-        row, variable = self.model.RowConstraint(lower, upper, name), self.model.variable
-        for handle, coefficient in zip(terms.handles, terms.coefficients, strict=True):
-            row.SetCoefficient(variable(handle), coefficient)
+        """The terms hold the variables themselves, which are slow to look up each time."""
+        row = self.model.RowConstraint(lower, upper, name)
+        for variable, coefficient in zip(terms.handles, terms.coefficients, strict=True):
+            row.SetCoefficient(variable, coefficient)
         return row.index(), name
 
     def has_rows(self, rows: list[tuple[int, str]]) -> bool:
@@ -149,6 +159,13 @@ class PywraplpHost(LinearHost):
 class EmbeddingSolver(pywraplp.Solver):
     """What a solver becomes once it holds an embedding."""
 
-    def Solve(self, *parameters: Any) -> int:
-        refuse_unresolved(PywraplpHost(self))
-        return super().Solve(*parameters)
+    def Solve(self, parameters: Any = None) -> int:
+        host, parameters = PywraplpHost(self), parameters or pywraplp.MPSolverParameters()
+        refuse_unresolved(host)
+        dual = parameters.DUAL_TOLERANCE
+        is_left_alone = parameters.GetDoubleParam(dual) == parameters.kDefaultDualTolerance
+        if is_left_alone and self.SolverVersion().startswith("SCIP"):
+            parameters.SetDoubleParam(
+                dual, dual_tolerance(host) or parameters.kDefaultDualTolerance
+            )
+        return super().Solve(parameters)

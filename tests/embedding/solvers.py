@@ -146,7 +146,7 @@ class Gurobi(Driver):
 class Cvxpy(Driver):
     """The model is the list of constraints until there is an objective, and then the problem."""
 
-    backend = "HIGHS"  # by default CVXPY takes Gurobi, SCIP or SciPy, whichever it finds first
+    backend = "HIGHS"  # CVXPY's default, unless a commercial solver is installed
 
     def __init__(self):
         self.model = self.constraints = []
@@ -243,7 +243,7 @@ OTHER_BACKENDS = {
     for name, backends in {
         "cvxpy": ("SCIP", "SCIPY", "GUROBI"),
         "mathopt": ("HIGHS",),
-        "pywraplp": ("CBC", "HIGHS"),
+        "pywraplp": ("CBC",),
     }.items()
     for backend in backends
 }

@@ -103,7 +103,7 @@ def test_any_other_parameter_is_refused_or_followed_once_it_changes(role):
 
     problem, y, constraints = build(p := cp.Parameter(value=0.5))
     p.value, best = 2.0, build(2.0)[0].value
-    with pytest.raises(eml.EmlError, match="A Parameter has changed"):
+    with pytest.raises(eml.EmlError, match="other values or wider bounds"):
         problem.solve()
     assert eml.solve(problem).ok
     assert problem.value == pytest.approx(best, abs=1e-3)
@@ -111,6 +111,16 @@ def test_any_other_parameter_is_refused_or_followed_once_it_changes(role):
         problem.solve()
     assert solved(problem.objective.expr, constraints).value == pytest.approx(best, abs=1e-3)
     assert y.check().ok
+
+
+def test_a_bound_that_left_the_list_does_not_hold_in_silence():
+    x = cp.Variable(3, nonneg=True)
+    y = eml.embed(constraints := [2 * x <= 2], eml.from_weights([[1, 1, 1]], [0]), x)
+    assert solved(y.outputs[0], constraints).value == pytest.approx(3)
+    constraints[0] = x <= 4
+    with pytest.raises(eml.EmlError, match="wider bounds"):
+        solved(y.outputs[0], constraints)
+    assert eml.solve(cp.Problem(cp.Maximize(y.outputs[0]), constraints)).value == pytest.approx(12)
 
 
 def test_a_parameter_elsewhere_is_no_hindrance():

@@ -14,6 +14,7 @@ from ortools.linear_solver import pywraplp
 from ortools.math_opt.python import mathopt
 
 import eml
+from benchmarks import differential
 from eml.testing import check_host
 from eml.testing.models import model
 from tests.embedding.solvers import DRIVERS, LAYERS, MathOpt, Pulp, Pywraplp
@@ -133,6 +134,26 @@ def test_pulp_gets_back_the_digits_that_cbc_drops():
     assert edge < driver.optimise(x, "min") < edge + 10
 
 
+def test_pulp_gets_back_the_digits_of_a_large_output():
+    driver = Pulp()
+    x = driver.variable(0, 1e6)
+    y = eml.embed(driver.model, eml.from_weights([[1 / 3]], [1e5]), [x])
+    driver.add(x <= 1)
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(1e5 + 1 / 3, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("seed", "hosts"),
+    [
+        (10007, ["mathopt-highs", "cvxpy-scipy"]),  # HiGHS 1.12 presolves the optimum away
+        (10012, ["mathopt", "pywraplp", "cvxpy-scip"]),  # reduced costs of 1e-8
+        (10046, ["pulp"]),
+    ],
+)
+def test_the_users_own_call_gets_the_options_that_it_needs(seed, hosts):
+    assert set(differential.run([seed], hosts=hosts)["verdict"]) == {"right"}
+
+
 def test_pulp_expressions_are_entries_and_are_kept_as_they_were():
     driver = Pulp()
     a, b = driver.variables([-1, -1], [1, 1])
@@ -184,7 +205,7 @@ def test_what_highs_cannot_take_is_refused():
     assert y.check(driver.solver).ok
 
 
-@pytest.mark.parametrize("backend", ["GLOP", "CLP", "PDLP", "SAT", "BOP"])
+@pytest.mark.parametrize("backend", ["GLOP", "CLP", "PDLP", "SAT", "BOP", "HIGHS"])
 def test_pywraplp_refuses_backends_that_would_be_wrong(backend):
     solver = pywraplp.Solver.CreateSolver(backend)
     x = [solver.NumVar(-2, 2, "") for _ in range(3)]
