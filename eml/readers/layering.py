@@ -107,11 +107,13 @@ def copied_inputs(affine: Affine) -> Ints:
     return np.where(copies, matrix @ np.arange(affine.n_inputs, dtype=float), -1).astype(np.int64)
 
 
-def _inputs_behind(stage: Stage | None, outputs: Bools) -> Bools | None:
-    """The inputs that some of a node's outputs read, or None for all."""
+def _inputs_behind(stage: Stage | None, outputs: Bools) -> Bools:
+    """The inputs that some of a node's outputs read."""
     if isinstance(stage, Product):
         return np.isin(np.arange(stage.n_inputs), [stage.left[outputs], stage.right[outputs]])
-    return outputs if isinstance(stage, _PER_VALUE) else None
+    return (
+        outputs if stage is None or isinstance(stage, _PER_VALUE) else np.ones(stage.n_inputs, bool)
+    )
 
 
 def _readers_first(output: Signal) -> list[Node]:

@@ -68,7 +68,7 @@ def _checked(value: Any, title: str, widest: int) -> Any:
     if not isinstance(value, dict):
         return value
     if (kind := value.get("class_name")) is not None and kind not in _VALUES:
-        inner = value.get("config")
+        inner = value.get("config", {})
         if kind in ("function", "__lambda__"):
             raise refusal(title, f"it calls {inner if kind == 'function' else 'a lambda'}")
         if "DTypePolicy" not in kind:

@@ -173,7 +173,8 @@ def _adaptive_max_pool(x: Signal, sizes: list[int]) -> Signal:
 def _batch_norm(x: Signal, scale: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Signal:
     if mean is None or rest[0] is True:
         raise UnsupportedError("it normalises by the statistics of each batch")
-    return layers.batch_norm(x, *_learned(scale, shift), *map(constant, (mean, variance)), rest[-1])
+    scale, shift = _learned(scale, shift)
+    return layers.batch_norm(x, scale, shift, constant(mean), constant(variance), rest[-1])
 
 
 def _layer_norm(x: Signal, shape: list[int], scale: Any, shift: Any, epsilon: float) -> Signal:

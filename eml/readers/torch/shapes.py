@@ -27,7 +27,7 @@ class InputLayout(NamedTuple):
     batched: bool  # whether several rows can be stacked along its first axis
 
 
-class _Trials:
+class _ShapeTrials:
     """Runs a module on inputs of some shape, to see whether it treats them as it is meant to."""
 
     def __init__(self, module: Any, call: Callable[[Any], Any], like: Any) -> None:
@@ -50,9 +50,9 @@ class _Trials:
         outputs, sequences = self._run(shape)
         return bool(outputs) and all(batch == 1 for _, batch in sequences)
 
-    def _run(self, shape: Shape) -> tuple[list[Any], list[tuple[int, int]]]:
+    def _run(self, shape: Shape) -> tuple[list[Any], list[Shape]]:
         """The outputs, and the steps and the batch size that each recurrent layer saw."""
-        seen: list[tuple[int, int]] = []
+        seen: list[Shape] = []
 
         def note(layer: Any, args: Any) -> None:
             sizes = (*args[0].shape[:-1], 1) if args and hasattr(args[0], "shape") else (1, 1)
@@ -73,7 +73,7 @@ class _Trials:
 
 
 def input_layout(module: Any, call: Callable[[Any], Any], like: Any, given: Given) -> InputLayout:
-    trials, name = _Trials(module, call, like), type(module).__name__
+    trials, name = _ShapeTrials(module, call, like), type(module).__name__
     if not isinstance(call, OnGraph):
         _check_one_input(module)
     if isinstance(call, OnGraph) or passes_messages(module):
@@ -124,7 +124,9 @@ def input_layout(module: Any, call: Callable[[Any], Any], like: Any, given: Give
     raise _no_fit(name, trials, given, axes)
 
 
-def _graph_layout(module: Any, trials: _Trials, nodes: int | None, given: Given) -> InputLayout:
+def _graph_layout(
+    module: Any, trials: _ShapeTrials, nodes: int | None, given: Given
+) -> InputLayout:
     """One row a node, with no batch axis."""
     widths = [width for width in [_first_width(module)] if width] + list(range(1, 129))
     if given is None:
@@ -143,7 +145,7 @@ def _graph_layout(module: Any, trials: _Trials, nodes: int | None, given: Given)
     raise _no_fit(type(module).__name__, trials, given, "nodes, features")
 
 
-def _no_fit(name: str, trials: _Trials, given: Given, axes: str) -> ShapeError:
+def _no_fit(name: str, trials: _ShapeTrials, given: Given, axes: str) -> ShapeError:
     wanted = "any input shape that eml tried" if given is None else f"inputs of size {given}"
     cause = f" ({trials.failure})" if trials.failure else ""
     return ShapeError(
