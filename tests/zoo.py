@@ -257,6 +257,7 @@ add(
 for _name in "plain", "no_bias", "leaky", "clipped", "batch_norm", "residual", "tanh", "softplus":
     add(f"torch_{_name}", network, _name)
 add("torch_gelu", network, "gelu")
+add("torch_product", network, "product")
 add("torch_convolution", network, "convolution", IMAGE)
 for _name in "sk_mlp", "sk_forest", "pipe_scaled_trees", "sk_boosting_classifier", "torch_plain":
     add(f"onnx_{_name}", in_onnx, _name)

@@ -8,7 +8,6 @@ KERAS_2 = (
 _ONNX = "Export the model to ONNX instead."
 
 BY_PACKAGE = {
-    "keras": "Pass a whole Keras model, such as keras.Sequential([keras.Input(shape), layer]).",
     **dict.fromkeys(("tensorflow", "tf_keras"), KERAS_2),
 }
 _BY_JSON_FIELD = {

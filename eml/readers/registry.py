@@ -20,7 +20,7 @@ _BUILT_IN = {
     "xgboost.Booster": "xgboost.read_booster",
     "lightgbm.Booster": "lightgbm.read_booster",
     "catboost.CatBoost": "catboost.read_catboost",
-    "keras.Model": "keras.read_keras",
+    "keras.Layer": "keras.read_keras",
     "torch.Module": "torch.read_torch",
     "torch.ONNXProgram": "registry.read_onnx_program",
     "onnx.ModelProto": "onnx.read_onnx",

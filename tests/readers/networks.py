@@ -37,6 +37,7 @@ NETWORKS = {
     "tanh": lambda: chain(nn.Tanh(), width=3),
     "softplus": lambda: chain(nn.Softplus(), width=3),
     "gelu": lambda: chain(nn.GELU(), width=2),
+    "product": lambda: nn.Sequential(nn.Linear(3, 2), nn.GLU(), nn.Linear(1, 1)),
     "convolution": lambda: nn.Sequential(
         nn.Unflatten(1, (1, 3, 3)),
         nn.Conv2d(1, 2, 3, stride=2, padding=1),

@@ -149,6 +149,8 @@ def test_refusals_name_the_layer(keras, tmp_path):
                 eml.read(source)
     with pytest.raises(eml.EmlError, match="never been run"):
         eml.read(keras.Sequential([layers.Dense(1)]))
+    with pytest.raises(eml.EmlError, match="whole model"):
+        eml.read(layers.Dense(1))
     x = keras.Input((2,))
     with pytest.raises(eml.EmlError, match="argument 'training'"):
         eml.read(keras.Model(x, layers.Dropout(0.5)(x, training=True)))

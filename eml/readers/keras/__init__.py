@@ -28,6 +28,11 @@ def read_keras(model: Any, shape: int | Sequence[int] | None) -> Predictor:
 
     if not hasattr(keras, "ops"):
         raise UnsupportedError(KERAS_2)
+    if not isinstance(model, keras.Model):
+        raise UnsupportedError(
+            f"{type(model).__name__} is a Keras layer. Pass a whole model, such as "
+            "keras.Sequential([keras.Input(shape), layer])."
+        )
     graph = graph_of(model)
     shapes = [_one_row(model, tensor, shape) for tensor in graph.inputs]
     places = [slice(*ends) for ends in pairwise(accumulate(map(prod, shapes), initial=0))]
