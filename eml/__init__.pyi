@@ -2,6 +2,7 @@ from . import plugins as plugins
 from . import testing as testing
 from .embedding.derived import times as times
 from .embedding.embed import embed as embed
+from .embedding.naming import embeddings as embeddings
 from .embedding.optimize import front as front
 from .embedding.optimize import optimize as optimize
 from .embedding.solve import solve as solve

@@ -15,6 +15,7 @@ from eml.encoders.forms import Forms
 from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.curves import Functions
+from eml.predictors.pickling import HoldsFunctions
 
 Recipe = Callable[[Floats], ArrayLike]  # from the values of earlier columns to those of new ones
 MARGIN = 3  # solver tolerances: a gap that they cannot bridge
@@ -154,7 +155,7 @@ class ToleranceNeeds(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fragment:
+class Fragment(HoldsFunctions):
     """Columns, rows and structured constraints. The first columns are the user's own variables."""
 
     n_ports: int
@@ -169,6 +170,11 @@ class Fragment:
     row_blocks: list[tuple[str, int]]
     needs: ToleranceNeeds
     name: str = ""  # if the user gave one: a stem that any file takes, and that is new in the host
+
+    _functions = ("column_blocks",)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Fragment":
+        return self
 
     def column_names(self, stem: str) -> list[str]:
         """A name for each column, such as stem_output_0. The ports' are empty."""

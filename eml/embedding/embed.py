@@ -11,9 +11,12 @@ from eml.embedding.containers import read_for
 from eml.embedding.embedding import Embedding, refresh_embeddings
 from eml.embedding.formulation import Request
 from eml.embedding.inputs import Inputs
+from eml.embedding.naming import require_new
+from eml.embedding.placing import require_tolerance
+from eml.embedding.progress import showing_steps
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
-from eml.errors import EmlError, UnsupportedError
+from eml.errors import UnsupportedError
 from eml.hosts import host_for
 from eml.hosts.host import Host, MilpHost
 from eml.predictors import Output
@@ -29,6 +32,8 @@ def embed(
     tolerance: float | None = None,
     bounds: str | Bounds = "auto",
     trust: Any = None,
+    name: str | None = None,
+    progress: bool | None = None,
 ) -> Embedding:
     """Add variables to `host` that equal the model's prediction at `inputs`.
 
@@ -39,32 +44,35 @@ def embed(
     `TrustRegion`, or training data to stay within the convex hull of. A refusal leaves `host` as
     it was. An earlier embedding of a variable whose bounds have widened is encoded anew.
     `encoding="whole"` writes no formulation, which saves time if `eml.solve` will solve the model.
+    `name` shows in LP and MPS files, and finds the embedding in `eml.embeddings(host)`. `progress`
+    is shown on a terminal by default, once the call has taken a second.
     """
-    if tolerance is not None and not 0 < tolerance < np.inf:
-        raise EmlError(f"`tolerance` must be a positive number, not {tolerance!r}.")
+    require_tolerance(tolerance)
     target = host_for(host)
-    predictor = read_for(target, model, inputs)
     whole = isinstance(encoding, str) and encoding == "whole"
     if whole and not isinstance(target, MilpHost):
         raise UnsupportedError(f'{target.name} cannot keep a model whole. Use encoding="auto".')
     choice = choose(target, "auto" if whole else encoding)
+    target.update()
     target.follow()
-    given = Inputs.read(target, predictor, inputs)
-    if _outgrow_an_embedding(target, given):
-        refresh_embeddings(target)
-        given = replace(Inputs.read(target, predictor, given.entries), single=given.single)
-    entries = given.entries.copy()
-    for place in zip(*np.nonzero(given.symbolic), strict=True):
-        entries[place] = target.frozen(entries[place])
-    request = Request(
-        predictor=predictor,
-        output=output,
-        inputs=replace(given, entries=entries),
-        choice=choice.suited_to(predictor, given.most_free),
-        bounds=bounds,
-        trust=None if trust is None else Trusted(trust, predictor),
-    )
-    return Embedding(target, request, tolerance, whole)
+    if name is not None:
+        require_new(target, name)
+    with showing_steps(progress) as tell:
+        tell("reading the model and its inputs")
+        predictor = read_for(target, model, inputs)
+        given = Inputs.read(target, predictor, inputs)
+        if _outgrow_an_embedding(target, given):
+            refresh_embeddings(target)
+            given = replace(Inputs.read(target, predictor, given.entries), single=given.single)
+        request = Request(
+            predictor=predictor,
+            output=output,
+            inputs=given.frozen(target),
+            choice=choice.suited_to(predictor, given.most_free),
+            bounds=bounds,
+            trust=None if trust is None else Trusted(trust, predictor),
+        )
+        return Embedding(target, request, tolerance, whole, name, tell)
 
 
 def _outgrow_an_embedding(host: Host, inputs: Inputs) -> bool:

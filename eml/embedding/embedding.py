@@ -1,5 +1,7 @@
 """A model embedded in a host: its outputs, its check, and a warm start."""
 
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,14 +16,19 @@ from eml.embedding.check import Report, compare
 from eml.embedding.containers import arrange
 from eml.embedding.formulation import Formulation, Request
 from eml.embedding.inputs import Inputs
-from eml.embedding.placing import changed_inputs, formulate
+from eml.embedding.naming import new_stem
+from eml.embedding.placing import Tell, changed_inputs, formulate, require_tolerance
+from eml.embedding.progress import showing_steps
+from eml.embedding.replacing import revised
 from eml.embedding.starting import first_point
 from eml.embedding.summary import EmbeddingSummary
+from eml.embedding.tighten import Bounds
 from eml.embedding.whole import unwritten
 from eml.errors import EmlError
 from eml.files.outputs import write_file
-from eml.hosts.host import Handle, Host, MilpHost
+from eml.hosts.host import Handle, Host, MilpHost, Placement
 from eml.hosts.tolerances import meet
+from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 
 
@@ -34,37 +41,68 @@ class Embedding:
     """
 
     def __init__(
-        self, host: Host, request: Request, tolerance: float | None, whole: bool = False
+        self,
+        host: Host,
+        request: Request,
+        tolerance: float | None,
+        whole: bool = False,
+        name: str | None = None,
+        tell: Tell = str,
     ) -> None:
-        self.predictor, self.is_written = request.predictor, not whole
+        self.name, self.is_written = name, not whole
         self._host, self._tolerance = host, tolerance
-        self._place(request, self._formulate(request), kept_outputs=[])
+        formulation = self._formulate(request, tolerance, tell)
+        tell(f"adding {len(formulation.fragment.row_lower):,} rows to {host.name}")
+        self._place(request, formulation, kept_outputs=[])
         self._show_outputs()
+        self._rank: int = host.embeddings[-1]._rank + 1 if host.embeddings else 0
         host.embeddings.append(self)
 
-    def _formulate(self, request: Request) -> Formulation:
+    @property
+    def predictor(self) -> Predictor:
+        return self._request.predictor
+
+    @property
+    def _inputs(self) -> Inputs:
+        return self._request.inputs
+
+    @property
+    def _columns(self) -> list[Handle]:
+        return self.placement.columns
+
+    def _formulate(
+        self, request: Request, tolerance: float | None, tell: Tell = str
+    ) -> Formulation:
         if self.is_written:
-            return formulate(self._host, request, self._tolerance)
+            return formulate(self._host, request, tolerance, tell)
         return unwritten(request)
 
     def _place(
         self, request: Request, formulation: Formulation, kept_outputs: list[Handle]
     ) -> None:
-        given = dict(enumerate(request.inputs.ports))
+        given, fragment = dict(enumerate(request.inputs.ports)), formulation.fragment
         given.update(zip(formulation.outputs.tolist(), kept_outputs, strict=False))
-        self.placement = self._host.place(formulation.fragment, given)
+        if self.name is not None:
+            fragment = replace(fragment, name=new_stem(self._host, self.name))
+            formulation = replace(formulation, fragment=fragment)
+        self.placement = self._host.place(fragment, given)
         self.placement.outputs = formulation.outputs
-        meet(self._host, formulation.fragment.needs)
-        self._request, self._inputs, self._formulation = request, request.inputs, formulation
-        self._columns = self.placement.columns
-        self._start: Floats | None = None
+        self._request, self._formulation = request, formulation
         self.scale = float(1 / formulation.unit)
         self.error_bound = float(formulation.error.max())
-        self._note_bounds()
-        if formulation.fragment.is_nonlinear and isinstance(self._host, MilpHost):
-            self._host.find_starts_with(first_point)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Prepare the host for this embedding's solves."""
+        host, formulation = self._host, self._formulation
+        self._start: Floats | None = None
+        self.placement.owner = self
+        meet(host, formulation.fragment.needs)
+        self.note_bounds()
+        if formulation.fragment.is_nonlinear and isinstance(host, MilpHost):
+            host.find_starts_with(first_point)
         if formulation.output_scales is not None:
-            self._host.guard_scales(self.placement, formulation.output_scales)
+            host.guard_scales(self.placement, formulation.output_scales)
 
     @property
     def _outputs(self) -> list[Handle]:
@@ -76,7 +114,7 @@ class Embedding:
         self.integer_outputs = variables if host.abilities.integer_only else None
         self.outputs = variables if unit == 1 else variables * unit
 
-    def _note_bounds(self) -> None:
+    def note_bounds(self) -> None:
         """Tell later embeddings the bounds that this one rests on, and its outputs' range."""
         host, formulation, record = self._host, self._formulation, self._host.embeddings
         ends = (end.tolist() for end in self._inputs.bounds)
@@ -93,21 +131,77 @@ class Embedding:
 
     def renumber(self) -> None:
         """Follow the placement, after the host has given its variables new handles."""
-        host, inputs = self._host, self._inputs
-        ports, forms = self._columns[: len(inputs.ports)], inputs.forms
-        if ports != inputs.ports:
-            entries = inputs.entries.flatten()
-            symbolic = inputs.symbolic.ravel()
-            entries[symbolic] = forms.offset[symbolic].tolist()
-            terms = forms.row.tolist(), forms.column.tolist(), forms.coefficient.tolist()
-            for entry, port, coefficient in zip(*terms, strict=True):
-                entries[entry] = host.variable(ports[port]) * coefficient + entries[entry]
-            self._inputs = replace(
-                inputs, entries=entries.reshape(-1, self.predictor.n_inputs), ports=ports
-            )
-            self._request = replace(self._request, inputs=self._inputs)
+        ports = self._columns[: len(self._inputs.ports)]
+        self._request = replace(self._request, inputs=self._inputs.on(self._host, ports))
         self._show_outputs()
-        self._note_bounds()
+        self.note_bounds()
+
+    def copied_to(self, host: Host, placement: Placement) -> "Embedding":
+        """The same embedding in a copy of the host."""
+        twin = copy.copy(self)
+        twin._host, twin.placement = host, placement
+        twin.renumber()
+        twin._settle()
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
+        """What never changes is shared."""
+        request, formulation = self._request, self._formulation
+        shared = request.predictor, request.trust, request.bounds, formulation
+        memo.update((id(part), part) for part in shared if part is not None)
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def replace(
+        self,
+        model: Any = None,
+        inputs: Any = None,
+        *,
+        constants: Mapping[Any, Any] | None = None,
+        tolerance: float | None = None,
+        bounds: str | Bounds | None = None,
+        trust: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Put another model, or other inputs, behind the same outputs.
+
+        `constants` gives some inputs, by name or position, a new value or one a row. What is not
+        given stays as it was. Embeddings that take these outputs follow. A refusal changes nothing.
+        """
+        require_tolerance(tolerance)
+        host, tolerance = self._host, tolerance or self._tolerance
+        self._follow()
+        with showing_steps(progress) as tell:
+            tell("reading the model and its inputs")
+            host.update()
+            given = {"model": model, "inputs": inputs, "constants": constants}
+            request = revised(host, self._request, **given, bounds=bounds, trust=trust)
+            active = host.active()
+            later = active[active.index(self) :] if self in active else [self]
+            outputs = {host.key(output) for each in later for output in each._outputs}
+            if not outputs.isdisjoint(map(host.key, request.inputs.ports)):
+                raise EmlError(
+                    "An input is an output of this embedding or of a later one. Call remove(), and "
+                    "embed again."
+                )
+            formulation = self._formulate(self._on_same_outputs(request), tolerance, tell)
+            tell(f"adding {len(formulation.fragment.row_lower):,} rows to {host.name}")
+            before = [(each, each._request, each._formulation) for each in later]
+            try:
+                self._replace(request, formulation)
+                refresh_embeddings(host, later[1:])
+            except EmlError:
+                for each, old_request, old_formulation in before:
+                    if each._formulation is not old_formulation:
+                        each._replace(old_request, old_formulation)
+                refresh_embeddings(host, [])
+                raise
+        self._tolerance = tolerance
+
+    def _on_same_outputs(self, request: Request) -> Request:
+        is_scaled = self._host.abilities.integer_only
+        return replace(request, unit=float(self._formulation.unit)) if is_scaled else request
 
     def is_outgrown(self) -> bool:
         """Whether the inputs have wider bounds, or other parameters, than it was encoded for."""
@@ -121,15 +215,13 @@ class Embedding:
             return
         request = replace(self._request, inputs=inputs)
         try:
-            if not isinstance(host, MilpHost):
-                raise EmlError(f"{host.name} cannot change its outputs.")
-            formulation = self._formulate(request)
+            formulation = self._formulate(self._on_same_outputs(request), self._tolerance)
         except EmlError as error:
             raise EmlError(
                 f"The inputs of {self!r} have wider bounds or other values than when it was "
                 f"embedded, and it cannot follow: {error} Or call its remove() and embed again."
             ) from error
-        self._replace(host, request, formulation)
+        self._replace(request, formulation)
 
     def write_out(self) -> None:
         """Give a model that was embedded whole its default encoding, for any solver to take."""
@@ -139,11 +231,12 @@ class Embedding:
             # An earlier model's outputs may have narrower bounds now.
             inputs = replace(Inputs.read(host, self.predictor, old.entries), single=old.single)
             request = replace(self._request, inputs=inputs)
-            self._replace(host, request, formulate(host, request, self._tolerance))
+            self._replace(request, formulate(host, request, self._tolerance))
             self.is_written = True
 
-    def _replace(self, host: MilpHost, request: Request, formulation: Formulation) -> None:
-        old, outputs = self.placement, self._outputs
+    def _replace(self, request: Request, formulation: Formulation) -> None:
+        host, old, outputs = self._host, self.placement, self._outputs
+        host.require_withdrawable()
         present = np.array(host.domains(outputs), float)[:, :2].T
         before = np.array([old.fragment.lower, old.fragment.upper])[:, old.outputs]
         new = formulation.fragment
@@ -151,11 +244,13 @@ class Embedding:
         self._place(request, formulation, kept_outputs=outputs)
         host.withdraw(old)
         ends = np.where(present == before, after, present)  # a bound of the user's own stays
+        ends = np.where(ends[0] > ends[1], np.where(present == before, ends[::-1], ends), ends)
         host.redefine(outputs, Interval(*ends), bool(new.integer[formulation.outputs].any()))
 
     def remove(self) -> None:
         """Take the model out of the host. Its outputs stay as variables, tied to nothing."""
         host, record = self._host, self._host.embeddings
+        host.follow()
         if self not in record:
             return
         active, outputs = host.active(), self._outputs
@@ -164,16 +259,20 @@ class Embedding:
             if not keys.isdisjoint(map(host.key, other._inputs.ports)):
                 raise EmlError(f"These outputs are inputs of {other!r}. Remove that one first.")
         if host.is_present(self.placement):
+            host.require_withdrawable()
             host.withdraw(self.placement)
             if isinstance(host, MilpHost):
                 free = np.full(len(outputs), np.inf)
                 host.redefine(outputs, Interval(-free, free), integer=False)
         record.remove(self)
+        self.placement.owner = None
         for key in keys:
             record.ranges.pop(key, None)
 
     def _follow(self) -> None:
         self._host.follow()
+        if self not in self._host.embeddings:
+            self._host.gather()
         if not (self in self._host.embeddings and self._host.is_present(self.placement)):
             raise EmlError("This embedding was removed from its model. Embed the model again.")
 
@@ -238,20 +337,24 @@ class Embedding:
 
     def __repr__(self) -> str:
         summary = self.summary()
+        name = "" if self.name is None else f" {self.name!r}"
         return (
-            f"<Embedding in {summary.host} ({summary.encoding}): outputs {self.outputs.shape}, "
+            f"<Embedding{name} in {summary.host} ({summary.encoding}): "
+            f"outputs {self.outputs.shape}, "
             f"{summary.variables} variables, {summary.binaries} binary, {summary.rows} rows>"
         )
 
 
-def refresh_embeddings(host: Host) -> None:
+def refresh_embeddings(host: Host, among: Sequence[Embedding] | None = None) -> None:
     """Encode anew those whose inputs have changed; oldest first, since outputs feed inputs."""
+    host.update()
+    host.gather()
     active = host.active()
-    for embedding in active:
+    for embedding in active if among is None else among:
         embedding._refresh()
     host.embeddings.held.clear()
     for embedding in active:
-        embedding._note_bounds()
+        embedding.note_bounds()
 
 
 def _solve_for_ports(inputs: Inputs, codes: Floats) -> Floats:

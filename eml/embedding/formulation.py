@@ -19,8 +19,9 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.grid import on_grid
 from eml.encoders.lowering import lower
-from eml.encoders.outputs import output_columns, resolve_objective
+from eml.encoders.outputs import OutputColumns, output_columns, resolve_objective
 from eml.encoders.planes import Enclosure
+from eml.encoders.rescaling import in_unit
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal
 from eml.encoders.softmax import without_softmax
 from eml.encoders.tabulation import combinations, tabulate
@@ -75,12 +76,13 @@ class Request:
     choice: EncodingChoice
     bounds: str | Bounds
     trust: Trusted | None
+    unit: float | None = None  # of whole-numbered outputs that the user holds already
 
 
 class Formulator:
     def __init__(self, request: Request) -> None:
         self.predictor, self.inputs, self.choice = request.predictor, request.inputs, request.choice
-        self.how, self.trust = request.bounds, request.trust
+        self.how, self.trust, self.unit = request.bounds, request.trust, request.unit
         self.whole_model = self.predictor.stages_for(request.output)
         self.builder, self.domain = self._begin()
         self.tabulated = self._rows_to_tabulate()
@@ -236,6 +238,7 @@ class Formulator:
         size = len(self.tabulated) * k
         signal, span = ColumnSignal.exact(Forms.constant(np.zeros(size))), np.zeros((2, size))
         inner = accuracy.tolerance * (0.8 if builder.abilities.integer_only else 1)
+        inner /= 2 if self.unit else 1
         for in_table in (True, False):
             if not len(rows := np.flatnonzero(self.tabulated == in_table)):
                 continue
@@ -247,8 +250,12 @@ class Formulator:
                 part, bounds = self._encoded(forms, accuracy._replace(tolerance=inner))
             signal = signal.replaced(_entries(rows, k), part)
             span[:, _entries(rows, k)] = bounds.flat()
-        bounds, allowed = Interval(*span), accuracy.tolerance - inner
+        bounds = Interval(*span)
+        allowed = accuracy.tolerance / (2 if self.unit else 1) - inner
         columns, unit, error = output_columns(builder, self.stages, signal, bounds, allowed)
+        if self.unit and self.unit != unit:
+            found = OutputColumns(columns, unit, error)
+            columns, unit, error = in_unit(builder, found, self.unit, accuracy.tolerance)
         if self.choice.is_global:  # a solver that meets these has its proof
             builder.rows("output_range", Forms.of(columns), *bounds.widened(error))
         lower(builder)

@@ -97,6 +97,25 @@ class Inputs:
         varying = self.forms.totals(1.0 * (self.bounds.width > 0)[self.forms.column]) > 0
         return int(varying.reshape(self.entries.shape).sum(axis=1).max())
 
+    def frozen(self, host: Host) -> "Inputs":
+        """With copies of the expressions that the user could change in place."""
+        entries = self.entries.copy()
+        for place in zip(*np.nonzero(self.symbolic), strict=True):
+            entries[place] = host.frozen(entries[place])
+        return replace(self, entries=entries)
+
+    def on(self, host: Host, ports: list[Handle]) -> "Inputs":
+        """The same inputs, where their variables have other handles."""
+        entries, symbolic, forms = self.entries.flatten(), self.symbolic.ravel(), self.forms
+        entries[symbolic] = forms.offset[symbolic].tolist()
+        terms = forms.row.tolist(), forms.column.tolist(), forms.coefficient.tolist()
+        for entry, port, coefficient in zip(*terms, strict=True):
+            term = host.variable(ports[port])
+            term = term if coefficient == 1 else term * coefficient
+            is_first = isinstance(entries[entry], float) and not entries[entry]
+            entries[entry] = term if is_first else entries[entry] + term
+        return replace(self, entries=entries.reshape(self.entries.shape), ports=ports)
+
     def rows(self, index: Ints) -> "Inputs":
         """Some rows' entries, for `table`."""
         return replace(self, entries=self.entries[index], symbolic=self.symbolic[index])

@@ -1,5 +1,6 @@
 """Formulate a request, and tell whether a formulation still fits the host's variables."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,24 @@ from eml.errors import EmlError
 from eml.hosts.host import Host
 from eml.predictors import Predictor
 
+Tell = Callable[[str], object]  # hears of each step as it begins
 
-def formulate(host: Host, request: Request, tolerance: float | None) -> Formulation:
+
+def formulate(
+    host: Host, request: Request, tolerance: float | None, tell: Tell = str
+) -> Formulation:
     try:
-        return Formulator(request).formulate(tolerance)
+        tell(f"bounding the model on {len(request.inputs.entries):,} rows of inputs")
+        formulator = Formulator(request)
+        tell("encoding the model")
+        return formulator.formulate(tolerance)
     except UnboundedError as error:
         raise _naming_unbounded(host, request.predictor, request.inputs, error) from None
+
+
+def require_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not 0 < tolerance < np.inf:
+        raise EmlError(f"`tolerance` must be a positive number, not {tolerance!r}.")
 
 
 def changed_inputs(host: Host, predictor: Predictor, old: Inputs) -> Inputs | None:

@@ -1,15 +1,17 @@
-"""Tell the user how a solve is going: on a terminal, and through a callback."""
+"""Tell the user how a solve or an embedding is going: on a terminal, and through a callback."""
 
 import math
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from eml.anytime import Budget
 
-_QUIET_SECONDS = 1.0  # a solve this short shows nothing
+_QUIET_SECONDS = 1.0  # work this short shows nothing
 _EVERY = 0.2  # seconds between two lines
 
 
@@ -28,7 +30,7 @@ class Reporter:
         self, budget: Budget, shown: bool | None, callback: Callable[[Progress], object] | None
     ) -> None:
         self.budget, self.callback = budget, callback
-        self.shown = bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
+        self.shown = _is_wanted(shown)
         self._next_line = _QUIET_SECONDS if shown is None else 0.0
         self._last, self._has_line = "", False
 
@@ -49,6 +51,39 @@ class Reporter:
         self(value, bound)
         if self._has_line:
             print(file=sys.stderr)
+
+
+@contextmanager
+def showing_steps(shown: bool | None) -> Iterator[Callable[[str], None]]:
+    """Yields a function that names the step in hand. One line shows it, with the time so far."""
+    steps, budget, done = ["embedding"], Budget(), threading.Event()
+
+    def show(step: str, end: str = "") -> None:
+        line = f"eml: {budget.elapsed:.1f} s, {step}"
+        print(f"\r{line:<60}", end=end, file=sys.stderr, flush=True)
+
+    def tick() -> None:
+        if shown or not done.wait(_QUIET_SECONDS):
+            show(steps[-1])
+            while not done.wait(_EVERY):
+                show(steps[-1])
+            show(steps[-1], end="\n")
+
+    if not _is_wanted(shown):
+        yield steps.append
+        return
+    ticker = threading.Thread(target=tick, name="eml", daemon=True)
+    ticker.start()
+    try:
+        yield steps.append
+        steps.append("embedded")
+    finally:
+        done.set()
+        ticker.join()
+
+
+def _is_wanted(shown: bool | None) -> bool:
+    return bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
 
 
 def _is_true(answer: object) -> bool:

@@ -79,7 +79,7 @@ def unwritten(request: Request) -> Formulation:
     free, domain = np.full(rows.outputs.size, np.inf), whole.builder.finish()
 
     def predictions(at: Floats) -> Floats:
-        x = rows.inputs_at(domain.complete(at[: len(inputs.ports)]))
+        x = rows.inputs_at(domain.complete(at[: domain.n_ports]))
         return evaluate(rows.stages, x).ravel()
 
     outputs = builder.columns("output", Interval(-free, free), predictions)

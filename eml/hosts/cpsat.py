@@ -1,7 +1,8 @@
 """OR-Tools CP-SAT. A handle is a variable's index in the model's proto."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from eml.anytime import run_all
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import (
     Abilities,
     Bisect,
@@ -20,6 +22,7 @@ from eml.encoders.fragment import (
     Table,
 )
 from eml.errors import EmlError
+from eml.hosts.copies import follow_copies, inherit
 from eml.hosts.host import (
     Domain,
     Host,
@@ -66,8 +69,14 @@ class CpSatHost(Host):
         index = merged(given, range(len(proto.variables), len(proto.variables) + len(domains)))
         for domain in domains.tolist():
             proto.variables.add().domain.extend(domain)
-        for row in plain_rows(fragment):
-            self._add_row(row, index)
+        rows = [self._add_row(row, index) for row in plain_rows(fragment)]
+        if stem := fragment.name:
+            names = fragment.column_names(stem)
+            for j in own.tolist():
+                proto.variables[index[j]].name = names[j]
+            for row, name in zip(rows, fragment.row_names(stem), strict=True):
+                row.name = name
+        self._follow_copies()
         for part in fragment.structured:
             self._add_structured(part, fragment, index)
         return Placement(fragment, index, range(first, len(proto.constraints)))
@@ -85,6 +94,16 @@ class CpSatHost(Host):
         self.model.clear_hints()
         if kept:
             self.start(list(kept), np.array(list(kept.values())))
+
+    def redefine(self, handles: Sequence[int], span: Interval, integer: bool) -> None:
+        for handle, lower, upper in zip(handles, *span, strict=True):
+            domain = self.model.proto.variables[handle].domain
+            domain[0], domain[len(domain) - 1] = int(lower), int(upper)
+
+    def _follow_copies(self) -> None:
+        follow_copies(self, _copy, "clone", "__deepcopy__")
+        if "Clone" in vars(self.model):
+            self.model.Clone = self.model.clone
 
     def guard_scales(self, placement: Placement, scales: Floats) -> None:
         if ((scales > 0) & (scales < _TINY)).any():
@@ -150,7 +169,7 @@ class CpSatHost(Host):
         solver.parameters.num_workers = max(8, budget.threads) if budget.threads > 1 else 1
         model = self.model
         if model.proto.has_objective() and model.proto.has_floating_point_objective():
-            model = model.clone()  # guarded against the default gap, which is not the one used here
+            model = type(model).clone(model)  # guarded against a gap that is not the one used here
             model.proto.clear_objective()
         (ending,) = run_all([lambda: solver.solve(model)], budget, cancel=solver.stop_search)
         if ending == cp_model.MODEL_INVALID:
@@ -164,6 +183,14 @@ class CpSatHost(Host):
     def write(self, path: str) -> None:
         if not path.endswith((".pb", ".txt")) or not self.model.export_to_file(path):
             raise EmlError("CP-SAT writes only its own format. Name the file .pb or .pb.txt.")
+
+
+def _copy(host: CpSatHost, plain: Callable[..., Any], *arguments: Any) -> Any:
+    """A copy has the same numbering."""
+    twin = CpSatHost(plain(*arguments))
+    inherit(twin, host, replace)
+    twin._follow_copies()
+    return twin.model
 
 
 def _objective_range(model: Any) -> tuple[float, float]:

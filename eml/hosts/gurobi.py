@@ -1,8 +1,9 @@
 """gurobipy."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gurobipy as gp
@@ -13,6 +14,7 @@ from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Nonlinear, Relu
 from eml.errors import EmlError
+from eml.hosts.copies import follow_copies, inherit
 from eml.hosts.host import (
     GRACE_SECONDS,
     STRICT_TOLERANCE,
@@ -42,6 +44,11 @@ _FUNCTIONS = Functions(
     abs=lambda x: gp.nlfunc.sqrt(gp.nlfunc.square(x)),
     saturates=True,
 )
+_GENERAL = {  # each further kind of constraint's name, and the method that lists them
+    "GenConstr": ("GenConstrName", "getGenConstrs"),
+    "QConstr": ("QCName", "getQConstrs"),
+    "NLConstr": ("NLCName", "getNLConstrs"),
+}
 
 
 class _GurobiConstraints(NamedTuple):
@@ -55,7 +62,11 @@ class GurobiHost(MilpHost):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        model.update()  # pending variables have no index or bounds yet
+        if not model.SolCount:
+            self.update()
+
+    def update(self) -> None:
+        self.model.update()  # pending variables have no index or bounds yet
 
     def option(self, name: str) -> Any:
         return self.model.getParamInfo(name)[2]
@@ -90,6 +101,9 @@ class GurobiHost(MilpHost):
     def label(self, handle: Any) -> str:
         return handle.VarName
 
+    def labels(self) -> list[str]:
+        return self.model.getAttr("VarName", self.model.getVars())
+
     def domains(self, handles: Sequence[Any]) -> list[Domain]:
         try:
             found = [self.model.getAttr(name, list(handles)) for name in ("LB", "UB", "VType")]
@@ -108,6 +122,8 @@ class GurobiHost(MilpHost):
         added = model.addMVar(len(kinds), fragment.lower[own], fragment.upper[own], vtype=kinds)
         columns, linear, general = merged(given, added.tolist()), [], []
         lower, upper = fragment.row_lower, fragment.row_upper
+        stem, row_names = fragment.name, []
+        names = np.array(fragment.row_names(stem) if stem else [])
         for sense, limit, rows in (
             ("=", upper, lower == upper),
             ("<", upper, (lower < upper) & (upper < np.inf)),
@@ -117,6 +133,9 @@ class GurobiHost(MilpHost):
                 linear += model.addMConstr(
                     fragment.matrix[rows], columns, sense, limit[rows]
                 ).tolist()
+                if stem:  # a range is two rows
+                    ending = np.where((sense == ">") & (upper[rows] < np.inf), "_lower", "")
+                    row_names += np.char.add(names[rows], ending).tolist()
 
         def affine(members: list[int], coefficients: list[float], constant: float) -> Any:
             if (coefficients, constant) == ([1.0], 0.0):
@@ -139,7 +158,15 @@ class GurobiHost(MilpHost):
                                 columns[literal], part.when, body, "<", most
                             )
                         )
+        if stem:
+            model.setAttr(
+                "VarName", added.tolist(), np.array(fragment.column_names(stem))[own].tolist()
+            )
+            model.setAttr("ConstrName", linear, row_names)
+            for k, constraint in enumerate(general):
+                setattr(constraint, _GENERAL[type(constraint).__name__][0], f"{stem}_native_{k}")
         model.update()
+        follow_copies(self, _copy, "copy")
         return Placement(fragment, columns, _GurobiConstraints(linear, general))
 
     def withdraw(self, placement: Placement) -> None:
@@ -214,7 +241,9 @@ class GurobiHost(MilpHost):
         try:  # only a MIP takes a start as it is, and a set of one variable restricts nothing
             model.setAttr("Sense", rows, ["<"] * len(rows))
             model.setAttr("RHS", rows, [gp.GRB.INFINITY] * len(rows))
-            return self._take_up(handles, values) or self._take_up_pinned(handles, values)
+            held = self._take_up(handles, values) or self._take_up_pinned(handles, values)
+            self.embeddings.adopted = self.values(model.getVars(), None) if held else None
+            return held
         finally:
             model.remove(added)
             for name, setting in saved.items():
@@ -305,3 +334,30 @@ class GurobiHost(MilpHost):
             raise EmlError(
                 f"Gurobi could not write the model ({error}). Use .mps or .lp."
             ) from error
+
+
+def _copy(host: GurobiHost, plain: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A copy has the same variables and constraints in the same order, but no pending change."""
+    model, adopted = host.model, host.embeddings.adopted
+    variables = model.getVars()
+    is_adopted = model.SolCount and np.array_equal(host.values(variables, None), adopted)  # type: ignore[arg-type]
+    if is_adopted:
+        model.update()  # or the embeddings' rows would stay switched off in the copy
+    twin = GurobiHost(plain(*arguments, **options))
+    kinds = {type(row).__name__ for each in host.active() for row in each.placement.rows.general}
+    found: dict[int, Any] = {}
+    for listing in ("getVars", "getConstrs", *(_GENERAL[kind][1] for kind in kinds)):
+        theirs, ours = (getattr(each, listing)() for each in (model, twin.model))
+        found.update(zip(map(id, theirs), ours, strict=True))
+
+    def find(placement: Placement) -> Placement | None:
+        parts = [[found.get(id(x)) for x in part] for part in (placement.columns, *placement.rows)]
+        if any(x is None for part in parts for x in part):
+            return None
+        return replace(placement, columns=parts[0], rows=_GurobiConstraints(*parts[1:]))
+
+    inherit(twin, host, find)
+    follow_copies(twin, _copy, "copy")
+    if is_adopted and adopted is not None:
+        host._adopt(variables, adopted)
+    return twin.model

@@ -83,6 +83,9 @@ class HighsHost(MilpHost):
         names = self.model.getLp().col_names_
         return (names[handle] if handle < len(names) else "") or f"column {handle}"
 
+    def labels(self) -> list[str]:
+        return self.model.allVariableNames()
+
     def domains(self, handles: Sequence[int]) -> list[Domain]:
         if max(handles, default=-1) >= self.model.getNumCol():
             raise self.foreign()
@@ -112,6 +115,12 @@ class HighsHost(MilpHost):
             raise EmlError("HiGHS refused coefficients this large. Narrow the inputs' bounds.")
         if len(whole):
             model.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
+        if fragment.name:
+            names = fragment.column_names(fragment.name)
+            for column, j in zip(added.tolist(), own.tolist(), strict=True):
+                model.passColName(column, names[j])
+            for row, name in enumerate(fragment.row_names(fragment.name), block.first):
+                model.passRowName(row, name)
         self.embeddings.newest = Placement(fragment, columns, block)
         return self.embeddings.newest
 

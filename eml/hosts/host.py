@@ -2,11 +2,9 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,9 +15,11 @@ from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies
 from eml.errors import EmlError
 from eml.hosts.model import HostModel
+from eml.hosts.placement import Embedded as Embedded
+from eml.hosts.placement import Handle as Handle
+from eml.hosts.placement import Placement as Placement
 from eml.predictors.arrays import Floats, Ints
 
-Handle = Any  # whatever identifies one of the host's variables most cheaply
 Domain = tuple[float, float, bool]  # lower, upper, integer
 STRICT_TOLERANCE = 1e-9
 GRACE_SECONDS = 0.3  # for a solver to heed its own time limit, before it is stopped
@@ -85,47 +85,6 @@ def watching(budget: Budget, cancel: Callable[[], object], grace: float = 0.0) -
         watcher.join()
 
 
-@dataclass(eq=False)
-class Placement:
-    """Where a fragment went in a host."""
-
-    fragment: Fragment
-    columns: list[Handle]  # one for each of the fragment's
-    rows: Any  # whatever lets the host find the fragment's constraints again
-    outputs: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the user's to use
-    scales: Floats = field(default_factory=lambda: np.zeros(0))  # how far each output varies
-
-    @cached_property
-    def inner_columns(self) -> Ints:
-        """The fragment's columns that are neither ports nor outputs."""
-        own = np.arange(self.fragment.n_ports, len(self.columns))
-        return own[~np.isin(own, self.outputs)]
-
-    @property
-    def inner(self) -> list[Handle]:
-        return [self.columns[j] for j in self.inner_columns.tolist()]
-
-    @property
-    def visible(self) -> list[Handle]:
-        ports = self.columns[: self.fragment.n_ports]
-        return ports + [self.columns[j] for j in self.outputs.tolist()]
-
-
-class Embedded(list[Any]):
-    """A model's embeddings, each with its `placement`, and what else eml notes about the model."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ranges: dict[Hashable, tuple[float, float]] = {}  # of outputs with wider bounds
-        self.held: dict[Hashable, tuple[float, float]] = {}  # the bounds that encodings rest on
-        self.tightened: dict[str, float] = {}  # the options that eml has set for good
-        self.serial = count()  # for names that never repeat
-        self.newest: Placement | None = None  # the last in the host's numbering, if known
-        self.known: set[Hashable] = set()  # variables that were seen to be this model's
-        self.adopted: Floats | None = None  # a solution that the host does not count as one
-        self.start: tuple[list[Handle], list[float]] = [], []  # for a host that keeps none
-
-
 class Host(ABC):
     """Copies fragments into one user's model, and reads values back."""
 
@@ -175,6 +134,9 @@ class Host(ABC):
     def withdraw(self, placement: Placement) -> None:
         """Take out a fragment's constraints and inner columns. The user's objects stay valid."""
 
+    def require_withdrawable(self) -> None:  # noqa: B027
+        """Refuse before anything changes, if `withdraw` cannot work."""
+
     def is_present(self, placement: Placement) -> bool:
         """Whether the model still holds the fragment's constraints."""
         return True
@@ -190,8 +152,33 @@ class Host(ABC):
         """The embeddings that the user has not deleted, deactivated or popped."""
         return [embedding for embedding in self.embeddings if self.is_active(embedding.placement)]
 
-    def follow(self) -> None:  # noqa: B027
-        """Bring the placements up to date, in a host whose handles move when the user deletes."""
+    def follow(self) -> None:
+        """Bring the placements up to date, after a copy or where a deletion moves handles."""
+        if (record := self.embeddings).is_stale:
+            record.is_stale = False
+            for embedding in self.active():
+                embedding.note_bounds()
+
+    def gather(self) -> None:
+        """`follow`, and take in the embeddings of parts that the user has added to the model."""
+        self.follow()
+
+    def update(self) -> None:  # noqa: B027
+        """Apply the user's pending changes, though that may discard a solution."""
+
+    def contains(self, placement: Placement) -> bool:
+        """Whether a fragment lies in the very object that the user gave, such as one block."""
+        return True
+
+    def refuse_lost(self) -> None:  # noqa: B027
+        """Refuse a copy of a model whose embeddings did not come along."""
+
+    def labels(self) -> Iterable[str]:
+        """The names that the model's variables have so far."""
+        return ()
+
+    def redefine(self, handles: Sequence[Handle], span: Interval, integer: bool) -> None:  # noqa: B027
+        """Change the bounds and the kind of some variables that eml added, if they have any."""
 
     def guard_scales(self, placement: Placement, scales: Floats) -> None:  # noqa: B027
         """In a model that carries no options, refuse the solves that need finer ones."""
@@ -326,8 +313,7 @@ class MilpHost(Host):
     def all_variables(self) -> Sequence[Handle]: ...
 
     @abstractmethod
-    def redefine(self, handles: Sequence[Handle], span: Interval, integer: bool) -> None:
-        """Change the bounds and the kind of some variables that eml added."""
+    def redefine(self, handles: Sequence[Handle], span: Interval, integer: bool) -> None: ...
 
 
 def new_columns(fragment: Fragment, given: Mapping[int, Handle]) -> Ints:

@@ -98,6 +98,9 @@ class LinearHost(MilpHost):
         """These stand in no row any more. By default they stay, fixed at 0."""
         self.redefine(handles, Interval.up_to(np.zeros(len(handles))), integer=False)
 
+    def labels(self) -> Iterable[str]:
+        return map(self.label, self.variables())
+
     def row_label(self, row: Any) -> str:
         return str(getattr(row, "name", ""))
 

@@ -101,6 +101,9 @@ class PulpHost(LinearHost):
             if name not in skipped:
                 yield name, _terms(row)._replace(constant=0.0), *_ends(row.getLb(), row.getUb())
 
+    def labels(self) -> Iterable[str]:
+        return self._constraints
+
     def row_label(self, row: str) -> str:
         return row
 
@@ -193,7 +196,7 @@ class EmbeddingProblem(pulp.LpProblem):
         """PuLP's copies have the same variables, and rows of the same names."""
         extend(twin, EmbeddingProblem)
         host, record = PulpHost(twin), PulpHost(self).embeddings
-        host.embeddings.serial = record.serial
+        host.embeddings.serial, host.embeddings.stems = record.serial, record.stems
         host.embeddings.ranges.update(record.ranges)
         host.embeddings.held.update(record.held)
         for embedding in record:

@@ -1,8 +1,9 @@
-"""Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …."""
+"""Pyomo. Each fragment becomes a block, `eml_0`, `eml_1`, …, or `eml_` and its name."""
 
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,11 @@ from eml.predictors.arrays import Floats
 
 
 class _NotCopied(Embedded):
-    """Embeddings refer to one model's variables, so a clone or a pickle starts with none."""
+    """A clone or a pickle starts with none, and then gathers those that its blocks carry."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_stale = True
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _NotCopied, ()
@@ -93,24 +98,49 @@ class PyomoHost(MilpHost):
             domains.append((lower, upper, variable.is_integer()))
         return domains
 
-    def new_block(self) -> Any:
-        names = (f"eml_{number}" for number in self.embeddings.serial)
+    def new_block(self, stem: str) -> Any:
+        names = (f"{stem or 'eml'}_{number}" for number in self.embeddings.serial)
+        names = chain([stem] if stem else [], names)
         block = pyo.Block(concrete=True)
         self.model.add_component(next(n for n in names if not hasattr(self.model, n)), block)
         return block
 
     def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
         with PauseGC():
-            block = self.new_block()
+            block = self.new_block(fragment.name)
             columns = fill(block, fragment, given)
         block._eml_parts = _active_names(block)
-        return Placement(fragment, columns, block)
+        block._eml_placement = placement = Placement(fragment, columns, block)
+        return placement
+
+    def follow(self) -> None:
+        if self.embeddings.is_stale:
+            self.gather()
+
+    def gather(self) -> None:
+        """A block carries its embedding through a clone, a pickle, or a move to another model."""
+        record, whole = self.embeddings, self.model.model()
+        blocks = whole.block_data_objects(descend_into=(pyo.Block, Disjunct))
+        carried = (getattr(block, "_eml_placement", None) for block in blocks)
+        known, record.is_stale = set(map(id, record)), False
+        new = [p.owner for p in carried if p and p.owner and id(p.owner) not in known]
+        for embedding in new:
+            embedding._host = PyomoHost(embedding.placement.rows.parent_block())
+            embedding.note_bounds()
+        record[:] = sorted([*record, *new], key=lambda embedding: embedding._rank)
+
+    def contains(self, placement: Placement) -> bool:
+        return any(block is self.model for block in _enclosing(placement.rows))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "_parsed": {}}
 
     def guard_scales(self, placement: Placement, scales: Floats) -> None:
         guard(self.model.model(), placement, scales)
 
     def withdraw(self, placement: Placement) -> None:
         block = placement.rows
+        block._eml_placement = None
         kept = {id(variable.parent_component()) for variable in placement.visible}
         for component in list(block.component_objects(descend_into=False)):
             if id(component) not in kept:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,6 +16,7 @@ from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Abilities, Fragment, Implies, Nonlinear
 from eml.errors import EmlError
+from eml.hosts.copies import inherit
 from eml.hosts.host import (
     GRACE_SECONDS,
     STRICT_TOLERANCE,
@@ -26,12 +28,14 @@ from eml.hosts.host import (
     Outcome,
     Placement,
     implied_rows,
+    new_columns,
     plain_rows,
     status_of,
     upper_limits,
     watching,
 )
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
+from eml.hosts.scip_copies import counterparts, is_marked, mark, original_of
 from eml.hosts.scip_nonlinear import FUNCTIONS, STARTS, add_starts
 from eml.predictors.arrays import Floats
 
@@ -57,6 +61,8 @@ class ScipHost(MilpHost):
         super().__init__(model)
         # A Model takes no attributes. The list lives on in the `data` of eml's constraints.
         self._embeddings = _EMBEDDED.setdefault(id(model), Embedded())
+        if not self._embeddings and (original := original_of(model)):
+            self._inherit(original[0]._host)
 
     @property
     def embeddings(self) -> Embedded:
@@ -92,40 +98,80 @@ class ScipHost(MilpHost):
         self._reopen()
         model, record = self.model, _ScipConstraints()
         columns = [given.get(j) for j in range(len(fragment.lower))]
-        prefix = f"eml{next(self.embeddings.serial)}"
-        kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
-        for name, members, _ in fragment.column_blocks:
-            for j in (j for j in members.tolist() if j not in given):
-                lower, upper = _sides(fragment.lower[j], fragment.upper[j])
-                columns[j] = model.addVar(f"{prefix}_{name}_{j}", "CIB"[kinds[j]], lower, upper)
-        for j in fragment.kept.tolist():
-            model.markDoNotAggrVar(columns[j])
-            model.markDoNotMultaggrVar(columns[j])
+        stem = fragment.name or f"eml{next(self.embeddings.serial)}"
+        names, kinds = fragment.column_names(stem), fragment.integer.astype(int) + fragment.binary
+        for j in new_columns(fragment, given).tolist():
+            lower, upper = _sides(fragment.lower[j], fragment.upper[j])
+            columns[j] = model.addVar(names[j], "CIB"[kinds[j]], lower, upper)
         terms = [Term(variable) for variable in columns]
 
         def total(members: list[int], coefficients: list[float], constant: float = 0.0) -> Any:
             linear = Expr({terms[j]: a for j, a in zip(members, coefficients, strict=True)})
             return linear + constant if constant else linear
 
-        for row in plain_rows(fragment):
+        for row, name in zip(plain_rows(fragment), fragment.row_names(stem), strict=True):
             body = total(row.columns, row.coefficients)
-            record.all.append(model.addCons(ExprCons(body, *_sides(row.lower, row.upper))))
+            record.all.append(model.addCons(ExprCons(body, *_sides(row.lower, row.upper)), name))
+        native = (f"{stem}_native_{k}" for k in count())
         for part in (part for part in fragment.structured if isinstance(part, Nonlinear)):
             for j, value in part.expressions(FUNCTIONS, total):
-                record.all.append(model.addCons(value - columns[j] == 0))
+                record.all.append(model.addCons(value - columns[j] == 0, next(native)))
         for implies in (part for part in fragment.structured if isinstance(part, Implies)):
             for literal, row in implied_rows(implies, fragment):
                 for coefficients, limit in upper_limits(row):
                     relation = ExprCons(total(row.columns, coefficients), rhs=limit)
                     rule = model.addConsIndicator(
-                        relation, columns[literal], activeone=implies.when
+                        relation, columns[literal], activeone=implies.when, name=next(native)
                     )
                     record.all += [rule, model.getLinearConsIndicator(rule)]
                     record.slacks.append((model.getSlackVarIndicator(rule), record.all[-1]))
+        return self._noted(Placement(fragment, columns, record))
+
+    def _noted(self, placement: Placement) -> Placement:
+        record = placement.rows
+        for j in placement.fragment.kept.tolist():
+            self.model.markDoNotAggrVar(placement.columns[j])
+            self.model.markDoNotMultaggrVar(placement.columns[j])
+        mark(self.model, self.embeddings)
         record.addresses = {constraint.ptr() for constraint in record.all}
         for constraint in record.all[:1]:
             constraint.data = self.embeddings
-        return Placement(fragment, columns, record)
+        return placement
+
+    def _inherit(self, original: "ScipHost") -> None:
+        variable = counterparts(original.model.getVars(), self.model.getVars())
+        row = counterparts(original.model.getConss(False), self.model.getConss(False))
+
+        def find(placement: Placement) -> Placement | None:
+            columns, rows = (
+                list(map(variable, placement.columns)),
+                list(map(row, placement.rows.all)),
+            )
+            if any(x is None for x in (*columns, *rows)):
+                return None
+            slacks = [(variable(slack), row(own)) for slack, own in placement.rows.slacks]
+            return self._noted(
+                replace(placement, columns=columns, rows=_ScipConstraints(rows, slacks))
+            )
+
+        inherit(self, original, find)
+
+    def refuse_lost(self) -> None:
+        if (
+            is_marked(self.model)
+            and original_of(self.model) is not self.embeddings
+            and any(
+                "_output_rows_" in row.name or "_needs_eml_solve_" in row.name
+                for row in self.model.getConss(False)
+            )
+        ):
+            raise EmlError(
+                "This copy has lost its embeddings. Copy with Model(sourceModel=model, "
+                "origcopy=True), and call eml.embeddings(copy) before the original changes or goes."
+            )
+
+    def labels(self) -> list[str]:
+        return [variable.name for variable in self.model.getVars()]
 
     def withdraw(self, placement: Placement) -> None:
         self._forget_solutions()

@@ -1,7 +1,8 @@
 """z3, as a Solver or an Optimize. Its variables take their bounds from the assertions so far."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from math import ceil, floor
 from pathlib import Path
@@ -12,6 +13,7 @@ import z3
 
 from eml.encoders.fragment import Abilities, Fragment, IfThenElse, Implies, Relu
 from eml.errors import EmlError, UnsupportedError
+from eml.hosts.copies import follow_copies, inherit
 from eml.hosts.host import (
     Domain,
     Host,
@@ -72,16 +74,39 @@ class Z3Host(Host):
         return domains
 
     def place(self, fragment: Fragment, given: Mapping[int, Any]) -> Placement:
-        writer = _Writer(self.model.ctx, fragment, list(given.values()))
+        if any(
+            z3.is_bool(x) and not fragment.binary[j]
+            for j, x in given.items()
+            if j >= fragment.n_ports
+        ):
+            raise EmlError(
+                "An output is a Boolean, and the new model has more labels. Embed it anew."
+            )
+        writer = _Writer(self.model.ctx, fragment, given)
         whole = z3.And(*writer.facts(), z3.BoolVal(True, self.model.ctx))
-        vars(self.model).setdefault("_eml_assertions", {})[whole.get_id()] = whole
         self.model.add(whole)
-        return Placement(fragment, writer.columns, whole)
+        return self._noted(Placement(fragment, writer.columns, whole))
+
+    def _noted(self, placement: Placement) -> Placement:
+        vars(self.model).setdefault("_eml_assertions", {})[placement.rows.get_id()] = placement.rows
+        if hasattr(self.model, "translate"):  # which `copy` and `deepcopy` call
+            follow_copies(self, _copy, "translate")
+        return placement
+
+    def require_withdrawable(self) -> None:
+        """Only a Solver can start afresh, and then it forgets its scopes and what it tracked."""
+        model = self.model
+        is_plain = isinstance(model, z3.Solver) and not model.num_scopes()
+        if not is_plain or any(map(_may_be_tracked, model.assertions())):
+            raise UnsupportedError(
+                "z3 can take back an assertion only in a Solver with no scopes and no tracked "
+                "assertions. Call push() before eml.embed, and pop() to remove."
+            )
 
     def withdraw(self, placement: Placement) -> None:
-        raise UnsupportedError(
-            "z3 cannot take back an assertion. Call push() before eml.embed, and pop() to remove."
-        )
+        kept = [fact for fact in self.model.assertions() if not fact.eq(placement.rows)]
+        self.model.reset()
+        self.model.add(kept)
 
     def is_present(self, placement: Placement) -> bool:
         return placement.rows.get_id() in self._asserted()
@@ -124,13 +149,16 @@ class Z3Host(Host):
 class _Writer:
     """States a fragment in exact arithmetic, with Booleans for its binary columns."""
 
-    def __init__(self, context: Any, fragment: Fragment, ports: Sequence[Any]) -> None:
+    def __init__(self, context: Any, fragment: Fragment, given: Mapping[int, Any]) -> None:
         self.context, self.fragment = context, fragment
-        self.columns = list(ports)
+        self.columns = [given.get(j) for j in range(len(fragment.lower))]
+        kinds = (fragment.integer.astype(int) + fragment.binary).tolist()
         for name, members, _ in fragment.column_blocks:
-            kinds = fragment.integer[members].astype(int) + fragment.binary[members]
-            makers = z3.FreshReal, z3.FreshInt, z3.FreshBool
-            self.columns += [makers[kind](name, context) for kind in kinds]
+            prefix = f"{fragment.name}_{name}" if fragment.name else name
+            for j in (j for j in members.tolist() if j not in given):
+                self.columns[j] = (z3.FreshReal, z3.FreshInt, z3.FreshBool)[kinds[j]](
+                    prefix, context
+                )
         self.is_boolean = [z3.is_bool(column) for column in self.columns]
 
     def facts(self) -> Iterator[Any]:
@@ -198,6 +226,25 @@ class _Writer:
         elif most < len(literals):
             sides.append(z3.AtMost(*literals, most))
         return z3.And(*sides, self.context)
+
+
+def _copy(host: Z3Host, plain: Callable[[Any], Any], target: Any) -> Any:
+    twin = Z3Host(plain(target))
+
+    def find(placement: Placement) -> Placement:
+        whole, *columns = (
+            term if target is term.ctx else term.translate(target)
+            for term in (placement.rows, *placement.columns)
+        )
+        return twin._noted(replace(placement, columns=columns, rows=whole))
+
+    inherit(twin, host, find)
+    return twin.model
+
+
+def _may_be_tracked(fact: Any) -> bool:
+    """`assert_and_track` leaves an implication from a plain Boolean."""
+    return z3.is_implies(fact) and z3.is_const(fact.arg(0))
 
 
 def _number(term: Any) -> Any:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats
 from eml.predictors.features import Feature, label_codes
+from eml.predictors.pickling import HoldsFunctions
 from eml.predictors.stages import Argmax, Stage, evaluate, fuse, inputs_read
 
 Output = Literal["value", "probability", "label"]
@@ -40,7 +41,7 @@ class Prelude:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictor:
+class Predictor(HoldsFunctions):
     """A chain of stages from a model's inputs to its value.
 
     `original` is the source model's own prediction, as (n, k) floats with labels as their codes.
@@ -53,6 +54,8 @@ class Predictor:
     prelude: Prelude | None = None
     original: Callable[[Table, Output], Floats] | None = None
     precision: float = float(np.finfo(np.float64).eps)
+
+    _functions = "original", "prelude"
 
     def __post_init__(self) -> None:
         width = self.n_inputs + (self.prelude.width if self.prelude else 0)

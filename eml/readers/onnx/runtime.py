@@ -54,6 +54,9 @@ class GraphRunner:
         )
         self._sessions: dict[tuple[str, ...], Any] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sessions": {}}  # they do not pickle, and start again when needed
+
     def run(self, outputs: Sequence[str], rows: Floats) -> Floats:
         """Some of the graph's tensors, flattened and side by side. Labels are given as codes."""
         try:
