@@ -48,7 +48,9 @@ def test_unbounded_is_told_from_infeasible(host):
 def test_nothing_checked_is_not_ok():
     solver, _, y = square("pyomo")
     set_objective("pyomo", solver.model, y, "max")
-    found = eml.solve(solver.model.clone(), threads=1)
+    solver.add(y <= 3)
+    eml.embeddings(solver.model)[0].remove()
+    found = eml.solve(solver.model, threads=1)
     assert (found.status, found.value, found.ok) == ("optimal", pytest.approx(3), False)
 
 
