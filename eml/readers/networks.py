@@ -25,13 +25,15 @@ def finish_network(
     features, stages = tuple(inputs.features), layer_from(inputs.node, head.signal)
     classifier: Classifier | None = head.classifier or links.of_network(stages)
 
+    run = head.value  # `original` outlives the reading, and must not keep every signal with it
+
     def encoded(table: Table) -> Floats:
         has_text = any(feature.by_position for feature in features)
         return Predictor(features, stages).encode(table) if has_text else table.astype(float)
 
     def original(table: Table, output: Output) -> Floats:
         with silence():
-            value = rows_of(head.value(encoded(table)), len(table))
+            value = rows_of(run(encoded(table)), len(table))
         return value if classifier is None else derived(classifier, value, output)
 
     def checkpoints(table: Table) -> Iterator[tuple[str, Predictor, Any]]:

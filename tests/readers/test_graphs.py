@@ -1,5 +1,7 @@
 """Graph networks on a fixed graph."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -19,6 +21,8 @@ def assert_reads(predictor, function):
     X = seeded(lambda: 2 * torch.randn(6, 4, 3))
     wanted = torch.stack([function(x) for x in X]).detach()
     assert_close(predictor.predict(X.numpy()), wanted, 1e-5)
+    copied = pickle.loads(pickle.dumps(predictor))
+    assert_close(copied.original(X.flatten(1).numpy(), "value"), wanted, 1e-5)
 
 
 @pytest.mark.parametrize("pool", ["mean", "add", "max"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -117,6 +118,8 @@ def test_models_live_and_from_a_file(keras, make, tmp_path):
     for source in model, tmp_path / "net.keras":
         predictor = eml.read(source)
         assert_close(predictor.predict(rows), np.hstack(outputs), 1e-4)
+    copied = pickle.loads(pickle.dumps(predictor))
+    assert_close(copied.original(rows, "value"), np.hstack(outputs), 1e-4)
 
 
 def test_a_free_length_is_asked_for(keras):

@@ -1,6 +1,7 @@
 """torch modules, and the same modules by way of ONNX."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -205,6 +206,14 @@ def test_a_bare_lstm_gives_its_outputs_and_then_its_states(batch_first):
     assert_close(eml.read(module, (4, 2)).predict(x.numpy()[None]), wanted, 1e-5)
     with pytest.raises(ShapeError):  # so `embed` takes 4 × 2 variables for one sequence
         eml.read(module, 2)
+
+
+def test_a_long_sequence_pickles():
+    module, X = warmed(
+        lambda: Custom(at_the_end, nn.LSTM(1, 1, batch_first=True), nn.Identity()), (60, 1)
+    )
+    copied = pickle.loads(pickle.dumps(assert_reads(module, module, X, shape=60)))
+    assert_close(copied.original(X.flatten(1).numpy(), "value"), module(X).detach(), 1e-5)
 
 
 def test_a_convolutional_network_stays_sparse(tmp_path):
