@@ -15,3 +15,4 @@ from .readers import read as read
 from .readers.raw import from_trees as from_trees
 from .readers.raw import from_weights as from_weights
 from .readers.registry import register_reader as register_reader
+from .readers.scikit.posterior import mean_and_std as mean_and_std

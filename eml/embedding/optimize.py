@@ -13,7 +13,7 @@ from eml.embedding.goals import Distance, clauses_of, count_outputs, distance_of
 from eml.embedding.region import InputRegion
 from eml.encoders.softmax import as_layers
 from eml.errors import EmlError
-from eml.predictors import Affine, Output, Predictor, Stage, evaluate
+from eml.predictors import Affine, Output, Predictor, Stage, evaluate, fuse, unfolded
 from eml.predictors.arrays import Floats
 from eml.readers import read
 from eml.search import search
@@ -289,7 +289,7 @@ def _of_one_model(
 ) -> Optimum:
     """With no cost and no limit, the searches take the model as it is."""
     predictor = region.predictor
-    stages = predictor.stages_for(output)
+    stages = predictor.whole_stages_for(output)
     objective = as_layers((*stages, Affine(sign * mix[None], np.zeros(1))))
     query = replace(query, absolute_gap=_negligible(objective, query))
     result = search(objective, query, _fallback)
@@ -311,7 +311,7 @@ def _fallback(stages: Sequence[Stage], query: Query) -> Result:
     from eml.embedding.fallback import search_milp
     from eml.solver.one_model import search_by_boxes
 
-    return search_by_boxes(stages, query) or search_milp(stages, query)
+    return search_by_boxes(stages, query) or search_milp(fuse(unfolded(stages)), query)
 
 
 def _negligible(stages: Sequence[Stage], query: Query) -> float:

@@ -45,7 +45,7 @@ def kept_whole(request: Request) -> Whole | None:
     forms, shape = domain.forms, domain.integer.shape
     variable, coefficient = np.full(len(forms), CONSTANT), np.zeros(len(forms))
     variable[forms.row], coefficient[forms.row] = forms.column, forms.coefficient
-    stages = predictor.stages_for(request.output)
+    stages = predictor.whole_stages_for(request.output)
     count = stages[-1].n_outputs if stages else domain.width
     rows = ModelRows(
         stages=stages,
@@ -93,7 +93,7 @@ def unwritten(request: Request) -> Formulation:
         error=np.zeros(len(outputs)),
         output_bounds=Interval(np.fmax(reach.lower, -free), np.fmin(reach.upper, free)),
         tabulated=np.zeros(len(rows.outputs), bool),
-        stages=rows.stages,
+        stages=request.predictor.stages_for(request.output),
         spans=[],
         meshed=False,
         wide_outputs=True,

@@ -15,7 +15,17 @@ from numpy.typing import NDArray
 
 from eml.errors import EmlError, UnsupportedError
 from eml.files.outputs import write_file
-from eml.predictors import Activation, Affine, Classifier, Curve, Feature, Predictor, Product, Stage
+from eml.predictors import (
+    Activation,
+    Affine,
+    Classifier,
+    Curve,
+    Feature,
+    KernelSum,
+    Predictor,
+    Product,
+    Stage,
+)
 
 FORMAT = 2  # adds products, sparse layers, and the curves past SIGNED_SQUARE
 MAX_BYTES = 1 << 30  # after decompression
@@ -115,7 +125,7 @@ def _oldest_format(predictor: Predictor) -> int:
     if (classifier := predictor.classifier) is not None:
         stages += (*classifier.scores, *(classifier.probability or ()))
     return 1 + any(
-        isinstance(stage, Product)
+        isinstance(stage, Product | KernelSum)
         or (isinstance(stage, Affine) and stage.is_sparse)
         or (isinstance(stage, Activation) and (stage.curves > Curve.SIGNED_SQUARE).any())
         for stage in stages
@@ -153,6 +163,8 @@ def _pack_stages(stages: tuple[Stage, ...] | None, members: list[bytes]) -> list
     def pack(stage: Stage) -> dict[str, Any]:
         parts = _parts(stage)
         arrays = {k: _pack_array(v, members) for k, v in parts.items() if isinstance(v, np.ndarray)}
+        if isinstance(stage, KernelSum):
+            parts["layers"] = _pack_stages(stage.layers, members)
         return {"stage": type(stage).__name__, "parts": parts | arrays}
 
     return None if stages is None else [pack(stage) for stage in stages]
@@ -194,10 +206,15 @@ def _unpack(archive: zipfile.ZipFile) -> SavedModel:
         dtype = _DTYPES[_DTYPES.index(entry["dtype"])]
         return np.frombuffer(_member(archive, name), dtype).reshape(entry["shape"])
 
+    def part(value: Any) -> Any:
+        if isinstance(value, list):
+            return stages(value)
+        return array(value) if isinstance(value, dict) else value
+
     def stages(entries: list[Any]) -> tuple[Stage, ...]:
         return tuple(
             (_affine if entry["stage"] == "Affine" else _STAGES[entry["stage"]])(
-                **{k: array(v) if isinstance(v, dict) else v for k, v in entry["parts"].items()}
+                **{name: part(value) for name, value in entry["parts"].items()}
             )
             for entry in entries
         )

@@ -4,6 +4,7 @@ from eml.predictors.affine import Affine
 from eml.predictors.box import Box
 from eml.predictors.curves import Curve
 from eml.predictors.features import Feature
+from eml.predictors.kernel_sum import KernelSum, unfolded
 from eml.predictors.predictor import Classifier, Output, Predictor, Prelude
 from eml.predictors.stages import (
     Activation,
@@ -29,6 +30,7 @@ __all__ = [
     "Curve",
     "Feature",
     "Impute",
+    "KernelSum",
     "OneHot",
     "Output",
     "Predictor",
@@ -40,4 +42,5 @@ __all__ = [
     "WeightedMedian",
     "evaluate",
     "fuse",
+    "unfolded",
 ]

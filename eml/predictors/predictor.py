@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats
 from eml.predictors.features import Feature, label_codes
+from eml.predictors.kernel_sum import KernelSum, unfolded
 from eml.predictors.pickling import HoldsFunctions
 from eml.predictors.stages import Argmax, Stage, evaluate, fuse, inputs_read
 
@@ -91,6 +92,11 @@ class Predictor(HoldsFunctions):
 
     def stages_for(self, output: Output) -> tuple[Stage, ...]:
         """The stages from the encoded inputs to the given kind of output."""
+        stages = self.whole_stages_for(output)
+        return fuse(unfolded(stages)) if any(isinstance(s, KernelSum) for s in stages) else stages
+
+    def whole_stages_for(self, output: Output) -> tuple[Stage, ...]:
+        """The same with a kernel model left as one stage, which only eml's own solver takes."""
         if output not in get_args(Output):
             raise EmlError(f"output must be one of {get_args(Output)}, not {output!r}.")
         if output == "value":

@@ -9,6 +9,7 @@ from eml.errors import EmlError
 from eml.predictors.affine import Affine
 from eml.predictors.arrays import Bools, Floats, Ints, freeze, nonzeros
 from eml.predictors.curves import SHAPES, Curve
+from eml.predictors.kernel_sum import KernelSum
 from eml.predictors.trees import Trees
 
 
@@ -179,7 +180,18 @@ class Argmax:
         return self.labels[x.argmax(axis=1, keepdims=True)]
 
 
-Stage = Affine | Activation | Product | OneHot | Impute | Trees | WeightedMedian | Softmax | Argmax
+Stage = (
+    Affine
+    | Activation
+    | Product
+    | OneHot
+    | Impute
+    | Trees
+    | WeightedMedian
+    | Softmax
+    | Argmax
+    | KernelSum
+)
 
 
 def evaluate(stages: Iterable[Stage], x: Floats) -> Floats:

@@ -63,7 +63,7 @@ def read_step(model: Any, frame: Frame) -> Head:
             "categories in an earlier step."
         )
     return Head(
-        through_stages(predictor.stages, frame),
+        through_stages(predictor.stages_for("value"), frame),
         lambda X: original(rows_of(X, X.shape[0]), "value"),
         classifier=predictor.classifier,
         precision=predictor.precision,

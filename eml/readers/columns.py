@@ -113,9 +113,9 @@ class ModelInputs:
         self.steps: list[tuple[str, Frame]] = []
         self._indicators: dict[int, tuple[Signal, Signal]] = {}
 
-    def frame(self) -> "Frame":
+    def frame(self, is_alone: bool = False) -> "Frame":
         columns = [Column(self.signal, j, frozenset([j])) for j in range(self.node.width)]
-        return Frame(self, self.signal, columns, self.for_source)
+        return Frame(self, self.signal, columns, self.for_source, is_alone=is_alone)
 
     def declare(self, j: int, labels: Sequence[Any], strict: bool) -> tuple[Any, ...]:
         """Make input j a category, and return its labels."""
@@ -198,6 +198,7 @@ class Frame:
     columns: list[Column]
     compute: Callable[[Table], Any]
     sparse: bool = False  # whether the source holds it as a sparse matrix
+    is_alone: bool = False  # whether one estimator reads it, with no other beside
 
     def needs(self) -> frozenset[int]:
         return frozenset().union(*(column.needs for column in self.columns))

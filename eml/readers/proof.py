@@ -54,7 +54,7 @@ def proven(
             return predictor
         table, x, ours, theirs = sample
         noise = max(predictor.precision, _DOUBLE_NOISE)
-        if not _agree(predictor.stages, x, ours, theirs, noise):
+        if not _agree(predictor.stages_for("value"), x, ours, theirs, noise):
             culprit = _first_to_differ(checkpoints(table) if checkpoints else (), table, noise)
             raise _mismatch(culprit or name, "value", ours, theirs)
         if predictor.classifier is not None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from eml.anytime import one_blas_thread
-from eml.predictors import Stage, Trees, fuse
+from eml.predictors import KernelSum, Stage, Trees, fuse
 from eml.search.linear import search_linear
 from eml.search.links import Method, through_links
 from eml.search.points import enumerate_points, with_a_point
@@ -24,7 +24,9 @@ def search(stages: Sequence[Stage], query: Query, fallback: Method | None = None
 
 
 def _search_inner(stages: Sequence[Stage], query: Query, fallback: Method | None) -> Result | None:
-    if any(isinstance(stage, Trees) for stage in stages):
+    if any(isinstance(stage, KernelSum) for stage in stages):
+        result = None
+    elif any(isinstance(stage, Trees) for stage in stages):
         from eml.search.ensembles import search_ensemble
 
         result = search_ensemble(stages, query)

@@ -8,7 +8,7 @@ import numpy as np
 
 from eml.anytime import Budget
 from eml.bounds.interval import Interval, image
-from eml.predictors import Affine, Stage, Trees, evaluate
+from eml.predictors import Affine, Stage, Trees, evaluate, unfolded
 from eml.predictors.arrays import Bools, Floats
 from eml.search.linear import maximise_linear
 from eml.search.query import Query, Result
@@ -68,7 +68,7 @@ def sample_best(stages: Sequence[Stage], query: Query) -> tuple[Floats | None, f
 
 def interval_bound(stages: Sequence[Stage], query: Query) -> float:
     bounds = Interval(query.box.lower[None], query.box.upper[None])
-    for stage in stages:
+    for stage in unfolded(stages):
         bounds = image(stage, bounds)
     return float(np.nan_to_num(bounds.upper[0, 0], nan=np.inf, posinf=np.inf))
 
@@ -91,7 +91,7 @@ def _are_feasible(points: Floats, query: Query) -> Bools:
 def _work_a_point(stages: Sequence[Stage]) -> float:
     """Roughly, in multiplications. A step down a tree costs NumPy as much as a hundred."""
     work = 100.0
-    for stage in stages:
+    for stage in unfolded(stages):
         work += 10 * stage.n_inputs
         if isinstance(stage, Affine):
             work += stage.weights.size

@@ -5,22 +5,83 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from eml.predictors import Activation, Stage
+from eml.predictors import Activation, Curve, Stage, Trees, unfolded
+from eml.search.linear import snap
 from eml.search.query import Query, Result
-from eml.solver.engine import Engine
+from eml.solver.enclosure.layout import multiplies
+from eml.solver.engine import PROVABLE, Engine
 from eml.solver.presolve import InfeasibleBounds, presolve
 from eml.solver.program import ModelProgram, ModelRows
 
 MOST_NEURONS = 2000  # in a MILP; with more, a climb and a loose bound are the better answer
+FEW_CURVES = 2
 ROUNDS = 1  # of the local search
 
 
 def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
     """None where a MILP has the better chance."""
-    neurons = sum(np.count_nonzero(s.curves) for s in stages if isinstance(s, Activation))
-    if query.allowed or neurons <= MOST_NEURONS:
+    if _suits_a_milp(stages, query):
         return None
-    budget, box, n = query.budget, query.box, len(query.box.lower)
+    budget = query.budget
+    try:
+        scaled = presolve(_program(stages, query), budget)
+    except InfeasibleBounds:
+        return Result(None, -np.inf, -np.inf, "infeasible")
+    if scaled is None:
+        return None
+
+    def stop_at_target() -> None:
+        value, bound = scaled.worth * best.value, scaled.worth * best.bound
+        if value >= query.enough or (
+            query.target is not None and not value < query.target <= bound
+        ):
+            budget.stop()
+
+    engine = Engine(scaled, budget, query.relative_gap, report=stop_at_target)
+    best = engine.best
+    best.absolute_gap = 0.99 * query.absolute_gap / scaled.worth
+    if engine.method is None or engine.method.doubtful or not engine.method.kernels.is_loaded:
+        engine.improve(budget.share(0.3), ROUNDS)
+    else:
+        engine.find_point(budget.share(0.1))
+    engine.relax(budget)
+    engine.search(budget)
+    engine.polish(query.budget)
+    x = None if best.point is None else scaled.original(best.point)[: len(query.box.lower)]
+    if x is not None:
+        x = snap(x, query)
+    return query.judged(Result(x, scaled.worth * best.value, scaled.worth * best.bound, "unknown"))
+
+
+def _suits_a_milp(stages: Sequence[Stage], query: Query) -> bool:
+    """A MILP takes leaves and ReLUs exactly, in any number of inputs, and a few curves closely."""
+    has_products, stages = multiplies(stages), unfolded(stages)
+    curves = np.concatenate([[], *(s.curves for s in stages if isinstance(s, Activation))])
+    if np.count_nonzero(curves) > MOST_NEURONS:
+        return False
+    if not has_products:
+        return True
+    has_pieces = Curve.RELU in curves or any(isinstance(stage, Trees) for stage in stages)
+    is_wide = (query.box.lower < query.box.upper).sum() > PROVABLE
+    return bool(has_pieces and is_wide and (curves > Curve.RELU).sum() <= FEW_CURVES)
+
+
+def _program(stages: Sequence[Stage], query: Query) -> ModelProgram:
+    """The variables are the inputs, the output, and a binary for each value of a listed input."""
+    box, n = query.box, len(query.box.lower)
+    lower, upper, integer = box.lower.copy(), box.upper.copy(), box.integer.copy()
+    listed = {}
+    for j, values in query.allowed.items():
+        lower[j], upper[j], integer[j] = values.min(), values.max(), not (values % 1).any()
+        if not (integer[j] and len(values) == upper[j] - lower[j] + 1):
+            listed[j] = values
+    count = sum(map(len, listed.values()))
+    choices, first = np.zeros((len(listed), 2, n + 1 + count)), n + 1
+    for (tie, one), (j, values) in zip(choices, listed.items(), strict=True):
+        own = slice(first, first := first + len(values))
+        tie[j], tie[own], one[own] = -1.0, values, 1.0
+    sides = np.tile([0.0, 1.0], len(listed))
+    matrix = np.pad(query.rows, ((0, 0), (0, 1 + count))), choices.reshape(-1, n + 1 + count)
     rows = ModelRows(
         stages=tuple(stages),
         variable=np.arange(n)[None],
@@ -29,33 +90,13 @@ def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
         outputs=np.array([[n]]),
         precision=0.0,
     )
-    program = ModelProgram(
-        lower=np.append(box.lower, -np.inf),
-        upper=np.append(box.upper, np.inf),
-        integer=np.append(box.integer, False),
-        matrix=sparse.csr_array(np.pad(query.rows, ((0, 0), (0, 1)))),
-        row_lower=query.row_lower,
-        row_upper=query.row_upper,
-        gains=np.eye(1, n + 1, n)[0],
+    return ModelProgram(
+        lower=np.concatenate([lower, [-np.inf], np.zeros(count)]),
+        upper=np.concatenate([upper, [np.inf], np.ones(count)]),
+        integer=np.concatenate([integer, [False], np.ones(count, bool)]),
+        matrix=sparse.csr_array(np.vstack(matrix)),
+        row_lower=np.append(query.row_lower, sides),
+        row_upper=np.append(query.row_upper, sides),
+        gains=np.eye(1, n + 1 + count, n)[0],
         models=(rows,),
     )
-    try:
-        scaled = presolve(program, budget)
-    except InfeasibleBounds:
-        return Result(None, -np.inf, -np.inf, "infeasible")
-    if scaled is None:
-        return None
-
-    def stop_at_target() -> None:
-        value, bound = scaled.worth * best.value, scaled.worth * best.bound
-        if query.target is not None and not value < query.target <= bound:
-            budget.stop()
-
-    engine = Engine(scaled, budget, query.relative_gap, report=stop_at_target)
-    best = engine.best
-    best.absolute_gap = query.absolute_gap / scaled.worth
-    engine.improve(budget.share(0.3), ROUNDS)
-    engine.relax(budget)
-    engine.search(budget)
-    x = None if best.point is None else scaled.original(best.point)[:n]
-    return query.judged(Result(x, scaled.worth * best.value, scaled.worth * best.bound, "unknown"))

@@ -12,13 +12,21 @@ from scipy import sparse
 from eml.anytime import Budget, Kernels, run_all
 from eml.bounds.chain import propagate
 from eml.encoders.softmax import MAX_CLASSES, without_softmax
-from eml.predictors import LEAF, Activation, Curve, Product, Softmax, Stage, Trees, WeightedMedian
+from eml.predictors import (
+    LEAF,
+    Softmax,
+    Stage,
+    Trees,
+    WeightedMedian,
+    unfolded,
+)
 from eml.predictors.arrays import Floats, Ints, spans
-from eml.predictors.compiled import Program, program_of
+from eml.predictors.compiled import Program
 from eml.search.links import scaling
 from eml.solver import enclosure, pricing
 from eml.solver.blocks import Blocks, decompose
-from eml.solver.enclosure import ABOVE, BELOW, EMPTY, FORMS, SLOPES, SPLIT, EnclosureSpace, Members
+from eml.solver.enclosure.forms import ABOVE, BELOW, EMPTY, FORMS, SLOPES, SPLIT, Members
+from eml.solver.enclosure.layout import multiplies, program_with_kernels, space_for
 from eml.solver.pricing import CHILDREN, BlockLayout, BoxStore, Prices
 from eml.solver.program import CONSTANT, ModelProgram, ModelRows
 
@@ -36,9 +44,7 @@ class Cut(NamedTuple):
 
 def can_enclose(stages: Sequence[Stage]) -> bool:
     return not any(
-        isinstance(stage, WeightedMedian | Product)
-        or (isinstance(stage, Activation) and stage.curves.max() > Curve.SIGNED_SQUARE)
-        or (isinstance(stage, Trees) and stage.slopes is not None)
+        isinstance(stage, WeightedMedian)
         or (isinstance(stage, Softmax) and stage.n_inputs > MAX_CLASSES)
         for stage in stages
     )
@@ -73,13 +79,13 @@ class Partition:
     def __init__(self, program: ModelProgram, blocks: Blocks, kernels: Any, threads: int) -> None:
         self.blocks, self.kernels = blocks, kernels
         models = [without_softmax(rows.stages) for rows in program.models]
-        self.program = program_of(models)
+        self.program = program_with_kernels(models)
         self.members = _members(program, blocks, models, self.program)
         layout, count = blocks.layout, blocks.count
         self.prices = no_prices(layout)
         self.sizes = FORMS + (np.diff(layout.start) - layout.width) * (SLOPES + layout.width)
         self.ends = np.linspace(0, count, min(threads, count) + 1).astype(int).tolist()
-        self.spaces = [self._space(models) for _ in self.ends[1:]]
+        self.spaces = [space_for(models, int(layout.width.max())) for _ in self.ends[1:]]
         self.stores = [self._store() for _ in self.ends[1:]]
         self._seconds = 0.0
 
@@ -119,26 +125,6 @@ class Partition:
         model = self.program, self.members, self.spaces[0]
         self.kernels.enclose_box(*model, block, lower, upper, integer, out)
         return out
-
-    def _space(self, models: Sequence[Sequence[Stage]]) -> EnclosureSpace:
-        stages, values = max(map(len, models)), self.program.workspace().shape[1]
-        forests = [stage for model in models for stage in model if isinstance(stage, Trees)]
-        width = int(self.blocks.layout.width.max())
-        by_stage = partial(np.zeros, (stages, values))
-        return EnclosureSpace(
-            forms=np.zeros((stages + 1, SLOPES + width, values)),
-            lower=by_stage(),
-            upper=by_stage(),
-            slope=by_stage(),
-            error=by_stage(),
-            urge=by_stage(),
-            node=np.zeros((stages, values), np.int64),
-            pull=np.zeros((2, values)),
-            reach=np.zeros((3, values)),
-            tops=np.zeros(max((len(trees.roots) for trees in forests), default=0), np.int64),
-            walk=np.zeros(max((len(trees.feature) for trees in forests), default=0), np.int64),
-            blame=np.zeros((4, width)),
-        )
 
     def _store(self) -> BoxStore:
         width = int(self.blocks.layout.width.max())
@@ -196,6 +182,7 @@ def _members(
         mix_start=mix_start,
         mix=mix,
         leads=np.array([label_leads(rows) for rows in program.models]),
+        has_intervals=np.array([multiplies(stages) for stages in models]),
         edge_start=_starts(np.array([len(some) for some in edges])),
         edges=np.concatenate(edges),
     )
@@ -208,9 +195,9 @@ def _starts(counts: Ints) -> Ints:
 def widths_after(stages: Sequence[Stage], rows: ModelRows, program: ModelProgram) -> Floats:
     """The widest range that each of the stages' outputs has in any row."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num(propagate(stages, rows.input_box(program.bounds))[-1].width).max(
-            axis=0
-        )
+        return np.nan_to_num(
+            propagate(unfolded(stages), rows.input_box(program.bounds))[-1].width
+        ).max(axis=0)
 
 
 def split_edges(trees: Trees, widths: Floats) -> Floats:

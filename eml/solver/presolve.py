@@ -8,7 +8,7 @@ from scipy import sparse
 
 from eml.anytime import Budget, LinearProgram
 from eml.bounds.interval import Interval
-from eml.predictors import Affine, Stage, fuse
+from eml.predictors import Affine, Stage, fuse, unfolded
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.linear_part import LinearPart, linear_program, origin_for, power_of_two
 from eml.solver.forward import ForwardPass
@@ -80,9 +80,11 @@ def _merged(models: tuple[ModelRows, ...]) -> tuple[ModelRows, ...]:
 
 def _digest(stages: tuple[Stage, ...]) -> bytes:
     digest = blake2b()
-    for stage in stages:
+    for stage in unfolded(stages):
         for field in fields(stage):
             value = getattr(stage, field.name)
+            if sparse.issparse(value):
+                value = np.concatenate([value.data, value.indices, value.indptr, value.shape])
             digest.update(repr((field.name, np.shape(value))).encode())
             digest.update(
                 value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()

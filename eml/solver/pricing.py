@@ -11,7 +11,7 @@ import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.compiled import Program
-from eml.solver.enclosure import (
+from eml.solver.enclosure.forms import (
     ABOVE,
     BELOW,
     EMPTY,
@@ -24,8 +24,8 @@ from eml.solver.enclosure import (
     EnclosureSpace,
     Members,
     dot,
-    enclose,
 )
+from eml.solver.enclosure.passes import enclose
 
 CHILDREN = 2  # a stored box is the places of its two parts, 0 until visited, then its enclosure
 ROW_TOLERANCE = 1e-10

@@ -9,7 +9,7 @@ import numpy as np
 
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
-from eml.predictors import Affine, Stage, Trees, evaluate
+from eml.predictors import Affine, Stage, Trees, evaluate, fuse, unfolded
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.linear_part import LinearPart
 
@@ -85,9 +85,10 @@ def reach_of(rows: ModelRows, bounds: Interval, finely: bool = False) -> Interva
         box = _in_parts(box)
     if len(box.lower) > _FEW_ROWS and not np.isnan(box.lower).any():
         box = Interval(box.lower.min(axis=0, keepdims=True), box.upper.max(axis=0, keepdims=True))
-    tighteners = [lagrangian(rows.stages, 0)] if len(box.lower) <= _FEW_ROWS else []
+    stages = fuse(unfolded(rows.stages))
+    tighteners = [lagrangian(stages, 0)] if len(box.lower) <= _FEW_ROWS else []
     with np.errstate(all="ignore"):
-        reach = propagate(rows.stages, box, tighteners)[-1]
+        reach = propagate(stages, box, tighteners)[-1]
     if len(reach.lower) > len(rows.outputs):
         reach = Interval(reach.lower.min(axis=0), reach.upper.max(axis=0))
     return Interval(*(np.broadcast_to(end, rows.outputs.shape) for end in reach))

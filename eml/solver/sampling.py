@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eml.predictors import Affine, Box, Trees
+from eml.predictors import Affine, Box, Trees, unfolded
 from eml.predictors.arrays import Floats
 from eml.solver.forward import ForwardPass
 from eml.solver.program import CONSTANT, ModelProgram
@@ -38,8 +38,8 @@ def work_of_a_pass(program: ModelProgram) -> float:
     """Roughly, in multiplications. A tree costs NumPy as much as a thousand."""
     work = float(program.n_variables)
     for rows in program.models:
-        for stage in rows.stages:
-            size = stage.weights.size if isinstance(stage, Affine) else 20 * stage.n_inputs
+        for stage in unfolded(rows.stages):
+            size = stage.n_weights if isinstance(stage, Affine) else 20 * stage.n_inputs
             work += len(rows.outputs) * (
                 1000 * len(stage.roots) if isinstance(stage, Trees) else size
             )

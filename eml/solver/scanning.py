@@ -11,7 +11,7 @@ import numpy as np
 
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.predictors.trees import LEAF
-from eml.solver.enclosure import HAIR
+from eml.solver.enclosure.forms import HAIR
 from eml.solver.pricing import BlockLayout, Prices
 
 AXES = 3

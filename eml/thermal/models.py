@@ -47,7 +47,7 @@ class CoreModel:
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
         """From the predictor's encoded inputs to the score."""
-        stages, classifier = self.predictor.stages, self.predictor.classifier
+        stages, classifier = self.predictor.stages_for("value"), self.predictor.classifier
         if classifier:
             stages = (*stages, *classifier.scores, Affine(np.array([[-1.0, 1.0]]), np.zeros(1)))
         return tuple(stage for stage in stages if not isinstance(stage, Impute))

@@ -213,7 +213,6 @@ def test_a_plain_network_has_only_its_own_layers():
     ("model", "message"),
     [
         (KNeighborsRegressor(), "KNeighborsRegressor.*not a linear model.*Use a model from"),
-        (svm.SVR(), "SVR.*kernel is 'rbf'"),
         (pre.StandardScaler(), "does not predict"),
         (
             TransformedTargetRegressor(transformer=pre.QuantileTransformer(n_quantiles=9)),

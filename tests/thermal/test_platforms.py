@@ -8,7 +8,7 @@ import pytest
 from sklearn.ensemble import AdaBoostRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import SplineTransformer
 from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
@@ -120,7 +120,7 @@ def test_the_search_reports_what_its_mapping_is_worth(objective):
 
 @pytest.mark.parametrize(
     "estimator",
-    [AdaBoostRegressor(n_estimators=3), make_pipeline(PolynomialFeatures(), LinearRegression())],
+    [AdaBoostRegressor(n_estimators=3), make_pipeline(SplineTransformer(), LinearRegression())],
 )
 def test_medians_and_the_users_own_steps_are_searched_too(estimator):
     layout, jobs, fitted = Layout.grid(2, 4), jobs_table(24, 2), estimator.fit(X, Y)

@@ -16,33 +16,35 @@ from eml.readers.tabular import finish
 
 def read_scikit(model: Any, listed: ListedLabels) -> Predictor:
     name = type(model).__name__
-    _check_fitted(model)
+    check_fitted(model)
     with silence():
-        inputs = _inputs_of(model)
+        inputs = inputs_of(model)
         inputs.listed = listed
-        head = read_estimator(model, inputs.frame())
+        head = read_estimator(model, inputs.frame(is_alone=True))
     last = model.steps[-1][1] if hasattr(model, "steps") else model
     with parallel_config("sequential"):  # starting workers would take longer than the probes
         return finish(model, inputs, head, name if last is model else type(last).__name__)
 
 
-def _check_fitted(model: Any) -> None:
+def check_fitted(model: Any) -> None:
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     try:
         check_is_fitted(model)
+        if is_a(model, "GaussianProcessRegressor") and not hasattr(model, "X_train_"):
+            raise NotFittedError  # it would predict from its prior
     except NotFittedError:
         raise EmlError(f"This {type(model).__name__} is not fitted. Call its fit first.") from None
 
 
-def _inputs_of(model: Any) -> ModelInputs:
+def inputs_of(model: Any) -> ModelInputs:
     """The inputs of the first step that knows them; those before it keep their input's shape."""
     if hasattr(model, "best_estimator_"):
-        return _inputs_of(model.best_estimator_)
+        return inputs_of(model.best_estimator_)
     for first in [step for _, step in getattr(model, "steps", ())] or [model]:
         if hasattr(first, "steps"):
-            return _inputs_of(first)
+            return inputs_of(first)
         if is_a(first, "CatBoost"):
             from eml.readers.catboost import inputs_named
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import Curve, WeightedMedian
+from eml.predictors import Argmax, Curve, WeightedMedian
 from eml.readers import links
 from eml.readers.columns import Frame
 from eml.readers.refusals import reading, require_known
 from eml.readers.registry import step_reader
-from eml.readers.scikit import trees
+from eml.readers.scikit import kernel_models, trees
 from eml.readers.scikit.calibration import calibrated, takes_log_odds
 from eml.readers.scikit.kinds import reader_for
 from eml.readers.scikit.known import check_known
@@ -97,8 +97,12 @@ def _network(model: Any, frame: Frame) -> Head:
     )
 
 
+def _member(model: Any, frame: Frame) -> Head:
+    return read_estimator(model, replace(frame, is_alone=False))
+
+
 def _members(estimators: Any, frame: Frame) -> tuple[list[Head], float]:
-    heads = [read_estimator(estimator, frame) for estimator in estimators]
+    heads = [_member(estimator, frame) for estimator in estimators]
     return heads, max(head.precision for head in heads)
 
 
@@ -135,7 +139,7 @@ def _bagging(model: Any, frame: Frame) -> Head:
     if trees.are_plain_trees(model.estimators_):
         return trees.read_bagged(model, frame)
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
-    heads = [read_estimator(member, frame.pick(columns)) for member, columns in pairs]
+    heads = [_member(member, frame.pick(columns)) for member, columns in pairs]
     if len({head.signal.size for head in heads}) > 1:
         raise UnsupportedError("some of its members never saw one of the classes")
     return _averaged(model, heads)
@@ -217,7 +221,7 @@ def _one_against_rest(model: Any, frame: Frame) -> Head:
 def _chain(model: Any, frame: Frame) -> Head:
     heads: list[Head] = []
     for member in model.estimators_:
-        heads.append(read_estimator(member, frame))
+        heads.append(_member(member, frame))
         frame = frame.beside([frame, frame.mixed(heads[-1].signal)])
     signal = join([head.signal for head in heads]).take(np.argsort(model.order_))
     return Head(signal, model.predict, precision=heads[0].precision)
@@ -231,6 +235,20 @@ def _ada_boost_regressor(model: Any, frame: Frame) -> Head:
         signal = join([head.signal for head in heads])
     median = WeightedMedian(model.estimator_weights_[: signal.size])
     return Head(signal.through(median), model.predict, precision=precision)
+
+
+def _clusters(model: Any, frame: Frame) -> Head:
+    """The nearest centre has the largest 2c·x - |c|²."""
+    centres = np.asarray(model.cluster_centers_, float)
+    scores = frame.signal.linear(2 * centres) - (centres**2).sum(axis=1)
+    return Head(scores.through(Argmax(np.arange(len(centres), dtype=float))), model.predict)
+
+
+def _process_classifier(model: Any, frame: Frame) -> Head:
+    raise UnsupportedError(
+        "eml cannot read a GaussianProcessClassifier. Use an SVC, or fit a "
+        "GaussianProcessRegressor to the labels."
+    )
 
 
 def _dummy(model: Any, frame: Frame) -> Head:
@@ -271,5 +289,9 @@ _READERS: dict[str, Callable[[Any, Frame], Head]] = {
     "DummyRegressor": _dummy,
     "XGBModel": _xgboost,
     "LGBMModel": _lightgbm,
+    "KMeans": _clusters,
+    "MiniBatchKMeans": _clusters,
+    "GaussianProcessClassifier": _process_classifier,
+    **kernel_models.READERS,
     **trees.READERS,
 }

@@ -31,6 +31,12 @@ _PARAMETERS = {
     "BaseMultilayerPerceptron": f"{_BOOSTED} activation alpha batch_size beta_1 beta_2 "
     "early_stopping epsilon hidden_layer_sizes learning_rate_init max_fun max_iter momentum "
     "nesterovs_momentum power_t shuffle solver",
+    "GaussianProcessRegressor": "alpha copy_X_train kernel n_restarts_optimizer n_targets "
+    "normalize_y optimizer",
+    "BaseLibSVM": "C break_ties cache_size class_weight coef0 decision_function_shape degree "
+    "epsilon gamma kernel max_iter nu probability shrinking tol",
+    "KernelRidge": "alpha coef0 degree gamma kernel kernel_params",
+    "PolynomialFeatures": "degree include_bias interaction_only order",
     "Pipeline": "memory steps transform_input",
     "TransformedTargetRegressor": "check_inverse func inverse_func regressor transformer",
     "_BaseVoting": "estimators flatten_transform voting weights",

@@ -26,7 +26,7 @@ def read_linear(model: Any, frame: Frame) -> Head:
         return Head(
             signal,
             model.decision_function,
-            classifier=_classifier(model, signal.size),
+            classifier=classifier_of(model, signal.size),
             precision=precision,
         )
     if hasattr(model, "_base_loss"):
@@ -41,16 +41,16 @@ def through_link(link: Any, score: Signal) -> Signal:
 
 
 def _weights(model: Any) -> Floats:
-    if isinstance(kernel := getattr(model, "kernel", None), str) and kernel != "linear":
-        raise UnsupportedError(f"its kernel is {kernel!r}, not 'linear'")
-    if kernel == "linear" and is_a(model, "KernelRidge"):
+    if is_a(model, "KernelRidge"):
         return np.atleast_2d(model.dual_coef_.T @ model.X_fit_)
     if not hasattr(model, "coef_"):
-        raise UnsupportedError("it is not a linear model, a tree ensemble or an MLP")
+        raise UnsupportedError(
+            "it is not a linear model, a kernel model, a tree ensemble or an MLP"
+        )
     return np.atleast_2d(dense(model.coef_))
 
 
-def _classifier(model: Any, width: int) -> Classifier | None:
+def classifier_of(model: Any, width: int) -> Classifier | None:
     classes = model.classes_
     if is_a(model, "BaseSVC") and len(classes) > 2:
         raise UnsupportedError(

@@ -34,7 +34,7 @@ def rescaled(
         return frame.mixed(signal)
     spread = divisor / factor
     centre = shift - offset * spread
-    _note_scales(frame, centre, spread)
+    note_scales(frame, centre, spread)
 
     def apply(i: Ints, x: Floats) -> Floats:
         if not frame.sparse:
@@ -51,7 +51,7 @@ def rescaled(
     return frame.warped(Warp(apply, bracket), signal)
 
 
-def _note_scales(frame: Frame, centre: Floats, spread: Floats) -> None:
+def note_scales(frame: Frame, centre: Floats, spread: Floats) -> None:
     scales = frame.inputs.scales
     for i, column in enumerate(frame.columns):
         if column.lookup is None and frame.is_category(i):

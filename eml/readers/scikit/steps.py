@@ -15,6 +15,7 @@ from eml.readers.scikit.custom import read_custom
 from eml.readers.scikit.functions import read_function
 from eml.readers.scikit.kinds import is_a, is_own_code, reader_for
 from eml.readers.scikit.known import check_parameters
+from eml.readers.scikit.polynomials import polynomial_features
 
 
 def read_steps(steps: list[Any], frame: Frame, width: int | None = None) -> Frame:
@@ -157,6 +158,7 @@ _READERS: dict[str, Callable[[Any, Frame], Frame | None]] = {
     "FeatureUnion": _feature_union,
     "FunctionTransformer": read_function,
     "FeatureAgglomeration": _agglomeration,
+    "PolynomialFeatures": polynomial_features,
     "SelectorMixin": _selector,
     **dict.fromkeys(("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"), _encoder),
     **dict.fromkeys(_PROJECTIONS.split(), _projection),

@@ -156,7 +156,7 @@ def _boxed(
     """Rows for which there is no time keep 0 and infinity."""
     runtime = instance.problem.runtime
     assert runtime is not None
-    encoded, stages = runtime.encoded(rows, [])[0], runtime.predictor.stages
+    encoded, stages = runtime.encoded(rows, [])[0], runtime.predictor.stages_for("value")
     cuts = np.indices([_SLICES] * min(len(inputs), 2)).reshape(min(len(inputs), 2), -1)
     least, most = np.zeros(len(rows)), np.full(len(rows), np.inf)
     for part in _parts(len(rows), _BOXES_AT_ONCE // cuts.shape[1], budget):

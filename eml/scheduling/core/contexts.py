@@ -69,7 +69,7 @@ class Contexts:
             self.model = self.model._replace(
                 column=np.array([places.index(rule.name) for rule in problem.derived], np.int64),
                 inputs=np.ascontiguousarray(inputs),
-                program=program_of([problem.runtime.predictor.stages]),
+                program=program_of([problem.runtime.predictor.stages_for("value")]),
                 evaluates=True,
             )
 
