@@ -190,7 +190,7 @@ class CvxpyHost(LinearHost):
         return [each for each, own in pairs if own.lineage in here and not own.withdrawn]
 
     @cached_property
-    def embeddings(self) -> Embedded:  # type: ignore[override]
+    def embeddings(self) -> Embedded:
         """Lists that were joined share the record of the first."""
         records = {id(origin.record): origin.record for origin in self.origins()}
         first, *others = list(records.values()) or [Embedded()]
@@ -204,7 +204,9 @@ class CvxpyHost(LinearHost):
     def _readings(self) -> dict[Any, Reading]:
         """Of the user's constraints, and last of the objective."""
         ours = {id(row) for origin in self.origins() for row in origin.placement.rows.handles}
-        parts = [c for c in self.constraints if isinstance(c, cp.Constraint) and id(c) not in ours]
+        parts: list[Any] = [
+            c for c in self.constraints if isinstance(c, cp.Constraint) and id(c) not in ours
+        ]
         parts += [] if self.problem is None else [self.problem.objective]
         return dict(zip(parts, read_all(parts), strict=True))
 

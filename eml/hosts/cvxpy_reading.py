@@ -18,7 +18,7 @@ from eml.errors import EmlError
 from eml.hosts.host import Linear
 from eml.predictors.arrays import Floats
 
-_SIDES = {
+_SIDES: dict[Any, tuple[float, float]] = {
     cp.constraints.Equality: (0.0, 0.0),
     cp.constraints.Zero: (0.0, 0.0),
     cp.constraints.Inequality: (-np.inf, 0.0),
@@ -122,7 +122,9 @@ def input_terms(expression: Any) -> list[Linear] | None:
 def _input_terms(expression: Any) -> list[Linear] | None:
     bounded = [p for p in expression.parameters() if np.isfinite(domain_of(p)).all()]
     for kept in bounded, []:  # a Parameter that multiplies a variable cannot stay
-        stand_ins = {id(parameter): cp.Variable(parameter.shape) for parameter in kept}
+        stand_ins: dict[int, Any] = {
+            id(parameter): cp.Variable(parameter.shape) for parameter in kept
+        }
         for parameter in kept:
             stand_ins[id(parameter)]._eml_elements = elements(parameter)
         if (plain := _evaluated(expression, stand_ins)).is_affine() and not plain.is_complex():
@@ -144,7 +146,7 @@ def _without_cumsums(node: Any) -> Any:
     args = [_without_cumsums(arg) for arg in node.args]
     if not isinstance(node, cp.cumsum):
         return _rebuilt(node, args)
-    axis = (node.axis or 0) % node.ndim
+    axis = int(np.mod(node.axis or 0, node.ndim))
     before, after = (
         sparse.eye_array(prod(part)) for part in (node.shape[:axis], node.shape[axis + 1 :])
     )

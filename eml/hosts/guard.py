@@ -89,7 +89,7 @@ def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float)
 def extend(model: Any, guarded: type) -> None:
     """Give the user's model the methods of a subclass of its library's class."""
     if not isinstance(model, guarded):
-        model.__class__ = _with_both(guarded, type(model))
+        model.__class__ = _with_both(guarded, model.__class__)
 
 
 @cache

@@ -71,7 +71,7 @@ class PulpHost(LinearHost):
 
     def add_rows(self, stem: str, fragment: Fragment, columns: list[Any]) -> list[str]:
         extend(self.model, EmbeddingProblem)
-        names = []
+        names: list[str] = []
         for name, row in zip(fragment.row_names(stem), plain_rows(fragment), strict=True):
             terms = list(zip([columns[j] for j in row.columns], row.coefficients, strict=True))
             sides = {pulp.LpConstraintGE: row.lower, pulp.LpConstraintLE: row.upper}

@@ -135,7 +135,7 @@ class PywraplpHost(LinearHost):
         point = np.zeros(self.model.NumVariables())
         point[np.array(handles, np.int64)] = values
         goal, _ = self.objective()
-        self._load(point, Outcome("feasible", point @ goal.coefficients + goal.constant))
+        self._load(point, Outcome("feasible", float(point @ goal.coefficients) + goal.constant))
 
     def conclude(self, outcome: Outcome) -> Any:
         if outcome.found:

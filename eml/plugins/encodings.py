@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,8 @@ def register_encoding(
     if not all(function is None or callable(function) for function in (relu, trees)):
         raise EmlError("`relu` and `trees` must be functions of three arguments.")
     stem = "own_" + re.sub(r"\W+", "_", name, flags=re.ASCII)
-    for table, adapter, function in (choice.RELU, _relu, relu), (choice.TREES, _trees, trees):
+    kinds: list[Any] = [(choice.RELU, _relu, relu), (choice.TREES, _trees, trees)]
+    for table, adapter, function in kinds:
         table.pop(name, None)
         if function is not None:
             table[name] = choice.Encoding(partial(adapter, function, stem), milp_only=True)

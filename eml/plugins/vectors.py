@@ -18,7 +18,7 @@ Start = Callable[[Callable[["Vector"], Floats]], ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class VectorComparison:
     """lower <= forms <= upper, entry by entry."""
 
     forms: Forms
@@ -114,14 +114,14 @@ class Vector:
         terms = weights @ self.forms.matrix(self._builder.n_columns)
         return self._of(Forms.from_matrix(terms, weights @ self.constant))
 
-    def __le__(self, other: Any) -> Comparison:
-        return Comparison((self - other).forms, -np.inf, 0.0)
+    def __le__(self, other: Any) -> VectorComparison:
+        return VectorComparison((self - other).forms, -np.inf, 0.0)
 
-    def __ge__(self, other: Any) -> Comparison:
-        return Comparison((self - other).forms, 0.0, np.inf)
+    def __ge__(self, other: Any) -> VectorComparison:
+        return VectorComparison((self - other).forms, 0.0, np.inf)
 
-    def __eq__(self, other: Any) -> Comparison:  # type: ignore[override]
-        return Comparison((self - other).forms, 0.0, 0.0)
+    def __eq__(self, other: Any) -> VectorComparison:  # type: ignore[override]
+        return VectorComparison((self - other).forms, 0.0, 0.0)
 
     def __repr__(self) -> str:
         return f"<Vector of {len(self)} affine expressions>"
@@ -162,9 +162,9 @@ class Milp:
         builder.integer = builder.integer.copy()
         builder.integer[forms.column] = True
 
-    def add(self, *comparisons: Comparison) -> None:
+    def add(self, *comparisons: VectorComparison) -> None:
         for each in comparisons:
-            if not isinstance(each, Comparison):
+            if not isinstance(each, VectorComparison):
                 raise EmlError(f"`add` takes comparisons of vectors, such as y >= a, not {each!r}.")
             forms = each.forms
             if not (np.isfinite(forms.coefficient).all() and np.isfinite(forms.offset).all()):

@@ -1,5 +1,8 @@
 """Small seeded predictors of every shape that an encoder must handle."""
 
+# Stages turn lists into arrays.
+# mypy: disable-error-code="arg-type"
+
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
