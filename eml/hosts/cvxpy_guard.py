@@ -38,7 +38,7 @@ class _Guard(cp.Parameter):
         return "GUARD"
 
 
-GUARD = _Guard(name="eml_guard")
+GUARD = _Guard(name="eml_guard", id=2**30)  # an id that no unpickled Parameter has
 
 
 def _tune(host: LinearHost, solver: str, options: dict[str, Any]) -> None:

@@ -197,8 +197,7 @@ class EmbeddingProblem(pulp.LpProblem):
         extend(twin, EmbeddingProblem)
         host, record = PulpHost(twin), PulpHost(self).embeddings
         host.embeddings.serial, host.embeddings.stems = record.serial, record.stems
-        host.embeddings.ranges.update(record.ranges)
-        host.embeddings.held.update(record.held)
+        host.embeddings.is_stale = True
         for embedding in record:
             host.embeddings.append(copy.copy(embedding))
             host.embeddings[-1]._host = host

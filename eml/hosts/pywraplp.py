@@ -120,16 +120,16 @@ class PywraplpHost(LinearHost):
     def unread(self) -> Iterable[str]:
         return ["indicator constraints"] if self._exported().general_constraint else []
 
-    def snapshot(self, solver: Any) -> Floats:
-        if isinstance(solver, np.ndarray):
-            return solver
+    def note_solution(self) -> None:
+        """Keep a copy, since the solver gives zeros and an error each once its model changes."""
         self.model.FillSolutionResponseProto(response := messages.MPSolutionResponse())
-        if response.status not in _FOUND.values():
-            raise self.unsolved()
-        return np.array(response.variable_value)
+        found = response.status in _FOUND.values()
+        self.embeddings.adopted = np.array(response.variable_value) if found else None
 
     def values(self, handles: Sequence[int], solver: Any) -> Floats:
-        return self.snapshot(solver)[np.array(handles, np.int64)]
+        if (point := self.embeddings.adopted) is None or max(handles, default=-1) >= len(point):
+            raise self.unsolved()
+        return point[np.array(handles, np.int64)]
 
     def store(self, handles: Sequence[int], values: Floats) -> None:
         point = np.zeros(self.model.NumVariables())
@@ -139,7 +139,9 @@ class PywraplpHost(LinearHost):
 
     def conclude(self, outcome: Outcome) -> Any:
         if outcome.found:
-            self._load(self.snapshot(None), outcome)
+            self._load(self.values(range(self.model.NumVariables()), None), outcome)
+        else:
+            self.embeddings.adopted = None
 
     def _load(self, point: Floats, outcome: Outcome) -> None:
         response = messages.MPSolutionResponse(
@@ -150,6 +152,7 @@ class PywraplpHost(LinearHost):
         )
         if not self.model.LoadSolutionFromProto(response, np.inf):
             raise EmlError("pywraplp refused the solution. Solve the model with its own Solve().")
+        self.embeddings.adopted = point
 
     def start(self, handles: Sequence[int], values: Floats) -> None:
         super().start(handles, values)
@@ -168,4 +171,16 @@ class EmbeddingSolver(pywraplp.Solver):
             parameters.SetDoubleParam(
                 dual, dual_tolerance(host) or parameters.kDefaultDualTolerance
             )
-        return super().Solve(parameters)
+        status = super().Solve(parameters)
+        host.note_solution()
+        return status
+
+    def NextSolution(self) -> bool:
+        if found := super().NextSolution():
+            PywraplpHost(self).note_solution()
+        return found
+
+    def LoadSolutionFromProto(self, *response_and_tolerance: Any) -> bool:
+        if loaded := super().LoadSolutionFromProto(*response_and_tolerance):
+            PywraplpHost(self).note_solution()
+        return loaded

@@ -1,6 +1,7 @@
 """CVXPY as its users write it: vectors, attributes, bounds as constraints, and Parameters."""
 
 import copy
+import pickle
 
 import cvxpy as cp
 import numpy as np
@@ -151,7 +152,7 @@ def test_prices_are_shaped_like_their_constraint():
     assert found.price(constraints[0]) == pytest.approx([1, 0, 2])
 
 
-@pytest.mark.parametrize("twin", [copy.deepcopy])
+@pytest.mark.parametrize("twin", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))])
 def test_a_copied_problem_keeps_its_embeddings(twin):
     x = cp.Variable(3, bounds=[-2, 2])
     y = eml.embed(constraints := [x[0] + x[1] <= 1], TREES, 0.5 * x)

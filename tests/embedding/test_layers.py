@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import subprocess
 import sys
 import weakref
@@ -59,6 +60,7 @@ def test_whole_models_chains_and_alternatives(host):
 def test_infeasible_and_unbounded(host):
     driver, x, y = embedded(host)
     free = driver.variable(0, np.inf)
+    assert driver.optimise(y.outputs[0], "max") is not None
     assert through_eml(driver, y.outputs[0] + free).status == "unbounded"
     driver.add(y.outputs[0] >= 1000)
     assert through_eml(driver, x[0]).status == "infeasible"
@@ -176,6 +178,7 @@ class OwnProblem(pulp.LpProblem):
         lambda p: p.copy(),
         lambda p: p.deepcopy(),
         copy.deepcopy,
+        lambda p: pickle.loads(pickle.dumps(p)),
     ],
 )
 def test_a_copied_pulp_problem_keeps_its_embeddings(twin, kind):
