@@ -127,9 +127,11 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
 
 
 def load_kernels() -> None:
-    from eml.search.networks.diver import KERNELS
+    from eml.search.networks import diver
+    from eml.search.wide import relaxation
 
-    KERNELS.wait()
+    diver.KERNELS.wait()
+    relaxation.KERNELS.wait()
 
 
 FAMILY = Family(

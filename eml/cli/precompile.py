@@ -19,6 +19,7 @@ KERNELS = (  # the slowest first
     "eml.scheduling.pool.events:KERNELS",
     "eml.learn.selection.kernels:KERNELS",
     "eml.solver.scanner:KERNELS",
+    "eml.search.wide.relaxation:KERNELS",
 )
 _COMPILE = "import pkgutil, sys; pkgutil.resolve_name(sys.argv[1]).compile()"
 

@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from eml.anytime import Budget, checked_gap
 from eml.embedding.goals import Distance, clauses_of, count_outputs, distance_of, weights_of
 from eml.embedding.region import InputRegion
-from eml.encoders.softmax import as_layers
+from eml.embedding.searching import OneModel, Predicted
 from eml.errors import EmlError
-from eml.predictors import Affine, Output, Predictor, Stage, evaluate, fuse, unfolded
+from eml.predictors import Output, Predictor
 from eml.predictors.arrays import Floats
 from eml.readers import read
-from eml.search import search
-from eml.search.query import Clause, Query, Result, Status
+from eml.search.query import Clause, Status
 
 if TYPE_CHECKING:
     from eml.embedding.decision import StatedDecision
@@ -103,15 +102,18 @@ def optimize(
     if region.query is None or not clauses:
         return Optimum("infeasible", np.nan, -sign * np.inf, None, {}, 0)
     away = distance_of(predictors[0], region.query.box, reference, distance, radius)
-    if len(predictors) == 1 and not has_conditions and all(o is None for o in (cost, away, trust)):
+    if len(predictors) == 1 and not has_cost and trust is None:
         query = replace(
             region.query,
             relative_gap=0.9 * gap,  # leaves room for the model's own rounding
             deadline=budget.share(SEARCH_SHARE).deadline,
             threads=budget.threads,
-            target=None if target is None else sign * target,
+            target=None if target is None or is_any_point else sign * target,
         )
-        return _of_one_model(region, query, output, sign, mix)
+        one = OneModel(region, query, output, None if is_any_point else sign * mix)
+        is_plain = not has_conditions and away is None
+        if found := one.best() if is_plain else one.best_under(clauses, away):
+            return _optimum(region, found, sign)
     stated = _stated(region, predictors, output, trust, cost, away)
     return _best_clause(stated, clauses, sign, mix, budget, gap, 0.0 if is_any_point else target)
 
@@ -284,45 +286,12 @@ def _named(region: InputRegion, found: Floats) -> tuple[Floats, dict[str, Any]]:
     return x, dict(zip(region.predictor.feature_names, row[0].tolist(), strict=True))
 
 
-def _of_one_model(
-    region: InputRegion, query: Query, output: Output, sign: float, mix: Floats
-) -> Optimum:
-    """With no cost and no limit, the searches take the model as it is."""
-    predictor = region.predictor
-    stages = predictor.whole_stages_for(output)
-    objective = as_layers((*stages, Affine(sign * mix[None], np.zeros(1))))
-    query = replace(query, absolute_gap=_negligible(objective, query))
-    result = search(objective, query, _fallback)
-    assert result is not None  # the fallback answers or raises
+def _optimum(region: InputRegion, found: Predicted, sign: float) -> Optimum:
+    result, outputs = found
     if result.x is None:
         return Optimum(result.status, np.nan, sign * result.bound, None, {}, result.nodes)
-
     x, inputs = _named(region, result.x)
-    original, row = predictor.original, region.point(result.x)[1]
-    own = np.ravel(original(row, output) if original else evaluate(stages, result.x[None]))
-    value = sign * float(own[mix != 0] @ mix[mix != 0])
+    value, bound = sign * result.value, sign * result.bound
     if not np.isfinite(value):
-        raise EmlError(f"The model predicts {sign * value} at {inputs}. Narrow the bounds.")
-    status, bound = _confirmed(result, value, query, predictor.precision), max(result.bound, value)
-    return Optimum(status, sign * value, sign * bound, x, inputs, result.nodes, own)
-
-
-def _fallback(stages: Sequence[Stage], query: Query) -> Result:
-    from eml.embedding.fallback import search_milp
-    from eml.solver.one_model import search_by_boxes
-
-    return search_by_boxes(stages, query) or search_milp(fuse(unfolded(stages)), query)
-
-
-def _negligible(stages: Sequence[Stage], query: Query) -> float:
-    """The absolute gap that ends a search whose optimum is zero, in the model's own units."""
-    points = query.box.sample(4, np.random.default_rng(0))
-    with np.errstate(all="ignore"):
-        size = np.abs(evaluate(stages, points))
-    return 1e-9 * min(float(size.max(where=np.isfinite(size), initial=0.0)) or 1.0, 1.0)
-
-
-def _confirmed(result: Result, own: float, query: Query, precision: float) -> Status:
-    """Withdraw "optimal" if the source's arithmetic lands on a clearly worse value."""
-    rounding = 1000 * precision * max(abs(own), 1.0)
-    return result.status if result.value - own <= query.tolerance(own) + rounding else "feasible"
+        raise EmlError(f"The model predicts {value} at {inputs}. Narrow the bounds.")
+    return Optimum(result.status, value, bound, x, inputs, result.nodes, outputs)

@@ -1,12 +1,13 @@
 """What a search is asked, and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from eml.anytime import Budget
-from eml.predictors import Box
+from eml.predictors import Box, Stage
 from eml.predictors.arrays import Floats
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
@@ -76,6 +77,33 @@ class Query:
         value, bound = result.value, max(result.bound, result.value)
         proven = bound - value <= max(self.tolerance(value), ROUNDING * abs(value))
         return replace(result, bound=bound, status="optimal" if proven else "feasible")
+
+
+class Ball(NamedTuple):
+    """The points with sum(rates * |x - centre|) <= radius."""
+
+    centre: Floats
+    rates: Floats
+    radius: float
+
+
+@dataclass(frozen=True)
+class Question:
+    """Maximise `weights` @ outputs where one of the clauses holds, within the query and the ball.
+
+    With no weights, any such point will do, and its value is 0.
+    """
+
+    stages: Sequence[Stage]
+    query: Query
+    weights: Floats | None
+    clauses: Sequence[Clause]
+    ball: Ball | None = None
+
+    @classmethod
+    def plain(cls, stages: Sequence[Stage], query: Query) -> "Question":
+        """The maximum of the stages' one output."""
+        return cls(stages, query, np.ones(1), [Clause(np.zeros((0, 1)), np.zeros(0))])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Runs one search: an opening on one thread, then dives on all of them until the proof is done."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,10 +19,12 @@ from eml.search.networks.levels import Levels
 from eml.search.networks.network import MEMORY, NODES_A_THREAD, UnitNetwork, bound_of, prepare
 from eml.search.networks.nodes import node_bytes, records
 from eml.search.points import interval_bound
-from eml.search.query import Query, Result, Status
+from eml.search.query import Query, Question, Result, Status
+from eml.search.wide import is_wide, search_wide
 
 DEEPEST = 96  # nodes in one thread's stack
 CLIMB_FIRST_ABOVE = 200  # units; a smaller root is quicker than a climb, and may settle all
+INTERPRETED_UNITS = 46  # a larger network would wait for the kernels
 GAP_USED = 0.999  # so that rounding cannot put a closed search outside the gap
 RESOLUTION = 1e-7  # of a typical output
 # Effort is counted in rough processor cycles, so that without a deadline one thread repeats itself.
@@ -35,9 +38,26 @@ def search_network(stages: Sequence[Stage], query: Query) -> Result | None:
     allowed = allowed_values(query)
     if not all(map(len, allowed.values())):
         return Result(None, -np.inf, -np.inf, "infeasible")
+    question = Question.plain(stages, query)
+    if is_wide(stages, query) and (result := search_wide(question)):
+        return result
     with np.errstate(all="ignore"):
-        network = prepare(stages, query, allowed)
-        return None if network is None else _NetworkSearch(network, query).run()
+        if (network := prepare(stages, query, allowed)) is None:
+            return search_wide(question)
+        first = _while_compiling(question) if network.units > INTERPRETED_UNITS else None
+        if first is not None and (query.is_settled_by(first) or not query.budget.left):
+            return first
+        result = _NetworkSearch(network, query).run()
+        return result if first is None else query.judged(first.combined(result))
+
+
+def _while_compiling(question: Question) -> Result | None:
+    """With a cold cache the search for wide networks goes first, since it needs no compiler."""
+    budget = question.query.budget
+    if KERNELS.is_loaded or KERNELS.ready(budget) or not KERNELS.is_compiling:
+        return None
+    work = partial(search_wide, replace(question, query=replace(question.query, within=budget)))
+    return run_all([work], budget, poll=lambda: KERNELS.is_loaded and budget.stop())[0]
 
 
 def _bytes_of(region: Floats) -> int:

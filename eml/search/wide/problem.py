@@ -1,0 +1,195 @@
+"""From stages, a query and clauses to layers whose last holds one aim for each clause."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from eml.predictors import Activation, Affine, Curve, Impute, Stage, evaluate, fuse
+from eml.predictors.arrays import (
+    Floats,
+    Matrix,
+    compact,
+    from_entries,
+    matrix_product,
+    nonzeros,
+    picking,
+    stack_columns,
+    stack_rows,
+    zero_matrix,
+)
+from eml.search.query import Clause, Query, Question
+from eml.search.wide.inputs import Shares
+from eml.search.wide.layers import NeuronLayer
+
+MANY_INPUTS, LARGE = 12, 750  # free inputs, and their product with the neurons
+MANY_NEURONS = 2000
+ROW_TOLERANCE = 1e-10  # of a row's range
+
+
+def is_wide(stages: Sequence[Stage], query: Query) -> bool:
+    """Whether this search is likely to beat that of `eml.search.networks`, if it takes the stages.
+
+    That one bounds every neuron afresh at each node, which pays where inputs and neurons are few.
+    """
+    neurons = sum(np.count_nonzero(s.curves) for s in stages if isinstance(s, Activation))
+    free = np.count_nonzero(query.box.lower < query.box.upper)
+    is_large = any(isinstance(s, Affine) and s.is_sparse for s in stages) or neurons > MANY_NEURONS
+    return bool(is_large or (free >= MANY_INPUTS and free * neurons >= LARGE))
+
+
+def relu_chain(stages: Sequence[Stage], query: Query) -> tuple[Affine | Activation, ...] | None:
+    """Affine maps with ReLUs between them. None for other stages, or inputs that are discrete."""
+    box, chain = query.box, fuse(stage for stage in stages if not isinstance(stage, Impute))
+    free = box.lower < box.upper
+    if not free.any() or (box.integer & free).any() or query.allowed:
+        return None
+    if not np.isfinite(box.upper - box.lower).all():
+        return None
+    kept: list[Affine | Activation] = []
+    for stage in chain:
+        if (
+            isinstance(stage, Activation)
+            and np.isin(stage.curves, [Curve.IDENTITY, Curve.RELU]).all()
+        ):
+            if not kept or isinstance(kept[-1], Activation):
+                kept.append(_identity(stage.n_inputs))
+        elif not isinstance(stage, Affine):
+            return None
+        kept.append(stage)
+    if len(kept) < 2:
+        return None
+    return (*kept, _identity(kept[-1].n_outputs)) if len(kept) % 2 == 0 else tuple(kept)
+
+
+def _identity(count: int) -> Affine:
+    return Affine(picking(np.arange(count), count), np.zeros(count))
+
+
+class LayeredProblem:
+    """An aim is the objective. Without one it is a clause's hardest condition, which must reach 0.
+
+    The other conditions are limited neurons in the layer before the aims, and `floors` has their
+    least values in each clause. The inputs' rows are limited neurons in the first layer.
+    """
+
+    def __init__(self, question: Question, chain: Sequence[Affine | Activation]) -> None:
+        self.question, self.chain = question, chain
+        self.shares = shares = Shares.of(question.query, question.ball)
+        maps = [stage for stage in chain if isinstance(stage, Affine)]
+        bends = [stage.curves == Curve.RELU for stage in chain if isinstance(stage, Activation)]
+        layers = [
+            NeuronLayer.of(one.matrix, one.bias, is_relu)
+            for one, is_relu in zip(maps, bends, strict=False)
+        ]
+        layers += self._heads(maps[-1])
+        for k in range(len(bends)):
+            layers[k], layers[k + 1] = _without_twins(layers[k], layers[k + 1])
+        box = question.query.box
+        layers[0] = replace(
+            layers[0],
+            matrix=matrix_product(layers[0].matrix, shares.steps),
+            bias=layers[0].matrix @ shares.base + layers[0].bias,
+            drift=layers[0].error(2 * np.maximum(-box.lower, box.upper)),
+        )
+        if len(shares.rows):
+            layers[:2] = _with_rows(layers[0], layers[1], shares)
+        self.layers = layers
+
+    def _heads(self, last: Affine) -> list[NeuronLayer]:
+        weights, clauses = self.question.weights, self.question.clauses
+        if weights is None:
+            clauses = [self._hardest_first(clause) for clause in clauses]
+            aims = Affine(
+                np.array([c.rows[0] for c in clauses]), np.array([-c.least[0] for c in clauses])
+            )
+            clauses = [Clause(clause.rows[1:], clause.least[1:]) for clause in clauses]
+        else:
+            aims = Affine(np.tile(weights, (len(clauses), 1)), np.zeros(len(clauses)))
+        sides, index = np.unique(np.vstack([c.rows for c in clauses]), axis=0, return_inverse=True)
+        owner = np.repeat(np.arange(len(clauses)), [len(clause.least) for clause in clauses])
+        self.floors = np.full((len(clauses), len(sides)), -np.inf)
+        np.maximum.at(
+            self.floors, (owner, index.ravel()), np.concatenate([c.least for c in clauses])
+        )
+        if not len(sides):
+            return [_straight(last.then(aims))]
+        both = Affine(stack_rows([sides, aims.matrix]), np.r_[np.zeros(len(sides)), aims.bias])
+        is_limited = np.arange(both.n_outputs) < len(sides)
+        picked = Affine(picking(np.flatnonzero(~is_limited), both.n_outputs), 0 * aims.bias)
+        return [replace(_straight(last.then(both)), is_limited=is_limited), _straight(picked)]
+
+    def _hardest_first(self, clause: Clause) -> Clause:
+        if len(clause.least) < 2:
+            return (
+                clause
+                if len(clause.least)
+                else Clause(np.zeros((1, clause.rows.shape[1])), -np.ones(1))
+            )
+        margins = self._sample @ clause.rows.T - clause.least
+        order = np.argsort(margins.max(axis=0) / (margins.std(axis=0) + 1e-300))
+        return Clause(clause.rows[order], clause.least[order])
+
+    @cached_property
+    def _sample(self) -> Floats:
+        return evaluate(self.chain, self.question.query.box.sample(16, np.random.default_rng(0)))
+
+    def judge(self, shares: Floats) -> tuple[Floats, float]:
+        """The inputs at these shares, and their value: -inf if they are not feasible."""
+        own, question, box = self.shares, self.question, self.question.query.box
+        x = np.clip(own.base + own.steps @ shares, box.lower, box.upper)
+        sums, slack = own.rows @ shares, ROW_TOLERANCE * np.abs(own.rows).max(axis=1, initial=0)
+        outputs = evaluate(self.chain, x[None])[0]
+        meets_rows = ((sums >= own.row_lower - slack) & (sums <= own.row_upper + slack)).all()
+        if not (meets_rows and any(clause.margin(outputs) >= 0 for clause in question.clauses)):
+            return x, -np.inf
+        return x, 0.0 if question.weights is None else float(question.weights @ outputs)
+
+
+def _straight(affine: Affine) -> NeuronLayer:
+    return NeuronLayer.of(affine.matrix, affine.bias, np.zeros(affine.n_outputs, bool))
+
+
+def _with_rows(first: NeuronLayer, second: NeuronLayer, shares: Shares) -> list[NeuronLayer]:
+    count = len(shares.rows)
+    rows = replace(
+        NeuronLayer.of(shares.rows, np.zeros(count), np.zeros(count, bool)),
+        is_limited=np.ones(count, bool),
+        lower=shares.row_lower,
+        upper=shares.row_upper,
+    )
+    unread = zero_matrix(len(second.bias), count)
+    return [rows.joined(first), replace(second, matrix=stack_columns([unread, second.matrix]))]
+
+
+def _without_twins(layer: NeuronLayer, following: NeuronLayer) -> tuple[NeuronLayer, NeuronLayer]:
+    """One ReLU for all that have the same z or its negative, since relu(-z) = relu(z) - z.
+
+    Networks build max, min and abs from such pairs, and relaxing both loses far more.
+    """
+    count = len(layer.bias)
+    marks = layer.matrix @ np.random.default_rng(0).normal(size=layer.matrix.shape[1]) + layer.bias
+    marks = np.where(layer.is_relu, marks.astype(np.float32), np.nan)
+    _, firsts, group = np.unique(
+        np.abs(marks), return_index=True, return_inverse=True, equal_nan=False
+    )
+    if len(firsts) == count:
+        return layer, following
+    twin = firsts[group]
+    sign = np.where(marks == -marks[twin], -1.0, 1.0)
+    signed = from_entries(sign, np.arange(count), twin, (count, count))
+    differs = nonzeros(compact(matrix_product(signed, layer.matrix)) - compact(layer.matrix), 1) > 0
+    alone = differs | (sign * layer.bias[twin] != layer.bias) | (twin == np.arange(count))
+    twin, opposed = np.where(alone, np.arange(count), twin), np.flatnonzero(~alone & (sign < 0))
+    straight, place = np.unique(twin[opposed], return_inverse=True)
+    old: Matrix = from_entries(
+        np.r_[np.ones(count), -np.ones(len(opposed))],
+        np.r_[np.arange(count), opposed],
+        np.r_[twin, count + place],
+        (count, count + len(straight)),
+    )
+    added = replace(layer.only(straight), is_relu=np.zeros(len(straight), bool))
+    matrix = matrix_product(following.matrix, old)
+    read = np.flatnonzero(nonzeros(matrix, 0))
+    return layer.joined(added).only(read), replace(following, matrix=compact(matrix[:, read]))

@@ -1,0 +1,119 @@
+"""Runs one search, in rounds of growing effort: tighten the neurons, climb, and branch.
+
+Effort is counted in multiplications, so that without a deadline one thread repeats itself.
+"""
+
+import heapq
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from eml.anytime import one_blas_thread
+from eml.predictors.arrays import Floats
+from eml.search.query import Question, Result
+from eml.search.wide.forest import ROOT_STEPS
+from eml.search.wide.problem import LayeredProblem, relu_chain
+from eml.search.wide.region import NeuronBounds
+from eml.search.wide.standing import Standing
+from eml.search.wide.trees import ClauseTrees
+
+FIRST_EFFORT, GROWTH = 2e9, 3.0  # of the neurons' own trees in a round
+LEAST_SHARE, MOST_SHARE = 0.15, 30.0  # of the clauses' trees, beside that
+PATIENCE = 3.0  # in rounds, for trees that seem near their end
+FEW_INPUTS, FINEST_SHARE = 6, 1e-6  # with so few inputs, their box is halved down to that
+BOX_EFFORT = 1e8  # of the clauses' trees before a box is halved
+LARGEST = 1e100  # of a bound by intervals, so that nothing overflows
+
+
+def search_wide(question: Question) -> Result | None:
+    """None unless the stages are ReLUs and affine maps, on continuous inputs."""
+    if (chain := relu_chain(question.stages, question.query)) is None:
+        return None
+    with one_blas_thread, np.errstate(all="ignore"):
+        return _WideSearch(LayeredProblem(question, chain)).run()
+
+
+@dataclass(order=True)
+class _Part:
+    """A box of the inputs that is still open, with a bound for each clause's aim."""
+
+    rank: float
+    neurons: NeuronBounds = field(compare=False)
+    bounds: Floats = field(compare=False)
+    effort: float = field(compare=False, default=0.0)
+
+
+class _WideSearch:
+    def __init__(self, problem: LayeredProblem) -> None:
+        self.problem, self.query = problem, problem.question.query
+        self.budget, self.nodes = self.query.budget, 0
+        self.standing = Standing(problem, self.budget)
+
+    def run(self) -> Result | None:
+        standing = self.standing
+        whole = NeuronBounds(self.problem.shares.whole(), self.problem.layers, self.budget)
+        parts = [_Part(rank=-np.inf, neurons=whole, bounds=whole.by_intervals())]
+        if not (np.abs(parts[0].bounds) < LARGEST).all():
+            return None
+        standing.offer(np.zeros(len(whole.inputs.unit)))
+        while parts and self.budget.left:
+            for part in self._work(heapq.heappop(parts)):
+                heapq.heappush(parts, replace(part, rank=-part.bounds.max()))
+        left = max([standing.ceiling, *(part.bounds.max() for part in parts)])
+        x, value, bound = (
+            standing.best.point,
+            standing.best.value,
+            float(max(left, standing.cutoff)),
+        )
+        if not standing.has_objective:
+            bound = 0.0 if x is not None or left >= 0 else -np.inf
+        return self.query.judged(Result(x, value, bound, "unknown", self.nodes))
+
+    def _work(self, part: _Part) -> list[_Part]:
+        """One round. Returns what is left of the part."""
+        began, neurons = time.monotonic(), part.neurons
+        if part.bounds.max() <= self.standing.cutoff:
+            return []
+        if not neurons.tighten(ROOT_STEPS if part.effort else 1, part.effort):
+            return []
+        if not self.budget.left:
+            return [part]
+        trees, share = ClauseTrees(self.standing, neurons, part.bounds), neurons.share_to_halve()
+        is_halved = (
+            len(neurons.inputs.unit) <= FEW_INPUTS and neurons.inputs.unit[share] > FINEST_SHARE
+        )
+        if trees.is_open:
+            trees.attack(part.effort)
+        if is_halved:
+            trees.grow(BOX_EFFORT, 0.0)
+        elif trees.is_open:
+            part = replace(part, effort=self._branch(trees, part, began))
+        self.nodes += int(trees.forest.spent.sum()) + neurons.take_nodes()
+        part = replace(part, bounds=trees.bounds())
+        if part.bounds.max() == -np.inf:
+            return []
+        if not is_halved:
+            return [part]
+        halves = neurons.inputs.halves(share)
+        return [
+            replace(part, neurons=NeuronBounds(box, neurons.layers, self.budget)) for box in halves
+        ]
+
+    def _branch(self, trees: ClauseTrees, part: _Part, began: float) -> float:
+        """Grow the trees by what they are worth beside the neurons'. Returns the next effort.
+
+        Trees start afresh in each round, so the last round that fits takes all the time left.
+        """
+        odds = part.neurons.weigh(trees.shares())
+        own = max(part.effort, FIRST_EFFORT / 4) * np.clip(2 * odds, LEAST_SHARE, MOST_SHARE)
+        trees.grow(own, np.inf if odds > 1e3 else PATIENCE * (own + part.effort))
+        if not part.effort:
+            return FIRST_EFFORT
+        seconds = (time.monotonic() - began) * (part.effort + own) / (part.effort + trees.spent)
+        affordable = 0.9 * self.budget.left / (seconds + 1e-9)
+        if affordable < 1.3:
+            trees.grow(own, np.inf)
+        return part.effort * (
+            max(affordable, 1.0) if affordable < GROWTH * (1 + GROWTH / 2) else GROWTH
+        )
