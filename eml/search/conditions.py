@@ -16,7 +16,7 @@ def search_conditions(question: Question, fallback: Method) -> Result | None:
     """None if the question is better put to `eml.solve`."""
     if any(map(_has_equation, question.clauses)):
         return None
-    if is_wide(question.stages, question.query) and (result := search_wide(question)):
+    if is_wide(question) and (result := search_wide(question)):
         return result
     if question.weights is not None or question.ball is not None:
         return None

@@ -39,7 +39,7 @@ def search_network(stages: Sequence[Stage], query: Query) -> Result | None:
     if not all(map(len, allowed.values())):
         return Result(None, -np.inf, -np.inf, "infeasible")
     question = Question.plain(stages, query)
-    if is_wide(stages, query) and (result := search_wide(question)):
+    if is_wide(question) and (result := search_wide(question)):
         return result
     with np.errstate(all="ignore"):
         if (network := prepare(stages, query, allowed)) is None:

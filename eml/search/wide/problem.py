@@ -28,15 +28,20 @@ MANY_NEURONS = 2000
 ROW_TOLERANCE = 1e-10  # of a row's range
 
 
-def is_wide(stages: Sequence[Stage], query: Query) -> bool:
-    """Whether this search is likely to beat that of `eml.search.networks`, if it takes the stages.
+def is_wide(question: Question) -> bool:
+    """Whether this search is likely to be the quickest, if it takes the stages.
 
-    That one bounds every neuron afresh at each node, which pays where inputs and neurons are few.
+    That of `eml.search.networks` bounds every neuron afresh at each node, which pays where inputs
+    and neurons are few. It knows no ball, and no conditions beside an objective.
     """
+    stages, box = question.stages, question.query.box
     neurons = sum(np.count_nonzero(s.curves) for s in stages if isinstance(s, Activation))
-    free = np.count_nonzero(query.box.lower < query.box.upper)
-    is_large = any(isinstance(s, Affine) and s.is_sparse for s in stages) or neurons > MANY_NEURONS
-    return bool(is_large or (free >= MANY_INPUTS and free * neurons >= LARGE))
+    if neurons > MANY_NEURONS or any(isinstance(s, Affine) and s.is_sparse for s in stages):
+        return True
+    free = np.count_nonzero(box.lower < box.upper)
+    is_limited = question.weights is not None and any(len(c.least) for c in question.clauses)
+    has_no_rival = is_limited or question.ball is not None
+    return bool(free >= MANY_INPUTS and (has_no_rival or free * neurons >= LARGE))
 
 
 def relu_chain(stages: Sequence[Stage], query: Query) -> tuple[Affine | Activation, ...] | None:
