@@ -22,7 +22,8 @@ def violations(problem: Problem, table: pd.DataFrame, resolution: float) -> list
     """Every rule that the schedule breaks. Durations may be rounded up to `resolution`."""
     if faults := list(_misnamed(problem, table)):
         return faults
-    table = table.set_index("job").loc[problem.jobs.names].reset_index()
+    in_order = np.argsort(problem.jobs.index.get_indexer(table["job"]))
+    table = table.iloc[in_order].reset_index(drop=True)
     if not np.isfinite(table["end"].to_numpy(float) - table["start"].to_numpy(float)).all():
         return ["A job has no start or no end."]
     line = Timeline(problem, table, resolution)
@@ -58,12 +59,12 @@ def _misnamed(problem: Problem, table: pd.DataFrame) -> Iterator[str]:
     if missing := [name for name in needed if name not in table]:
         yield f"The schedule has no column {missing[0]!r}."
         return
-    if len(table) != len(problem.jobs) or set(table["job"]) != set(problem.jobs.names):
+    job = problem.jobs.index.get_indexer(table["job"])
+    if not np.array_equal(np.sort(job), np.arange(len(problem.jobs))):
         yield "The schedule does not hold each job exactly once."
         return
-    if problem.machines is not None and not set(table["machine"]) <= set(problem.machines.names):
+    if problem.machines is not None and not table["machine"].isin(problem.machines.names).all():
         yield "The schedule uses a machine that does not exist."
-    job = problem.jobs.index.get_indexer(table["job"])
     for choice in problem.choices:
         value = pd.Index(choice.values).get_indexer(table[choice.name])
         own = np.full(len(job), -1) if choice.pinned is None else choice.pinned[job]

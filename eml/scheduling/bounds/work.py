@@ -19,6 +19,7 @@ from eml.scheduling.objectives import NEVER
 from eml.scheduling.state import SearchState
 
 _REPRICINGS = 4
+_SECONDS_A_JOB = 1e-6  # of the busy-time bound, at least
 _QUICK = 20_000  # jobs; with more, this bound is left out if there is no time
 
 
@@ -28,7 +29,8 @@ def bound(state: SearchState, budget: Budget) -> None:
         return
     if "makespan" in (*terms, *instance.limits):
         state.raise_part("makespan", work_bound(instance))
-    if terms in (["flow"], ["tardiness"]):
+    has_time = instance.n_jobs <= max(_QUICK, budget.left / _SECONDS_A_JOB)
+    if terms in (["flow"], ["tardiness"]) and has_time:
         state.raise_part("jobs", busy_time_bound(instance, state.prices))
     if "deadline" in instance.rules and _is_overloaded(instance, state.prices):
         state.best.prove_infeasible()
@@ -85,14 +87,15 @@ def busy_time_bound(instance: Instance, prices: WorkPrices) -> float:
     weight = instance.problem.jobs.weight * (instance.reference < NEVER)
     counted = np.flatnonzero((weight > 0) & (work > 0))
     arrivals = counted[np.argsort(-instance.heads[counted])].tolist()
-    head, left, moments = instance.heads.tolist(), work.tolist(), np.zeros(len(work))
+    head, left, moments = instance.heads.tolist(), work.tolist(), [0.0] * len(work)
+    ratio = (work / np.where(weight > 0, weight, 1.0)).tolist()
     waiting: list[tuple[float, int]] = []
     now = 0.0
     while arrivals or waiting:
         now = now if waiting else head[arrivals[-1]]
         while arrivals and head[arrivals[-1]] <= now:
             job = arrivals.pop()
-            heapq.heappush(waiting, (work[job] / weight[job], job))
+            heapq.heappush(waiting, (ratio[job], job))
         job, upcoming = waiting[0][1], head[arrivals[-1]] if arrivals else np.inf
         run = min(left[job], upcoming - now)
         moments[job] += run * (now + run / 2)
@@ -100,7 +103,7 @@ def busy_time_bound(instance: Instance, prices: WorkPrices) -> float:
         if not left[job]:
             heapq.heappop(waiting)
     half = instance.least(instance.modes.duration)[counted] / 2
-    end = moments[counted] / work[counted] + half
+    end = np.array(moments)[counted] / work[counted] + half
     return float(weight[counted] @ (end * (1 - 1e-12) - instance.reference[counted]))
 
 
