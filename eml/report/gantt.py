@@ -18,6 +18,7 @@ from eml.scheduling.ways import as_text
 Trace = dict[str, Any]
 
 _MOST_BARS = 2500  # beyond this, jobs are strokes of one line, which a browser draws at once
+_MOST_DRAWN = 30_000  # jobs; a browser needs seconds for many more
 _MOST_NAMED = 150
 _MOST_IDLE_LANES = 50  # machines, up to which those without a job are shown
 _SLIGHTEST = 1e-3  # of a capacity, for a block to be seen
@@ -80,7 +81,10 @@ class _Chart:
     def __init__(self, units: Quantities, details: pd.DataFrame, critical: list[int]) -> None:
         self.units, self.line = units, units.schedule.timeline
         self.start, self.end = self.line.table["start"].to_numpy(float), self.line.end
-        self.names = _labels(as_text(self.line.table["job"]))
+        first = np.argsort(self.start, kind="stable")[:_MOST_DRAWN]
+        self.drawn = np.isin(np.arange(len(self.end)), first)
+        self.names = np.full(len(self.end), "", object)
+        self.names[self.drawn] = _labels(as_text(self.line.table["job"][self.drawn]))
         self.hover = self.names
         if len(details) == len(self.names):
             lines = (
@@ -107,13 +111,15 @@ class _Chart:
         few = len(layout.job) <= 2 * _MOST_BARS and len(self.end) <= _MOST_BARS
         traces = []
         for group in self.groups:
-            pieces = np.flatnonzero(group.jobs[layout.job])
+            pieces = np.flatnonzero((group.jobs & self.drawn)[layout.job])
             drawn = self._bars(layout, pieces) if few else self._strokes(layout, pieces, height)
             drawn["marker" if few else "line"]["color"] = group.colour
             traces.append(drawn | {"name": short_label(group.name), "showlegend": bool(group.name)})
         traces += [*marks, *self._milestones(layout)]
         if not plain:
             traces += [*self._critical(layout), *self._dates(layout), *self._now(layout, yaxis)]
+        if not self.drawn.all():
+            caption += f" Only the first {_MOST_DRAWN:,} jobs to start are drawn."
         colour = f" Colour shows the {self.legend}." if self.legend else ""
         page.chart(
             title,
@@ -129,8 +135,10 @@ class _Chart:
 
     @property
     def _until(self) -> float:
-        """The chart reaches to the deadlines that are near the end."""
+        """To the deadlines that are near the end, or to the first job that is not drawn."""
         first, last = self.units.span
+        if not self.drawn.all() and (cut := float(self.start[~self.drawn].min())) > first:
+            return cut
         deadline = self.line.problem.jobs.deadline
         return float(deadline[deadline <= last + 0.15 * (last - first)].max(initial=last))
 

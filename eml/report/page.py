@@ -17,7 +17,9 @@ from markupsafe import Markup, escape
 # Told apart with the common forms of colour blindness. The first is the page's accent.
 PALETTE = ("#2f6fb2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f6bb3", "#8c8c4a")
 MUTED, ALERT = "#9aa5b1", "#c0392b"
+LEGEND_BELOW = {"yref": "container", "y": 0, "yanchor": "bottom"}  # clear of the buttons
 
+_CODE = re.compile(r"`([\w .=-]+)`|(?<![\w-])(--[a-z][a-z-]*)")
 _AXIS = {"gridcolor": "#e8ebef", "zeroline": False, "automargin": True, "exponentformat": "SI"}
 _LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#36414d"},
@@ -134,8 +136,8 @@ class Page:
 
 
 def _with_code(text: str) -> Markup:
-    """Messages put the names of columns and commands between backticks."""
-    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", str(escape(text))))
+    """Flags, and the names of columns and commands that messages put between backticks."""
+    return Markup(_CODE.sub(r"<code>\1\2</code>", str(escape(text))))
 
 
 def _plain(value: Any) -> Any:

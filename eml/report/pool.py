@@ -5,7 +5,7 @@ import pandas as pd
 
 from eml.files.outputs import csv_text, json_text
 from eml.files.times import DAY
-from eml.report.page import MUTED, PALETTE, Figure, Page, axis, number
+from eml.report.page import LEGEND_BELOW, MUTED, PALETTE, Figure, Page, axis, number
 from eml.scheduling import PoolReplay
 from eml.scheduling.pool.verdict import TITLES, spans, verdict
 
@@ -19,7 +19,6 @@ _RULES = {
 }
 _RUNTIMES = {"under 1 min": 60.0, "1–10 min": 600, "10–60 min": 3600, "1–8 h": 8 * 3600}
 _WIDTHS = {"up to 2%": 0.02, "2–10%": 0.1, "10–25%": 0.25, "25–50%": 0.5}
-_LEGEND = {"yref": "container", "y": 0, "yanchor": "bottom"}  # clear of the buttons
 _POINTS = 200  # in a line
 
 
@@ -113,7 +112,7 @@ def _add_course(page: Page, replay: PoolReplay) -> None:
         "Of all jobs submitted so far.",
         half=True,
         height=340,
-        legend=_LEGEND,
+        legend=LEGEND_BELOW,
         xaxis=axis(unit),
         yaxis=axis("bounded slowdown", type="log", minorloglabels="complete"),
     )
@@ -130,7 +129,7 @@ def _add_tails(page: Page, replay: PoolReplay) -> None:
         "The share of jobs that wait longer than a given time.",
         half=True,
         height=340,
-        legend=_LEGEND,
+        legend=LEGEND_BELOW,
         xaxis=axis("hours", range=[0, reach]),
         yaxis=axis("share of jobs", type="log", tickformat="~%", dtick=1),
     )
@@ -153,6 +152,6 @@ def _add_classes(page: Page, replay: PoolReplay, by: str, classes: pd.Categorica
         ],
         half=True,
         height=340,
-        legend=_LEGEND,
+        legend=LEGEND_BELOW,
         yaxis=axis("mean wait in hours"),
     )

@@ -49,7 +49,7 @@ def readable(replay: Replay) -> pd.DataFrame:
 def gain_text(row: pd.Series) -> str:
     if pd.isna(row["gain"]):
         return ""
-    return f"{row['gain']:+.0%} ({row['gain_ci_low']:+.0%} to {row['gain_ci_high']:+.0%})"
+    return f"{row['gain']:+z.0%} ({row['gain_ci_low']:+z.0%} to {row['gain_ci_high']:+z.0%})"
 
 
 def replay_page(replay: Replay) -> Page:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from eml.report.page import Page
 from eml.report.schedule import schedule_files, schedule_page
 from eml.scheduling import schedule
 from tests.scheduling.helpers import linear, table
@@ -94,3 +95,20 @@ def test_every_figure_has_a_unit_and_none_is_dust():
         "lower bound"
         not in figures(schedule_page(replace(result, bound=0.0)))["Weighted tardiness"].note
     )
+
+
+def test_a_huge_plan_draws_its_first_jobs_and_says_so(monkeypatch):
+    monkeypatch.setattr("eml.report.gantt._MOST_DRAWN", 2)
+    jobs = pd.DataFrame({"job": ["one", "two", "three"], "duration": [1, 2, 3]})
+    blocks = schedule_page(schedule(jobs)).blocks
+    gantt = next(block for block in blocks if block.get("title") == "Gantt chart")
+    assert gantt["figure"]["data"][0]["text"] == ["one", "two"]
+    assert "Only the first 2 jobs" in gantt["caption"]
+    assert gantt["figure"]["layout"]["xaxis"]["range"][1] == pytest.approx(3, abs=0.1)
+
+
+def test_notes_show_names_as_code_and_keep_markup_as_text():
+    page = Page("Notes")
+    page.notes(["Run `eml fit` or give --trust-model, not `<b>`."])
+    expected = "Run <code>eml fit</code> or give <code>--trust-model</code>, not `&lt;b&gt;`."
+    assert expected in page.html()
