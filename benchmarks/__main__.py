@@ -28,7 +28,7 @@ def main() -> None:
     sources |= {path.parent.name: path for path in FOLDER.glob("*/__main__.py")}
     texts = {name: path.read_text(encoding="utf-8") for name, path in sorted(sources.items())}
     families = [name for name, text in texts.items() if "\nFAMILY = " in text]
-    scripts = [name for name, text in texts.items() if "__main__" in text and name not in families]
+    scripts = [n for n in texts if n not in families and "__main__" in texts[n] + sources[n].name]
     if len(sys.argv) == 1:
         _list(families, {name: ast.get_docstring(ast.parse(texts[name])) for name in scripts})
     elif sys.argv[1] in scripts:

@@ -79,7 +79,7 @@ def ratios(runs: pd.DataFrame) -> pd.DataFrame:
         rows += [
             {"peer": peer, "on": on} | _ratio(part) for on, part in subsets.items() if len(part)
         ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame([row for row in rows if row["instances"] or row["on"] == "all"])
 
 
 def disagreements(runs: pd.DataFrame) -> pd.DataFrame:

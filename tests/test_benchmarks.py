@@ -136,3 +136,10 @@ def test_acas_xu_verdicts(name, data_dir):
     problem = vnncomp.FAMILY.select((), data_dir, f"acasxu.*_{name}")[0].build()
     outcome = vnncomp.check(problem, vnncomp.decide(problem, Limits(time.monotonic() + 600, 2)))
     assert (outcome.verdict, outcome.wrong) == (problem.published, False)
+
+
+def test_the_list_has_families_with_their_sources_and_scripts(monkeypatch, capsys):
+    run(monkeypatch)
+    listed = capsys.readouterr().out
+    assert "\nneur2sp: " in listed and "github.com/khalil-research/Neur2SP" in listed
+    assert "\nscheduling: " in listed and "\nharness" not in listed
