@@ -25,8 +25,9 @@ MISSING_TEXT = "nan"
 
 def as_label(value: Any) -> int | str:
     """A value as a source takes it that wants whole numbers or text, and never a missing value."""
-    if isinstance(value, Real | np.bool_) and float(value).is_integer():
-        return int(value)  # type: ignore[call-overload]
+    is_number = isinstance(value, Real | np.bool_)
+    if is_number and float(value).is_integer():
+        return int(value)
     return MISSING_TEXT if is_missing(value) else str(value)
 
 

@@ -140,7 +140,9 @@ def _held(document: CatBoostDocument, i: int, hashes: Ints) -> tuple[Bools, bool
     own = [s.hash for s in document.splits if isinstance(s, LabelSplit) and s.column == i]
     tables = [table for table in document.counts.values() if table.columns == (i,)]
     rows = [table.find([hashes]) for table in tables]
-    held = np.vstack([np.isin(hashes, own), *(found >= 0 for found in rows)]).any(axis=0)
+    held = np.isin(hashes, own)
+    for found in rows:
+        held |= (found >= 0).any(axis=0)
     return held, bool(np.isin(own, hashes).all()) and all(map(_explains, tables, rows))
 
 
@@ -197,10 +199,11 @@ def _on_constants(
         cells = np.asarray(frame.compute(table), object)[:, list(columns)]
         hashes = hashes_of(cells.T.ravel()).reshape(len(columns), -1)
         for k in never_numbers:  # where a small number can only be meant as a position
-            if name == _UNLISTED and np.isin(hashes[k], numbers).any():
+            small = cells[np.isin(hashes[k], numbers), k]
+            if name == _UNLISTED and not all(isinstance(cell, str) for cell in small):
                 raise EmlError(
-                    f"CatBoost's column {document.names[columns[k]]!r} is given a number that is "
-                    "none of its labels. To choose among them by position, list them: "
+                    f"CatBoost's column {document.names[columns[k]]!r} is given a number that eml "
+                    "cannot match to its labels. List them, also to choose by position: "
                     "eml.read(model, categories=X)."
                 )
         return _outcomes(splits, list(hashes)).T
