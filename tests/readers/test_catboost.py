@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import pickle
 from functools import cache
 
 import highspy
@@ -173,6 +174,13 @@ def test_the_best_labels_are_found_in_a_host():
     assert host.getObjectiveValue() == pytest.approx(model.predict(rows).max())
     with pytest.raises(eml.EmlError, match="categories=X"):
         eml.embed(host, model, rows.iloc[0].to_dict() | chosen)
+
+
+def test_too_many_combinations_are_computed_from_constants(monkeypatch):
+    monkeypatch.setattr("eml.readers.catboost.categories.MOST_COMBINATIONS", 3)
+    predictor = pickle.loads(pickle.dumps(eml.read(with_combinations(), categories=TABLE)))
+    assert "max_ctr_complexity=1" in predictor.prelude.name
+    assert_close(predictor.predict(TABLE), with_combinations().predict(TABLE))
 
 
 def test_inside_scikit_learn():
