@@ -15,10 +15,8 @@ from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.signal import ColumnSignal, held
-from eml.encoders.trees import TreeEncoder
-from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.leaves import Leaves
-from eml.encoders.trees.steps import steps, steps_or_boxes
+from eml.encoders.trees.steps import steps
 from eml.encoders.trees.thresholds import thresholds
 from eml.predictors.arrays import Bools, Floats, Ints, spans
 
@@ -58,9 +56,8 @@ class Cases(NamedTuple):
 
 @dataclass
 class CaseFinder:
-    """Stands in for a formulation of trees whose sum is then multiplied, and keeps their cases."""
+    """The formulation of trees whose sum is then multiplied. It keeps their cases for that."""
 
-    asked: TreeEncoder
     cases: Cases | None = None
 
     def __call__(self, builder: Builder, leaves: Leaves) -> Forms:
@@ -70,7 +67,7 @@ class CaseFinder:
         if not ((np.diff(tree) == 0) & (np.diff(entry) != 0)).any():
             self.cases = _cells(leaves)
             return steps(builder, leaves)
-        levels = (boxes if self.asked in (boxes, steps_or_boxes) else thresholds)(builder, leaves)
+        levels = thresholds(builder, leaves)  # far tighter than boxes, once multiplied
         self.cases = _leaves(leaves, builder.named("leaf")[-len(leaves) :])
         return levels
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval, factors, refuse_stage
-from eml.bounds.lines import leeway
+from eml.encoders.allowances import Accuracy, allowances
 from eml.encoders.argmax import argmax
 from eml.encoders.cases import CaseFinder, Cases
 from eml.encoders.forms import Forms
@@ -36,12 +36,7 @@ from eml.predictors import (
     Trees,
     WeightedMedian,
 )
-from eml.predictors.arrays import Bools, Floats, Ints, largest_size, nonzeros, weighted_sums
-
-
-class Accuracy(NamedTuple):
-    tolerance: float  # absolute, in the outputs
-    resolution: float  # relative to its range, in a computed value that is then compared
+from eml.predictors.arrays import Bools, Ints, largest_size, nonzeros, weighted_sums
 
 
 class StageEncoders(NamedTuple):
@@ -49,15 +44,6 @@ class StageEncoders(NamedTuple):
     trees: TreeEncoder
     curve: Callable[[Builder, Curve, ColumnSignal, Site], ColumnSignal] = piecewise
     product: ProductEncoder = by_digits
-
-
-def approximates(stage: Stage, integer_only: bool) -> bool:
-    """Whether encoding this stage adds error."""
-    if isinstance(stage, Activation):
-        return integer_only or bool((stage.curves > Curve.RELU).any())
-    if isinstance(stage, Product):
-        return bool((stage.right >= 0).any())
-    return integer_only and isinstance(stage, Trees | WeightedMedian)
 
 
 def encode(
@@ -73,7 +59,7 @@ def encode(
     allowed_errors = allowances(stages, spans, accuracy, builder.abilities.integer_only)
     stepwise = False  # whether the signal is constant between the cuts of some trees
     entering: list[ColumnSignal] = []
-    finder = CaseFinder(formulations.trees)
+    finder = CaseFinder()
     if any(isinstance(stage, Activation) for stage in stages):
         # Left alone, a CP solver steps through the neurons' huge fixed-point domains.
         columns = np.unique(signal.forms.column)
@@ -249,51 +235,3 @@ def _product(
         pair = signal[left[own]], signal[right[own]], (a.at(own), b.at(own))
         output = output.replaced(own, formulations.product(builder, *pair, part))
     return output
-
-
-def allowances(
-    stages: Sequence[Stage],
-    spans: Sequence[Interval],
-    accuracy: Accuracy,
-    integer_only: bool = False,
-) -> list[Floats]:
-    """Share the tolerance out, from the outputs backward, by how much each error is amplified."""
-    allowed = np.full(spans[-1].lower.shape, accuracy.tolerance)
-    shares: list[Floats] = []
-    claims = [approximates(stage, integer_only) for stage in stages]
-    for position, stage in reversed(list(enumerate(stages))):
-        own = allowed / max(sum(claims[: position + 1]), 1)
-        shares.insert(0, own)
-        before = spans[position]
-        if not any(claims[:position]):
-            allowed = np.full(before.lower.shape, accuracy.tolerance)
-        elif isinstance(stage, Trees | Argmax | OneHot):
-            # These compare their inputs, whose error widens the margins. Votes cost little to keep.
-            votes = any(isinstance(earlier, Trees) for earlier in stages[:position])
-            width = np.where(before.width > 0, before.width, before.width.max() or 1.0)
-            allowed = accuracy.resolution * width / (100 if votes else 1)
-        else:
-            allowed = _before(stage, before, allowed - own if claims[position] else allowed)
-    return shares
-
-
-def _before(stage: Stage, span: Interval, allowed: Floats) -> Floats:
-    """The error in a stage's inputs that keeps the error in its outputs within `allowed`."""
-    gain = np.ones(span.lower.shape)
-    if isinstance(stage, Affine):
-        varying = (span.lower < span.upper).any(axis=0)
-        size = abs(stage.matrix) * varying
-        demand = size * (nonzeros(size, 1) / allowed.min(axis=0))[:, None]
-        return gain / np.maximum(largest_size(demand, 0), 1e-6 / allowed.min())
-    if isinstance(stage, Activation):
-        allowed = allowed.copy()
-        for curve, neurons in stage.groups():
-            part = Interval(span.lower[:, neurons], span.upper[:, neurons])
-            allowed[:, neurons] = leeway(curve, part, allowed[:, neurons])
-    if isinstance(stage, Product):
-        left, right = (np.nan_to_num(f.magnitude, posinf=1e6) for f in factors(stage, span))
-        paired, demand = stage.right >= 0, gain.T * 1e-6 / allowed.min()
-        np.maximum.at(demand, stage.left, ((1 + paired) * right / allowed).T)
-        np.maximum.at(demand, stage.right[paired], (2 * left / allowed).T[paired])
-        return 1 / demand.T
-    return allowed * gain

@@ -12,7 +12,7 @@ from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
 from eml.bounds.lagrangian import Layer
 from eml.bounds.surface import Surface, Surveyor
-from eml.encoders.chain import Accuracy, allowances
+from eml.encoders.allowances import Accuracy, allowances
 from eml.encoders.fragment import Abilities, PrecisionError
 from eml.encoders.piecewise import segments
 from eml.encoders.tracing import open_curves

@@ -14,7 +14,8 @@ from eml.embedding.fineness import RELATIVE_TOLERANCES, affordable_share, finest
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
-from eml.encoders.chain import Accuracy, approximates, encode
+from eml.encoders.allowances import Accuracy, approximates
+from eml.encoders.chain import encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.grid import on_grid
@@ -106,10 +107,22 @@ class Formulator:
         *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= finest)
         for share in finer:
             try:
-                return self._within(Accuracy(tolerance or share * spread, share))
+                return self._surely_within(Accuracy(tolerance or share * spread, share))
             except PrecisionError:
                 self.builder, self.domain = self._begin()
-        return self._within(Accuracy(tolerance or coarsest * spread, coarsest))
+        return self._surely_within(Accuracy(tolerance or coarsest * spread, coarsest))
+
+    def _surely_within(self, accuracy: Accuracy) -> Formulation:
+        """Errors are shared out to first order, so a coarse tolerance can be overshot."""
+        found, asked = self._within(accuracy), accuracy.tolerance
+        while found.error.max() > asked and not (self.surface or self.choice.is_smooth):
+            if accuracy.tolerance < asked / 100:
+                raise PrecisionError(
+                    f"The encoding cannot keep within {asked:.3g} of the model. Raise `tolerance`."
+                )
+            self.builder, self.domain = self._begin()
+            found = self._within(accuracy := accuracy._replace(tolerance=accuracy.tolerance / 4))
+        return found
 
     @property
     def _is_exact(self) -> bool:

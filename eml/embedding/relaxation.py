@@ -10,7 +10,8 @@ from eml.anytime import Budget, LinearProgram, in_time
 from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval
 from eml.encoders import relu
-from eml.encoders.chain import Accuracy, StageEncoders, encode
+from eml.encoders.allowances import Accuracy
+from eml.encoders.chain import StageEncoders, encode
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Abilities, Builder, PrecisionError
 from eml.encoders.lowering import lower

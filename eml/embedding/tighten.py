@@ -13,7 +13,7 @@ from eml.embedding.region import constraint_rows, given_box
 from eml.embedding.relaxation import Polytope, SolverBounds
 from eml.encoders.softmax import without_softmax
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import Activation, Affine, Output, Stage
+from eml.predictors import Activation, Affine, Curve, Output, Stage
 from eml.predictors.arrays import Bools, Floats
 from eml.readers import read
 
@@ -130,7 +130,9 @@ def bounded(
     if method not in get_args(Method):
         raise EmlError(f"There is no bounding method {method!r}. Use one of {get_args(Method)}.")
     budget = budget or Budget()
-    chosen = [] if method == "interval" else [lagrangian(stages, 0, budget)]
+    chosen = (
+        [] if method == "interval" else [lagrangian(stages, 0, budget), _divisors(stages, budget)]
+    )
     spans = propagate(stages, box, chosen)
     if method == "lagrangian":
         return improve(stages, spans, [lagrangian(stages, _LAGRANGIAN_STEPS, budget)], budget)
@@ -138,6 +140,18 @@ def bounded(
         chosen.append(SolverBounds(stages, integer, exact, budget, region))
         spans = improve(stages, spans, chosen, budget)
     return spans
+
+
+def _divisors(stages: Sequence[Stage], budget: Budget) -> Tightener:
+    """Linear bounds let a variance reach zero, and then all that is divided by it explodes."""
+    patiently = lagrangian(stages, _LAGRANGIAN_STEPS, budget)
+
+    def tighten(spans: list[Interval], wanted: Bools) -> Interval:
+        following = (*stages, None)[len(spans) - 1]
+        wanted = wanted & (isinstance(following, Activation) and following.curves == Curve.RSQRT)
+        return patiently(spans, wanted) if wanted.any() else spans[-1]
+
+    return tighten
 
 
 def open_neurons(stages: Sequence[Stage], spans: Sequence[Interval]) -> list[int]:
