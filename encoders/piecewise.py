@@ -171,7 +171,8 @@ def _incremental(builder: Builder, curve: Curve, signal: ColumnSignal, site: Sit
     short = np.round(slope / tick) * tick
     error = deviation(curve, span, argument.error)
     error += np.bincount(owner, np.abs(short - slope) * width)
-    error += np.maximum.reduceat(_chord_error(curve, part), pieces.first)
+    has_inside = (width > step) | (not builder.abilities.integer_only)
+    error += np.maximum.reduceat(_chord_error(curve, part) * has_inside, pieces.first)
     output = (Forms.of(fill) * (short * scale)).summed(owner, size) + SHAPES[curve].value(
         span.lower
     )

@@ -6,7 +6,7 @@ import pytest
 import eml
 from eml.bounds.interval import Interval
 from eml.bounds.remainders import remainders
-from eml.predictors import Activation, Curve, Predictor, Product, evaluate
+from eml.predictors import Activation, Affine, Curve, Predictor, Product, evaluate
 from tests.embedding.random_models import dense, layers
 from tests.embedding.solvers import SOLVERS
 
@@ -80,6 +80,23 @@ def test_a_grid_pins_each_row_of_a_batch_and_takes_a_start():
     start = solver.model.getSolution().col_value
     solver.model.changeColsBounds(len(start), np.arange(len(start)), start, start)
     assert solver.optimise(embedding.outputs.sum(), "max") is not None
+
+
+def test_a_long_chain_of_gates_keeps_to_a_tolerance():
+    rng, stages = np.random.default_rng(0), []
+    for _ in range(8):
+        gates = Activation([Curve.SIGMOID, Curve.TANH] * 6)
+        stages += [dense(rng, 6, 12), gates, Product(12, range(0, 12, 2), range(1, 12, 2))]
+    solver, model = SOLVERS["highs"](), Predictor.of(*stages, dense(rng, 6, 1))
+    embedding = eml.embed(solver.model, model, solver.variables([-1] * 6, [1] * 6), tolerance=1e-3)
+    assert 1e-4 < embedding.error_bound <= 1e-3
+
+
+def test_a_variance_is_bounded_away_from_zero():
+    stages = dense(np.random.default_rng(0), 3, 12), Activation.of(Curve.SQUARE, 12)
+    model = Predictor.of(*stages, Affine(np.ones((1, 12)), [1e-5]), Activation.of(Curve.RSQRT, 1))
+    seen = model.predict(np.random.default_rng(0).uniform(-1, 1, (5000, 3))).max()
+    assert seen <= eml.tighten(model, -1, 1, "linear").upper[0] <= 1.1 * seen
 
 
 def test_chords_keep_to_a_budget_unless_a_tolerance_is_given():

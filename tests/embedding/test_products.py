@@ -104,6 +104,12 @@ def test_categories_steps_that_only_run_and_probabilities():
         eml.times(model, "price", output="label")
 
 
+def test_a_product_can_be_multiplied_again():
+    revenue = eml.times(demand("trees"), "price")
+    expected = POINTS.price * demand("trees").predict(POINTS)
+    assert eml.times(revenue, "ads").predict(POINTS) == pytest.approx(expected * POINTS.ads)
+
+
 def test_a_factor_must_be_named_rightly_and_bounded():
     with pytest.raises(eml.EmlError, match=r"no input 'prize'.*new=True"):
         eml.times(demand("linear"), "prize")
