@@ -14,10 +14,10 @@ import numpy as np
 
 from eml.anytime import in_time
 from eml.bounds.interval import Interval
+from eml.bounds.rows import implied_bounds
 from eml.embedding.choice import choose
 from eml.embedding.climb import climb
 from eml.embedding.formulation import Formulation, Formulator, Request
-from eml.embedding.implied import implied_bounds
 from eml.embedding.inputs import Inputs
 from eml.encoders.signal import equation_scale, origin_of
 from eml.errors import EmlError

@@ -20,6 +20,7 @@ from eml.predictors import Activation, Curve, Stage, Trees
 from eml.predictors.arrays import Floats
 from eml.solver.engine import Engine, Method
 from eml.solver.presolve import InfeasibleBounds, presolve
+from eml.solver.program import ModelProgram
 
 # Each is a share of the time left, and the most seconds that it may come to.
 FIRST_POINT = 0.2, 2.0
@@ -30,6 +31,7 @@ TURN = 0.12  # of the time, in which a search and the host's solver each show th
 HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
 ROUNDS = 4  # of the local search
 FEW_ROWS = 100
+PRICING_ROOM = 0.1  # of an input's range
 MARGINS = 1e-3  # of the objective
 # Sizes count the embeddings' binaries.
 SMALL_MILP = 60  # a solver needs no help with it
@@ -44,6 +46,7 @@ class Portfolio:
         self.host, self.model, self.limits, self.keep = host, model, limits, keep
         self.budget, self.reporter, self.embeddings = limits.budget, reporter, host.active()
         self.sign = 1.0 if model.maximising else -1.0
+        self.program: ModelProgram | None = None
 
     def solve(self) -> Solution:
         try:
@@ -64,7 +67,9 @@ class Portfolio:
 
     def _engine(self) -> Engine | None:
         embedded = [(embedding._request, embedding.placement) for embedding in self.embeddings]
-        program = model_program(self.host, self.model, embedded) if embedded else None
+        self.program = program = (
+            model_program(self.host, self.model, embedded) if embedded else None
+        )
         if program is None or not (scaled := presolve(program, self.budget)):
             return None
 
@@ -267,7 +272,17 @@ class Portfolio:
     def _prices(self, engine: Engine) -> dict[Any, float]:
         if engine.best.point is None:
             return {}
-        prices = self.sign * engine.prices(Budget()) + 0.0
+        assert self.program is not None
+        scaled, point = engine.program, engine.program.original(engine.best.point)
+        ends = scaled.original(np.array(scaled.bounds))
+        is_implied = ~np.isclose(ends, np.array(self.program.bounds), rtol=1e-12, atol=0)
+        is_reached = np.abs(ends - point) <= 1e-3 * scaled.unit
+        if (is_implied & is_reached & self.program.is_input & ~scaled.integer).any():
+            # A bound that stands for a row would take that row's price.
+            roomy = presolve(self.program, Budget(), room=PRICING_ROOM)
+            assert roomy is not None
+            engine = Engine(roomy, Budget(), self.limits.gap)
+        prices = self.sign * engine.prices(point, Budget()) + 0.0
         return dict(zip(self.model.rows, prices.tolist(), strict=False))
 
 

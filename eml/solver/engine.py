@@ -210,11 +210,12 @@ class Engine:
         uncapped = best_gains(gains, bounds).sum() + self.program.offset
         return bool(not gains[~self.program.is_output].any() and found.bound < uncapped - 1e-6)
 
-    def prices(self, budget: Budget) -> Floats:
-        """For each row, in the original's units: of the root's bound, or else at the solution."""
+    def prices(self, point: Floats, budget: Budget) -> Floats:
+        """For each row, in the original's units: of the root's bound, or else at the point."""
         program, prices = self.program, self.root_prices
-        if np.isnan(prices).any() and self.best.point is not None:
-            local = self._aside(partial(self.climb.prices_at, self.best.point), budget)
+        if np.isnan(prices).any():
+            z = (point - program.origin) / program.unit
+            local = self._aside(partial(self.climb.prices_at, z), budget)
             prices = np.where(np.isnan(prices), local[: len(prices)], prices)
         return prices * program.worth / program.row_unit
 

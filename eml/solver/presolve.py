@@ -8,9 +8,10 @@ from scipy import sparse
 
 from eml.anytime import Budget, LinearProgram
 from eml.bounds.interval import Interval
+from eml.bounds.rows import implied_bounds
 from eml.predictors import Affine, Stage, fuse, unfolded
 from eml.predictors.arrays import Bools, Floats, Ints
-from eml.search.linear_part import LinearPart, linear_program, origin_for, power_of_two
+from eml.search.linear_part import linear_program, origin_for, power_of_two
 from eml.solver.forward import ForwardPass
 from eml.solver.program import CONSTANT, ModelProgram, ModelRows, reach_of, stacked
 from eml.solver.sampling import sample
@@ -36,10 +37,13 @@ class ScaledProgram(ModelProgram):
         return self.origin + self.unit * z + 0.0
 
 
-def presolve(program: ModelProgram, budget: Budget) -> ScaledProgram | None:
-    """None if an input has no finite bound."""
+def presolve(program: ModelProgram, budget: Budget, room: float = 0.0) -> ScaledProgram | None:
+    """None if an input has no finite bound.
+
+    Bounds that come from rows are widened by the share `room`, which leaves the rows to bind.
+    """
     program = replace(program, integer=program.integer & ~program.is_output)
-    program = _with_input_bounds(replace(program, models=_merged(program.models)), budget)
+    program = _with_input_bounds(replace(program, models=_merged(program.models)), budget, room)
     forward = ForwardPass(program)
     if not np.isfinite(program.bounds.width[program.is_input & forward.decisions]).all():
         return None
@@ -92,11 +96,16 @@ def _digest(stages: tuple[Stage, ...]) -> bytes:
     return digest.digest()
 
 
-def _with_input_bounds(program: ModelProgram, budget: Budget) -> ModelProgram:
+def _with_input_bounds(program: ModelProgram, budget: Budget, room: float) -> ModelProgram:
     """Take the inputs' bounds from single rows, and where that leaves none, from LPs."""
-    implied, chosen = program, program.is_input & ~program.is_output
-    for _ in range(PROPAGATION_ROUNDS):
-        implied = _bounded(implied, np.ones(program.n_variables, bool), _from_rows(implied))
+    chosen, sides = (
+        program.is_input & ~program.is_output,
+        Interval(program.row_lower, program.row_upper),
+    )
+    found = implied_bounds(
+        program.matrix, sides, program.bounds, program.integer, PROPAGATION_ROUNDS
+    )
+    implied = _bounded(program, np.ones(program.n_variables, bool), found)
     ends = np.array(implied.bounds)
     missing = np.argwhere(np.isinf(ends) & program.is_input & ForwardPass(program).decisions)
     if 0 < len(missing) <= MOST_BOUNDING_LPS:
@@ -104,7 +113,11 @@ def _with_input_bounds(program: ModelProgram, budget: Budget) -> ModelProgram:
         for side, j in missing:
             relaxation.set_costs((2 * side - 1) * np.eye(1, program.n_variables, j)[0])
             ends[side, j] = _extreme(relaxation, budget) * (2 * side - 1)
-    return _bounded(program, chosen, Interval(*ends))
+    found = Interval(*ends)
+    if room:
+        sizes = np.where(found.width > 1e-9 * found.magnitude, found.width, found.magnitude)
+        found = found.widened(room * np.where(sizes > 0, sizes, 1.0))
+    return _bounded(program, chosen, found)
 
 
 def _extreme(relaxation: LinearProgram, budget: Budget) -> float:
@@ -112,26 +125,6 @@ def _extreme(relaxation: LinearProgram, budget: Budget) -> float:
     if found.status == "infeasible":
         raise InfeasibleBounds
     return found.bound + 1e-7 * (1 + abs(found.bound))
-
-
-def _from_rows(part: LinearPart) -> Interval:
-    """What each row leaves for a variable, when all its others help as much as they can."""
-    terms, (lower, upper) = part.matrix.tocoo(), np.array(part.bounds)
-    row, column, data = (array[terms.data != 0] for array in (terms.row, terms.col, terms.data))
-    for sign, limit in (1, part.row_upper), (-1, -part.row_lower):
-        weight = sign * data
-        least = weight * np.where(weight > 0, part.lower[column], part.upper[column])
-        is_open = np.isinf(least)
-        least[is_open] = 0.0
-        total, size, n_open = (
-            np.bincount(row, t, len(limit))[row] for t in (least, abs(least), is_open)
-        )
-        alone = np.bincount(row, minlength=len(limit))[row] == 1
-        rest = np.where(alone, 0.0, total - least - 1e-14 * (size + abs(limit[row])))
-        end = np.where(n_open > is_open, np.inf, limit[row] - rest) / weight
-        np.minimum.at(upper, column[weight > 0], end[weight > 0])
-        np.maximum.at(lower, column[weight < 0], end[weight < 0])
-    return Interval(lower, upper)
 
 
 def _bounded(program: ModelProgram, chosen: Bools, implied: Interval) -> ModelProgram:

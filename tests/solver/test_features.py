@@ -274,3 +274,17 @@ def test_chords_do_not_make_a_worse_point_pass_for_the_best(threads):
     found = eml.solve(host.model, threads=threads)
     assert (found.status, found.value) == ("optimal", pytest.approx(1.5 * costs[:6].sum(), 1e-3))
     assert found.bound == pytest.approx(found.value, rel=1e-4)
+
+
+@pytest.mark.parametrize("is_equation", [False, True])
+@pytest.mark.parametrize("top", [2.0, np.inf])
+def test_a_row_that_only_bounds_an_input_has_its_price(is_equation, top):
+    host = highspy.Highs()
+    host.silent()
+    x = [host.addVariable(-2, top), host.addVariable(-2, 2)]
+    model = eml.from_weights(
+        [[[2.0, 0.0], [1.0, 1.0]], [[1.0], [3.0]]], [[9.0, 0.0], [0.0]], "relu"
+    )
+    row = host.addConstr(2 * x[0] == 1 if is_equation else 2 * x[0] <= 1)
+    host.setObjective(eml.embed(host, model, x).outputs[0], highspy.ObjSense.kMaximize)
+    assert eml.solve(host).price(row) == pytest.approx(1.0)
