@@ -2,25 +2,32 @@
 
 These models carry no options, and `embed` cannot know the solver, or what the outputs will be used
 for. So a host adds options to that call, and refuses it where the solver's absolute tolerances
-exceed what is at stake.
+exceed what is at stake. A host that also sees the call end has the answer checked.
 """
 
+import time
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from eml.anytime import Budget
 from eml.encoders.absorption import WIDEST_AT_ZERO
 from eml.encoders.fragment import ToleranceNeeds
 from eml.errors import EmlError
+from eml.hosts.host import Limits
 from eml.hosts.linear import LinearHost
+from eml.hosts.mirror import mirror
 from eml.hosts.model import HostModel
 from eml.hosts.tolerances import options_meeting
 from eml.predictors.arrays import Floats
 
 TINY = 1e-3  # a thousand times the usual gap and feasibility tolerance
 _USUAL_DUAL, _FINEST_DUAL = 1e-7, 1e-10
+_WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
+_UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
 _COVERED = 10  # times that: from this size of an objective, the usual relative gap is the wider one
 
 
@@ -84,6 +91,38 @@ def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float)
         label = host.row_label(model.rows[i])
         return f"The constraint {label}" if label else "A constraint"
     return ""
+
+
+def has_solutions(host: LinearHost, began: float) -> bool:
+    """Whether HiGHS refutes a solver's "infeasible", in about the time that the solver took."""
+    budget = Budget().within(max(time.monotonic() - began, 1.0))
+    if not host.active() or (model := host.whole_model()).unread:
+        return False
+    copy = mirror(replace(model, cost=0 * model.cost), host.placements)
+    return copy.solve(Limits(budget=budget)).found
+
+
+def mend(host: LinearHost) -> bool:
+    """If rounding has moved a solution off the models, work it out anew with its integers fixed.
+
+    Returns whether it stored another.
+    """
+    reports = [(each.check(), each.error_bound) for each in host.active()]
+    if all(report and report.error <= bound + _UNNOTICED for report, bound in reports):
+        return False
+    model = host.whole_model()
+    point = np.round(host.values(model.handles, None))
+    fixed = model.integer & (np.abs(point) < _WRITTEN_WHOLE)
+    lower, upper = np.where(fixed, point, [model.lower, model.upper])
+    exact = mirror(replace(model, lower=lower, upper=upper), host.placements)
+    if found := not model.unread and exact.solve(Limits()).found:
+        host.store(model.handles, exact.values(range(len(point)), None))
+    if not all(embedding.check() for embedding in host.active()):
+        raise EmlError(
+            "The solver's point differs from an embedded model's prediction, by more than its "
+            "rounding explains. Solve with eml.solve."
+        )
+    return found
 
 
 def extend(model: Any, guarded: type) -> None:

@@ -1,8 +1,9 @@
 """PuLP. A handle is a variable, and a row is its name."""
 
 import copy
+import time
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -11,15 +12,11 @@ import pulp
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
-from eml.errors import EmlError
-from eml.hosts.guard import dual_tolerance, extend, refuse_unresolved
-from eml.hosts.host import Domain, Embedded, Limits, Linear, Outcome, plain_rows
+from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved
+from eml.hosts.host import Domain, Embedded, Linear, Outcome, plain_rows
 from eml.hosts.linear import LinearHost, UserRow
-from eml.hosts.mirror import mirror
 from eml.predictors.arrays import Floats
 
-_WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
-_UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
 _STATUSES = {
     "optimal": (pulp.LpStatusOptimal, pulp.LpSolutionOptimal),
     "feasible": (pulp.LpStatusNotSolved, pulp.LpSolutionIntegerFeasible),
@@ -146,26 +143,6 @@ class PulpHost(LinearHost):
             self.model._eml_embeddings.serial = count(len(self._constraints))
         return self.model._eml_embeddings
 
-    def restore_digits(self) -> None:
-        """If a solver's file has rounded the solution off the models, work it out in full."""
-        reports = [(each.check(), each.error_bound) for each in self.active()]
-        if all(report and report.error <= bound + _UNNOTICED for report, bound in reports):
-            return
-        model, statuses = self.whole_model(), (self.model.status, self.model.sol_status)
-        point = np.round(self.values(model.handles, None))
-        fixed = model.integer & (np.abs(point) < _WRITTEN_WHOLE)
-        ends = {end: np.where(fixed, point, getattr(model, end)) for end in ("lower", "upper")}
-        exact = mirror(replace(model, **ends), self.placements)  # type: ignore[arg-type]
-        if not model.unread and exact.solve(Limits()).found:
-            self.store(model.handles, exact.values(range(len(point)), None))
-            self.model.assignStatus(*statuses)
-        if not all(embedding.check() for embedding in self.active()):
-            self.conclude(Outcome("unknown"))
-            raise EmlError(
-                "The solver's point differs from an embedded model's prediction, by more than its "
-                "rounding explains. Solve with eml.solve."
-            )
-
 
 class EmbeddingProblem(pulp.LpProblem):
     """What a problem becomes once it holds an embedding."""
@@ -173,18 +150,20 @@ class EmbeddingProblem(pulp.LpProblem):
     solver: Any
 
     def solve(self, solver: Any = None, **options: Any) -> int:
-        host = PulpHost(self)
+        host, solver = PulpHost(self), solver or self.solver or pulp.LpSolverDefault
         refuse_unresolved(host)
-        tuned = solver = solver or self.solver or pulp.LpSolverDefault
-        if isinstance(solver, pulp.COIN_CMD) and (tolerance := dual_tolerance(host)):
-            tuned = copy.copy(solver)  # the user's own options come later, and so prevail
-            tuned.options = [f"dualTolerance {tolerance}", *solver.options]
-        status = super().solve(tuned, **options)
-        self.solver = solver
+        began, is_cbc = time.monotonic(), isinstance(solver, pulp.COIN_CMD)
+        tolerance = dual_tolerance(host) if is_cbc else None
+        needed = [f"dualTolerance {tolerance}"] if tolerance else []
+        super().solve(_with_options(solver, needed), **options)
+        if is_cbc and self.status == pulp.LpStatusInfeasible and has_solutions(host, began):
+            super().solve(_with_options(solver, [*needed, "preprocess off"]), **options)
+        self.solver, statuses = solver, (self.status, self.sol_status)
         found = self.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
         if found and solver.mip:
-            host.restore_digits()
-        return status
+            mend(host)
+        self.assignStatus(*statuses)
+        return self.status
 
     def copy(self) -> Any:
         return self._with_embeddings(super().copy())
@@ -202,6 +181,13 @@ class EmbeddingProblem(pulp.LpProblem):
             host.embeddings.append(copy.copy(embedding))
             host.embeddings[-1]._host = host
         return twin
+
+
+def _with_options(cbc: Any, options: list[str]) -> Any:
+    if options:
+        cbc = copy.copy(cbc)
+        cbc.options = [*options, *cbc.options]  # the user's own come later, and so prevail
+    return cbc
 
 
 def _terms(expression: Any) -> Linear:

@@ -1,5 +1,6 @@
 """OR-Tools' `pywraplp`. A handle is a variable's index, and a row is its index and name."""
 
+import time
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from ortools.linear_solver import pywraplp
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import dual_tolerance, extend, refuse_unresolved
+from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved
 from eml.hosts.host import Domain, Linear, Outcome, Placement
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -171,8 +172,17 @@ class EmbeddingSolver(pywraplp.Solver):
             parameters.SetDoubleParam(
                 dual, dual_tolerance(host) or parameters.kDefaultDualTolerance
             )
-        status = super().Solve(parameters)
+        began, status = time.monotonic(), super().Solve(parameters)
+        if status == self.INFEASIBLE and has_solutions(host, began):
+            parameters.SetIntegerParam(parameters.PRESOLVE, parameters.PRESOLVE_OFF)
+            parameters.SetIntegerParam(parameters.INCREMENTALITY, parameters.INCREMENTALITY_OFF)
+            status = super().Solve(parameters)
         host.note_solution()
+        if status in (self.OPTIMAL, self.FEASIBLE) and self.IsMip():
+            bound = self.Objective().BestBound()
+            if mend(host):
+                ending: Any = "optimal" if status == self.OPTIMAL else "feasible"
+                host.conclude(Outcome(ending, self.Objective().Value(), bound))
         return status
 
     def NextSolution(self) -> bool:

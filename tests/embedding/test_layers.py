@@ -17,6 +17,7 @@ from ortools.math_opt.python import mathopt
 import eml
 from benchmarks import differential
 from eml.testing import check_host
+from eml.testing.contract import check_pinned
 from eml.testing.models import model
 from tests.embedding.solvers import DRIVERS, LAYERS, MathOpt, Pulp, Pywraplp
 
@@ -154,6 +155,17 @@ def test_pulp_gets_back_the_digits_of_a_large_output():
 )
 def test_the_users_own_call_gets_the_options_that_it_needs(seed, hosts):
     assert set(differential.run([seed], hosts=hosts)["verdict"]) == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("host", "encoding", "kind", "seed", "point"),
+    [
+        ("pulp", "bigm", "relu", 376, [-0.5, 0.7067661116558508, 0]),
+        ("pywraplp", "table", "oblique_trees", 525, [0.75, -1.8644428712036505, 1]),
+    ],
+)
+def test_a_false_infeasible_from_presolve_is_solved_again(host, encoding, kind, seed, point):
+    check_pinned(LAYERS[host](), model(kind, seed), [point], encoding=encoding)
 
 
 def test_pulp_expressions_are_entries_and_are_kept_as_they_were():
