@@ -1,4 +1,4 @@
-"""Tanh networks in a plain HiGHS model: the default tolerance, against chords at 1e-5.
+"""Tanh networks in a plain HiGHS model: the default tolerance, against chords at 1e-4.
 
     python -m benchmarks.chords [SECONDS]
 
@@ -56,5 +56,5 @@ def solved(shape: tuple, share: float | None, seconds: float) -> dict[str, Any]:
 
 if __name__ == "__main__":
     limit = float(sys.argv[1]) if sys.argv[1:] else 10.0
-    rows = [solved(shape, share, limit) for shape in SHAPES for share in (None, 1e-5)]
+    rows = [solved(shape, share, limit) for shape in SHAPES for share in (None, 1e-4)]
     print(markdown(pd.DataFrame(rows).astype(str)))

@@ -20,7 +20,7 @@ from eml.bounds.mesh import Mesh, mesh_of
 from eml.embedding.choice import EncodingChoice
 from eml.embedding.tighten import Bounds, bounded, open_neurons
 from eml.encoders.planes import Enclosure
-from eml.encoders.tracing import traceable_from
+from eml.encoders.tracing import open_curves, traceable_from
 from eml.encoders.vertices import Meshes
 from eml.errors import UnsupportedError
 from eml.predictors import Activation, Affine, Argmax, Curve, Impute, OneHot, Stage, Trees
@@ -28,6 +28,7 @@ from eml.predictors.arrays import Bools, Ints
 
 _LP_NEURONS = 400  # open neurons past the first layer, over all distinct rows
 _LP_WORK = 1.5e7  # see _lp_work; about a fifth of a second
+_CURVE_ROWS, _CURVE_TERMS = 8, 100  # that a neuron's chords add to an LP
 _ENCLOSED_ROWS, _ENCLOSED_OUTPUTS, _ENCLOSED_INPUTS = 16, 4, 32  # at most
 _ENCLOSED_NEURONS, _ENCLOSED_LEAVES = 12, 120  # at least, in one row
 _SPLIT_NEURONS = 18  # the least that repays splitting the box
@@ -272,7 +273,9 @@ def _lp_work(stages: Sequence[Stage], spans: Sequence[Interval]) -> float:
         elif stage is None or isinstance(stage, Activation):
             opened = undecided(stage, span).sum(axis=1)
             work += opened * rows * terms
-            rows, terms = rows + opened, terms + opened * (fan_in + 1)
+            curved = 0 if stage is None else open_curves(stage, span)
+            rows += opened + _CURVE_ROWS * curved
+            terms += opened * (fan_in + 1) + _CURVE_TERMS * curved
     return float(work.sum())
 
 

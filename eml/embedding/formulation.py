@@ -110,7 +110,13 @@ class Formulator:
                 return self._surely_within(Accuracy(tolerance or share * spread, share))
             except PrecisionError:
                 self.builder, self.domain = self._begin()
-        return self._surely_within(Accuracy(tolerance or coarsest * spread, coarsest))
+        try:
+            return self._surely_within(Accuracy(tolerance or coarsest * spread, coarsest))
+        except PrecisionError as error:
+            if not self.choice.abilities.is_milp:
+                raise
+            way_out = 'Or embed with encoding="whole" and call eml.solve, which needs no chords.'
+            raise PrecisionError(f"{error} {way_out}") from None
 
     def _surely_within(self, accuracy: Accuracy) -> Formulation:
         """Errors are shared out to first order, so a coarse tolerance can be overshot."""

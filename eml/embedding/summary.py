@@ -9,7 +9,7 @@ from eml.embedding.choice import EncodingChoice
 from eml.embedding.formulation import Formulation
 from eml.embedding.tighten import open_neurons
 from eml.encoders.fragment import Bisect, IfThenElse, Implies, Nonlinear, Relu, Structured
-from eml.predictors import LEAF, Activation, Curve, Trees
+from eml.predictors import LEAF, Activation, Curve, Product, Trees
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +39,8 @@ class EmbeddingSummary:
             if isinstance(stage, Activation):
                 neurons += encoded * int(np.count_nonzero(stage.curves))
                 names += [relu if c == Curve.RELU else choice.curve for c, _ in stage.groups()]
+            elif isinstance(stage, Product):
+                names.append(choice.curve)
             elif isinstance(stage, Trees):
                 leaves += encoded * int((stage.feature == LEAF).sum())
                 reached += len(reachable(stage, *span).leaf_node)

@@ -99,6 +99,12 @@ def test_a_variance_is_bounded_away_from_zero():
     assert seen <= eml.tighten(model, -1, 1, "linear").upper[0] <= 1.1 * seen
 
 
+def test_a_tolerance_out_of_reach_names_the_way_out():
+    solver, model = SOLVERS["highs"](), gated(np.random.default_rng(0), 3)
+    with pytest.raises(eml.EmlError, match=r'Raise `tolerance`.*encoding="whole"'):
+        eml.embed(solver.model, model, solver.variables([-1] * 3, [1] * 3), tolerance=1e-9)
+
+
 def test_chords_keep_to_a_budget_unless_a_tolerance_is_given():
     model, sizes = Predictor.of(*layers(np.random.default_rng(0), [8, 20, 1], Curve.TANH)), []
     for tolerance in (None, 1e-4):
