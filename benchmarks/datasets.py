@@ -56,7 +56,7 @@ def table(name: str, data: Path) -> tuple[np.ndarray, ...]:
 
     file, target = TABLES[name]
     frame = read_table(data / file)
-    if name == "wine":
+    if (np.diff(frame.iloc[:, 0]) == 1).all():
         frame = frame.iloc[:, 1:]  # row numbers
     X = frame.drop(columns=target).to_numpy(float)
     return X[:, np.ptp(X, axis=0) > 0], frame[target].to_numpy(float)

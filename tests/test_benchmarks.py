@@ -141,5 +141,7 @@ def test_acas_xu_verdicts(name, data_dir):
 def test_the_list_has_families_with_their_sources_and_scripts(monkeypatch, capsys):
     run(monkeypatch)
     listed = capsys.readouterr().out
-    assert "\nneur2sp: " in listed and "github.com/khalil-research/Neur2SP" in listed
-    assert "\nscheduling: " in listed and "\nharness" not in listed
+    assert "\nneur2sp: " in listed
+    assert "github.com/khalil-research/Neur2SP" in listed
+    assert "\nscheduling: " in listed
+    assert "\nharness" not in listed

@@ -14,13 +14,13 @@ from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.kernels.moves import DRAWS
 from eml.scheduling.core.kernels.records import Guide, ListedPlan
 from eml.scheduling.core.timing import running_first
-from eml.scheduling.local import walks
+from eml.scheduling.local import inserting, walks
 from eml.scheduling.local.guides import guide_of, worth_of_time
 from eml.scheduling.state import SearchState
 
 _LONG = 120  # jobs; a longer order is also annealed a window at a time, and the more so the longer
-_INTERPRETED_LONG, _INTERPRETED_WINDOW = 20, 8  # jobs, until the kernel is compiled
-_MOST_INTERPRETED = 3000  # jobs; compiling takes half a minute, so even slow windows pay
+_INTERPRETED_WINDOW = 8  # jobs
+_MOST_WINDOWED = 3000  # jobs; compiling takes half a minute, so even slow windows pay
 _TURNS_A_WINDOW = 2  # jobs in a window for each that runs at a time, at least
 _ON_LANES = (
     0.7  # of the price of a window's delay is put on the machines, the rest on its last jobs
@@ -37,7 +37,9 @@ _DEARER, _CHEAPER, _LEAST_OVERRUN, _MOST_OVERRUN = 1.4, 1.15, 0.3, 1e4
 
 
 def search(state: SearchState, budget: Budget) -> None:
-    walks.run_walks(state, budget, GENERAL, GeneralAnnealer, _MOST_INTERPRETED)
+    if GENERAL.is_compiling and state.instance.n_jobs > walks.MOST_INTERPRETED:
+        inserting.compete(state, budget)  # interpreted, it gains far more in a second
+    walks.run_walks(state, budget, GENERAL, GeneralAnnealer, _MOST_WINDOWED)
 
 
 class GeneralAnnealer:
@@ -65,8 +67,8 @@ class GeneralAnnealer:
             self.instance.n_jobs,
             GeneralWalk(self, kernel, np.random.default_rng([budget.seed, seed])),
         )
-        long = _INTERPRETED_LONG if walk.is_interpreted else _LONG
-        whole = 1.0 if "machine_total" in self.instance.rules else min(long / n_jobs, 1.0)
+        whole = n_jobs <= walks.MOST_INTERPRETED if walk.is_interpreted else min(_LONG / n_jobs, 1)
+        whole = 1.0 if "machine_total" in self.instance.rules else float(whole)
         most = walks.MOST_MOVES_A_PAIR * n_jobs * len(self.instance.modes.job)
         for step in cooling(budget.share(whole), most, start):
             walk.cool(step.moves, step.temperature(self.hot, self.cold, _MOVES_A_PAIR * n_jobs**2))

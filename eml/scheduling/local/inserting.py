@@ -46,19 +46,16 @@ def search(state: SearchState, budget: Budget) -> None:
         best.consider_each(
             map(inserter.plan, _averse(state, inserter.likeliest)), budget.share(0.5)
         )
-    recipe, fairness = inserter.likeliest._replace(lookahead=_FIRST_LOOKAHEAD), list(_FAIRNESS)
-    longest = 2 * min(len(recipe.order), _LONGEST_LOOKAHEAD)
-    while recipe.lookahead < longest and inserter.seconds * recipe.lookahead < budget.left:
-        scores = {}
-        for own in fairness:
-            began = time.monotonic()
-            best.consider(plan := inserter.plan(recipe._replace(fairness=own)))
-            scores[own] = inserter.score(plan)
-            if time.monotonic() - began > budget.left:
-                return
-        best.report()
-        recipe = recipe._replace(lookahead=3 * recipe.lookahead)
-        fairness = sorted(scores, key=scores.__getitem__)[:2]
+    compete(state, budget)
+
+
+def compete(state: SearchState, budget: Budget) -> None:
+    """Go on with the lists in which ever more jobs compete, while the next fits in the time."""
+    if (inserter := _inserter(state)).seconds:
+        contest = state.kept(Contest, lambda: Contest(inserter))
+        while contest.seconds < budget.left:
+            state.best.consider(contest.next_plan())
+            state.best.report()
 
 
 def _averse(state: SearchState, recipe: Recipe) -> Iterator[Recipe]:
@@ -185,3 +182,26 @@ class Inserter:
         job, first = self.instance.modes.job, self.instance.first_mode
         place = np.argsort(np.lexsort((self.rng.random(len(job)), outlay, job))) - first[job]
         return place < max(_INTERPRETED_SLOTS // self.instance.n_jobs, 2)
+
+
+class Contest:
+    """Each lookahead is thrice the last, and tries the two values of fairness that did best."""
+
+    def __init__(self, inserter: Inserter) -> None:
+        self.inserter, self.recipe = inserter, inserter.likeliest
+        self._begin(_FIRST_LOOKAHEAD, list(_FAIRNESS))
+
+    def _begin(self, lookahead: int, fairness: list[float]) -> None:
+        self.recipe, self.untried = self.recipe._replace(lookahead=lookahead), fairness
+        self.scores: dict[float, tuple[float, float]] = {}
+        is_over = lookahead >= 2 * min(len(self.recipe.order), _LONGEST_LOOKAHEAD)
+        self.seconds = np.inf if is_over else self.inserter.seconds * lookahead  # of the next plan
+
+    def next_plan(self) -> Plan:
+        began, fairness = time.monotonic(), self.untried.pop(0)
+        plan = self.inserter.plan(self.recipe._replace(fairness=fairness))
+        self.scores[fairness], self.seconds = self.inserter.score(plan), time.monotonic() - began
+        if not self.untried:
+            best_first = sorted(self.scores, key=self.scores.__getitem__)
+            self._begin(3 * self.recipe.lookahead, best_first[:2])
+        return plan

@@ -17,8 +17,7 @@ from eml.scheduling.state import SearchState
 MOST_MOVES_A_PAIR = 20_000  # a longer cooling would find nothing more
 _HOT, _COLD = 0.6, 0.02  # of what one move typically changes in the objective
 _WIDEST_RANGE = 10  # of the terms' typical changes; a smaller one is not cooled for
-_MOST_INTERPRETED = 300  # jobs, for which a whole order can be annealed before it is compiled
-_INTERPRETED_SECONDS = 0.5  # for that many, after which the compiled kernel may have come
+MOST_INTERPRETED = 300  # jobs, for which a whole order can be annealed before it is compiled
 WINDOW = 20  # jobs, typically
 _RADII = (0.1, 0.02, 0.004)  # of a fine range: how far values are tried from the best so far
 _NEIGHBOURS = 12  # settings that a job is offered within each radius
@@ -45,32 +44,38 @@ def run_walks(
     budget: Budget,
     kernels: Kernels,
     annealer_of: Callable[[SearchState, Instance], Annealer],
-    most_interpreted: int = _MOST_INTERPRETED,
+    most_interpreted: int = MOST_INTERPRETED,
 ) -> None:
-    """One cooling on every thread. Until the kernel is compiled, slow ones on one thread.
+    """One cooling on every thread. Until the kernel is compiled, a slow one on one thread.
 
-    With over `most_interpreted` jobs, those would get nowhere.
+    With over `most_interpreted` jobs, it would get nowhere.
     """
     best = state.best
     while budget.left and best.has_attempt:
         compiled = kernels.ready(best.budget, best.report)
         # Where the cache was not tried, the run is too short for slow steps on many jobs.
-        most = most_interpreted if kernels.is_compiling else _MOST_INTERPRETED
+        most = most_interpreted if kernels.is_compiling else MOST_INTERPRETED
         if compiled is None and state.instance.n_jobs > most:
             if not (kernels.is_compiling and kernels.wait(budget, best.report)):
                 return
             continue
-        seconds = _INTERPRETED_SECONDS * max(state.instance.n_jobs / _MOST_INTERPRETED, 1.0)
-        turn = budget if compiled else budget.with_threads(1).within(seconds)
+        turn = budget if compiled else budget.within(np.inf).with_threads(1)
+        poll = best.report if compiled else partial(_until_loaded, kernels, turn, best.report)
         kernel = (compiled or kernels.interpreted).anneal
         for annealer, part, start in _turns(state, turn, annealer_of):
             walks = [
                 partial(annealer.walk, kernel, part, next(state.seeds), start)
                 for _ in range(part.threads)
             ]
-            run_all(walks, part, poll=best.report)
+            run_all(walks, part, poll=poll)
         if compiled:
             return
+
+
+def _until_loaded(kernels: Kernels, turn: Budget, report: Callable[[], object]) -> None:
+    report()
+    if kernels.is_loaded:
+        turn.stop()
 
 
 def _turns(
