@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eml.anytime import Budget
+from eml.anytime import Budget, Kernels
 from eml.scheduling import build_problem, schedule
 from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
 from eml.scheduling.core.timing import timed
+from eml.scheduling.local import annealing, walks
 from eml.scheduling.local.annealing import GeneralAnnealer, GeneralWalk
 from eml.scheduling.local.plain import PlainAnnealer, PlainWalk
 from tests.scheduling.helpers import linear, random_jobs, sharing
@@ -114,3 +115,24 @@ def test_the_validator_catches_each_kind_of_fault(changes, message):
     table = {"job": list("abc"), "machine": [1, 1, 2], "start": [0, 6, 1], "end": [6, 9, 6]}
     faults = checked().violations(pd.DataFrame(table | {"nodes": [2, 1, 1]} | changes))
     assert any(message in fault for fault in faults) if message else not faults
+
+
+def test_a_first_run_searches_while_it_compiles_and_says_so(monkeypatch):
+    monkeypatch.setattr(Kernels, "is_compiling", True)
+    monkeypatch.setattr(Kernels, "is_loaded", False)
+    monkeypatch.setattr(Kernels, "ready", lambda *_: None)
+    monkeypatch.setattr(walks, "MOST_INTERPRETED", 10)
+    windows, rework = [], annealing.GeneralWalk.rework_window
+
+    def one_window(walk, budget):
+        rework(walk, budget)
+        windows.append(walk.is_interpreted)
+        budget.interrupt()
+
+    monkeypatch.setattr(annealing.GeneralWalk, "rework_window", one_window)
+    jobs = pd.DataFrame({"job": range(16), "duration": range(1, 17), "kind": list("ab") * 8})
+    setup = pd.DataFrame({"from": ["a", "b"], "to": ["b", "a"], "duration": [5, 3]})
+    plan = schedule(jobs, machines=2, setup=setup, family="kind", solver="search", time_limit=600)
+    assert windows == [True]
+    assert not plan.violations(plan.table)
+    assert "still being compiled" in plan.notes[0]
