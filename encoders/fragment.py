@@ -135,6 +135,7 @@ class Abilities:
     raw_integers: bool = False  # if it returns them as its simplex left them, not rounded
     keeps_copies: bool = False  # if its presolve can be told to keep an input's scaled copy
     bound_tolerance: float = 0.0  # if it holds rows of two variables only as bounds, unscaled
+    nests_sums: bool = False  # if it solves f(w·x) sooner than f(a) with a = w·x
     margin: float = MARGIN  # tolerances, kept clear beside a split; with 0, no point is lost
 
     @property

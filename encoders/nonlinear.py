@@ -1,11 +1,10 @@
 """Curves and products as they are, for a solver that takes nonlinear constraints.
 
-    nonlinear       a = w·x + b and y = f(a), with bounds on both and two lines that enclose f
     full-space      y = f(w·x + b)
     reduced-space   f(w·x + b) stands wherever y would
+    nonlinear       full space for a global solver, which relaxes each part of a formula by itself
 
-A global solver bounds f by its parts, such as exp and 1/x, which is far looser than the lines.
-A local solver needs no bounds, and pays for every variable and row.
+For that solver, the sum gets a bounded column of its own, unless it does better without.
 """
 
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from eml.bounds.interval import Interval
-from eml.bounds.lines import chord_slope, deviation, intercept
+from eml.bounds.lines import deviation
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Inlined, Nonlinear, Recipe
 from eml.encoders.product import Factors, product_error
@@ -35,6 +34,7 @@ _WIDE = {
     Curve.GELU: (7, 14),
     Curve.GELU_TANH: (7, 14),
 }
+_PLAIN = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS  # their formulas name the argument once
 _SATURATED = 36.0  # past this, a sigmoid is 0 or 1 to within 3e-16
 _UNDER_ROOT = 1e-20  # keeps a root's slope finite at zero
 _FINEST_UNIT = 2.0**-6
@@ -56,7 +56,8 @@ class NonlinearEncoder:
                 f"The model's {curve.name.lower()} is undefined within these bounds. "
                 "Narrow the bounds of the inputs."
             )
-        x = self._argument(builder, signal, site.before)
+        is_nested = builder.abilities.nests_sums and curve in _PLAIN
+        x = signal.forms if is_nested else self._argument(builder, signal, site.before)
         error = shape.formula_error + deviation(curve, span, signal.error)
         if curve == Curve.SQRT:
             error += np.sqrt(_UNDER_ROOT) * (span.lower.min() <= 0)
@@ -66,8 +67,6 @@ class NonlinearEncoder:
             own = np.flatnonzero(wide == is_wide)
             formula = partial(_formula, curve, is_wide, bool(span.lower.min() <= 0))
             self._define(builder, y[own], formula, (x[own],))
-        if self.is_global:
-            _enclose(builder, curve, x, y, span)
         return ColumnSignal(y, error)
 
     def product(
@@ -130,13 +129,3 @@ def _formula(curve: Curve, wide: bool, reaches_zero: bool, plain: Functions, x: 
 
 def _times(_: Functions, left: Any, right: Any) -> Any:
     return left * right
-
-
-def _enclose(builder: Builder, curve: Curve, x: Forms, y: Forms, span: Interval) -> None:
-    """Two lines at the chord's slope, for the curves that bend both ways."""
-    if len(SHAPES[curve].bend) > 1:
-        slope = chord_slope(curve, span)
-        ends = Interval(*(intercept(curve, slope, span, sign)[0] for sign in (-1, 1)))
-        own = np.flatnonzero(np.isfinite(ends).all(axis=0) & (np.abs(slope) > 1e-4))
-        lower, upper = ends.widened(SHAPES[curve].formula_error + 1e-9).at(own)
-        builder.rows("enclosing_lines", y[own] - x[own] * slope[own], lower, upper)

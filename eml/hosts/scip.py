@@ -54,7 +54,11 @@ class _ScipConstraints:
 class ScipHost(MilpHost):
     name = "SCIP"
     abilities = Abilities(
-        frozenset({Implies, Nonlinear}), tolerance=1e-6, keeps_copies=True, bound_tolerance=1e-6
+        frozenset({Implies, Nonlinear}),
+        tolerance=1e-6,
+        keeps_copies=True,
+        nests_sums=True,
+        bound_tolerance=1e-6,
     )
 
     def __init__(self, model: Any) -> None:
