@@ -144,6 +144,12 @@ def add_with_scip_ml(host: Any, model: Any, rows: list[list[Any]]) -> Any:
     return add_predictor_constr(host, model, np.array(inputs)).output[:, 0]
 
 
+def load_kernels() -> None:
+    from eml.solver.partition import KERNELS
+
+    KERNELS.wait()
+
+
 def with_solve(problem: Copies, limits: Limits) -> Outcome:
     host = scip_model(add_with_eml, problem)
     found = eml.solve(host, time_limit=limits.seconds, gap=GAP, threads=limits.threads)
@@ -159,4 +165,4 @@ SOLVERS = {
     "scip_ml": partial(on_scip, add_with_scip_ml),
     "eml_solve": with_solve,
 }
-FAMILY = Family(instances, SOLVERS)
+FAMILY = Family(instances, SOLVERS, warm_up=load_kernels)

@@ -7,6 +7,7 @@
 For that solver, the sum gets a bounded column of its own, unless it does better without.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.bounds.lines import deviation
 from eml.encoders.forms import Forms
-from eml.encoders.fragment import Builder, Inlined, Nonlinear, Recipe
+from eml.encoders.fragment import Builder, Inlined, Nonlinear
 from eml.encoders.product import Factors, product_error
 from eml.encoders.signal import ColumnSignal, Site, held, power_below
 from eml.errors import EmlError
@@ -37,7 +38,8 @@ _WIDE = {
 _PLAIN = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS  # their formulas name the argument once
 _SATURATED = 36.0  # past this, a sigmoid is 0 or 1 to within 3e-16
 _UNDER_ROOT = 1e-20  # keeps a root's slope finite at zero
-_FINEST_UNIT = 2.0**-6
+_FINEST_UNIT = 2.0**-8
+_SPARE = 4  # since `check` allows a solver less than the default tolerance
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,12 @@ class NonlinearEncoder:
         return signal.forms
 
     def _outputs(
-        self, builder: Builder, name: str, site: Site, error: Floats, value: Recipe
+        self,
+        builder: Builder,
+        name: str,
+        site: Site,
+        error: Floats,
+        value: Callable[[Floats], Floats],
     ) -> Forms:
         """Columns in units that make a solver's tolerance about the error that is allowed."""
         span, unit = site.after.widened(error), np.ones(len(error))
@@ -97,8 +104,12 @@ class NonlinearEncoder:
         if self.kind is not Inlined:
             # A global solver makes use of its tolerance, while a local one converges far past it.
             finest = np.minimum(span.magnitude, 1) * (_FINEST_UNIT if self.is_global else 2)
-            wanted = site.allowed / builder.abilities.tolerance
+            wanted = site.allowed / _SPARE / builder.abilities.tolerance
             unit = power_below(np.maximum(np.minimum(wanted, span.magnitude), np.fmin(finest, 1)))
+        if self.is_global:
+            # A solver that splits a formula into parts holds each to its tolerance, in no unit.
+            felt = unit / _SPARE if builder.abilities.nests_sums else np.maximum(unit, 1) * _SPARE
+            builder.need(feasibility=float((site.allowed / felt).min()))
         scaled = Interval(span.lower / unit, span.upper / unit)
         return Forms.of(builder.columns(name, scaled, lambda at: value(at) / unit)) * unit
 

@@ -20,7 +20,7 @@ from eml.embedding.naming import new_stem
 from eml.embedding.placing import Tell, changed_inputs, formulate, require_tolerance
 from eml.embedding.progress import showing_steps
 from eml.embedding.replacing import revised
-from eml.embedding.starting import first_point
+from eml.embedding.starting import first_points
 from eml.embedding.summary import EmbeddingSummary
 from eml.embedding.tighten import Bounds
 from eml.embedding.whole import unwritten
@@ -100,7 +100,7 @@ class Embedding:
         meet(host, formulation.fragment.needs)
         self.note_bounds()
         if formulation.fragment.is_nonlinear and isinstance(host, MilpHost):
-            host.find_starts_with(first_point)
+            host.find_starts_with(first_points)
         if formulation.output_scales is not None:
             host.guard_scales(self.placement, formulation.output_scales)
 

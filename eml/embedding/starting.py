@@ -1,5 +1,7 @@
 """A good first point for a global nonlinear solver, whose own heuristics can take minutes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from eml.anytime import Budget
@@ -14,8 +16,11 @@ _FINE_RADIUS = 1e-3
 _REACHED = 5e-7  # within a solver's feasibility tolerance
 
 
-def first_point(host: MilpHost, seconds: float) -> tuple[list[Handle], Floats] | None:
-    """Variables and their values, from one round of the local search of `eml.solve`."""
+def first_points(host: MilpHost, seconds: float) -> Iterator[tuple[list[Handle], Floats]]:
+    """Variables and their values, from one round of the local search of `eml.solve`.
+
+    First comes the point with its outputs rounded to their bounds, and then the point itself.
+    """
     from eml.solver.engine import Engine
     from eml.solver.presolve import InfeasibleBounds, presolve
 
@@ -23,25 +28,27 @@ def first_point(host: MilpHost, seconds: float) -> tuple[list[Handle], Floats] |
     try:
         model = host.read()
         program = model_program(host, model, [(e._request, e.placement) for e in embeddings])
-        scaled = program and presolve(program, budget)
+        scaled = presolve(program, budget) if program else None
     except (EmlError, InfeasibleBounds):
-        return None
+        return
     if not scaled:
-        return None
+        return
     engine = Engine(scaled, budget, _GAP)
     engine.improve(budget, rounds=1)
     if engine.best.point is None:
-        return None
+        return
     with np.errstate(all="ignore"):
         engine.climb.from_point(engine.best.point, budget, radius=_FINE_RADIUS, patience=1e-5)
     point = scaled.original(engine.best.point)[: len(model.handles)]
     point = np.where(model.integer, np.round(point), point)
     position = {host.key(handle): j for j, handle in enumerate(model.handles)}
     handles, values = host.completed(model.handles, point)
+    rounded = values.copy()
     for embedding in embeddings:
         # At an output's proven bound there is no gap left, and the solver can stop at once.
         outputs = [position[host.key(handle)] for handle in embedding._outputs]
         for end in embedding._formulation.output_bounds:
             is_at_end = np.isclose(values[outputs], end, rtol=0, atol=_REACHED)
-            values[outputs] = np.where(is_at_end, end, values[outputs])
-    return handles, values
+            rounded[outputs] = np.where(is_at_end, end, rounded[outputs])
+    yield handles, rounded
+    yield handles, values

@@ -261,7 +261,7 @@ class MilpHost(Host):
         return every, np.concatenate(parts)
 
     def find_starts_with(self, search: Callable[["MilpHost", float], Any]) -> None:
-        """Have the user's own solves begin with `search(host, time limit)`, if the solver can."""
+        """Have the user's own solves try the points of `search(host, time limit)`, if they can."""
 
     def solve(self, limits: Limits) -> Outcome:
         outcome = self._run(limits)

@@ -99,8 +99,8 @@ class PyomoHost(MilpHost):
         return domains
 
     def new_block(self, stem: str) -> Any:
-        names = (f"{stem or 'eml'}_{number}" for number in self.embeddings.serial)
-        names = chain([stem] if stem else [], names)
+        numbered = (f"{stem or 'eml'}_{number}" for number in self.embeddings.serial)
+        names = chain([stem] if stem else [], numbered)
         block = pyo.Block(concrete=True)
         self.model.add_component(next(n for n in names if not hasattr(self.model, n)), block)
         return block

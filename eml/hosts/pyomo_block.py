@@ -33,7 +33,7 @@ _FUNCTIONS = Functions(
 
 def fill(block: Any, fragment: Fragment, given: Mapping[int, Any]) -> list[Any]:
     """Returns each column's variable, or the named expression that stands for it."""
-    writer = _Writer(block, fragment, given)
+    writer = _BlockWriter(block, fragment, given)
     writer.add_constraints()
     writer.add_disjunctions()
     if layers := [part for part in fragment.structured if isinstance(part, Layer)]:
@@ -45,10 +45,10 @@ def fill(block: Any, fragment: Fragment, given: Mapping[int, Any]) -> list[Any]:
     return writer.columns
 
 
-class _Writer:
+class _BlockWriter:
     def __init__(self, block: Any, fragment: Fragment, given: Mapping[int, Any]) -> None:
         self.block, self.fragment = block, fragment
-        self.columns = [given.get(j) for j in range(len(fragment.lower))]
+        self.columns: list[Any] = [given.get(j) for j in range(len(fragment.lower))]
         inlined = (part for part in fragment.structured if isinstance(part, Inlined))
         self.inlined = {j for part in inlined for j in part.outputs.tolist()}
         families: dict[str, list[int]] = defaultdict(list)

@@ -25,11 +25,10 @@ class _FirstPoint(pyscipopt.Heur):
 
     def heurexec(self, heurtiming: Any, nodeinfeasible: bool) -> dict[str, Any]:
         model, seconds = self.host.model, self.host.option("limits/time")
-        found = self.search(self.host, seconds) if seconds and model.getNRuns() <= 1 else None
-        if found is None:
-            return {"result": SCIP_RESULT.DIDNOTRUN}
-        kept = model.trySol(self.host.solution(*found, finder=self), printreason=False)
-        return {"result": SCIP_RESULT.FOUNDSOL if kept else SCIP_RESULT.DIDNOTFIND}
+        for point in self.search(self.host, seconds) if seconds and model.getNRuns() <= 1 else ():
+            if model.trySol(self.host.solution(*point, finder=self), printreason=False):
+                return {"result": SCIP_RESULT.FOUNDSOL}
+        return {"result": SCIP_RESULT.DIDNOTFIND}
 
 
 def add_starts(host: Any, search: Callable[..., Any]) -> None:

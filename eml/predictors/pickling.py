@@ -25,6 +25,6 @@ class _ByValue:
         return self.held
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
 
         return pickle.loads, (cloudpickle.dumps(self.held),)

@@ -6,6 +6,8 @@ import gurobipy as gp
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
 
 import eml
 from eml.bounds.extremes import output_range
@@ -118,6 +120,18 @@ def test_a_milp_stays_one_where_chords_are_cheap(kind, free):
     solver = SOLVERS["scip"]()
     x = solver.variables([-2] * free, [2] * free) + [0.5] * (3 - free)
     assert not eml.embed(solver.model, model(kind, 0), x).summary().structured
+
+
+@pytest.mark.parametrize("host", ["scip", "gurobi"])
+def test_large_weights_that_cancel_do_not_magnify_the_solvers_tolerance(host):
+    X = np.random.default_rng(0).uniform(-1, 1, (15, 2))
+    process = GaussianProcessRegressor(RBF(), alpha=1e-3).fit(X, np.sin(3 * X[:, 0]) + X.prod(1))
+    solver = SOLVERS[host]()
+    x = solver.variables([-1] * 2, [1] * 2)
+    embedding = eml.embed(solver.model, process, x)
+    solver.add(x[0] + x[1] == 0.3)
+    solver.optimise(embedding.outputs[0], "max")
+    assert embedding.check().ok
 
 
 def test_scip_has_a_point_before_it_presolves():
