@@ -14,6 +14,7 @@ from eml.errors import EmlError
 from eml.files import logs
 from eml.files.columns import column_key, find_column, label_text
 from eml.files.times import seconds_in
+from eml.predictors.arrays import Floats
 from eml.scheduling.execution import in_order, turns_of
 from eml.scheduling.result import Schedule
 
@@ -59,11 +60,15 @@ def _dependency(schedule: Schedule, job: int, turns: set[int], ids: dict[int, st
 
 def _updates(schedule: Schedule, waiting: list[int], turns: list[set[int]]) -> Iterator[str]:
     ids = dict(enumerate(map(label_text, schedule.problem.jobs.names)))
+    opening, now = _openings(schedule), schedule.problem.jobs.now or 0
     yield _FOR_A_QUEUE
     for job in waiting:
         # In a queue, `after` stands for an array's limit, which a failed task does not stop.
         if dependency := _dependency(schedule, job, turns[job], ids).replace("afterok", "afterany"):
             yield f"follow {ids[job]} {dependency}"
+        if opening[job] > now:
+            update = f"scontrol update JobId={ids[job]} StartTime={_moment(schedule, opening[job])}"
+            yield f'{update} || echo "Job {ids[job]} is unchanged." >&2'
 
 
 def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) -> Iterator[str]:
@@ -89,6 +94,7 @@ def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) 
         for name in [*(choice.name for choice in problem.choices), *["mode"] * bool(problem.modes)]
     }
     machines, lagged = schedule.table["machine"].tolist(), set(jobs.precedences[jobs.lag > 0, 1])
+    earliest = np.maximum(jobs.release, _openings(schedule))
     yield "\n# A job with no `command` or `script` is taken to have the script NAME.sh."
     for number, job in enumerate(waiting, 1):
         words = ["env"] * bool(chosen)
@@ -103,8 +109,8 @@ def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) 
         # What no dependency can state is left to the clock.
         if job in lagged or turns[job] - ids.keys() or set(jobs.after[job]) - ids.keys():
             words.append(f"--begin={_moment(schedule, line.start[job])}")
-        elif jobs.release[job] > (jobs.now or 0):
-            words.append(f"--begin={_moment(schedule, jobs.release[job])}")
+        elif earliest[job] > (jobs.now or 0):
+            words.append(f"--begin={_moment(schedule, earliest[job])}")
         if pd.notna(command[job]):
             words.append(_quoted(f"--wrap={command[job]}"))
         else:
@@ -112,6 +118,19 @@ def _submissions(schedule: Schedule, waiting: list[int], turns: list[set[int]]) 
             words.append(_quoted(path if path.startswith("/") else f"./{path}"))
         yield f"j{number}=$({' '.join(words)})"
         ids[job] = f"${{j{number}%%;*}}"  # the id, without a cluster's name
+
+
+def _openings(schedule: Schedule) -> Floats:
+    """For each job, the end of its machine's last closed time before it starts."""
+    line = schedule.timeline
+    opening = np.full(len(line.start), -np.inf)
+    if schedule.problem.closed is not None:
+        for kind, own in pd.Series(line.kind).groupby(line.kind).indices.items():
+            ends = np.append(-np.inf, line.closed_times(kind)[1])
+            opening[own] = ends[
+                np.searchsorted(ends, line.start[own] + schedule.resolution / 2, "right") - 1
+            ]
+    return opening
 
 
 def _moment(schedule: Schedule, time: float) -> str:

@@ -55,3 +55,19 @@ def test_a_live_queue_is_reordered_in_place(tmp_path):
     ]
     script = schedule_files(result)["submit.sh"]
     assert calls(script, tmp_path) == [["update", "JobId=3", "Dependency=afterok:7,afterany:2"]]
+
+
+def test_a_job_planned_after_a_closed_time_waits_for_its_end(tmp_path):
+    jobs = pd.DataFrame({"job": ["a", "b"], "duration": [4, 5]})
+    plan = schedule(jobs, closed=pd.DataFrame({"start": [6], "end": [20]}))
+    first, second = calls(schedule_files(plan, slurm=True)["submit.sh"], tmp_path)
+    assert not any(word.startswith("--begin") for word in first)
+    assert "--begin=now+20" in second
+
+
+def test_a_queued_job_waits_for_the_end_of_a_closed_time(tmp_path):
+    (tmp_path / "queue.txt").write_text(QUEUE)
+    closed = pd.DataFrame({"start": ["2026-03-01 14:30"], "end": ["2026-03-01 18:00"]})
+    plan = schedule(tmp_path / "queue.txt", capacity={"ReqCPUS": 8}, closed=closed)
+    updates = calls(schedule_files(plan)["submit.sh"], tmp_path)
+    assert ["update", "JobId=3", "StartTime=2026-03-01T18:00:00"] in updates
