@@ -23,6 +23,7 @@ SHAPES = [  # data, inputs, hidden layers
     ("waves", 3, (30, 30)),
     ("ridges", 4, (10,)),
     ("ridges", 5, (30,)),
+    ("waves", 4, (30, 30)),
     ("ridges", 4, (30, 30)),
 ]
 
@@ -44,7 +45,7 @@ def solved(shape: tuple, share: float | None, seconds: float) -> dict[str, Any]:
     has_point = host.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
     is_optimal = host.getModelStatus() == highspy.HighsModelStatus.kOptimal
     return {
-        "network": "-".join(map(str, (inputs, *layers))),
+        "network": "-".join(map(str, (source, inputs, *layers))),
         "tolerance": share or "default",
         "variables": embedding.summary().variables,
         "error bound": f"{embedding.error_bound / spread:.1e}",

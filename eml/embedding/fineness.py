@@ -25,7 +25,7 @@ _SEGMENTS = 1000  # in a row
 _ROWS_COUNTED = 4
 _GRID_INPUTS, _GRID_CURVES = 5, 4  # at most, and at least
 _USUAL_POINTS, _MOST_POINTS, _MOST_IN_A_BATCH = 5000, 20_000, 300_000
-_COARSEST_GRID = 3e-2  # where chords are past their budget, a grid is the only form that solves
+_COARSEST_GRID = 5e-2  # where chords are past their budget, a grid is the only form that solves
 
 
 def finest_share(stages: Sequence[Stage], abilities: Abilities, n_rows: int) -> float:
