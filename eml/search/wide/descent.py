@@ -100,7 +100,7 @@ def draw_chords(network: Packed, nodes: Table, scratches: Table) -> None:
 
 def backward(network: Packed, batch: Batch, block: int, bound: Any) -> Lanes:
     """Add up the bound, and leave its maximiser in the flow. Returns the size of its terms."""
-    size = spread(0.0)
+    size = spread(QUIET)
     for k in range(len(network.layers) - 1, 0, -1):
         first, count, n_open, before = network.layers[k]
         flow, constants, scratch = (

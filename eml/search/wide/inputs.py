@@ -8,6 +8,8 @@ from eml.predictors.arrays import Floats, Matrix, from_entries
 from eml.search.query import Ball, Query
 from eml.search.wide.layers import EPSILON, NeuronLayer
 
+ROW_TOLERANCE = 1e-9  # of the most that one input moves a row
+
 
 @dataclass(frozen=True)
 class Shares:
@@ -50,6 +52,10 @@ class Shares:
             rows = np.vstack([rows, ball.rates[source] * np.abs(moves)])
             row_lower, row_upper = np.r_[row_lower, -np.inf], np.r_[row_upper, room]
         return cls(base=base, steps=steps, rows=rows, row_lower=row_lower, row_upper=row_upper)
+
+    def meet_rows(self, shares: Floats) -> bool:
+        sums, slack = self.rows @ shares, ROW_TOLERANCE * np.abs(self.rows).max(axis=1, initial=0)
+        return bool(((sums >= self.row_lower - slack) & (sums <= self.row_upper + slack)).all())
 
     def whole(self) -> "ShareBox":
         count = self.rows.shape[1]

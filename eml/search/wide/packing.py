@@ -53,10 +53,13 @@ class PackedLayer:
     the number of terms. The bound is short by at most that times the value that the gain is for.
     """
 
-    def __init__(self, layer: NeuronLayer, before: Frame, knapsack: ShareBox | None) -> None:
-        """A first layer is given the inputs, if they have a knapsack."""
+    def __init__(self, layer: NeuronLayer, before: Frame, inputs: ShareBox | None) -> None:
+        """The first layer is given the inputs."""
+        knapsack = inputs if inputs is not None and inputs.has_knapsack else None
         size, (low, high) = np.maximum(-layer.lower, layer.upper), layer.outputs
         unit = np.maximum((layer.upper - layer.lower) / 2, NARROWEST * size)
+        if inputs is not None:  # a row's limits may be far narrower than its values
+            unit = np.where(layer.is_limited, layer.magnitudes @ before.unit / 2, unit)
         unit[unit < 1e-150] = 1.0
         self.layer, self.n_open = layer, int(layer.is_open.sum())
         self.frame = Frame(origin=0 * unit, unit=unit, size=np.maximum(-low, high) / unit)

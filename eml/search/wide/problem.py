@@ -25,7 +25,6 @@ from eml.search.wide.layers import NeuronLayer
 
 MANY_INPUTS, LARGE = 12, 750  # free inputs, and their product with the neurons
 MANY_NEURONS = 2000
-ROW_TOLERANCE = 1e-10  # of a row's range
 
 
 def is_wide(question: Question) -> bool:
@@ -140,16 +139,16 @@ class LayeredProblem:
     def _sample(self) -> Floats:
         return evaluate(self.chain, self.question.query.box.sample(16, np.random.default_rng(0)))
 
-    def judge(self, shares: Floats) -> tuple[Floats, float]:
-        """The inputs at these shares, and their value: -inf if they are not feasible."""
-        own, question, box = self.shares, self.question, self.question.query.box
-        x = np.clip(own.base + own.steps @ shares, box.lower, box.upper)
-        sums, slack = own.rows @ shares, ROW_TOLERANCE * np.abs(own.rows).max(axis=1, initial=0)
-        outputs = evaluate(self.chain, x[None])[0]
-        meets_rows = ((sums >= own.row_lower - slack) & (sums <= own.row_upper + slack)).all()
-        if not (meets_rows and any(clause.margin(outputs) >= 0 for clause in question.clauses)):
-            return x, -np.inf
-        return x, 0.0 if question.weights is None else float(question.weights @ outputs)
+    def inputs_at(self, shares: Floats) -> Floats:
+        box = self.question.query.box
+        return np.clip(self.shares.base + self.shares.steps @ shares, box.lower, box.upper)
+
+    def value_at(self, x: Floats) -> float:
+        """-inf where no clause holds."""
+        outputs, weights = evaluate(self.chain, x[None])[0], self.question.weights
+        if not any(clause.margin(outputs) >= 0 for clause in self.question.clauses):
+            return -np.inf
+        return 0.0 if weights is None else float(weights @ outputs)
 
 
 def _straight(affine: Affine) -> NeuronLayer:

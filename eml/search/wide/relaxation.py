@@ -91,8 +91,7 @@ class Relaxation:
         self.most_at_once = max(TASK_CELLS // (len(self._constants) + self.root.size), LANES)
 
     def then(self, layer: NeuronLayer) -> "Relaxation":
-        knapsack = self.inputs if self.inputs.has_knapsack and not self.layers else None
-        packed = PackedLayer(layer, self.frame, knapsack)
+        packed = PackedLayer(layer, self.frame, None if self.layers else self.inputs)
         return Relaxation(self.inputs, [*self.layers, packed], self.budget)
 
     def aims(self, following: NeuronLayer, neurons: Ints, signs: Floats) -> Aims:

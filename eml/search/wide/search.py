@@ -31,7 +31,16 @@ def search_wide(question: Question) -> Result | None:
     if (chain := relu_chain(question.stages, question.query)) is None:
         return None
     with one_blas_thread, np.errstate(all="ignore"):
-        return _WideSearch(LayeredProblem(question, chain)).run()
+        search = _WideSearch(LayeredProblem(question, chain))
+        if question.weights is not None and all(len(clause.least) for clause in question.clauses):
+            # Any point first: without one to beat, the objective would mislead the branching.
+            query = replace(question.query, within=question.query.budget.share(0.7))
+            first = search_wide(replace(question, query=query, weights=None))
+            if first is None or first.status == "infeasible":
+                return first
+            if first.x is not None:
+                search.standing.offer_inputs(first.x)
+        return search.run()
 
 
 @dataclass(order=True)

@@ -32,7 +32,13 @@ class Standing:
 
     def offer(self, shares: Floats) -> bool:
         """Keep a point if it is feasible and the best yet, and say whether it was."""
-        x, value = self.problem.judge(shares)
+        return self.problem.shares.meet_rows(shares) and self.offer_inputs(
+            self.problem.inputs_at(shares)
+        )
+
+    def offer_inputs(self, x: Floats) -> bool:
+        """The same for a point that is known to meet the rows."""
+        value = self.problem.value_at(x)
         improves = self.best.offer(x, value)
         if improves and (not self.has_objective or self.query.is_reached_by(value)):
             self.budget.stop()
