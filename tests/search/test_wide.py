@@ -160,6 +160,25 @@ def test_a_bound_of_a_sparse_network_covers_rounding_at_its_maximiser(has_ball, 
     assert (bounds <= truth + 0.2 + 0.01 * offset).all()
 
 
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_large_network_is_climbed_first_and_its_boxes_go_depth_first(monkeypatch, seed):
+    monkeypatch.setattr(search, "QUICK_PASS", 0)
+    monkeypatch.setattr(search, "KEPT_WEIGHTS", 0)
+    monkeypatch.setattr(search, "BOX_EFFORT", 1)
+    check(random_question(seed * 10))
+
+
+def test_a_flat_optimum_and_a_gap_of_zero_are_proven():
+    first, bend, last = network(np.random.default_rng(0), 12, 8)
+    falling = Affine(-np.abs(last.weights), np.zeros(3))
+    for head in falling, last:
+        asked = query(12, relative_gap=0.0)
+        assert (
+            search_wide(Question([first, bend, head], asked, np.ones(3), FREE)).status == "optimal"
+        )
+
+
 def test_a_deadline_leaves_a_valid_bound():
     rng = np.random.default_rng(0)
     stages = network(rng, 60, 60, 60)

@@ -57,7 +57,7 @@ def _while_compiling(question: Question) -> Result | None:
     if KERNELS.is_loaded or KERNELS.ready(budget) or not KERNELS.is_compiling:
         return None
     work = partial(search_wide, replace(question, query=replace(question.query, within=budget)))
-    return run_all([work], budget, poll=lambda: KERNELS.is_loaded and budget.stop())[0]
+    return run_all([work], budget, poll=lambda: budget.stop() if KERNELS.is_loaded else None)[0]
 
 
 def _bytes_of(region: Floats) -> int:

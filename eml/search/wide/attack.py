@@ -4,7 +4,7 @@ import numpy as np
 
 from eml.predictors.arrays import Floats, Ints, dense
 from eml.search.wide.descent import BIAS, LOWER, UPPER
-from eml.search.wide.relaxation import Aims, Relaxation, Singles
+from eml.search.wide.relaxation import Aims, NetworkRelaxation, Singles
 
 FIRST_STRIDE, LAST_STRIDE = 0.5, 0.01  # of the way to the best corner
 BLUR = 0.2  # of a neuron's half range: at first a gradient passes a ReLU that is this far off
@@ -12,7 +12,12 @@ MOMENTUM = 0.5
 
 
 def climb(
-    relaxation: Relaxation, aims: Aims, which: Ints, limits: Singles, starts: Singles, steps: int
+    relaxation: NetworkRelaxation,
+    aims: Aims,
+    which: Ints,
+    limits: Singles,
+    starts: Singles,
+    steps: int,
 ) -> tuple[Singles, Floats]:
     """Frank-Wolfe steps from each start, on its aim or else on a limit that it breaks.
 

@@ -60,7 +60,7 @@ class Packed(NamedTuple):
     capacity: float  # of the knapsack; negative if there is none
 
 
-class Batch(NamedTuple):
+class NodeBatch(NamedTuple):
     """The first four have an entry for each block of lanes."""
 
     gains: Any  # of the objective, on the last layer's outputs
@@ -71,7 +71,7 @@ class Batch(NamedTuple):
     scratch: Table
 
 
-def descend(network: Packed, batch: Batch, paces: Any) -> None:
+def descend(network: Packed, batch: NodeBatch, paces: Any) -> None:
     """One backward pass for each of the paces, and a step of that length after it."""
     last = batch.flow[network.layers[-1, 0] :]
     for block in range(len(batch.nodes) - 1, -1, -1):  # the first one's flow is kept
@@ -98,7 +98,7 @@ def draw_chords(network: Packed, nodes: Table, scratches: Table) -> None:
             put(scratch, i, HEIGHT, chord * below)
 
 
-def backward(network: Packed, batch: Batch, block: int, bound: Any) -> Lanes:
+def backward(network: Packed, batch: NodeBatch, block: int, bound: Any) -> Lanes:
     """Add up the bound, and leave its maximiser in the flow. Returns the size of its terms."""
     size = spread(QUIET)
     for k in range(len(network.layers) - 1, 0, -1):
@@ -174,7 +174,7 @@ def fill_knapsack(network: Packed, flow: Table, bound: Any) -> Lanes:
 
 
 def forward(
-    network: Packed, batch: Batch, block: int, size: Lanes, pace: float, part: float
+    network: Packed, batch: NodeBatch, block: int, size: Lanes, pace: float, part: float
 ) -> None:
     """`part` is this step's weight in a plain mean of all so far."""
     fresh = max(1 - MEMORY, part)

@@ -6,18 +6,18 @@ import numpy as np
 
 from eml.predictors.arrays import Floats, Ints
 from eml.search.wide.descent import GAIN, LOWER, MEAN, PLANE_GAIN, PLANE_MEAN, UPPER
-from eml.search.wide.relaxation import Aims, Descended, Relaxation, Singles
+from eml.search.wide.relaxation import Aims, Descended, NetworkRelaxation, Singles
 
 MEMORY, MOST_NODES = 1 << 30, 1 << 19  # bytes and number of the open nodes
 ROOT_STEPS, LEAF_STEPS = 8, 40
 WAVE_SHARE, SMALLEST_WAVE = 0.25, 16  # of a tree's open nodes, and of all trees' together
-NO_SPLIT = -1
+NO_SPLIT, NO_GAIN = -1, 1e-9  # a score so small is lost in the rounding
 
 Records = Any  # an array of _RECORD: open nodes, each with the neuron to split next
 _RECORD = np.dtype([("aim", "i8"), ("slot", "i8"), ("neuron", "i8"), ("bound", "f8")])
 
 
-def split_scores(relaxation: Relaxation, done: Descended) -> Singles:
+def split_scores(relaxation: NetworkRelaxation, done: Descended) -> Singles:
     """For each node and open neuron, about the product of what its two children would gain.
 
     The child that keeps the relaxation's maximiser gains what the chord adds there. The other one
@@ -46,7 +46,7 @@ class SplitForest:
 
     def __init__(
         self,
-        relaxation: Relaxation,
+        relaxation: NetworkRelaxation,
         aims: Aims,
         cutoffs: Floats,
         steps: int,
@@ -103,7 +103,9 @@ class SplitForest:
             np.argsort(nodes["aim"].astype(np.min_scalar_type(len(allowances))), kind="stable")
         ]
         counts = np.bincount(nodes["aim"], minlength=len(allowances))
-        quota = np.maximum(WAVE_SHARE * counts, SMALLEST_WAVE / max(np.count_nonzero(counts), 1))
+        quota = np.maximum(
+            WAVE_SHARE * counts, SMALLEST_WAVE / max(int(np.count_nonzero(counts)), 1)
+        )
         ends = np.cumsum(counts) - counts + np.minimum(quota, (allowances - self.spent) / 2)
         taken = (np.arange(len(nodes)) < ends[nodes["aim"]]) & (nodes["neuron"] != NO_SPLIT)
         parents = nodes[taken]
@@ -145,7 +147,7 @@ class SplitForest:
                 self.leads = own["aim"][: len(done.points)].copy(), done.points
             if len(self.relaxation.root):
                 best = (scores := split_scores(self.relaxation, done)).argmax(axis=1)
-                own["neuron"] = np.where(scores[rows, best] > 0, best, NO_SPLIT)
+                own["neuron"] = np.where(scores[rows, best] > NO_GAIN, best, NO_SPLIT)
 
         self.relaxation.in_tasks(task, len(children), steps)
         self.spent += np.bincount(children["aim"], minlength=len(self.spent))

@@ -1,8 +1,10 @@
 """The search's inputs: shares in [0, 1], of which the tightest linear limit is a knapsack."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eml.predictors.arrays import Floats, Matrix, from_entries
 from eml.search.query import Ball, Query
@@ -100,7 +102,7 @@ class ShareBox:
             : 1 + (left >= 0)
         ]
 
-    def best(self, gains: Floats) -> Floats:
+    def best(self, gains: NDArray[Any]) -> NDArray[Any]:
         """For each row of gains, the u that maximises it."""
         wanted = (gains > 0).astype(gains.dtype)
         if not self.has_knapsack:

@@ -68,16 +68,16 @@ def _entry(builder: Any, table: Any, neuron: Any, field: Any, kind: Any) -> Any:
     return builder.gep(builder.bitcast(table.data, kind.as_pointer()), [place])
 
 
-def _get(builder: Any, *place: Any) -> Any:
-    return builder.load(_entry(builder, *place, _SINGLES), align=4)
+def _get(builder: Any, table: Any, neuron: Any, field: Any) -> Any:
+    return builder.load(_entry(builder, table, neuron, field, _SINGLES), align=4)
 
 
 def _put(builder: Any, table: Any, neuron: Any, field: Any, value: Any) -> None:
     builder.store(value, _entry(builder, table, neuron, field, _SINGLES), align=4)
 
 
-def _constant(builder: Any, *place: Any) -> Any:
-    return _spread(builder, builder.load(_entry(builder, *place, ir.FloatType())))
+def _constant(builder: Any, table: Any, neuron: Any, field: Any) -> Any:
+    return _spread(builder, builder.load(_entry(builder, table, neuron, field, ir.FloatType())))
 
 
 def _add_up(builder: Any, totals: Any, value: Any) -> None:

@@ -13,7 +13,7 @@ from eml.anytime import Budget, LinearProgram
 from eml.predictors.arrays import Floats, sparse
 from eml.search.wide.descent import LOWER, UPPER
 from eml.search.wide.layers import EPSILON, NeuronLayer
-from eml.search.wide.relaxation import Relaxation, Singles
+from eml.search.wide.relaxation import NetworkRelaxation, Singles
 
 TOLERANCE = 1e-9
 
@@ -27,7 +27,7 @@ class Solved(NamedTuple):
 class LeafProgram:
     """Neurons are in the units of the relaxation. `aims` is the layer that follows it."""
 
-    def __init__(self, relaxation: Relaxation, aims: NeuronLayer) -> None:
+    def __init__(self, relaxation: NetworkRelaxation, aims: NeuronLayer) -> None:
         from scipy.sparse import block_diag, diags_array, eye_array, hstack
 
         self._relaxation = relaxation

@@ -17,7 +17,7 @@ FIRST_BLEND = 0.9
 GROUP = 8
 
 
-class Frame(NamedTuple):
+class LayerFrame(NamedTuple):
     """A layer's outputs as origin + unit * (a number of at most `size`)."""
 
     origin: Floats
@@ -53,7 +53,7 @@ class PackedLayer:
     the number of terms. The bound is short by at most that times the value that the gain is for.
     """
 
-    def __init__(self, layer: NeuronLayer, before: Frame, inputs: ShareBox | None) -> None:
+    def __init__(self, layer: NeuronLayer, before: LayerFrame, inputs: ShareBox | None) -> None:
         """The first layer is given the inputs."""
         knapsack = inputs if inputs is not None and inputs.has_knapsack else None
         size, (low, high) = np.maximum(-layer.lower, layer.upper), layer.outputs
@@ -62,7 +62,7 @@ class PackedLayer:
             unit = np.where(layer.is_limited, layer.magnitudes @ before.unit / 2, unit)
         unit[unit < 1e-150] = 1.0
         self.layer, self.n_open = layer, int(layer.is_open.sum())
-        self.frame = Frame(origin=0 * unit, unit=unit, size=np.maximum(-low, high) / unit)
+        self.frame = LayerFrame(origin=0 * unit, unit=unit, size=np.maximum(-low, high) / unit)
         self.matrix = scaled(layer.matrix, 1 / unit, before.unit)
         self.bend = np.where(layer.is_relu, 0.0, -np.inf).astype(np.float32)[:, None]
         bias, reach = layer.matrix @ before.origin + layer.bias, before.unit * before.size

@@ -15,7 +15,7 @@ from eml.search.wide.descent import GAIN, LOWER, MEAN, PRICE, UPPER
 from eml.search.wide.forest import SplitForest, split_scores
 from eml.search.wide.inputs import ShareBox
 from eml.search.wide.layers import NeuronLayer, settled
-from eml.search.wide.relaxation import Relaxation
+from eml.search.wide.relaxation import NetworkRelaxation
 
 FEWEST_NODES = 4  # of a neuron's own tree
 STEPS = 4  # of the descent at one of its nodes
@@ -27,7 +27,7 @@ class NeuronBounds:
 
     def __init__(self, inputs: ShareBox, layers: Sequence[NeuronLayer], budget: Budget) -> None:
         self.inputs, self.layers, self.budget = inputs, list(layers), budget
-        self.relaxations: list[Relaxation] = []
+        self.relaxations: list[NetworkRelaxation] = []
         self._nodes = 0
 
     def take_nodes(self) -> int:
@@ -41,18 +41,29 @@ class NeuronBounds:
             layer = following.after(*layer.outputs)
         return layer.upper
 
+    @property
+    def n_weights(self) -> int:
+        return sum(layer.matrix.size for layer in self.layers)
+
+    @property
+    def n_neurons(self) -> int:
+        return sum(len(layer.bias) for layer in self.layers)
+
     def share_to_halve(self) -> int:
         return int((self.layers[0].magnitudes.sum(axis=0) * self.inputs.unit).argmax())
 
     def tighten(self, steps: int, effort: float = 0.0) -> bool:
-        """One pass over the layers, which shares `effort` by worth. False if no point is left."""
-        layers, relaxation = self.layers, Relaxation(self.inputs, [], self.budget)
+        """One pass over the layers, which shares `effort` by worth. False if no point is left.
+
+        With no `steps` of descent, the bounds are only those of interval arithmetic.
+        """
+        layers, relaxation = self.layers, NetworkRelaxation(self.inputs, [], self.budget)
         self.relaxations = [relaxation]
         layers[0] = self.inputs.bounded(layers[0])
         for k in range(len(layers) - 1):
             if not self.budget.left:
                 break
-            if k or self.inputs.has_knapsack:
+            if steps and (k or self.inputs.has_knapsack):
                 layers[k] = _descended(relaxation, layers[k], steps)
                 layers[k] = self._branched(relaxation, layers[k], effort)
             if (layers[k].lower > layers[k].upper).any():
@@ -62,7 +73,9 @@ class NeuronBounds:
             self.relaxations.append(relaxation := relaxation.then(layers[k]))
         return True
 
-    def _branched(self, relaxation: Relaxation, layer: NeuronLayer, effort: float) -> NeuronLayer:
+    def _branched(
+        self, relaxation: NetworkRelaxation, layer: NeuronLayer, effort: float
+    ) -> NeuronLayer:
         """Trees grow in groups that take little memory."""
         allowances = layer.worth * effort / (relaxation.work * STEPS)
         wanted = np.argwhere((allowances >= FEWEST_NODES) & layer.is_undecided[:, None])
@@ -123,7 +136,7 @@ class NeuronBounds:
             rate[: layer.n_open] += np.fmax(own, 0) / layer.frame.unit[: layer.n_open, None]
 
 
-def _descended(relaxation: Relaxation, layer: NeuronLayer, steps: int) -> NeuronLayer:
+def _descended(relaxation: NetworkRelaxation, layer: NeuronLayer, steps: int) -> NeuronLayer:
     """Upper bounds go first, since a neuron that is never active needs no other."""
     for sign in 1.0, -1.0:
         neurons = np.flatnonzero(layer.is_undecided | ~layer.is_relu)
@@ -135,7 +148,7 @@ def _descended(relaxation: Relaxation, layer: NeuronLayer, steps: int) -> Neuron
 
 
 def _root_bounds(
-    relaxation: Relaxation, layer: NeuronLayer, neurons: Ints, signs: Floats, steps: int
+    relaxation: NetworkRelaxation, layer: NeuronLayer, neurons: Ints, signs: Floats, steps: int
 ) -> Floats:
     aims, bounds = relaxation.aims(layer, neurons, signs), np.full(len(neurons), np.inf)
     steps = steps if len(relaxation.root) else 1

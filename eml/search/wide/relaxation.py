@@ -11,10 +11,10 @@ import numpy as np
 from eml.anytime import Budget, Kernels, run_all
 from eml.predictors.arrays import Floats, Ints, dense
 from eml.search.wide import descent
-from eml.search.wide.descent import BLEND, PER_COST, Batch, Packed
+from eml.search.wide.descent import BLEND, PER_COST, NodeBatch, Packed
 from eml.search.wide.inputs import ShareBox
 from eml.search.wide.layers import NeuronLayer
-from eml.search.wide.packing import SINGLE, Frame, PackedLayer, row_groups, scaled
+from eml.search.wide.packing import SINGLE, LayerFrame, PackedLayer, row_groups, scaled
 from eml.search.wide.words import LANES
 
 Singles = Any  # an array of float32
@@ -29,7 +29,7 @@ LAST_PACE = 0.4  # of a descent, as a share of its first
 def _rehearse(kernels: SimpleNamespace) -> None:
     table, none = np.zeros((0, 1, LANES), np.float32), np.zeros((0, 0, 1, LANES), np.float32)
     layers, constants = np.zeros((1, 4), np.int64), np.zeros((1, 3), np.float32)
-    batch = Batch(none, none, none, np.zeros((0, 1, LANES)), table, table)
+    batch = NodeBatch(none, none, none, np.zeros((0, 1, LANES)), table, table)
     kernels.descend(Packed(layers, constants, row_groups([], 0), 0.0), batch, np.zeros(1))
 
 
@@ -59,12 +59,12 @@ class Descended(NamedTuple):
     points: Singles  # the maximisers of the first few, in the inputs' frame
 
 
-class Relaxation:
+class NetworkRelaxation:
     """`work` is that of one step at one node, in multiplications."""
 
     def __init__(self, inputs: ShareBox, layers: Sequence[PackedLayer], budget: Budget) -> None:
         self.inputs, self.layers, self.budget = inputs, tuple(layers), budget
-        self.input_frame = Frame(
+        self.input_frame = LayerFrame(
             origin=inputs.origin, unit=inputs.unit, size=np.ones(len(inputs.unit))
         )
         self.frame = layers[-1].frame if layers else self.input_frame
@@ -90,9 +90,9 @@ class Relaxation:
         self.work = float(2 * weights + NEURON_WORK * len(self.root) + 16 * counts.sum() + 500)
         self.most_at_once = max(TASK_CELLS // (len(self._constants) + self.root.size), LANES)
 
-    def then(self, layer: NeuronLayer) -> "Relaxation":
+    def then(self, layer: NeuronLayer) -> "NetworkRelaxation":
         packed = PackedLayer(layer, self.frame, None if self.layers else self.inputs)
-        return Relaxation(self.inputs, [*self.layers, packed], self.budget)
+        return NetworkRelaxation(self.inputs, [*self.layers, packed], self.budget)
 
     def aims(self, following: NeuronLayer, neurons: Ints, signs: Floats) -> Aims:
         """The z of neurons in the next layer, times the signs."""
@@ -132,7 +132,7 @@ class Relaxation:
         padded = np.minimum(np.arange(blocks * lanes), count - 1)
         if nodes is None:
             nodes = np.broadcast_to(self.root, (len(padded), *self.root.shape))
-        batch = Batch(
+        batch = NodeBatch(
             gains=_in_lanes(dense(aims.gains[which[padded]])[:, :, None], lanes),
             nodes=_in_lanes(nodes if len(nodes) == len(padded) else nodes[padded], lanes),
             found=_aligned((blocks, n_open, n_found, lanes)),

@@ -23,6 +23,9 @@ LEAST_SHARE, MOST_SHARE = 0.15, 30.0  # of the clauses' trees, beside that
 PATIENCE = 3.0  # in rounds, for trees that seem near their end
 FEW_INPUTS, FINEST_SHARE = 6, 1e-6  # with so few inputs, their box is halved down to that
 BOX_EFFORT = 1e8  # of the clauses' trees before a box is halved
+QUICK_PASS = 3e9  # neurons times weights. A larger network is climbed before it is bounded
+KEPT_WEIGHTS = 2e7  # in all open boxes, after which the search of boxes goes depth first
+RESOLUTION = 1e-7  # of the value: a finished search is exact up to this, whatever the gap
 LARGEST = 1e100  # of a bound by intervals, so that nothing overflows
 
 
@@ -47,7 +50,7 @@ def search_wide(question: Question) -> Result | None:
 class _Part:
     """A box of the inputs that is still open, with a bound for each clause's aim."""
 
-    rank: float
+    rank: tuple[int, float]
     neurons: NeuronBounds = field(compare=False)
     bounds: Floats = field(compare=False)
     effort: float = field(compare=False, default=0.0)
@@ -62,13 +65,22 @@ class _WideSearch:
     def run(self) -> Result | None:
         standing = self.standing
         whole = NeuronBounds(self.problem.shares.whole(), self.problem.layers, self.budget)
-        parts = [_Part(rank=-np.inf, neurons=whole, bounds=whole.by_intervals())]
+        parts = [_Part(rank=(0, 0.0), neurons=whole, bounds=whole.by_intervals())]
         if not (np.abs(parts[0].bounds) < LARGEST).all():
             return None
         standing.offer(np.zeros(len(whole.inputs.unit)))
+        if whole.n_neurons * whole.n_weights > QUICK_PASS and whole.tighten(0) and self.budget.left:
+            trees = ClauseTrees(standing, whole, parts[0].bounds)
+            if trees.is_open:
+                trees.attack(0.0)
+            parts[0].bounds = trees.bounds()
+        rounds = kept = 0
         while parts and self.budget.left:
+            rounds, kept = rounds + 1, kept - parts[0].neurons.n_weights
             for part in self._work(heapq.heappop(parts)):
-                heapq.heappush(parts, replace(part, rank=-part.bounds.max()))
+                kept += part.neurons.n_weights
+                part.rank = -rounds if kept > KEPT_WEIGHTS else 0, -part.bounds.max()
+                heapq.heappush(parts, part)
         left = max([standing.ceiling, *(part.bounds.max() for part in parts)])
         x, value, bound = (
             standing.best.point,
@@ -77,7 +89,10 @@ class _WideSearch:
         )
         if not standing.has_objective:
             bound = 0.0 if x is not None or left >= 0 else -np.inf
-        return self.query.judged(Result(x, value, bound, "unknown", self.nodes))
+        exact = replace(self.query, relative_gap=max(self.query.relative_gap, RESOLUTION))
+        return (self.query if parts else exact).judged(
+            Result(x, value, bound, "unknown", self.nodes)
+        )
 
     def _work(self, part: _Part) -> list[_Part]:
         """One round. Returns what is left of the part."""
