@@ -1,6 +1,8 @@
 """Let records that hold local functions be pickled."""
 
 import pickle
+import sys
+from io import BytesIO
 from typing import Any
 
 
@@ -25,6 +27,18 @@ class _ByValue:
         return self.held
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # type: ignore[import-untyped]
+        return pickle.loads, (_dumps(self.held),)
 
-        return pickle.loads, (cloudpickle.dumps(self.held),)
+
+def _dumps(held: Any) -> bytes:
+    import cloudpickle  # type: ignore[import-untyped]
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            if (torch := sys.modules.get("torch")) and isinstance(part, torch.jit.ScriptModule):
+                torch.jit.save(part, saved := BytesIO())  # it has only a format of its own
+                return torch.jit.load, (BytesIO(saved.getvalue()),)
+            return super().reducer_override(part)
+
+    Pickler(file := BytesIO()).dump(held)
+    return file.getvalue()

@@ -149,3 +149,11 @@ def test_a_pickled_predictor_still_asks_its_source(name):
     twin = pickled(predictor)
     assert np.array_equal(twin.original(table, case.output), predictor.original(table, case.output))
     assert np.array_equal(twin.predict(table), predictor.predict(table))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_predictor_of_a_torchscript_module_pickles():
+    torch = pytest.importorskip("torch")
+    predictor = eml.read(torch.jit.trace(torch.nn.Linear(2, 1).eval(), torch.ones(1, 2)))
+    X = np.eye(2)
+    assert pickled(predictor).original(X, "value")[:, 0] == pytest.approx(predictor.predict(X))
