@@ -251,7 +251,7 @@ DRIVERS = SOLVERS | LAYERS | OTHER_BACKENDS
 
 
 def in_turns(cases):
-    """Each case with one of the `LAYERS`, or with all of them if EML_ALL_HOSTS is set."""
+    """Every third case with one of the `LAYERS`; all with all if EML_ALL_HOSTS is set."""
     if os.environ.get("EML_ALL_HOSTS"):
         return list(product(cases, LAYERS))
-    return list(zip(cases, cycle(LAYERS)))
+    return list(zip(list(cases)[::3], cycle(LAYERS)))

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import eml
-from eml.hosts.pywraplp import PywraplpHost
+from eml.hosts.mathopt import MathOptHost
 from eml.plugins import LinearHost
 from eml.testing import ContractError, HighsDriver, check_encoding, check_host, check_reader
 from eml.testing.contract import check_optimum, check_pinned
 from eml.testing.models import model
-from tests.embedding.solvers import DRIVERS, Pywraplp
+from tests.embedding.solvers import DRIVERS, MathOpt
 
 
 @pytest.fixture
@@ -122,23 +122,23 @@ def test_registration_is_checked(register):
         check_encoding("my own!", DRIVERS["cpsat"])
 
 
-class NoIntegers(PywraplpHost):
-    def add_variable(self, name, lower, upper, integer):
-        return super().add_variable(name, lower, upper, False)
+class NoIntegers(MathOptHost):
+    def add_variables(self, names, domains):
+        return super().add_variables(names, [(lower, upper, False) for lower, upper, _ in domains])
 
 
-class NoRows(PywraplpHost):
+class NoRows(MathOptHost):
     def rows(self, skipped):
         return []
 
 
 @pytest.mark.parametrize("faulty", [NoIntegers, NoRows])
 def test_the_contract_catches_a_faulty_host(faulty):
-    kind = type(Pywraplp().model)
+    kind = type(MathOpt().model)
     eml.register_host(kind, faulty)
     try:
         with pytest.raises(ContractError, match="Too loose"):
-            check_host(Pywraplp)
+            check_host(MathOpt)
     finally:
         eml.register_host(kind, None)
 
