@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from eml.report.page import LEGEND_BELOW, MUTED, Figure, Page, axis, label
+from eml.report.page import MUTED, Figure, Page, axis, label
 
 if TYPE_CHECKING:
     from eml.learn.forecasting.comparison import Leaderboard
@@ -72,7 +72,6 @@ def _calibration(page: Page, shares: pd.DataFrame) -> None:
         half=True,
         xaxis=axis("level of the quantile", tickformat=".0%"),
         yaxis=axis("runs that end within it", tickformat=".0%"),
-        legend=LEGEND_BELOW,
     )
 
 

@@ -17,8 +17,8 @@ from markupsafe import Markup, escape
 # Told apart with the common forms of colour blindness. The first is the page's accent.
 PALETTE = ("#2f6fb2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f6bb3", "#8c8c4a")
 MUTED, ALERT = "#9aa5b1", "#c0392b"
-LEGEND_BELOW = {"yref": "container", "y": 0, "yanchor": "bottom"}  # clear of the buttons
 
+_LEGEND_BELOW = {"yref": "container", "y": 0, "yanchor": "bottom"}
 _CODE = re.compile(r"`([\w .=-]+)`|(?<![\w-])(--[a-z][a-z-]*)")
 _AXIS = {"gridcolor": "#e8ebef", "zeroline": False, "automargin": True, "exponentformat": "SI"}
 _LAYOUT = {
@@ -99,6 +99,8 @@ class Page:
     ) -> None:
         """Plotly traces and layout as plain dicts, which may hold arrays and Series."""
         layout = {"template": {"layout": _LAYOUT}, "height": height, **layout}
+        if half:  # above so narrow a chart, it would run into the buttons
+            layout.setdefault("legend", _LEGEND_BELOW)
         text = json.dumps({"data": traces, "layout": layout}, default=_plain)
         figure = json.loads(text, parse_constant=lambda _: None)  # NaN is a gap
         block = {"title": title, "caption": caption, "half": half, "height": height}

@@ -5,7 +5,7 @@ import pandas as pd
 
 from eml.files.outputs import csv_text, json_text
 from eml.files.times import DAY
-from eml.report.page import LEGEND_BELOW, MUTED, PALETTE, Figure, Page, axis, number
+from eml.report.page import MUTED, PALETTE, Figure, Page, axis, number
 from eml.scheduling import PoolReplay
 from eml.scheduling.pool.verdict import TITLES, spans, verdict
 
@@ -112,7 +112,6 @@ def _add_course(page: Page, replay: PoolReplay) -> None:
         "Of all jobs submitted so far.",
         half=True,
         height=340,
-        legend=LEGEND_BELOW,
         xaxis=axis(unit),
         yaxis=axis("bounded slowdown", type="log", minorloglabels="complete"),
     )
@@ -129,7 +128,6 @@ def _add_tails(page: Page, replay: PoolReplay) -> None:
         "The share of jobs that wait longer than a given time.",
         half=True,
         height=340,
-        legend=LEGEND_BELOW,
         xaxis=axis("hours", range=[0, reach]),
         yaxis=axis("share of jobs", type="log", tickformat="~%", dtick=1),
     )
@@ -152,6 +150,5 @@ def _add_classes(page: Page, replay: PoolReplay, by: str, classes: pd.Categorica
         ],
         half=True,
         height=340,
-        legend=LEGEND_BELOW,
         yaxis=axis("mean wait in hours"),
     )
