@@ -22,6 +22,7 @@ class Profile(IntEnum):
     MATERN_3 = 1  # as the curves of these names
     MATERN_5 = 2
     RATIONAL = 3  # (1 + q) ** -exponent
+    EXPONENTIAL = 4  # exp(-√q)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,10 +86,10 @@ class KernelSum:
             q = cdist(x, self.points, "sqeuclidean", w=self.rates[t])
             if profile in (Profile.MATERN_3, Profile.MATERN_5):
                 values = SHAPES[Curve[Profile(profile).name]].value(q)
+            elif profile == Profile.RATIONAL:
+                values = np.exp(-self.exponents[t] * np.log1p(q))
             else:
-                values = np.exp(
-                    -q if profile == Profile.GAUSSIAN else -self.exponents[t] * np.log1p(q)
-                )
+                values = np.exp(-q if profile == Profile.GAUSSIAN else -np.sqrt(q))
             total += self.amplitudes[t] * values
         return total
 

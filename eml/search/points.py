@@ -94,7 +94,7 @@ def _work_a_point(stages: Sequence[Stage]) -> float:
     for stage in unfolded(stages):
         work += 10 * stage.n_inputs
         if isinstance(stage, Affine):
-            work += stage.weights.size
+            work += stage.n_weights
         elif isinstance(stage, Trees) and len(stage.roots):
             work += 100 * len(stage.roots) * math.log2(1 + len(stage.feature) / len(stage.roots))
     return work

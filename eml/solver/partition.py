@@ -26,7 +26,7 @@ from eml.search.links import scaling
 from eml.solver import enclosure, pricing
 from eml.solver.blocks import Blocks, decompose
 from eml.solver.enclosure.forms import ABOVE, BELOW, EMPTY, FORMS, SLOPES, SPLIT, Members
-from eml.solver.enclosure.layout import multiplies, program_with_kernels, space_for
+from eml.solver.enclosure.layout import multiplies, program_for, space_for
 from eml.solver.pricing import CHILDREN, BlockLayout, BoxStore, Prices
 from eml.solver.program import CONSTANT, ModelProgram, ModelRows
 
@@ -79,7 +79,7 @@ class Partition:
     def __init__(self, program: ModelProgram, blocks: Blocks, kernels: Any, threads: int) -> None:
         self.blocks, self.kernels = blocks, kernels
         models = [without_softmax(rows.stages) for rows in program.models]
-        self.program = program_with_kernels(models)
+        self.program = program_for(models)
         self.members = _members(program, blocks, models, self.program)
         layout, count = blocks.layout, blocks.count
         self.prices = no_prices(layout)

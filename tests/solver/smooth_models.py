@@ -22,6 +22,8 @@ KERNELS = {
     "rational": lambda n: 10 * gp.RationalQuadratic(2.0, alpha=0.7),
     "sum": lambda n: gp.RBF(3.0) + 0.1 * gp.Matern(0.7, nu=2.5) + 0.5 * gp.DotProduct() + 2.0,
     "matern_1": lambda n: gp.Matern(1.5, nu=0.5) + gp.WhiteKernel(0.05),
+    "rough_sum": lambda n: 20 * gp.RBF(3.0) + gp.Matern(5.0, nu=0.5) + gp.DotProduct(),
+    "collapsed": lambda n: gp.RBF(1e-5),
     "product": lambda n: gp.Matern(1.0) * gp.DotProduct() + gp.WhiteKernel(0.1),
 }
 

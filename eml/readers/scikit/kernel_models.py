@@ -18,7 +18,6 @@ from eml.readers.layering import layer_from
 from eml.readers.layers import relu
 from eml.readers.limits import check_limit
 from eml.readers.scikit.kernels import (
-    EXPONENTIAL,
     KernelTerm,
     Radial,
     gaussian,
@@ -130,8 +129,7 @@ def _kernel_sums(
     """The sums and then the variance, as a `KernelSum` where that can describe the kernel."""
     radial = [term for term in terms if term.radials and not term.is_noise]
     is_described = all(term.degree + len(term.radials) + term.is_noise <= 1 for term in terms)
-    is_smooth = all(term.radials[0].profile != EXPONENTIAL for term in radial)
-    if not (frame.is_alone and radial and is_described and is_smooth):
+    if not (frame.is_alone and radial and is_described):
         return _written_out(frame.signal, terms, points, weights, whitening)
     inputs = Node(points.shape[1])
     stage = KernelSum(
@@ -161,7 +159,9 @@ def _written_out(
 
     def radial(factor: Radial) -> Signal:
         rates = factor.rates * spread**2
-        if factor.profile == EXPONENTIAL:  # its root would turn lost digits into half of them
+        if (
+            factor.profile == Profile.EXPONENTIAL
+        ):  # its root would turn lost digits into half of them
             each = (scaled - near).curved(Curve.SQUARE)
             q = each.linear(sparse.kron(sparse.eye_array(len(near)), rates[None], "csr"))
         else:
@@ -189,7 +189,7 @@ def _total(x: Signal) -> Signal:
 
 _PROFILES: dict[int, Callable[[Signal, float], Signal]] = {
     Profile.GAUSSIAN: lambda q, _: (-q).curved(Curve.EXP),
-    EXPONENTIAL: lambda q, _: (-q.curved(Curve.SQRT)).curved(Curve.EXP),
+    Profile.EXPONENTIAL: lambda q, _: (-q.curved(Curve.SQRT)).curved(Curve.EXP),
     Profile.MATERN_3: lambda q, _: q.curved(Curve.MATERN_3),
     Profile.MATERN_5: lambda q, _: q.curved(Curve.MATERN_5),
     Profile.RATIONAL: lambda q, power: ((q + 1.0).curved(Curve.LOG) * -power).curved(Curve.EXP),

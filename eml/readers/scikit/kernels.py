@@ -10,8 +10,7 @@ from eml.predictors.arrays import Floats
 from eml.predictors.kernel_sum import Profile
 from eml.readers.scikit.kinds import reader_for
 
-EXPONENTIAL = -1  # in place of a profile: exp(-√q), which has no derivative at its point
-_MATERN = {0.5: EXPONENTIAL, 1.5: Profile.MATERN_3, 2.5: Profile.MATERN_5}
+_MATERN = {0.5: Profile.EXPONENTIAL, 1.5: Profile.MATERN_3, 2.5: Profile.MATERN_5}
 _HIGHEST_POWER = 16
 _REMEDY = (
     "Use RBF, Matern with nu of 0.5, 1.5 or 2.5, RationalQuadratic, DotProduct, ConstantKernel "

@@ -19,52 +19,65 @@ from eml.solver.enclosure.forms import (
 )
 
 
-def affine(reals: Floats, x: Floats, inputs: int, y: Floats, outputs: int, lanes: int) -> None:
+def affine(
+    reals: Floats, bands: Ints, x: Floats, inputs: int, y: Floats, outputs: int, lanes: int
+) -> None:
+    """An input's band is the first output that it reaches, and how many follow from there."""
     bias = reals[inputs * outputs :]
     for lane in range(lanes):
-        total = y[lane]
         for j in range(inputs):
             value = x[lane, j]
             if value == 0:
                 continue
-            weights = reals[j * outputs :]
+            start, count = bands[2 * j], bands[2 * j + 1]
+            weights, total = reals[j * outputs + start :], y[lane, start:]
             if lane == ERROR:
-                for i in range(outputs):
+                for i in range(count):
                     total[i] += abs(weights[i]) * value
             elif np.isnan(value):  # a zero weight ignores a missing value
-                for i in range(outputs):
+                for i in range(count):
                     total[i] = total[i] if weights[i] == 0 else value
             else:
-                for i in range(outputs):
+                for i in range(count):
                     total[i] += weights[i] * value
     for i in range(outputs):
         y[VALUE, i] += bias[i]
 
 
 def affine_intervals(
-    reals: Floats, scratch: EnclosureSpace, stage: int, inputs: int, outputs: int
+    reals: Floats, bands: Ints, scratch: EnclosureSpace, stage: int, inputs: int, outputs: int
 ) -> None:
     least, most = scratch.reach[0], scratch.reach[1]
     for i in range(outputs):
         least[i] = most[i] = reals[inputs * outputs + i]
     for j in range(inputs):
-        weights, low, high = reals[j * outputs :], scratch.lower[stage, j], scratch.upper[stage, j]
-        for i in range(outputs):
+        start, low, high = bands[2 * j], scratch.lower[stage, j], scratch.upper[stage, j]
+        weights = reals[j * outputs + start :]
+        least, most = scratch.reach[0, start:], scratch.reach[1, start:]
+        for i in range(bands[2 * j + 1]):
             least[i] += weights[i] * (low if weights[i] > 0 else high)
             most[i] += weights[i] * (high if weights[i] > 0 else low)
 
 
 def affine_rounding(
-    reals: Floats, scratch: EnclosureSpace, stage: int, inputs: int, outputs: int, pull: Floats
+    reals: Floats,
+    bands: Ints,
+    scratch: EnclosureSpace,
+    stage: int,
+    inputs: int,
+    outputs: int,
+    pull: Floats,
 ) -> float:
     """What rounding can do to a feature in this stage. It matters where large terms cancel."""
     total = 0.0
     for j in range(inputs + 1):  # the bias comes last
-        weights, size, weight = reals[j * outputs :], 1.0, 0.0
+        start, count, size, weight = 0, outputs, 1.0, 0.0
         if j < inputs:
+            start, count = bands[2 * j], bands[2 * j + 1]
             size = max(abs(scratch.lower[stage, j]), abs(scratch.upper[stage, j]))
-        for i in range(outputs):
-            weight += abs(weights[i] * pull[i])
+        weights, pulls = reals[j * outputs + start :], pull[start:]
+        for i in range(count):
+            weight += abs(weights[i] * pulls[i])
         total += weight * size if weight > 0 else 0.0
     return ROUNDING * total
 

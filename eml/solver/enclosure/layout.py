@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from eml.predictors import Activation, Affine, Curve, KernelSum, Product, Stage, Trees
+from eml.predictors.arrays import Ints
 from eml.predictors.compiled import Program, program_of
 from eml.solver.enclosure.forms import SLOPES, EnclosureSpace
-from eml.solver.enclosure.kernel_sums import KERNEL_SUM, packed, room_for
+from eml.solver.enclosure.kernel_packing import KERNEL_SUM, packed, room_for
 
 
 def multiplies(stages: Sequence[Stage]) -> bool:
@@ -20,8 +21,8 @@ def multiplies(stages: Sequence[Stage]) -> bool:
     )
 
 
-def program_with_kernels(models: Sequence[Sequence[Stage]]) -> Program:
-    """An affine map holds each kernel sum's place, until its step is rewritten."""
+def program_for(models: Sequence[Sequence[Stage]]) -> Program:
+    """As `program_of`, with kernel sums, and with a band for each input of an affine map."""
 
     def stand_in(stage: Stage) -> Stage:
         if not isinstance(stage, KernelSum):
@@ -29,15 +30,30 @@ def program_with_kernels(models: Sequence[Sequence[Stage]]) -> Program:
         return Affine(np.zeros((stage.n_outputs, stage.n_inputs)), np.zeros(stage.n_outputs))
 
     program = program_of([list(map(stand_in, stages)) for stages in models])
+    reals, wholes = [program.reals], [program.wholes]
+    n_reals, n_wholes = len(program.reals), len(program.wholes)
     for stages, first in zip(models, program.span[:, 0], strict=True):
         for step, stage in enumerate(stages, first):
             if isinstance(stage, KernelSum):
-                reals, wholes = packed(stage)
-                program.steps[step, [0, 3, 4]] = KERNEL_SUM, len(program.reals), len(program.wholes)
-                program = program._replace(
-                    reals=np.append(program.reals, reals), wholes=np.append(program.wholes, wholes)
-                )
-    return program
+                own, numbers = packed(stage)
+                program.steps[step, [0, 3]] = KERNEL_SUM, n_reals
+                reals.append(own)
+                n_reals += len(own)
+            elif isinstance(stage, Affine):
+                numbers = _bands(stage)
+            else:
+                continue
+            program.steps[step, 4] = n_wholes
+            wholes.append(numbers)
+            n_wholes += len(numbers)
+    return program._replace(reals=np.concatenate(reals), wholes=np.concatenate(wholes))
+
+
+def _bands(stage: Affine) -> Ints:
+    """A value that only passes through, as most do beside a product, reaches one output."""
+    used = stage.weights != 0
+    first, end = used.argmax(axis=0), len(used) - used[::-1].argmax(axis=0)
+    return np.column_stack([first, (end - first) * used.any(axis=0)]).ravel()
 
 
 def space_for(models: Sequence[Sequence[Stage]], width: int) -> EnclosureSpace:

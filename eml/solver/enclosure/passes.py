@@ -48,7 +48,8 @@ from eml.solver.enclosure.forms import (
     keep_interval,
     narrow_ranges,
 )
-from eml.solver.enclosure.kernel_sums import KERNEL_SUM, kernel_sum, kernel_sum_back
+from eml.solver.enclosure.kernel_packing import KERNEL_SUM
+from eml.solver.enclosure.kernel_sums import kernel_sum, kernel_sum_back
 from eml.solver.enclosure.trees import argmax, trees
 
 _NOISY = 1e-10  # rounding past this can keep a gap open, however small the boxes get
@@ -152,9 +153,9 @@ def _forward(
     if has_intervals and stage and not _jumps(program.steps[step - 1, 0]):
         narrow_ranges(scratch, stage, inputs)
     if kind == AFFINE:
-        affine(reals, x, inputs, y, outputs, lanes)
+        affine(reals, wholes, x, inputs, y, outputs, lanes)
         if has_intervals:
-            affine_intervals(reals, scratch, stage, inputs, outputs)
+            affine_intervals(reals, wholes, scratch, stage, inputs, outputs)
     elif kind == PRODUCT:
         product(wholes, scratch, stage, outputs, lanes)
     elif kind == KERNEL_SUM:
@@ -213,9 +214,10 @@ def _backward(
         now = 1 - now
         if kind == AFFINE:
             for j in range(inputs):
-                before[j] = dot(reals[j * outputs :], pull, outputs)
+                start, count = wholes[2 * j], wholes[2 * j + 1]
+                before[j] = dot(reals[j * outputs + start :], pull[start:], count)
             if counts and members.has_intervals[model]:
-                rounding += affine_rounding(reals, scratch, stage, inputs, outputs, pull)
+                rounding += affine_rounding(reals, wholes, scratch, stage, inputs, outputs, pull)
             continue
         for j in range(inputs):
             before[j] = 0.0
