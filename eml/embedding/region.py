@@ -137,6 +137,8 @@ def by_input(predictor: Predictor, bounds: Any, side: str) -> list[Any]:
 
 
 def _numbers(feature: Feature, low: Any, high: Any) -> Floats:
+    if feature.labels is not None and not feature.by_position:  # "007" is not the category 7
+        feature.encode(np.array([end for end in (low, high) if isinstance(end, str)], object))
     try:
         ends = np.array([-np.inf if low is None else low, np.inf if high is None else high], float)
     except (TypeError, ValueError):

@@ -1,7 +1,8 @@
 """A model's inputs, and how labels become the numbers that stages and solvers work with."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -33,6 +34,7 @@ class Feature:
     name: str
     labels: tuple[Any, ...] | None = None
     strict: bool = True  # whether the model refuses a label that it has not seen
+    by_spelling: bool = field(default=False, compare=False)  # whether it takes 7 and "7" as one
 
     @cached_property
     def codes(self) -> Floats:
@@ -78,4 +80,19 @@ class Feature:
                 f"The model has never seen {value!r} as {self.name!r}. Use one of {listed}, "
                 "or train it on data that has this category."
             )
-        return UNKNOWN if self.by_position else self._numbers(np.array([value], object))[0]
+        if self.by_position:
+            is_spelt = self.by_spelling and isinstance(value, Real) and float(value).is_integer()
+            text, labels = str(int(value)) if is_spelt else None, self.labels or ()
+            return float(labels.index(text)) if is_spelt and text in labels else UNKNOWN
+        if isinstance(value, str | bytes) and not (self.by_spelling and _spells_whole(value)):
+            raise EmlError(
+                f"The categories of {self.name!r} are whole numbers, and the text {value!r} is not "
+                "one. Give a number; or, for a CatBoost column of text, list its labels with "
+                "eml.read(model, categories=X)."
+            )
+        return self._numbers(np.array([value], object))[0]
+
+
+def _spells_whole(text: str | bytes) -> bool:
+    """Whether it is a whole number as Python prints it, unlike "007" or "7.0"."""
+    return isinstance(text, str) and re.fullmatch("0|-?[1-9][0-9]*", text) is not None

@@ -127,7 +127,8 @@ class ModelInputs:
         if known.labels is not None and not set(plain) <= set(known.labels):
             raise UnsupportedError(f"two steps know different categories of {known.name!r}")
         strict = strict or (known.labels is not None and known.strict)
-        self.features[j] = Feature(known.name, known.labels or plain, strict)
+        by_spelling = j in self.as_labels and (known.labels is None or known.by_spelling)
+        self.features[j] = Feature(known.name, known.labels or plain, strict, by_spelling)
         return known.labels or plain
 
     def looked_up(self, j: int, lookups: Floats | Bools) -> Signal:

@@ -250,3 +250,20 @@ def test_damaged_and_unknown_parts(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(eml.EmlError, match="damaged"):
             eml.read(path)
+
+
+@pytest.mark.parametrize("text", ["007", "7.0", " 7", "+7", "7e0", "north"])
+def test_text_is_not_taken_for_the_number_that_a_model_holds(text):
+    rows = pd.DataFrame({"site": ["7", "007"] * 20, "load": np.arange(40.0)})
+    model = regressor(cat_features=["site"]).fit(rows, 5.0 * (rows.site == "7"))
+    predictor = eml.read(model)
+    assert predictor.features[0].labels == (7,)
+    assert_close(predictor.predict([["7", 1.0]]), model.predict([["7", 1.0]]))
+    with pytest.raises(eml.EmlError, match="categories=X"):
+        predictor.predict([[text, 1.0]])
+    with pytest.raises(eml.EmlError, match="categories=X"):
+        eml.optimize(model, [text, 0], [text, 1])
+    with pytest.raises(eml.EmlError, match="categories=X"):
+        eml.embed(host := highspy.Highs(), model, [text, host.addVariable(0, 1)])
+    listed = eml.read(model, categories={"site": ["7", text]})
+    assert_close(listed.predict([[text, 1.0]]), model.predict([[text, 1.0]]))

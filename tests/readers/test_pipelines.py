@@ -233,3 +233,14 @@ def test_making_a_sparse_matrix_dense_fixes_nothing():
     predictor = eml.read(model)
     assert predictor.prelude is None
     assert_same(predictor, model, mixed(seed=1)[0])
+
+
+@pytest.mark.parametrize("unknown", ["ignore", "error"])
+def test_text_is_not_taken_for_an_encoder_s_number(unknown):
+    rows = np.array([[7], [8], [9]] * 3)
+    model = make_pipeline(pre.OneHotEncoder(handle_unknown=unknown), Ridge()).fit(rows, rows[:, 0])
+    for text in "7", "007":
+        with pytest.raises(eml.EmlError, match=f"'{text}'"):
+            eml.read(model).predict([[text]])
+        with pytest.raises(eml.EmlError, match=f"'{text}'"):
+            eml.optimize(model, [text], [text])
