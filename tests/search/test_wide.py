@@ -76,7 +76,7 @@ def by_milp(question, clause, weights):
         integrality=binary,
         bounds=Bounds(lower, upper),
         constraints=LinearConstraint(rows[:, :-1], -rows[:, -1]),
-        options={"mip_rel_gap": 1e-9},
+        options={"mip_rel_gap": 1e-9, "presolve": False},  # its presolve can lose the optimum
     )
     return -np.inf if found.x is None else (weights @ forms)[-1] - found.fun
 

@@ -24,7 +24,7 @@ from eml.search.wide.inputs import Shares
 from eml.search.wide.layers import NeuronLayer
 
 MANY_INPUTS, LARGE = 12, 750  # free inputs, and their product with the neurons
-MANY_NEURONS = 2000
+INPUTS_A_LAYER, MANY_NEURONS = 6, 2000
 
 
 def is_wide(question: Question) -> bool:
@@ -40,7 +40,9 @@ def is_wide(question: Question) -> bool:
     free = np.count_nonzero(box.lower < box.upper)
     is_limited = question.weights is not None and any(len(c.least) for c in question.clauses)
     has_no_rival = is_limited or question.ball is not None
-    return bool(free >= MANY_INPUTS and (has_no_rival or free * neurons >= LARGE))
+    depth = sum(isinstance(stage, Activation) for stage in stages)
+    is_large = free * neurons >= LARGE and free >= INPUTS_A_LAYER * depth
+    return bool(free >= MANY_INPUTS and (has_no_rival or is_large))
 
 
 def relu_chain(stages: Sequence[Stage], query: Query) -> tuple[Affine | Activation, ...] | None:
