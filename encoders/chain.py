@@ -29,6 +29,7 @@ from eml.predictors import (
     Argmax,
     Curve,
     Impute,
+    KernelSum,
     OneHot,
     Product,
     Softmax,
@@ -108,8 +109,8 @@ def encode(
                 signal = weighted_median(builder, stage, signal, site)
             case Argmax():
                 signal = argmax(builder, stage, signal, site, votes=stepwise)
-            case Softmax():
-                raise AssertionError("without_softmax rewrites this stage as layers")
+            case Softmax() | KernelSum():
+                raise AssertionError("this stage is rewritten as layers beforehand")
             case _:
                 refuse_stage(stage)
         if isinstance(core, Enclosure) and core.last == position + 1:

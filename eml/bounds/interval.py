@@ -13,6 +13,7 @@ from eml.predictors import (
     Argmax,
     Curve,
     Impute,
+    KernelSum,
     OneHot,
     Product,
     Softmax,
@@ -103,6 +104,10 @@ def image(stage: Stage, box: Interval) -> Interval:
             )
         case Impute() | WeightedMedian():  # non-decreasing in every input
             return Interval(stage(box.lower), stage(box.upper))
+        case KernelSum():
+            for layer in stage.layers:
+                box = image(layer, box)
+            return box
         case _:
             refuse_stage(stage)
 
