@@ -15,6 +15,7 @@ from eml.solver.program import ModelProgram, ModelRows
 
 MOST_NEURONS = 2000  # in a MILP; with more, a climb and a loose bound are the better answer
 FEW_CURVES = 2
+HEAD_START = 0.1, 1.0  # a share of the time, and the most seconds, before any local search
 ROUNDS = 1  # of the local search
 
 
@@ -40,12 +41,12 @@ def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
     engine = Engine(scaled, budget, query.relative_gap, report=stop_at_target)
     best = engine.best
     best.absolute_gap = 0.99 * query.absolute_gap / scaled.worth
-    if engine.method is None or engine.method.doubtful or not engine.method.kernels.is_loaded:
-        engine.improve(budget.share(0.3), ROUNDS)
-    else:
-        engine.find_point(budget.share(0.1))
     engine.relax(budget)
-    engine.search(budget)
+    if engine.method and not engine.method.doubtful and engine.method.kernels.is_loaded:
+        engine.search(budget.share(*HEAD_START))
+    if not best.proven:
+        engine.improve(budget.share(0.3), ROUNDS)
+        engine.search(budget)
     engine.polish(query.budget)
     x = None if best.point is None else scaled.original(best.point)[: len(query.box.lower)]
     if x is not None:
