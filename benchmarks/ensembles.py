@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.datasets import cached, synthetic, table
 from benchmarks.harness import Family, Instance, Problem, solve_with_eml
 from benchmarks.peers import peer
+from eml.readers import walking
 from eml.search.ensembles.kernels import KERNELS
 
 SHAPES = [  # data, inputs (0 for a table), learner, trees, depth
@@ -97,6 +98,7 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
 
 def load_kernels() -> None:
     KERNELS.wait()
+    walking.KERNELS.wait()
 
 
 PEERS = "veritas", "omlt", "highs_ml", "scip_ml", "gurobi_ml"

@@ -20,6 +20,7 @@ KERNELS = (  # the slowest first
     "eml.learn.selection.kernels:KERNELS",
     "eml.solver.scanner:KERNELS",
     "eml.search.wide.relaxation:KERNELS",
+    "eml.readers.walking:KERNELS",
 )
 _COMPILE = "import pkgutil, sys; pkgutil.resolve_name(sys.argv[1]).compile()"
 

@@ -13,6 +13,11 @@ _PAIRS_AT_ONCE = 1 << 17  # (row, tree) pairs whose leaves are held at once
 _PAIRS_WALKED = 15_000  # so few that each array is reused by the allocator, not mapped anew
 
 
+def with_gaps_left(x: Floats) -> Floats:
+    """x, in which NaN goes right, beside a copy in which it goes left."""
+    return np.hstack([x, np.where(np.isnan(x), -np.inf, x)])
+
+
 @dataclass(frozen=True, eq=False)
 class Trees:
     """y = base + the sum, over trees, of the value of the leaf that x reaches.
@@ -70,7 +75,7 @@ class Trees:
         return len(self.base)
 
     @cached_property
-    def _children(self) -> Ints:
+    def children(self) -> Ints:
         """Each node's right and left child in turn. A leaf leads to itself."""
         children, itself = np.column_stack([self.right, self.left]), np.arange(len(self.left))
         return np.where((self.feature == LEAF)[:, None], itself[:, None], children).ravel()
@@ -78,8 +83,8 @@ class Trees:
     def leaves_of(self, x: Floats) -> Ints:
         """The node that each row reaches in each tree: (n, trees)."""
         columns = self.feature
-        if (missing := np.isnan(x)).any():  # NaN goes right; in a second copy of x it goes left
-            x, columns = np.hstack([x, np.where(missing, -np.inf, x)]), self._columns_with_gaps
+        if np.isnan(x).any():
+            x, columns = with_gaps_left(x), self.columns_with_gaps
         x, reached = np.ascontiguousarray(x), np.empty((len(self.roots), len(x)), np.int64)
         step = max(1, _PAIRS_WALKED // max(1, len(x)))
         for first in range(0, len(self.roots), step):  # a few trees at a time stay in cache
@@ -88,12 +93,13 @@ class Trees:
         return reached.T
 
     @cached_property
-    def _columns_with_gaps(self) -> Ints:
+    def columns_with_gaps(self) -> Ints:
+        """The column of `with_gaps_left` that each node tests."""
         return self.feature + self.n_inputs * (self.missing_left & (self.feature != LEAF))
 
     def _walk(self, roots: Ints, x: Floats, columns: Ints, reached: Ints) -> None:
         goes_left = x.T[columns[roots[:, 0]]] <= self.threshold[roots]
-        nodes, flat = self._children.take(2 * roots + goes_left).ravel(), x.ravel()
+        nodes, flat = self.children.take(2 * roots + goes_left).ravel(), x.ravel()
         walking: Ints | slice = slice(None)
         offsets = np.tile(np.arange(len(x)) * x.shape[1], len(roots))
         while True:
@@ -110,11 +116,7 @@ class Trees:
             goes_left = flat.take(tested) <= self.threshold.take(nodes)
             nodes += nodes
             nodes += goes_left
-            nodes = self._children.take(nodes)
-
-    def sum_of(self, leaves: Ints) -> Floats:
-        """The total of each row's leaf values."""
-        return self.value.take(leaves, axis=0).sum(axis=1)
+            nodes = self.children.take(nodes)
 
     def __call__(self, x: Floats) -> Floats:
         y = np.tile(self.base, (len(x), 1))
@@ -122,7 +124,7 @@ class Trees:
         for first in range(0, len(x), step):
             rows = slice(first, first + step)
             leaves = self.leaves_of(x[rows])
-            y[rows] += self.sum_of(leaves)
+            y[rows] += self.value.take(leaves, axis=0).sum(axis=1)
             if self.slopes is not None:
                 slopes = self.slopes[leaves].sum(axis=1)
                 y[rows] += np.where(slopes == 0, 0.0, slopes * x[rows, None]).sum(axis=2)

@@ -26,6 +26,7 @@ from eml.predictors import (
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.readers.layering import copied_inputs
 from eml.readers.thresholds import REACH
+from eml.readers.walking import Walker
 
 # Work is counted in steps of one row down one level of one tree.
 _WORK = 2_000_000
@@ -56,7 +57,7 @@ class LeafProber:
         assert isinstance(trees, Trees)
         self.trees, self._before, self._rng = trees, predictor.stages[:place], rng
         self._stages, self._width = predictor.stages, predictor.n_inputs
-        self._after = predictor.stages[place + 1 :]
+        self._after, self._walker = predictor.stages[place + 1 :], Walker(trees)
         self._gives_values = trees.slopes is None and predictor.prelude is None
         most_labels = max(_LEAST_ROWS, _WORK // max(stage.n_inputs for stage in self._stages))
         self._codes = {
@@ -103,24 +104,23 @@ class LeafProber:
         leaves = np.flatnonzero((self.trees.feature == LEAF) & (self._parent >= 0))
         missed = self._rng.permutation(leaves)
         rows_left = self._affordable_rows(missed[:_LEAST_ROWS])
-        if _ROWS_A_LEAF * len(missed) <= rows_left:
-            return Probes(self._points_in(missed, background, whole, gaps))
-        batch, found, sums = rows_left // _BATCHES, list[Floats](), []
-        reached = np.zeros(len(self._parent), bool)
+        affords_all = _ROWS_A_LEAF * len(missed) <= rows_left
+        batch = len(missed) if affords_all else rows_left // _BATCHES
+        reached, found, sums = np.zeros(len(self._parent), bool), [background[:0]], []
         while len(missed) and rows_left > 0:
             leaves, missed = missed[:batch], missed[batch:]
-            if found:
+            if len(found) > 1:
                 at_high = self._rng.random((len(leaves), self._width)) < 0.5
                 region = self._regions(leaves, gaps=False)
                 found.append(self._corners(region, at_high, background, whole))
             else:
                 found.append(self._points_in(leaves, background, whole, gaps))
             rows_left -= len(found[-1])
-            ends = self.trees.leaves_of(self._seen_by_trees(found[-1]))
-            reached[ends.T] = True
+            ends = self._walker.ends(self._seen_by_trees(found[-1]))
+            reached[ends] = True
             missed = missed[~reached[missed]]
             if self._gives_values:
-                sums.append(self.trees.sum_of(ends) + self.trees.base)
+                sums.append(self.trees.value.take(ends, axis=0).sum(axis=0) + self.trees.base)
         return Probes(np.vstack(found), evaluate(self._after, np.vstack(sums)) if sums else None)
 
     def _affordable_rows(self, some_leaves: Ints) -> int:

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import eml
 from eml.predictors import LEAF, evaluate
+from eml.readers import walking
 from eml.readers.probes import probe_sets
 from eml.readers.proof import proven
 from tests.readers.helpers import mixed, numbers
@@ -75,3 +76,12 @@ def test_a_linear_model_that_is_clipped_far_from_its_mean_is_refused():
     X, y = numbers()
     with pytest.raises(eml.EmlError, match="Positive does not compute"):
         eml.read(Positive().fit(X, y + 1000))
+
+
+def test_the_compiled_walk_finds_the_same_leaves():
+    X, y = numbers(n=400)
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    (trees,) = eml.read(en.RandomForestRegressor(5, random_state=0).fit(X, y)).stages
+    x = np.vstack([X, np.resize(trees.threshold, X.shape), np.full_like(X[:2], np.inf), -X])
+    walking.KERNELS.wait()
+    assert np.array_equal(walking.Walker(trees).ends(x).T, trees.leaves_of(x))
