@@ -1,17 +1,23 @@
 """scikit-learn estimators and pipelines, and the boosters that follow its interface."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from joblib import parallel_config
 
 from eml.errors import EmlError, UnsupportedError
-from eml.predictors import Predictor
+from eml.predictors import Output, Predictor
+from eml.predictors.arrays import Floats
+from eml.predictors.predictor import Table
 from eml.readers.columns import ModelInputs
 from eml.readers.listed import ListedLabels
 from eml.readers.proof import silence
 from eml.readers.scikit.estimators import read_estimator
 from eml.readers.scikit.kinds import is_a
 from eml.readers.tabular import finish
+
+_FEW_ROWS = 1000  # which a model with `n_jobs` predicts sooner than it starts its workers
 
 
 def read_scikit(model: Any, listed: ListedLabels) -> Predictor:
@@ -23,7 +29,14 @@ def read_scikit(model: Any, listed: ListedLabels) -> Predictor:
         head = read_estimator(model, inputs.frame(is_alone=True))
     last = model.steps[-1][1] if hasattr(model, "steps") else model
     with parallel_config("sequential"):  # starting workers would take longer than the probes
-        return finish(model, inputs, head, name if last is model else type(last).__name__)
+        predictor = finish(model, inputs, head, name if last is model else type(last).__name__)
+
+    def original(table: Table, output: Output) -> Floats:
+        assert predictor.original is not None
+        with parallel_config("sequential") if len(table) <= _FEW_ROWS else nullcontext():
+            return predictor.original(table, output)
+
+    return replace(predictor, original=original)
 
 
 def check_fitted(model: Any) -> None:
