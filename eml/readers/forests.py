@@ -94,7 +94,8 @@ class SourceForest:
                     raise UnsupportedError(
                         f"it splits column {i} by categories that it does not list"
                     )
-        forest = self.take(np.arange(len(self.feature)))  # a copy, rewritten in place below
+        rewritten = "feature", "threshold", "left", "right", "missing_left", "tie_left"
+        forest = replace(self, **{name: getattr(self, name).copy() for name in rewritten})
         _see_through_warps(forest, frame)
         tested = join([_bases(frame), *_test_categories(forest, frame)])
         used = np.flatnonzero(np.bincount(forest.feature + 1, minlength=tested.size + 1)[1:])

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Saved(NamedTuple):
 
     def check_known(self) -> None:
         objective, options = _objective(self.header)
-        tree_fields = sorted({field for tree in self.trees for field in tree})
+        tree_fields = sorted(set[str]().union(*self.trees))
         decisions = np.unique(self.numbers("decision_type", int)).tolist()
         with reading("this LightGBM model", ""):
             require_known("format version", [self.header.get("version")], ("v2", "v3", "v4"))
@@ -123,7 +124,8 @@ def _raw_score(booster: Any, saved: Saved, frame: Frame) -> Signal:
 
 
 def _section(text: str) -> Section:
-    return dict(line.partition("=")[::2] for line in text.split("\n") if line.strip())
+    lines = map(str.partition, filter(str.strip, text.split("\n")), repeat("="))
+    return {field: value for field, _, value in lines}
 
 
 def _objective(header: Section) -> tuple[str, dict[str, str]]:

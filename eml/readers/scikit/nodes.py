@@ -62,7 +62,8 @@ def read_trees(
         require_known("split kind", kinds, (_NUMERIC, _BITSET, _HASHED))
         by_category = is_split & (nodes["split_kind"] != _NUMERIC)
     nominal = np.where(by_category, 0.0, nodes["threshold"])
-    boundary = float32_boundary(nominal)
+    boundary, splits = nominal.copy(), np.flatnonzero(is_split)
+    boundary[splits] = float32_boundary(nominal[splits])
     forest = SourceForest.of(
         sizes,
         nodes["left_child"],

@@ -20,11 +20,15 @@ class TooLarge(Exception):
 
 
 class _Edges(NamedTuple):
-    """Conditions `variable <= boundary`, or `>` if `above`, each under a parent edge or -1."""
+    """Conditions `variable <= boundary`, or `>` if `above`, each under a parent edge or -1.
+
+    The first three fields are by test, which the two edges of a split share.
+    """
 
     tree: Ints
     variable: Ints
     boundary: Floats
+    test: Ints
     above: Bools
     parent: Ints
 
@@ -86,9 +90,15 @@ def _reachable(trees: Trees, value: Floats, splits: Splits, box: Box) -> tuple[_
         is_edge[nodes] = undecided = has_low[owners] & has_high[owners]
         last_edge[nodes] = np.where(undecided, nodes, parent[nodes])
     kept, number = np.flatnonzero(is_edge), np.append(np.cumsum(is_edge) - 1, -1)
-    owners = split_of[kept]
+    is_test = has_low & has_high & ~is_leaf & (tree >= 0)
+    tests = np.flatnonzero(is_test)
     edges = _Edges(
-        tree[kept], variable[owners], boundary[owners], above[kept], number[parent[kept]]
+        tree=tree[tests],
+        variable=variable[tests],
+        boundary=boundary[tests],
+        test=(np.cumsum(is_test) - 1)[split_of[kept]],
+        above=above[kept],
+        parent=number[parent[kept]],
     )
     ends = np.flatnonzero(is_leaf & (tree >= 0))
     ends = ends[np.argsort(tree[ends], kind="stable")]
@@ -99,7 +109,7 @@ def _with_links(
     edges: _Edges, leaves: _Leaves, flags: list[Flag], box: Box, trees: int
 ) -> tuple[_Edges, _Leaves]:
     """Tie each flag to its input by a tree of value 0, with leaves only where the two agree."""
-    added: list[tuple[int, int, float, bool, int]] = []
+    added: list[tuple[int, int, float, int, bool, int]] = []
     ends = []
     for number, flag in enumerate(flags):
         for run, inside in enumerate(flag.inside):
@@ -109,9 +119,10 @@ def _with_links(
             if run < len(flag.inside) - 1:
                 conditions.append((flag.source, flag.run_high[run], False))
             parent = -1
-            for condition in conditions:
-                added.append((trees + number, *condition, parent))
-                parent = len(edges.tree) + len(added) - 1
+            for variable, boundary, above in conditions:
+                test = len(edges.tree) + len(added)
+                added.append((trees + number, variable, boundary, test, above, parent))
+                parent = len(edges.test) + len(added) - 1
             ends.append((trees + number, 0.0, parent))
     return (
         _Edges._make(map(np.append, edges, zip(*added, strict=True))),
@@ -120,7 +131,7 @@ def _with_links(
 
 
 def _cut_into_cells(edges: _Edges, box: Box, allowed: dict[int, Floats]) -> tuple[_Cells, Ints]:
-    """The cells, and for each edge the first cell above its boundary."""
+    """The cells, and for each test the first cell above its boundary."""
     variables, highs = [edges.variable, np.arange(len(box.upper))], [edges.boundary, box.upper]
     for j, values in allowed.items():  # each allowed value is a cell of its own
         below = values[1:] - 1 if box.integer[j] else np.nextafter(values[1:], -np.inf)
@@ -146,7 +157,7 @@ def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: f
     count = len(cells.low)
     cell_start = _starts(np.bincount(cells.variable))
     # A tree's pieces begin at its cuts, and at the first cell of each variable that it cuts.
-    cuts, edge_cut = np.unique(edges.tree * count + cut, return_inverse=True)
+    cuts, test_cut = np.unique(edges.tree * count + cut, return_inverse=True)
     cut_tree, cut_cell = np.divmod(cuts, count)
     opens_slot = np.diff(cut_tree * count + cells.variable[cut_cell], prepend=-1) != 0
     cut_slot = np.cumsum(opens_slot) - 1
@@ -161,12 +172,12 @@ def _lay_out(edges: _Edges, leaves: _Leaves, cells: _Cells, cut: Ints, offset: f
     entries = np.diff(leaf_start)[slot_tree]
     if entries.sum() > MOST_ENTRIES or pieces.max(initial=0) > MOST_PIECES:
         raise TooLarge
-    entry_start, slot = _starts(entries), cut_slot[edge_cut]
+    entry_start, slot = _starts(entries), cut_slot[test_cut]
     first = np.zeros(entry_start[-1], np.uint16)
     last = np.repeat((pieces - 1).astype(np.uint16), entries)
-    piece = (cut_piece[edge_cut] - piece_start[slot]).astype(np.uint16)
+    piece = (cut_piece[test_cut] - piece_start[slot]).astype(np.uint16)
     entry_of_leaf_0 = entry_start[slot].astype(np.int64) - leaf_start[edges.tree]
-    _narrow(first, last, edges, leaves, piece, entry_of_leaf_0)
+    _narrow(first, last, edges, leaves, piece[edges.test], entry_of_leaf_0[edges.test])
     node = CellNode(
         offset=offset,
         cell_start=cell_start,
