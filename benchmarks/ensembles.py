@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.datasets import cached, synthetic, table
+from benchmarks.datasets import TABLES_DOWNLOAD, TABLES_SOURCE, cached, synthetic, table
 from benchmarks.harness import Family, Instance, Problem, solve_with_eml
 from benchmarks.peers import peer
 from eml.readers import walking
@@ -103,4 +103,6 @@ def load_kernels() -> None:
 
 PEERS = "veritas", "omlt", "highs_ml", "scip_ml", "gurobi_ml"
 SOLVERS = {"eml": solve_with_eml} | {name: peer(name) for name in PEERS}
-FAMILY = Family(instances, SOLVERS, warm_up=load_kernels)
+FAMILY = Family(
+    instances, SOLVERS, warm_up=load_kernels, source=TABLES_SOURCE, download=TABLES_DOWNLOAD
+)
