@@ -178,8 +178,11 @@ class BranchAndPrice:
             prices = SMOOTHING * node.prices + (1 - SMOOTHING) * mixture.prices
             prices = prices if len(prices) and least < np.inf else mixture.prices
         if mixture is not None:
+            tolerance = self._tolerance(mixture)
             self._try_mean(mixture, node, True, budget)
-            if budget.left and master.isolate(self._mixed(mixture)):
+            # A better value nearer to zero asks for a closer bound than pricing has given.
+            is_loose = self._tolerance(mixture) < 0.9 * tolerance and node.bound > best.cutoff
+            if budget.left and (is_loose or master.isolate(self._mixed(mixture))):
                 return self._relax(node, bounds, budget)
         return node, mixture
 
