@@ -23,6 +23,8 @@ KERNELS = {
     "sum": lambda n: gp.RBF(3.0) + 0.1 * gp.Matern(0.7, nu=2.5) + 0.5 * gp.DotProduct() + 2.0,
     "matern_1": lambda n: gp.Matern(1.5, nu=0.5) + gp.WhiteKernel(0.05),
     "rough_sum": lambda n: 20 * gp.RBF(3.0) + gp.Matern(5.0, nu=0.5) + gp.DotProduct(),
+    "heavy_tail": lambda n: 300 * gp.RationalQuadratic(1.0, alpha=2e-4),
+    "narrow": lambda n: gp.RationalQuadratic(0.2, alpha=1.5) + gp.RBF(2.0),
     "collapsed": lambda n: gp.RBF(1e-5),
     "product": lambda n: gp.Matern(1.0) * gp.DotProduct() + gp.WhiteKernel(0.1),
 }

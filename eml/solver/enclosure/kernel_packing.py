@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.kernel_sum import KernelSum, Profile
@@ -15,7 +16,8 @@ GAUSSIAN, MATERN_3, MATERN_5, RATIONAL, EXPONENTIAL = map(int, Profile)
 # What is stored of a term. For a squared distance q, the squared remainder of φ is at most
 # FIRST q^FIRST_POWER after its linear part, and SECOND q^SECOND_POWER after its quadratic part.
 # No third derivative along a line passes THIRD, and the prior variance of a slope is SPREAD.
-AMPLITUDE, EXPONENT, SPREAD, FIRST, FIRST_POWER, SECOND, SECOND_POWER, THIRD, RATES = range(9)
+AMPLITUDE, EXPONENT, SPREAD, FIRST, FIRST_POWER, SECOND, SECOND_POWER, THIRD = range(8)
+IS_SPIKY, RATES = 8, 9  # a spiky term is bounded point by point, and these constants are unused
 # Rows of `by_point`. Three more follow for each input, and two for each term.
 KERNELS, WHITENED, SOLVED, NEAREST, FARTHEST, PAST_LINE, PAST_SQUARE, WORK, BY_INPUT = range(9)
 # Rows of `by_input`. The rows of a matrix of second derivatives follow.
@@ -42,7 +44,7 @@ class PackedSum(NamedTuple):
 
 def packed(stage: KernelSum) -> tuple[Floats, Ints]:
     terms = [
-        [amplitude, exponent, *_constants(Profile(profile), exponent), *rates]
+        [amplitude, exponent, *_constants(Profile(profile), exponent, stage.points, rates), *rates]
         for profile, amplitude, exponent, rates in zip(
             stage.profiles, stage.amplitudes, stage.exponents, stage.rates, strict=True
         )
@@ -61,17 +63,25 @@ def room_for(stage: KernelSum) -> tuple[int, int, int, int]:
     return rows, len(stage.points), CURVATURE + stage.n_inputs, stage.n_inputs
 
 
-def _constants(profile: Profile, exponent: float) -> tuple[float, ...]:
+def _constants(profile: Profile, exponent: float, points: Floats, rates: Floats) -> list[float]:
     """From the moments of the kernel's spectrum, or from its tail where a moment is infinite."""
-    if profile == Profile.EXPONENTIAL:  # which is bounded point by point
-        return 1.0, 0.0, 1.0, 0.0, 1.0, 0.0
+    if profile == Profile.EXPONENTIAL or (
+        profile == Profile.RATIONAL and _are_apart(points, rates)
+    ):
+        return [1.0, 0.0, 1.0, 0.0, 1.0, 0.0, True]
     if profile == Profile.MATERN_3:
-        return 1.0, 4 / 3, 1.5, 1e200, 0.0, 2.0
+        return [1.0, 4 / 3, 1.5, 1e200, 0.0, 2.0, False]
     if profile == Profile.MATERN_5:
-        return 1 / 3, 1 / 4, 2.0, 4 / 15, 2.5, 3**-0.5
+        return [1 / 3, 1 / 4, 2.0, 4 / 15, 2.5, 3**-0.5, False]
     rising = np.cumprod(exponent + np.arange(3)) if profile == Profile.RATIONAL else 1.0
     second, fourth, sixth = np.array([2.0, 12.0, 120.0]) * rising
-    return second, fourth / 4, 2.0, sixth / 36, 3.0, np.sqrt(second * fourth)
+    return [second, fourth / 4, 2.0, sixth / 36, 3.0, np.sqrt(second * fourth), False]
+
+
+def _are_apart(points: Floats, rates: Floats) -> bool:
+    """Whether most points lie outside each other's peaks, where a heavy tail bends far less."""
+    squares = cdist(points[:: 1 + len(points) // 100], points, "sqeuclidean", w=rates)
+    return bool(np.median(squares.min(axis=1, where=squares > 0, initial=np.inf)) > 1)
 
 
 def _norms(stage: KernelSum) -> Floats:

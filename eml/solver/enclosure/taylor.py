@@ -20,6 +20,7 @@ from eml.solver.enclosure.kernel_packing import (
     FIRST,
     FIRST_POWER,
     GAUSSIAN,
+    IS_SPIKY,
     KERNELS,
     MATERN_3,
     MIDDLE,
@@ -83,32 +84,42 @@ def at_middle(own: PackedSum, scratch: EnclosureSpace) -> None:
             value, fall, bend = _profile(profile, term[EXPONENT], squares[p])
             kernels[p] += term[AMPLITUDE] * value
             falls[p], bends[p] = term[AMPLITUDE] * fall, term[AMPLITUDE] * bend
-        if profile == EXPONENTIAL:
-            _around_cusps(own, scratch, term, falls, bends)
+        if term[IS_SPIKY]:
+            _around_spikes(own, scratch, t, falls, bends)
         for j in range(d):
             offsets, gradient, rate = rows[BY_INPUT + j], rows[BY_INPUT + d + j], term[RATES + j]
             for p in range(n):
                 gradient[p] += 2 * rate * falls[p] * offsets[p]
 
 
-def _around_cusps(
-    own: PackedSum, scratch: EnclosureSpace, term: Floats, falls: Floats, bends: Floats
+def _around_spikes(
+    own: PackedSum, scratch: EnclosureSpace, t: int, falls: Floats, bends: Floats
 ) -> None:
-    """Each point's remainders of exp(-s), after degrees 1 and 2. A near point counts as flat."""
-    rows, q = scratch.by_point, 0.0
+    """Each point's remainders of a term, after degrees 1 and 2. A spike nearby counts as flat."""
+    rows, term, q = scratch.by_point, own.terms[t * (RATES + own.inputs) :], 0.0
     for j in range(own.inputs):
         q += term[RATES + j] * scratch.by_input[RADIUS, j] ** 2
-    radius = np.sqrt(q)
+    profile, a, radius = own.profiles[t], term[EXPONENT], np.sqrt(q)
     for p in range(own.count):
-        gap = np.sqrt(rows[WORK, p]) - radius
-        if gap <= radius / 2:
+        s = np.sqrt(rows[WORK, p])
+        gap = max(s - radius, 0.0)
+        if gap <= radius / 2 and (profile == EXPONENTIAL or q > 1):
             falls[p] = bends[p] = 0.0
-            rows[PAST_LINE, p] += term[AMPLITUDE] * radius
-            rows[PAST_SQUARE, p] += term[AMPLITUDE] * radius
-        elif q > 0:  # along a line, |s'| <= 1, 0 <= s'' <= 1 / s, and |s"'| <= 1.16 / s²
-            size, inverse = term[AMPLITUDE] * np.exp(-gap) * q, 1 / gap
-            rows[PAST_LINE, p] += size * max(1.0, inverse) / 2
-            rows[PAST_SQUARE, p] += size * radius * (1 + 1.16 * inverse * (1 + inverse)) / 6
+            value = _profile(profile, a, s * s)[0]
+            rise = _profile(profile, a, gap * gap)[0] - value
+            past_line = past_square = max(rise, value - _profile(profile, a, (s + radius) ** 2)[0])
+        elif q == 0:
+            continue
+        elif profile == EXPONENTIAL:  # on a line, s has derivatives up to 1, 1 / s and 1.16 / s²
+            size, inverse = np.exp(-gap) * q, 1 / gap
+            past_line = size * max(1.0, inverse) / 2
+            past_square = size * radius * (1 + 1.16 * inverse * (1 + inverse)) / 6
+        else:  # the Taylor coefficients are Gegenbauer polynomials, which are largest at 1
+            inverse = 1 / (1 + gap * gap)
+            past_line = a * (2 * a + 1) * q * inverse ** (1 + a)
+            past_square = past_line * (2 * a + 2) / 3 * radius * np.sqrt(inverse)
+        rows[PAST_LINE, p] += term[AMPLITUDE] * past_line
+        rows[PAST_SQUARE, p] += term[AMPLITUDE] * past_square
 
 
 def remainders(own: PackedSum, by_input: Floats) -> tuple[float, float, float, bool]:
@@ -125,7 +136,7 @@ def remainders(own: PackedSum, by_input: Floats) -> tuple[float, float, float, b
             second += term[AMPLITUDE] * term[SECOND] * q ** term[SECOND_POWER]
             third += term[AMPLITUDE] * term[THIRD] * q * np.sqrt(q) / 6
             first, widest = first + part, max(widest, term[SPREAD] * q)
-            part = term[AMPLITUDE] * q if own.profiles[t] == EXPONENTIAL else part
+            part = term[AMPLITUDE] * q if term[IS_SPIKY] else part
             shares += part
             for j in range(own.inputs):
                 by_input[SHARE, j] += part * term[RATES + j] * by_input[RADIUS, j] ** 2 / q
@@ -212,7 +223,7 @@ def kernel_ranges(own: PackedSum, scratch: EnclosureSpace) -> None:
 
 HELPERS = (
     at_middle,
-    _around_cusps,
+    _around_spikes,
     remainders,
     derivatives,
     quadratic_range,

@@ -3,8 +3,8 @@
 It is Q(φ(x), φ(x)), for a form Q between 0 and the inner product of `kernel_sums.py`. With c the
 middle and Δ = φ(x) - φ(c), that is Q(φ(c), φ(c)) + 2 Q(φ(c), Δ) + Q(Δ, Δ). The second term is
 another sum of kernels, whose norm is at most the standard deviation at c. The third is known but
-for the remainder of Δ. Where the kernel has a cusp, φ has no derivative, and the remainders of the
-single kernels are added up instead.
+for the remainder of Δ. Where the kernel is spiky, that of φ is of no use, and the remainders of
+the single kernels are added up instead.
 """
 
 import numpy as np
@@ -21,8 +21,8 @@ from eml.solver.enclosure.kernel_packing import (
     AMPLITUDE,
     BY_INPUT,
     CURVATURE,
-    EXPONENTIAL,
     FARTHEST,
+    IS_SPIKY,
     KERNELS,
     MIDDLE,
     NEAREST,
@@ -56,10 +56,10 @@ def variance(
     n, d, i, rows, by_input = own.count, own.inputs, own.sums, scratch.by_point, scratch.by_input
     middle, radius, solved = by_input[MIDDLE], by_input[RADIUS], rows[SOLVED]
     _whiten(own, scratch)
-    prior, has_cusps = own.constant, False
+    prior, is_spiky = own.constant, False
     for t in range(len(own.profiles)):
         prior += own.terms[t * (RATES + d) + AMPLITUDE]
-        has_cusps = has_cusps or own.profiles[t] == EXPONENTIAL
+        is_spiky = is_spiky or own.terms[t * (RATES + d) + IS_SPIKY] > 0
     least = most = prior + own.noise
     sway = 0.0  # how far the whitened kernels can move
     for j in range(d):
@@ -77,14 +77,14 @@ def variance(
     rounding = ROUNDING * prior * (total + dot(solved, solved, n))
     slopes = scratch.jacobian[stage, i * d :]
     derivatives(own, scratch, solved, slopes, -2.0)
-    swing = _second_order(own, scratch, slopes, has_cusps)
+    swing = _second_order(own, scratch, slopes, is_spiky)
     rest = total * third + past_square
-    if not has_cusps:
+    if not is_spiky:
         rest = min(rest, np.sqrt(max(prior - explained, 0.0) + rounding) * second)
     # A root magnifies an error near zero, so the form must carry the rounding to it.
     rest = 2 * rest + 2 * np.sqrt(swing + rounding) * off_line + rounding
     under, over = quadratic_range(scratch, stage, i, d, rest + off_line**2)
-    under, over = under - rest - off_line**2 * has_cusps, over + rest + first**2
+    under, over = under - rest - off_line**2 * is_spiky, over + rest + first**2
     if lanes == SLOPES:
         under = over = 0.0
     scratch.rounding[i] = scratch.rounding[-1] = rounding
@@ -109,12 +109,10 @@ def _whiten(own: PackedSum, scratch: EnclosureSpace) -> None:
                 rows[BY_INPUT + 2 * d + j, p] = dot(whitening, rows[BY_INPUT + d + j], p + 1)
 
 
-def _second_order(
-    own: PackedSum, scratch: EnclosureSpace, slopes: Floats, has_cusps: bool
-) -> float:
+def _second_order(own: PackedSum, scratch: EnclosureSpace, slopes: Floats, is_spiky: bool) -> float:
     """Complete the derivatives. Returns the most of Q on the linear part of Δ.
 
-    With cusps, it is the most of what the points explain of that part.
+    With spikes, it is the most of what the points explain of that part.
     """
     d, rows, by_input, swing = own.inputs, scratch.by_point, scratch.by_input, 0.0
     radius = by_input[RADIUS]
@@ -130,7 +128,7 @@ def _second_order(
                 if radius[k] > 0:
                     known = dot(rows[BY_INPUT + 2 * d + j], rows[BY_INPUT + 2 * d + k], own.count)
                     by_input[CURVATURE + j, k] -= known
-                    entry = 2 * known if k < j else known if has_cusps else spread - known
+                    entry = 2 * known if k < j else known if is_spiky else spread - known
                     swing += abs(entry) * radius[j] * radius[k]
     return swing
 
