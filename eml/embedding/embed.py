@@ -37,12 +37,13 @@ def embed(
 ) -> Embedding:
     """Add variables to `host` that equal the model's prediction at `inputs`.
 
-    `host` is a Pyomo block, a `highspy.Highs`, a CP-SAT `CpModel`, a z3 solver, or a PySCIPOpt or
-    gurobipy model. `inputs` is one row or a batch of rows (a list, array, dict or DataFrame) of
-    variables, linear expressions and constants. `tolerance` limits the absolute error where the
-    encoding must approximate. `bounds` is a method of `eml.tighten`, or its result. `trust` is a
-    `TrustRegion`, or training data to stay within the convex hull of. A refusal leaves `host` as
-    it was. An earlier embedding of a variable whose bounds have widened is encoded anew.
+    `host` is a Pyomo block, a `highspy.Highs`, a CP-SAT `CpModel`, a z3 solver, a PySCIPOpt,
+    gurobipy or MathOpt model, a PuLP problem, a `pywraplp.Solver`, or a list of CVXPY constraints.
+    `inputs` is one row or a batch of rows (a list, array, dict or DataFrame) of variables, linear
+    expressions and constants. `tolerance` limits the absolute error where the encoding must
+    approximate. `bounds` is a method of `eml.tighten`, or its result. `trust` is a `TrustRegion`,
+    or training data to stay within the convex hull of. A refusal leaves `host` as it was. An
+    earlier embedding of a variable whose bounds have widened is encoded anew.
     `encoding="whole"` writes no formulation, which saves time if `eml.solve` will solve the model.
     `name` shows in LP and MPS files, and finds the embedding in `eml.embeddings(host)`. `progress`
     is shown on a terminal by default, once the call has taken a second.
