@@ -99,17 +99,10 @@ def with_optimize(problem: Ball, limits: Limits) -> Outcome:
     return Outcome(found.status == "optimal", found.value, found.bound, found.nodes)
 
 
-def warm_up() -> None:
-    from eml.search.wide.relaxation import KERNELS
-
-    KERNELS.wait()
-    load_kernels()
-
-
 FAMILY = Family(
     instances,
     {"eml": with_optimize, "eml_solve": SOLVERS["eml_whole"], **PEERS},
-    warm_up=warm_up,
+    warm_up=load_kernels,
     source="Tsay, Kronqvist, Thebelt and Misener 2021 (Apache-2).",
     download=(
         "github.com/cog-imperial/PartitionedFormulations_NN, src/mnist2x50instances.npz, and "

@@ -14,6 +14,7 @@ from eml.search.ensembles.kernels import KERNELS as ENSEMBLE_KERNELS
 from eml.search.ensembles.limited import LimitedSearch
 from eml.search.linear_part import best_gains, linear_program
 from eml.search.networks.diver import KERNELS as NETWORK_KERNELS
+from eml.search.wide.relaxation import KERNELS as WIDE_KERNELS
 from eml.solver import partition, scanner
 from eml.solver.blocks import group_rows
 from eml.solver.branch_and_price import BranchAndPrice
@@ -26,6 +27,7 @@ from eml.solver.network_search import NetworkSearch
 from eml.solver.points import Solutions
 from eml.solver.presolve import ScaledProgram, output_bounds
 from eml.solver.sampling import work_of_a_pass
+from eml.solver.wide_network import wide_search
 
 # Widths count a block's free inputs, and one with few whole values as less than one.
 NARROW = 3.0  # splitting boxes beats the searches for wide models
@@ -40,7 +42,7 @@ NEGLIGIBLE = 1e-9  # of a typical objective, or of 1: the gap at which a zero is
 
 Value = TypeVar("Value")
 
-ALL_KERNELS = ENSEMBLE_KERNELS, NETWORK_KERNELS, partition.KERNELS, scanner.KERNELS
+ALL_KERNELS = ENSEMBLE_KERNELS, NETWORK_KERNELS, WIDE_KERNELS, partition.KERNELS, scanner.KERNELS
 
 
 class Method(NamedTuple):
@@ -113,6 +115,8 @@ class Engine:
         if has_trees and (root := lay_out(joint)) is not None:
             run = LimitedSearch(joint, *root).run
             return Method(ENSEMBLE_KERNELS, run, doubtful=self.is_mostly_milp)
+        if wide := wide_search(joint):
+            return Method(WIDE_KERNELS, wide, doubtful=False)
         stages = None if integers else side_by_side(joint.scores, len(joint.inputs))
         if is_plain(joint) and (stages or _is_class_of_trees(joint.scores[0])):
             kernels = ENSEMBLE_KERNELS if has_trees else NETWORK_KERNELS

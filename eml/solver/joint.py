@@ -92,13 +92,14 @@ def is_plain(joint: JointProgram) -> bool:
     return is_alone and bool(np.isinf(part.bounds.at(n)).all()) and not part.matrix[:, [n]].nnz
 
 
-def search_plainly(joint: JointProgram, budget: Budget) -> None:
-    part, best, (score,), n = joint.part, joint.best, joint.scores, len(joint.inputs)
-    query = Query(
+def plain_query(joint: JointProgram, budget: Budget, rows: Ints | slice = slice(None)) -> Query:
+    """Over the inputs, with those of the rows."""
+    part, best, n = joint.part, joint.best, len(joint.inputs)
+    return Query(
         box=Box(part.lower[:n], part.upper[:n], part.integer[:n]),
-        rows=part.matrix[:, :n].toarray(),
-        row_lower=part.row_lower,
-        row_upper=part.row_upper,
+        rows=part.matrix[rows][:, :n].toarray(),
+        row_lower=part.row_lower[rows],
+        row_upper=part.row_upper[rows],
         allowed={},
         relative_gap=0.99 * best.relative_gap,
         absolute_gap=0.99 * best.absolute_gap,
@@ -106,6 +107,10 @@ def search_plainly(joint: JointProgram, budget: Budget) -> None:
         threads=budget.threads,
         within=budget,
     )
+
+
+def search_plainly(joint: JointProgram, budget: Budget) -> None:
+    best, (score,), query = joint.best, joint.scores, plain_query(joint, budget)
     front, core = score.front, score.core
     first: tuple[Stage, ...] = (front,)
     if core and isinstance(core[0], OneHot):
