@@ -25,9 +25,9 @@ MIDDLE, RADIUS, SHARE, CURVATURE = range(4)
 
 
 class PackedSum(NamedTuple):
-    """Views of a packed sum. Matrices are flat, with a row of `count` for each input or output."""
+    """Views of a packed sum. Matrices are flat, with a row for each input or output."""
 
-    count: int  # of points
+    n_points: int
     inputs: int
     sums: int
     profiles: Ints

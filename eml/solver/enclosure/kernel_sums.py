@@ -44,7 +44,7 @@ def kernel_sum(
     norms = 3 + n_terms * (RATES + inputs)
     weights = norms + sums + inputs * count
     own = PackedSum(
-        count=count,
+        n_points=count,
         inputs=inputs,
         sums=sums,
         profiles=wholes[4 : 4 + n_terms],
@@ -90,11 +90,11 @@ def kernel_sum(
 
 def _sum_range(own: PackedSum, scratch: EnclosureSpace, w: Floats) -> tuple[float, float]:
     least = most = 0.0
-    for p in range(own.count):
+    for p in range(own.n_points):
         near, far = w[p] * scratch.by_point[NEAREST, p], w[p] * scratch.by_point[FARTHEST, p]
         least, most = least + min(near, far), most + max(near, far)
     for j in range(own.inputs):
-        slope = own.slope * dot(w, own.points[j * own.count :], own.count)
+        slope = own.slope * dot(w, own.points[j * own.n_points :], own.n_points)
         at, swing = slope * scratch.by_input[MIDDLE, j], abs(slope) * scratch.by_input[RADIUS, j]
         least, most = least + at - swing, most + at + swing
     return least, most

@@ -61,7 +61,7 @@ def _profile(profile: int, exponent: float, q: float) -> tuple[float, float, flo
 
 def at_middle(own: PackedSum, scratch: EnclosureSpace) -> None:
     """Each point's offset, kernel and gradient, and each term's derivatives in the distance."""
-    n, d, rows, middle = own.count, own.inputs, scratch.by_point, scratch.by_input[MIDDLE]
+    n, d, rows, middle = own.n_points, own.inputs, scratch.by_point, scratch.by_input[MIDDLE]
     kernels, squares = rows[KERNELS], rows[WORK]
     for p in range(n):
         kernels[p], rows[PAST_LINE, p], rows[PAST_SQUARE, p] = own.constant, 0.0, 0.0
@@ -100,7 +100,7 @@ def _around_spikes(
     for j in range(own.inputs):
         q += term[RATES + j] * scratch.by_input[RADIUS, j] ** 2
     profile, a, radius = own.profiles[t], term[EXPONENT], np.sqrt(q)
-    for p in range(own.count):
+    for p in range(own.n_points):
         s = np.sqrt(rows[WORK, p])
         gap = max(s - radius, 0.0)
         if gap <= radius / 2 and (profile == EXPONENTIAL or q > 1):
@@ -149,7 +149,7 @@ def derivatives(
     own: PackedSum, scratch: EnclosureSpace, w: Floats, slopes: Floats, factor: float
 ) -> None:
     """Write a multiple of a sum's gradient, and of half its second derivatives."""
-    n, d, rows, radius = own.count, own.inputs, scratch.by_point, scratch.by_input[RADIUS]
+    n, d, rows, radius = own.n_points, own.inputs, scratch.by_point, scratch.by_input[RADIUS]
     work, curvature = rows[WORK], scratch.by_input[CURVATURE:]
     for j in range(d):
         slopes[j] = factor * dot(w, rows[BY_INPUT + d + j], n) if radius[j] > 0 else 0.0
@@ -209,7 +209,7 @@ def write_form(
 
 def kernel_ranges(own: PackedSum, scratch: EnclosureSpace) -> None:
     """Each point's radial kernels at the box's nearest and farthest."""
-    n, d, rows, radius = own.count, own.inputs, scratch.by_point, scratch.by_input[RADIUS]
+    n, d, rows, radius = own.n_points, own.inputs, scratch.by_point, scratch.by_input[RADIUS]
     for p in range(n):
         rows[NEAREST, p] = rows[FARTHEST, p] = own.constant
         for t in range(len(own.profiles)):

@@ -53,7 +53,7 @@ def variance(
     lanes: int,
 ) -> None:
     """`first`, `second` and `third` are as `remainders` gives them."""
-    n, d, i, rows, by_input = own.count, own.inputs, own.sums, scratch.by_point, scratch.by_input
+    n, d, i, rows, by_input = own.n_points, own.inputs, own.sums, scratch.by_point, scratch.by_input
     middle, radius, solved = by_input[MIDDLE], by_input[RADIUS], rows[SOLVED]
     _whiten(own, scratch)
     prior, is_spiky = own.constant, False
@@ -96,7 +96,7 @@ def variance(
 
 def _whiten(own: PackedSum, scratch: EnclosureSpace) -> None:
     """Whiten the kernels and their gradients, and solve for the weights of Q(φ(c), ·)."""
-    n, d, rows, solved = own.count, own.inputs, scratch.by_point, scratch.by_point[SOLVED]
+    n, d, rows, solved = own.n_points, own.inputs, scratch.by_point, scratch.by_point[SOLVED]
     for p in range(n):
         solved[p] = 0.0
     for p in range(n):
@@ -126,7 +126,9 @@ def _second_order(own: PackedSum, scratch: EnclosureSpace, slopes: Floats, is_sp
                 spread += term[AMPLITUDE] * term[SPREAD] * term[RATES + j]
             for k in range(j + 1):
                 if radius[k] > 0:
-                    known = dot(rows[BY_INPUT + 2 * d + j], rows[BY_INPUT + 2 * d + k], own.count)
+                    known = dot(
+                        rows[BY_INPUT + 2 * d + j], rows[BY_INPUT + 2 * d + k], own.n_points
+                    )
                     by_input[CURVATURE + j, k] -= known
                     entry = 2 * known if k < j else known if is_spiky else spread - known
                     swing += abs(entry) * radius[j] * radius[k]
