@@ -21,6 +21,9 @@ from eml.search.ensembles.node import NOTHING, CellNode, Index
 HANDED_OVER = 0.9  # the tree keeps the rest, or it could not pass it to its other variables
 STALLED = 0.1  # sweeps stop when one closes less than this share of the gap that remains
 EPSILON = 2.0**-52
+# Most slots have at most four pieces a, b, c, d. For them table[0, 4 i + j] stands for the pieces
+# i to j, which needs no loops. As helpers, these cases would make numba count references.
+FEW = 4
 
 
 class Relaxation(NamedTuple):
@@ -57,7 +60,7 @@ def relax(node: CellNode, bonus: Floats, cutoff: float, sweeps: int) -> Relaxati
 
 
 def _prepare(node: CellNode, bonus: Floats) -> SweepArrays:
-    widest = 1
+    widest = FEW * FEW
     for slot in range(len(node.variable)):
         widest = max(widest, int(np.int64(node.piece_start[slot + 1] - node.piece_start[slot])))
     level = np.zeros(widest, np.uint32)
@@ -104,6 +107,19 @@ def _score_leaves(node: CellNode, work: SweepArrays, slot: int, leaves: int) -> 
     """Bring the scores of a tree's leaves up to date with the shifts of one slot."""
     table, start, entries = work.table, node.piece_start[slot], node.entry_start[slot]
     pieces, one = node.piece_start[slot + 1] - start, np.uint32(1)
+    if pieces <= FEW:
+        end = start + pieces - one
+        table[0, 0] = a = -node.shift[start]
+        table[0, 5] = b = -node.shift[min(start + one, end)]
+        table[0, 10] = c = -node.shift[min(start + one + one, end)]
+        table[0, 15] = d = -node.shift[end]
+        table[0, 1], table[0, 6], table[0, 11] = max(a, b), max(b, c), max(c, d)
+        table[0, 2], table[0, 7], table[0, 3] = max(a, b, c), max(b, c, d), max(a, b, c, d)
+        for i in range(node.entry_start[slot + 1] - entries):
+            lift = table[0, np.uint32(FEW) * node.first[entries + i] + node.last[entries + i]]
+            work.score[leaves + i] += lift - work.lift[entries + i]
+            work.lift[entries + i] = lift
+        return
     for i in range(pieces):
         table[0, i] = -node.shift[start + i]
     for k in range(work.level[pieces - one]):
@@ -121,6 +137,17 @@ def _score_pieces(node: CellNode, work: SweepArrays, slot: int, leaves: int) -> 
     """Set table[0] to each piece's best leaf score, leaving out this slot's own lift."""
     table, entries, one = work.table, node.entry_start[slot], np.uint32(1)
     pieces = node.piece_start[slot + 1] - node.piece_start[slot]
+    if pieces <= FEW:
+        for i in range(FEW * FEW):
+            table[0, i] = NOTHING
+        for i in range(node.entry_start[slot + 1] - entries):
+            at = np.uint32(FEW) * node.first[entries + i] + node.last[entries + i]
+            table[0, at] = max(table[0, at], work.score[leaves + i] - work.lift[entries + i])
+        abc, bcd = max(table[0, 3], table[0, 2]), max(table[0, 3], table[0, 7])
+        ab, bc, cd = max(abc, table[0, 1]), max(abc, bcd, table[0, 6]), max(bcd, table[0, 11])
+        table[0, 0], table[0, 1] = max(ab, table[0, 0]), max(ab, bc, table[0, 5])
+        table[0, 2], table[0, 3] = max(bc, cd, table[0, 10]), max(cd, table[0, 15])
+        return
     top = int(work.level[pieces - one])
     for k in range(top + 1):
         for i in range(pieces):
