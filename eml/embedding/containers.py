@@ -1,6 +1,7 @@
 """Lay lists, dicts, DataFrames and the hosts' own containers out as rows of a model's inputs."""
 
 from collections.abc import Iterator, Mapping, ValuesView
+from functools import lru_cache
 from numbers import Integral, Number
 from typing import Any
 
@@ -16,8 +17,21 @@ from eml.readers.refusals import ShapeError
 
 
 def is_constant(entry: Any) -> bool:
+    return _is_constant_kind(type(entry))
+
+
+@lru_cache  # a batch has many entries of a few kinds, and abstract classes are slow to test
+def _is_constant_kind(kind: Any) -> bool:
     plain = str, bytes, Number, np.generic, type(None)
-    return isinstance(entry, plain) or type(entry).__module__.startswith(("pandas", "datetime"))
+    return issubclass(kind, plain) or kind.__module__.startswith(("pandas", "datetime"))
+
+
+@lru_cache
+def _may_be_container(kind: Any) -> bool:
+    """False if `_opened` leaves it to the host."""
+    plain = list, tuple, range, np.ndarray, Mapping, ValuesView, Iterator
+    is_named = kind.__name__ in ("DataFrame", "Series", "IndexedComponent_slice")
+    return is_named or issubclass(kind, plain) or kind.__module__.startswith(("pandas", "torch"))
 
 
 def read_for(host: Host, model: Any, given: Any) -> Predictor:
@@ -111,7 +125,8 @@ def _nested(host: Host, predictor: Predictor, given: Any) -> Any:
     """Any container as lists within lists; named entries are put in the model's order."""
     if type(given).__name__ == "DataFrame":
         given = given.iloc[:, predictor.positions(list(given.columns))]
-    given = _opened(host, given)
+    if _may_be_container(type(given)) or host.unpack(given) is not given:
+        given = _opened(host, given)
     if isinstance(given, dict):
         return _from_mapping(host, predictor, given)
     if isinstance(given, list):

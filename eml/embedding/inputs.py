@@ -1,5 +1,6 @@
 """Read the user's mix of variables, linear expressions and constants."""
 
+import math
 from collections import ChainMap
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -133,7 +134,7 @@ class Inputs:
 
 def _linear(host: Host, predictor: Predictor, entry: Any, position: int) -> Linear:
     linear = host.linear(entry)
-    if linear is None or not np.isfinite([linear.constant, *linear.coefficients]).all():
+    if linear is None or not all(map(math.isfinite, [linear.constant, *linear.coefficients])):
         name = predictor.feature_names[position % predictor.n_inputs]
         raise EmlError(
             f"Input {name!r} is a {type(entry).__name__}, not a constant or a linear expression "
