@@ -16,7 +16,7 @@ from eml.predictors import Box
 from eml.predictors.arrays import Floats, Ints
 from eml.search.query import Ball, Query, Question
 from eml.search.wide import is_wide, search_wide
-from eml.search.wide.problem import relu_chain
+from eml.search.wide.problem import chain_of
 from eml.solver.joint import JointProgram, plain_query
 
 ALIKE = 1e-12  # numbers that differ by no more were the same before scaling
@@ -50,7 +50,7 @@ def wide_search(joint: JointProgram) -> Callable[[Budget], None] | None:
             return None
         changes, ball, query = found
         question = replace(question, query=query, ball=ball)
-    if not is_wide(question) or relu_chain(question.stages, query) is None:
+    if not is_wide(question) or chain_of(question.stages, query) is None:
         return None
 
     def run(budget: Budget) -> None:

@@ -14,7 +14,7 @@ from eml.predictors import Activation, Affine, Box, Curve, Predictor, evaluate
 from eml.search.networks import search as few_inputs
 from eml.search.query import Ball, Clause, Query, Question
 from eml.search.wide import forest, relaxation, search, search_wide
-from eml.search.wide.problem import LayeredProblem, relu_chain
+from eml.search.wide.problem import LayeredProblem, chain_of
 from eml.search.wide.region import NeuronBounds
 
 FREE = [Clause(np.zeros((0, 3)), np.zeros(0))]
@@ -71,14 +71,14 @@ def by_milp(question, clause, weights):
     rows = np.array([*rows, *(clause.rows @ forms - clause.least[:, None] * one)])
     lower, upper = np.zeros(len(binary)), np.where(binary, 1, np.inf)
     lower[:n], upper[:n] = asked.box.lower, asked.box.upper
-    found = milp(
-        -(weights @ forms)[:-1],
-        integrality=binary,
-        bounds=Bounds(lower, upper),
-        constraints=LinearConstraint(rows[:, :-1], -rows[:, -1]),
-        options={"mip_rel_gap": 1e-9, "presolve": False},  # its presolve can lose the optimum
-    )
-    return -np.inf if found.x is None else (weights @ forms)[-1] - found.fun
+    stated = {"integrality": binary, "bounds": Bounds(lower, upper)}
+    stated["constraints"] = LinearConstraint(rows[:, :-1], -rows[:, -1])
+    # HiGHS now and then loses the optimum, with presolve or without, so the better point counts.
+    found = [
+        milp(-(weights @ forms)[:-1], **stated, options={"mip_rel_gap": 1e-9, "presolve": presolve})
+        for presolve in (True, False)
+    ]
+    return max(-np.inf if one.x is None else (weights @ forms)[-1] - one.fun for one in found)
 
 
 def random_question(seed):
@@ -146,9 +146,7 @@ def test_a_bound_of_a_sparse_network_covers_rounding_at_its_maximiser(has_ball, 
     assert stages[0].is_sparse
     asked, ball = query(n), Ball(np.zeros(n), np.ones(n), 3.0) if has_ball else None
     clauses = [Clause(row[None], np.zeros(1)) for row in np.eye(64)]
-    problem = LayeredProblem(
-        Question(stages, asked, None, clauses, ball), relu_chain(stages, asked)
-    )
+    problem = LayeredProblem(Question(stages, asked, None, clauses, ball), chain_of(stages, asked))
     neurons = NeuronBounds(problem.shares.whole(), problem.layers, Budget())
     assert neurons.tighten(2)
     relaxed = neurons.relaxations[-1]
@@ -186,6 +184,20 @@ def test_a_deadline_leaves_a_valid_bound():
     result = search_wide(Question(stages, asked, np.ones(3), FREE))
     assert result.status == "feasible"
     assert result.bound > result.value == pytest.approx(evaluate(stages, result.x[None]).sum())
+
+
+@pytest.mark.parametrize("curve", [Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP])
+def test_smooth_neurons_agree_with_a_grid(curve):
+    first, bend, second, _, last = network(np.random.default_rng(curve), 2, 4, 3)
+    mixed = Activation(np.array([curve, curve, Curve.RELU]))
+    stages = [first, bend, Affine(second.weights / 3, second.bias), mixed, last]
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 301)] * 2), axis=-1).reshape(-1, 2)
+    for sign in 1, -1:
+        question = Question(stages, query(2, relative_gap=1e-3), np.full(3, sign), FREE)
+        result, best = search_wide(question, True), (sign * evaluate(stages, grid).sum(1)).max()
+        assert result.status == "optimal"
+        assert result.bound >= best
+        assert result.value == pytest.approx(best, rel=0.01, abs=0.01)
 
 
 def test_other_curves_and_whole_numbers_are_declined():

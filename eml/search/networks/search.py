@@ -56,7 +56,8 @@ def _while_compiling(question: Question) -> Result | None:
     budget = question.query.budget
     if KERNELS.is_loaded or KERNELS.ready(budget) or not KERNELS.is_compiling:
         return None
-    work = partial(search_wide, replace(question, query=replace(question.query, within=budget)))
+    question = replace(question, query=replace(question.query, within=budget))
+    work = partial(search_wide, question, may_be_smooth=True)
     return run_all([work], budget, poll=lambda: budget.stop() if KERNELS.is_loaded else None)[0]
 
 

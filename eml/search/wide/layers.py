@@ -1,13 +1,29 @@
-"""A network of ReLUs on a box, with what is known of each neuron, less those that do not matter."""
+"""A network on a box, with what is known of each neuron, less those that do not matter."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from eml.predictors.arrays import Bools, Floats, Ints, Matrix, compact, nonzeros, stack_rows
+from eml.bounds.interval import Interval
+from eml.bounds.lines import chord_slope, intercept
+from eml.predictors import Curve
+from eml.predictors.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Matrix,
+    compact,
+    from_entries,
+    matrix_product,
+    nonzeros,
+    stack_rows,
+)
+from eml.predictors.curves import SHAPES
 
 EPSILON = float(np.finfo(float).eps)
+SMOOTH = Curve.TANH, Curve.SIGMOID, Curve.SOFTPLUS, Curve.EXP  # all of which rise
+CURVE_ERROR = 1e-13  # of a computed curve, relative to 1 or its size
 CONSTANT = 1e-12  # a neuron whose range is this share of its size counts as a constant
 
 
@@ -21,20 +37,20 @@ class NeuronLayer:
     matrix: Matrix
     bias: Floats
     drift: Floats
-    is_relu: Bools
+    curves: Ints
     is_limited: Bools
     lower: Floats
     upper: Floats
     worth: Floats  # (neurons, 2): the nodes that its lower and its upper bound deserve, in shares
 
     @classmethod
-    def of(cls, matrix: Matrix, bias: Floats, is_relu: Bools) -> "NeuronLayer":
+    def of(cls, matrix: Matrix, bias: Floats, curves: Ints | None = None) -> "NeuronLayer":
         count = len(bias)
         return cls(
             matrix=matrix,
             bias=bias,
             drift=np.zeros(count),
-            is_relu=is_relu,
+            curves=np.zeros(count, np.int64) if curves is None else curves,
             is_limited=np.zeros(count, bool),
             lower=np.full(count, -np.inf),
             upper=np.full(count, np.inf),
@@ -44,6 +60,10 @@ class NeuronLayer:
     @cached_property
     def magnitudes(self) -> Matrix:
         return abs(self.matrix)
+
+    @cached_property
+    def is_relu(self) -> Bools:
+        return self.curves == Curve.RELU
 
     @property
     def is_undecided(self) -> Bools:
@@ -56,10 +76,39 @@ class NeuronLayer:
 
     @property
     def outputs(self) -> tuple[Floats, Floats]:
-        return self.activated(self.lower), self.activated(self.upper)
+        ends = np.maximum([self.lower, self.upper], np.where(self.is_relu, 0.0, -np.inf))
+        for curve, chosen in self._smooth():
+            values = SHAPES[curve].value(ends[:, chosen])
+            ends[:, chosen] = values + [[-CURVE_ERROR], [CURVE_ERROR]] * (1 + np.abs(values))
+        return ends[0], ends[1]
 
-    def activated(self, z: Floats) -> Floats:
-        return np.maximum(z, np.where(self.is_relu, 0.0, -np.inf))
+    def _smooth(self) -> list[tuple[Curve, Bools]]:
+        kinds = np.unique(self.curves[self.curves > Curve.RELU]).tolist()
+        return [(Curve(kind), self.curves == kind) for kind in kinds]
+
+    def straightened(self) -> "NeuronLayer":
+        """With each smooth neuron as a line along its chord, from which it drifts."""
+        if not (smooth := self._smooth()):
+            return self
+        count = len(self.bias)
+        slope, below, above = np.ones(count), np.zeros(count), np.zeros(count)
+        for curve, chosen in smooth:
+            span = Interval(self.lower[chosen], self.upper[chosen])
+            slope[chosen] = np.maximum(chord_slope(curve, span), 0.0)
+            below[chosen], above[chosen] = (
+                intercept(curve, slope[chosen], span, sign)[0] for sign in (-1, 1)
+            )
+        is_smooth, (low, high), own = self.curves > Curve.RELU, self.outputs, np.arange(count)
+        size = 1 + np.abs(high) + slope * (np.abs(self.bias) + np.maximum(-self.lower, self.upper))
+        return replace(
+            self,
+            matrix=matrix_product(from_entries(slope, own, own, (count, count)), self.matrix),
+            bias=slope * self.bias + (below + above) / 2,
+            drift=slope * self.drift + (above - below) / 2 + is_smooth * CURVE_ERROR * size,
+            curves=self.curves * ~is_smooth,
+            lower=np.where(is_smooth, low, self.lower),
+            upper=np.where(is_smooth, high, self.upper),
+        )
 
     def only(self, neurons: Ints) -> "NeuronLayer":
         return NeuronLayer(**{name: getattr(self, name)[neurons] for name in self.__match_args__})

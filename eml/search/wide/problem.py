@@ -21,7 +21,7 @@ from eml.predictors.arrays import (
 )
 from eml.search.query import Clause, Query, Question
 from eml.search.wide.inputs import Shares
-from eml.search.wide.layers import NeuronLayer
+from eml.search.wide.layers import SMOOTH, NeuronLayer
 
 MANY_INPUTS, LARGE = 12, 750  # free inputs, and their product with the neurons
 INPUTS_A_LAYER, MANY_NEURONS = 6, 2000
@@ -45,8 +45,11 @@ def is_wide(question: Question) -> bool:
     return bool(free >= MANY_INPUTS and (has_no_rival or is_large))
 
 
-def relu_chain(stages: Sequence[Stage], query: Query) -> tuple[Affine | Activation, ...] | None:
+def chain_of(
+    stages: Sequence[Stage], query: Query, may_be_smooth: bool = False
+) -> tuple[Affine | Activation, ...] | None:
     """Affine maps with ReLUs between them. None for other stages, or inputs that are discrete."""
+    curves = Curve.IDENTITY, Curve.RELU, *SMOOTH * may_be_smooth
     box, chain = query.box, fuse(stage for stage in stages if not isinstance(stage, Impute))
     free = box.lower < box.upper
     if not free.any() or (box.integer & free).any() or query.allowed:
@@ -55,10 +58,7 @@ def relu_chain(stages: Sequence[Stage], query: Query) -> tuple[Affine | Activati
         return None
     kept: list[Affine | Activation] = []
     for stage in chain:
-        if (
-            isinstance(stage, Activation)
-            and np.isin(stage.curves, [Curve.IDENTITY, Curve.RELU]).all()
-        ):
+        if isinstance(stage, Activation) and np.isin(stage.curves, curves).all():
             if not kept or isinstance(kept[-1], Activation):
                 kept.append(_identity(stage.n_inputs))
         elif not isinstance(stage, Affine):
@@ -84,10 +84,10 @@ class LayeredProblem:
         self.question, self.chain = question, chain
         self.shares = shares = Shares.of(question.query, question.ball)
         maps = [stage for stage in chain if isinstance(stage, Affine)]
-        bends = [stage.curves == Curve.RELU for stage in chain if isinstance(stage, Activation)]
+        bends = [stage.curves for stage in chain if isinstance(stage, Activation)]
         layers = [
-            NeuronLayer.of(one.matrix, one.bias, is_relu)
-            for one, is_relu in zip(maps, bends, strict=False)
+            NeuronLayer.of(one.matrix, one.bias, curves)
+            for one, curves in zip(maps, bends, strict=False)
         ]
         layers += self._heads(maps[-1])
         for k in range(len(bends)):
@@ -102,6 +102,7 @@ class LayeredProblem:
         if len(shares.rows):
             layers[:2] = _with_rows(layers[0], layers[1], shares)
         self.layers = layers
+        self.is_smooth = any((curves > Curve.RELU).any() for curves in bends)
 
     def _heads(self, last: Affine) -> list[NeuronLayer]:
         weights, clauses = self.question.weights, self.question.clauses
@@ -154,13 +155,13 @@ class LayeredProblem:
 
 
 def _straight(affine: Affine) -> NeuronLayer:
-    return NeuronLayer.of(affine.matrix, affine.bias, np.zeros(affine.n_outputs, bool))
+    return NeuronLayer.of(affine.matrix, affine.bias)
 
 
 def _with_rows(first: NeuronLayer, second: NeuronLayer, shares: Shares) -> list[NeuronLayer]:
     count = len(shares.rows)
     rows = replace(
-        NeuronLayer.of(shares.rows, np.zeros(count), np.zeros(count, bool)),
+        NeuronLayer.of(shares.rows, np.zeros(count)),
         is_limited=np.ones(count, bool),
         lower=shares.row_lower,
         upper=shares.row_upper,
@@ -195,7 +196,7 @@ def _without_twins(layer: NeuronLayer, following: NeuronLayer) -> tuple[NeuronLa
         np.r_[twin, count + place],
         (count, count + len(straight)),
     )
-    added = replace(layer.only(straight), is_relu=np.zeros(len(straight), bool))
+    added = replace(layer.only(straight), curves=0 * layer.curves[straight])
     matrix = matrix_product(following.matrix, old)
     read = np.flatnonzero(nonzeros(matrix, 0))
     return layer.joined(added).only(read), replace(following, matrix=compact(matrix[:, read]))

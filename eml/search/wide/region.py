@@ -70,7 +70,7 @@ class NeuronBounds:
                 return False
             layers[k + 1] = layers[k + 1].after(*layers[k].outputs)
             layers[k], layers[k + 1] = settled(layers[k], layers[k + 1])
-            self.relaxations.append(relaxation := relaxation.then(layers[k]))
+            self.relaxations.append(relaxation := relaxation.then(layers[k].straightened()))
         return True
 
     def _branched(

@@ -13,7 +13,7 @@ from eml.anytime import one_blas_thread
 from eml.predictors.arrays import Floats
 from eml.search.query import Question, Result
 from eml.search.wide.forest import ROOT_STEPS
-from eml.search.wide.problem import LayeredProblem, relu_chain
+from eml.search.wide.problem import LayeredProblem, chain_of
 from eml.search.wide.region import NeuronBounds
 from eml.search.wide.standing import Standing
 from eml.search.wide.trees import ClauseTrees
@@ -29,16 +29,19 @@ RESOLUTION = 1e-7  # of the value: a finished search is exact up to this, whatev
 LARGEST = 1e100  # of a bound by intervals, so that nothing overflows
 
 
-def search_wide(question: Question) -> Result | None:
-    """None unless the stages are ReLUs and affine maps, on continuous inputs."""
-    if (chain := relu_chain(question.stages, question.query)) is None:
+def search_wide(question: Question, may_be_smooth: bool = False) -> Result | None:
+    """None unless the stages are ReLUs and affine maps, on continuous inputs.
+
+    Smooth neurons tighten only as the box is halved, so other searches suit them better.
+    """
+    if (chain := chain_of(question.stages, question.query, may_be_smooth)) is None:
         return None
     with one_blas_thread, np.errstate(all="ignore"):
         search = _WideSearch(LayeredProblem(question, chain))
         if question.weights is not None and all(len(clause.least) for clause in question.clauses):
             # Any point first: without one to beat, the objective would mislead the branching.
             query = replace(question.query, within=question.query.budget.share(0.7))
-            first = search_wide(replace(question, query=query, weights=None))
+            first = search_wide(replace(question, query=query, weights=None), may_be_smooth)
             if first is None or first.status == "infeasible":
                 return first
             if first.x is not None:
@@ -104,9 +107,8 @@ class _WideSearch:
         if not self.budget.left:
             return [part]
         trees, share = ClauseTrees(self.standing, neurons, part.bounds), neurons.share_to_halve()
-        is_halved = (
-            len(neurons.inputs.unit) <= FEW_INPUTS and neurons.inputs.unit[share] > FINEST_SHARE
-        )
+        is_halved = len(neurons.inputs.unit) <= FEW_INPUTS or self.problem.is_smooth
+        is_halved &= bool(neurons.inputs.unit[share] > FINEST_SHARE)
         if trees.is_open:
             trees.attack(part.effort)
         if is_halved:

@@ -104,7 +104,12 @@ class ClauseTrees:
         is_out_of_reach = (
             self.standing.has_objective and self.standing.best.cutoff < self.standing.cutoff
         )
-        if self.is_open and is_promising and (steps > 1 or improves) and not is_out_of_reach:
+        if (
+            self.is_open
+            and is_promising
+            and (steps > 1 or improves)
+            and not (is_out_of_reach or self.standing.problem.is_smooth)
+        ):
             self._seek(int(which[k]), self._program.around(point))
 
     def _offer(self, point: Floats) -> bool:
@@ -131,6 +136,8 @@ class ClauseTrees:
 
     def _close_leaves(self) -> bool:
         """A leaf's linear program closes it, or names a ReLU to split. Else it is set aside."""
+        if self.standing.problem.is_smooth:  # then only a smaller box closes it
+            return False
         leaves, nodes = self.forest.take_leaves()
         for leaf, node in zip(leaves, nodes, strict=True):
             clause = int(leaf["aim"])
