@@ -77,6 +77,16 @@ class KernelSum:
             x = layer(x)
         return x
 
+    def extremes(self) -> tuple[Floats, Floats]:
+        """Bounds on the outputs at any input, with a margin for rounding."""
+        top = self.constant + self.amplitudes.sum()
+        ends = np.sort([self.weights * self.constant, self.weights * top], axis=0).sum(axis=2)
+        sizes = top * np.abs(self.weights).sum(axis=1)
+        if self.whitening is not None:
+            ends, sizes = np.hstack([ends, [[0.0], [top + self.noise]]]), np.append(sizes, top)
+        margin = np.inf if self.slope else 1e-6 * sizes
+        return ends[0] - margin, ends[1] + margin
+
     def radial(self, x: Floats) -> Floats:
         """The sum of the radial terms, as (rows, points)."""
         from scipy.spatial.distance import cdist

@@ -9,7 +9,7 @@ import numpy as np
 
 from eml.bounds.chain import lagrangian, propagate
 from eml.bounds.interval import Interval
-from eml.predictors import Affine, Stage, Trees, evaluate, fuse, unfolded
+from eml.predictors import Affine, KernelSum, Stage, Trees, evaluate, fuse, unfolded
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.search.linear_part import LinearPart
 
@@ -85,13 +85,23 @@ def reach_of(rows: ModelRows, bounds: Interval, finely: bool = False) -> Interva
         box = _in_parts(box)
     if len(box.lower) > _FEW_ROWS and not np.isnan(box.lower).any():
         box = Interval(box.lower.min(axis=0, keepdims=True), box.upper.max(axis=0, keepdims=True))
-    stages = fuse(unfolded(rows.stages))
-    tighteners = [lagrangian(stages, 0)] if len(box.lower) <= _FEW_ROWS else []
     with np.errstate(all="ignore"):
-        reach = propagate(stages, box, tighteners)[-1]
+        reach = _image(rows.stages, box)
     if len(reach.lower) > len(rows.outputs):
         reach = Interval(reach.lower.min(axis=0), reach.upper.max(axis=0))
     return Interval(*(np.broadcast_to(end, rows.outputs.shape) for end in reach))
+
+
+def _image(stages: tuple[Stage, ...], box: Interval) -> Interval:
+    """Intervals can take a squared distance below zero, so a kernel sum keeps to its own range."""
+    for at, stage in enumerate(stages):
+        if isinstance(stage, KernelSum):
+            found = _image(fuse(unfolded(stages[: at + 1])), box)
+            least, most = stage.extremes()
+            inner = Interval(np.fmax(found.lower, least), np.fmin(found.upper, most))
+            return _image(stages[at + 1 :], inner) if stages[at + 1 :] else inner
+    tighteners = [lagrangian(stages, 0)] if len(box.lower) <= _FEW_ROWS else []
+    return propagate(stages, box, tighteners)[-1]
 
 
 def _in_parts(box: Interval) -> Interval:

@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import LinearConstraint
 
 import eml
-from eml.predictors import Affine, evaluate
+from eml.predictors import Activation, Affine, Curve, Predictor, evaluate
 from eml.solver import partition
 from eml.solver.blocks import decompose
 from eml.solver.enclosure.forms import ERROR, FORMS, SLOPES, VALUE
@@ -117,3 +117,16 @@ def test_a_gap_below_the_rounding_ends_the_search(kernels):
     found = eml.optimize(eml.mean_and_std(model), -2, 2, weights=[1, 2], gap=0)
     mean, std = model.predict(GRID, return_std=True)
     assert (mean + 2 * std).max() <= found.bound <= found.value + 1e-3
+
+
+def test_a_narrow_kernel_can_feed_the_next_row(own_search_only):
+    predictor, host = MODELS["mean_collapsed"](np.random.default_rng(6), 1), highspy.Highs()
+    host.silent()
+    first = eml.embed(host, predictor, [host.addVariable(-2, 2)], encoding="whole").outputs[0]
+    square = Predictor.of(Activation([Curve.SQUARE]))
+    second = eml.embed(host, square, [first], encoding="whole").outputs[0]
+    host.setObjective(second, highspy.ObjSense.kMaximize)
+    solution = eml.solve(host, time_limit=60, gap=1e-2)
+    points = process("collapsed", 1, np.random.default_rng(6)).X_train_
+    assert solution.status == "optimal"
+    assert solution.bound >= (predictor.predict(points) ** 2).max() - 1e-7

@@ -159,9 +159,10 @@ def _written_out(
 
     def radial(factor: Radial) -> Signal:
         rates = factor.rates * spread**2
-        if (
-            factor.profile == Profile.EXPONENTIAL
-        ):  # its root would turn lost digits into half of them
+        # Multiplied out, q loses digits that a root would magnify, and its bounds can fall below
+        # -1, where a logarithm ends. Those cases take a square for each point and input.
+        is_narrow = factor.profile == Profile.RATIONAL and rates.sum() > 0.25
+        if factor.profile == Profile.EXPONENTIAL or is_narrow:
             each = (scaled - near).curved(Curve.SQUARE)
             q = each.linear(sparse.kron(sparse.eye_array(len(near)), rates[None], "csr"))
         else:
