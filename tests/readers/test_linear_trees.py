@@ -1,5 +1,7 @@
 """The linear-tree package, and OMLT's definitions of trees."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
@@ -10,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 import eml
+from eml.readers.proof import proven
 from tests.readers.helpers import around_thresholds, assert_close, assert_same, kinds, numbers
 
 lineartree = pytest.importorskip("lineartree")
@@ -48,6 +51,17 @@ def test_models(model, y):
     predictor = eml.read(model.fit(X, y))
     splits = kinds(predictor)[0] == "Trees" and (predictor.stages[0].feature >= 0).any()
     assert_same(predictor, model, around_thresholds(predictor, X) if splits else X, 1e-5)
+
+
+def test_slopes_may_differ_by_rounding_and_no_more():
+    """The leaves' terms nearly cancel, so float32 errs by far more than a share of their sum."""
+    rows = 1000 + np.random.default_rng(0).normal(size=(200, 2))
+    y = (rows[:, 0] - rows[:, 1]) * (1 + (rows > 1000) @ [2, 4])
+    model = lineartree.LinearTreeRegressor(LinearRegression(fit_intercept=False), **SMALL)
+    predictor = eml.read(model.fit(rows, y))
+    (trees,) = predictor.stages
+    with pytest.raises(eml.EmlError, match="does not compute"):
+        proven(replace(predictor, stages=(replace(trees, slopes=trees.slopes + 1e-4),)), "It")
 
 
 def test_refusals(monkeypatch):
