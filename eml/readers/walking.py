@@ -54,7 +54,7 @@ class Walker:
     def ends(self, x: Floats) -> Ints:
         """The leaf that each row reaches in each tree: (trees, n). It never waits for numba."""
         trees = self._trees
-        if "numba" in sys.modules:  # as after a search; the rest of the loading is quick
+        if "numba" in sys.modules and not KERNELS.is_loaded:  # as after a search; it loads quickly
             KERNELS.start_loading()
         seconds = min(_SECONDS_A_LEAF * len(x) * len(trees.roots), LONGEST_STEP)
         kernels = KERNELS.pick(seconds, 0.0, Budget())
