@@ -14,7 +14,7 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import ColumnSignal, held
+from eml.encoders.signal import ColumnSignal, grid_steps, held
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.steps import steps
 from eml.encoders.trees.thresholds import thresholds
@@ -24,7 +24,9 @@ _SLACK = 1e-11  # of a value's size, for the rounding of a threshold that change
 # Of a value's range. A row that met a threshold would put a vertex on it, beside that of the
 # split's own row, which keeps the value on the right side.
 _CLEARANCE = 2e-5
-_FEASIBILITY = 1e-8  # a product pushes its factor against the splits, as far as a solver lets it
+# A product pushes its factor against the splits, as far as a solver's tolerances let it. So ask for
+# finer ones, or where a host carries no options, keep a share of the range clear on both sides.
+_FEASIBILITY, _MARGIN = 1e-8, 1.5e-6
 
 
 class Conditions(NamedTuple):
@@ -137,7 +139,11 @@ def distributed(
     if cases.conditions is not None:
         builder.need(feasibility=_FEASIBILITY)
     clearance = 2 * stored.error + _CLEARANCE * span.width * builder.abilities.is_milp
-    limits = _limits(cases, case, value.forms[owner]).widened(clearance[owner])
+    limits, room = _limits(cases, case, value.forms[owner]), clearance[owner]
+    if builder.abilities.raw_integers and builder.abilities.bound_tolerance:
+        margin = (_MARGIN * span.width * (grid_steps(builder, value.forms) == 0))[owner]
+        room = np.where((margin > 0) & (limits.width > 4 * margin), -margin, room)
+    limits = limits.widened(room)
     ends = (np.array(limits) - origin[owner]) / unit[owner]
     limits = Interval(*np.where(unit[owner] > 0, ends, ends[::-1]))
     if builder.abilities.integer_only:

@@ -101,7 +101,7 @@ OTHERS: Kinds = {
     },
     "product": lambda rng: [dense(rng, 3, 3), Product(3, [2, 0], [-1, 1]), dense(rng, 2, 1)],
     "whole_factor": lambda rng: times(Predictor.of(*layers(rng, [3, 3, 1])), 2).stages,
-    "priced_trees": lambda rng: times(Predictor.of(trees(rng, 3, 2, 2)), 0).stages,
+    "priced_trees": lambda rng: times(Predictor.of(trees(rng, 3, 2, 2)), 1).stages,
     "squares": lambda rng: [Product(3, [1, 2], [1, 2]), dense(rng, 2, 1)],
     "root": lambda rng: [Affine([[0.1, 0.05, 0]], [0.2]), Activation.of(Curve.SQRT, 1)],
     "log": lambda rng: [Affine([[1, 0.5, 0]], [4]), Activation.of(Curve.LOG, 1)],

@@ -63,6 +63,18 @@ def test_the_relaxation_of_one_priced_ensemble_is_its_hull(kind):
     assert solver.optimise(embedding.outputs.sum(), "max") == pytest.approx(best, rel=1e-4)
 
 
+@pytest.mark.parametrize("host", ["highs", "pyomo"])
+def test_a_price_pushed_against_round_splits_stays_on_its_side(host):
+    for seed in range(6):
+        trees = GradientBoostingRegressor(n_estimators=4, learning_rate=0.5, subsample=0.5)
+        trees.set_params(random_state=seed).fit(SALES.round(), SOLD)
+        solver = SOLVERS[host]()
+        rows = {"price": solver.variables([5] * 3, [25] * 3), "ads": [0.0, 1.0, 4.0]}
+        embedding = eml.embed(solver.model, eml.times(trees, "price"), rows)
+        solver.optimise(embedding.outputs.sum(), "max")
+        assert embedding.check().ok
+
+
 @pytest.mark.parametrize("host", ["highs", "z3"])
 def test_whole_quantities_that_the_model_does_not_see_are_exact(host):
     solver, model = SOLVERS[host](), demand("linear")
