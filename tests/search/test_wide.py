@@ -14,6 +14,7 @@ from eml.predictors import Activation, Affine, Box, Curve, Predictor, evaluate
 from eml.search.networks import search as few_inputs
 from eml.search.query import Ball, Clause, Query, Question
 from eml.search.wide import forest, relaxation, search, search_wide
+from eml.search.wide.attack import climb
 from eml.search.wide.problem import LayeredProblem, chain_of
 from eml.search.wide.region import NeuronBounds
 
@@ -165,6 +166,34 @@ def test_a_large_network_is_climbed_first_and_its_boxes_go_depth_first(monkeypat
     monkeypatch.setattr(search, "KEPT_WEIGHTS", 0)
     monkeypatch.setattr(search, "BOX_EFFORT", 1)
     check(random_question(seed * 10))
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("has_ball", [False, True])
+@pytest.mark.parametrize("passes", [(0, 1), (1, 8)])
+def test_every_bound_of_a_sparse_network_holds_at_the_points_of_a_climb(has_ball, passes):
+    rng, n, stages = np.random.default_rng(0), 600, []
+    for _ in range(3):
+        matrix = sparse.random_array((n, n), density=0.01, rng=rng, data_sampler=rng.normal)
+        stages += [Affine(matrix, 2 * rng.normal(size=n)), Activation.of(Curve.RELU, n)]
+    stages.append(Affine(rng.normal(size=(3, n)), np.zeros(3)))
+    small = replace(query(n), box=Box(np.full(n, -0.3), np.full(n, 0.3), np.zeros(n, bool)))
+    ball = Ball(np.zeros(n), np.ones(n), 2.0) if has_ball else None
+    question = Question(stages, small, np.ones(3), FREE, ball)
+    problem = LayeredProblem(question, chain_of(stages, small))
+    neurons = NeuronBounds(problem.shares.whole(), problem.layers, Budget())
+    at_centre = evaluate(stages, np.zeros((1, n))).sum()
+    for steps in passes:
+        with np.errstate(all="ignore"):
+            assert neurons.tighten(steps, 3e7)
+            relaxed = neurons.relaxations[-1]
+            aims, first = relaxed.aims(neurons.layers[-1], np.arange(1), np.ones(1)), np.arange(1)
+            starts = relaxed.inputs.best(rng.normal(size=(1, len(relaxed.inputs.unit))))
+            points, values = climb(relaxed, aims, first, relaxed.root[None], starts, 10)
+            reached = problem.value_at(problem.inputs_at(points[0]))
+            assert values[0] == pytest.approx(reached, abs=0.01)  # so it is the same network
+            assert relaxed.descend(aims, first, None, 20).bound[0] >= reached > at_centre
+            neurons.weigh(np.ones(1))
 
 
 def test_a_flat_optimum_and_a_gap_of_zero_are_proven():

@@ -15,6 +15,7 @@ from eml.predictors.arrays import (
     Matrix,
     compact,
     from_entries,
+    is_sparse,
     matrix_product,
     nonzeros,
     stack_rows,
@@ -42,6 +43,10 @@ class NeuronLayer:
     lower: Floats
     upper: Floats
     worth: Floats  # (neurons, 2): the nodes that its lower and its upper bound deserve, in shares
+
+    def __post_init__(self) -> None:
+        if is_sparse(self.matrix):
+            self.matrix.sum_duplicates()  # now, or SciPy sorts it in place at some later use
 
     @classmethod
     def of(cls, matrix: Matrix, bias: Floats, curves: Ints | None = None) -> "NeuronLayer":

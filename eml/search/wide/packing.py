@@ -43,7 +43,7 @@ def scaled(matrix: Matrix, by_row: Floats, by_column: Floats) -> Matrix:
         return (matrix * by_column * by_row[:, None]).astype(np.float32)
     factors = np.repeat(by_row, np.diff(matrix.indptr)) * by_column[matrix.indices]
     entries = (matrix.data * factors).astype(np.float32), matrix.indices, matrix.indptr
-    return type(matrix)(entries, matrix.shape)
+    return type(matrix)(entries, matrix.shape, copy=True)
 
 
 class PackedLayer:
@@ -108,7 +108,7 @@ def _planes(matrix: Matrix, bias: Floats, knapsack: ShareBox) -> Matrix:
     if not is_sparse(matrix):
         return slopes(matrix, bias[:, None], fills)
     data = slopes(matrix.data, np.repeat(bias, np.diff(matrix.indptr)), fills[matrix.indices])
-    return type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape)
+    return type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape, copy=True)
 
 
 def outward(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
