@@ -24,7 +24,7 @@ def experiment(x):
 def run(rounds=20):
     trials = np.random.default_rng(0).uniform(0, [1, 0.5, 0.5], (8, 3))
     yields = experiment(trials)
-    model = GaussianProcessRegressor(Matern(0.5, (0.2, 2), nu=2.5), alpha=1e-6, normalize_y=True)
+    model = GaussianProcessRegressor(Matern(0.4, "fixed", nu=2.5), alpha=1e-6, normalize_y=True)
     for _ in range(rounds):
         posterior = eml.mean_and_std(model.fit(trials, yields))
         best = eml.optimize(posterior, 0, 1, weights=[1, 2], constraints=PUMP, gap=1e-3)
