@@ -14,10 +14,11 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import ColumnSignal, grid_steps, held
+from eml.encoders.signal import ColumnSignal, held, row_scale
 from eml.encoders.trees.leaves import Leaves
-from eml.encoders.trees.steps import steps
+from eml.encoders.trees.steps import after_steps, steps
 from eml.encoders.trees.thresholds import thresholds
+from eml.predictors import Activation, Curve
 from eml.predictors.arrays import Bools, Floats, Ints, spans
 
 _SLACK = 1e-11  # of a value's size, for the rounding of a threshold that changes its units
@@ -44,12 +45,32 @@ class Cases(NamedTuple):
     weight: Forms
     group: Ints
     conditions: Conditions | None = None
+    ordered: bool = False  # whether each group's columns are the ordered cuts of one value
 
     @classmethod
     def of_binaries(cls, columns: Ints) -> "Cases":
         on = np.tile([1.0, 0.0], len(columns))
         weight = Forms.of(np.repeat(columns, 2)) * (2 * on - 1) + (1 - on)
         return cls(weight, np.arange(len(on)) // 2)
+
+    def groups_of(self, columns: Ints) -> Ints:
+        """-1 for a column that stands in no case."""
+        group = np.full(max(columns.max(initial=0), self.weight.column.max()) + 1, -1)
+        group[self.weight.column] = self.group[self.weight.row]
+        return group[columns]
+
+    def members(self, owner: Ints, group: Ints) -> tuple[Ints, Ints]:
+        """Each group's cases, with the group's owner."""
+        counts = np.bincount(self.group)[group]
+        return np.repeat(owner, counts), spans(np.searchsorted(self.group, group), counts)
+
+    def are_steps(self, signal: ColumnSignal) -> Bools:
+        """Which values are exact step functions of one value."""
+        forms, group = signal.forms, self.groups_of(signal.forms.column)
+        highest = np.full(len(forms), -1)
+        np.maximum.at(highest, forms.row, group)
+        is_one = (highest >= 0) & (forms.totals(group != highest[forms.row]) == 0)
+        return is_one & (signal.error == 0) & self.ordered
 
     def cover(self, forms: Forms) -> Bools:
         """Which forms are sums of these cases' columns."""
@@ -83,7 +104,7 @@ def _cells(leaves: Leaves) -> Cases:
     weight = z.summed(before + 1, len(group)) - z.summed(before, len(group)) + first
     sides = np.repeat([False, True], len(cut))
     conditions = _conditions(leaves, np.append(before, before + 1), np.tile(cut, 2), sides)
-    return Cases(weight, group, conditions)
+    return Cases(weight, group, conditions, ordered=True)
 
 
 def _leaves(leaves: Leaves, columns: Ints) -> Cases:
@@ -122,11 +143,8 @@ def distributed(
     column, unit, origin = stored.forms.column, stored.forms.coefficient, stored.forms.offset
     reach = Interval(builder.lower[column], builder.upper[column])
 
-    group_of = np.zeros(n_columns, np.int64)
-    group_of[cases.weight.column] = cases.group[cases.weight.row]
-    owner, group = np.divmod(np.unique(sums.row * n_groups + group_of[sums.column]), n_groups)
-    counts = np.bincount(cases.group)[group]
-    owner, case = np.repeat(owner, counts), spans(np.searchsorted(cases.group, group), counts)
+    pairs = np.unique(sums.row * n_groups + cases.groups_of(sums.column))
+    owner, case = cases.members(*np.divmod(pairs, n_groups))
     weight = cases.weight[case]
     keys, term = np.unique(owner[weight.row] * n_columns + weight.column, return_inverse=True)
     own, binary = np.divmod(keys, n_columns)
@@ -136,14 +154,8 @@ def distributed(
         lambda at: at[binary] * at[column[own]],
     )
 
-    if cases.conditions is not None:
-        builder.need(feasibility=_FEASIBILITY)
     clearance = 2 * stored.error + _CLEARANCE * span.width * builder.abilities.is_milp
-    limits, room = _limits(cases, case, value.forms[owner]), clearance[owner]
-    if builder.abilities.raw_integers and builder.abilities.bound_tolerance:
-        margin = (_MARGIN * span.width * (grid_steps(builder, value.forms) == 0))[owner]
-        room = np.where((margin > 0) & (limits.width > 4 * margin), -margin, room)
-    limits = limits.widened(room)
+    limits = _limits(cases, case, value.forms[owner]).widened(clearance[owner])
     ends = (np.array(limits) - origin[owner]) / unit[owner]
     limits = Interval(*np.where(unit[owner] > 0, ends, ends[::-1]))
     if builder.abilities.integer_only:
@@ -158,6 +170,32 @@ def distributed(
     total = Forms(sums.row, parts, sums.coefficient, 0 * sums.offset)
     total += Forms.of(column) * sums.offset
     return ColumnSignal(total * unit + sums * origin, stored.error)
+
+
+def on_each_step(builder: Builder, curve: Curve, scores: Forms) -> ColumnSignal:
+    """A curve of step functions is a step function too."""
+    link = [Activation.of(curve, 1)]
+    return ColumnSignal.exact(after_steps(link, scores, len(scores), builder.n_columns))
+
+
+def keep_clear(builder: Builder, cases: Cases, factors: Forms) -> None:
+    """Keep the continuous variables among some factors on their own side of the trees' splits."""
+    builder.need(feasibility=_FEASIBILITY)
+    known, abilities = cases.conditions, builder.abilities
+    if known is None or not (abilities.raw_integers and abilities.bound_tolerance):
+        return
+    bounds, n_groups = Interval(builder.lower, builder.upper), cases.group[-1] + 1
+    usable = (~builder.integer & np.isfinite(bounds.width))[known.column]
+    pushed = usable & np.isin(known.column, factors.column)
+    pairs = np.unique((known.column * n_groups + cases.group[known.case])[pushed])
+    column, group = np.divmod(pairs, n_groups)
+    pair, case = cases.members(np.arange(len(pairs)), group)
+    limits, reach = _limits(cases, case, Forms.of(column[pair])), bounds.at(column[pair])
+    limits = limits.widened(-_MARGIN * reach.width * (limits.width > 4 * _MARGIN * reach.width))
+    for sign, end in zip((1, -1), np.clip(limits, *reach), strict=True):
+        wall = (cases.weight[case] * end).summed(pair, len(pairs))
+        inside = (Forms.of(column) - wall) * (sign * row_scale(bounds.width[column]))
+        builder.rows("clear_of_splits", inside, lower=0)
 
 
 def in_one_column(

@@ -10,7 +10,7 @@ from eml.bounds.chain import undecided
 from eml.bounds.interval import Interval, factors, refuse_stage
 from eml.encoders.allowances import Accuracy, allowances
 from eml.encoders.argmax import argmax
-from eml.encoders.cases import CaseFinder, Cases
+from eml.encoders.cases import CaseFinder, Cases, keep_clear, on_each_step
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Bisect, Builder
 from eml.encoders.inputs import relative_weights, rescaled
@@ -85,13 +85,14 @@ def encode(
                 else:
                     signal = _affine(builder, stage, signal)
             case Activation():
-                signal = _activation(builder, stage, signal, spans[position], site, formulations)
+                span = spans[position]
+                signal = _activation(builder, stage, signal, span, site, formulations, finder.cases)
             case Product():
                 span = spans[position]
                 signal = _product(builder, stage, signal, span, site, formulations, finder.cases)
             case Trees():
                 stepwise, later = stage.slopes is None, stages[position + 1 :]
-                following = next((s for s in later if not isinstance(s, Affine)), None)
+                following = next((s for s in later if not isinstance(s, Affine | Activation)), None)
                 trees = finder if isinstance(following, Product) else formulations.trees
                 signal = ensemble(builder, stage, signal, site, trees)
                 if stepwise and _are_steps(formulations, spans[position], later, spans[-1]):
@@ -171,10 +172,17 @@ def _activation(
     before: Interval,
     site: Site,
     formulations: StageEncoders,
+    cases: Cases | None,
 ) -> ColumnSignal:
     """Neurons that the bounds decide cost nothing: they pass their input on, or are constant."""
     curves, open_ = np.tile(stage.curves, len(before.lower)), undecided(stage, before).ravel()
     output = _with_constants(signal, np.flatnonzero(site.after.lower == site.after.upper), site)
+    if cases is not None:
+        stepped = open_ & cases.are_steps(signal) & np.isfinite(site.after.width)
+        for curve, _ in stage.groups():
+            if len(own := np.flatnonzero(stepped & (curves == curve))):
+                output = output.replaced(own, on_each_step(builder, curve, signal.forms[own]))
+        open_ &= ~stepped
     # A curve that hardly moves is a constant too. Rows scaled to its range would be all rounding.
     flat = np.flatnonzero(open_ & (curves > Curve.RELU) & (site.after.width <= site.allowed))
     reach, open_[flat] = site.after.at(flat), False
@@ -221,6 +229,8 @@ def _product(
         return own, Site(a.at(own), site.after.at(own), site.allowed[own])
 
     open_ = ~(constant | fixed_left | fixed_right)
+    if cases is not None:
+        keep_clear(builder, cases, signal.forms[np.append(left[open_], right[open_])])
     for sums, value, ends in ((left, right, (a, b)), (right, left, (b, a))) if cases else ():
         assert cases is not None
         own, part = take(cases.cover(signal.forms)[sums])

@@ -14,7 +14,7 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 
 import eml
 from eml.embedding.uncertainty import member_spread
-from eml.predictors import Curve, Predictor
+from eml.predictors import Activation, Curve, Predictor
 from tests.embedding.random_models import layers
 from tests.embedding.solvers import SOLVERS
 
@@ -64,15 +64,18 @@ def test_the_relaxation_of_one_priced_ensemble_is_its_hull(kind):
 
 
 @pytest.mark.parametrize("host", ["highs", "pyomo"])
-def test_a_price_pushed_against_round_splits_stays_on_its_side(host):
+@pytest.mark.parametrize("link", [Curve.IDENTITY, Curve.EXP])
+def test_a_price_pushed_against_round_splits_stays_on_its_side(host, link):
     for seed in range(6):
         trees = GradientBoostingRegressor(n_estimators=4, learning_rate=0.5, subsample=0.5)
-        trees.set_params(random_state=seed).fit(SALES.round(), SOLD)
+        trees.set_params(random_state=seed).fit(SALES.round(), np.log(SOLD) if link else SOLD)
+        model = eml.read(trees).then(Activation.of(link, 1))
         solver = SOLVERS[host]()
         rows = {"price": solver.variables([5] * 3, [25] * 3), "ads": [0.0, 1.0, 4.0]}
-        embedding = eml.embed(solver.model, eml.times(trees, "price"), rows)
+        embedding = eml.embed(solver.model, eml.times(model, "price"), rows)
         solver.optimise(embedding.outputs.sum(), "max")
         assert embedding.check().ok
+        assert embedding.error_bound == 0
 
 
 @pytest.mark.parametrize("host", ["highs", "z3"])
