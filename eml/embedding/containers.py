@@ -17,7 +17,7 @@ from eml.readers.refusals import ShapeError
 
 
 def is_constant(entry: Any) -> bool:
-    return _is_constant_kind(type(entry))
+    return _is_constant_kind(entry.__class__)
 
 
 @lru_cache  # a batch has many entries of a few kinds, and abstract classes are slow to test
@@ -125,7 +125,7 @@ def _nested(host: Host, predictor: Predictor, given: Any) -> Any:
     """Any container as lists within lists; named entries are put in the model's order."""
     if type(given).__name__ == "DataFrame":
         given = given.iloc[:, predictor.positions(list(given.columns))]
-    if _may_be_container(type(given)) or host.unpack(given) is not given:
+    if _may_be_container(given.__class__) or host.unpack(given) is not given:
         given = _opened(host, given)
     if isinstance(given, dict):
         return _from_mapping(host, predictor, given)

@@ -26,7 +26,7 @@ from eml.predictors import (
 from eml.predictors.arrays import Bools, Floats, Ints
 from eml.readers.layering import copied_inputs
 from eml.readers.thresholds import REACH
-from eml.readers.walking import Walker
+from eml.readers.walking import ProbeWalker
 
 # Work is counted in steps of one row down one level of one tree.
 _WORK = 2_000_000
@@ -57,7 +57,7 @@ class LeafProber:
         assert isinstance(trees, Trees)
         self.trees, self._before, self._rng = trees, predictor.stages[:place], rng
         self._stages, self._width = predictor.stages, predictor.n_inputs
-        self._after, self._walker = predictor.stages[place + 1 :], Walker(trees)
+        self._after, self._walker = predictor.stages[place + 1 :], ProbeWalker(trees)
         self._gives_values = trees.slopes is None and predictor.prelude is None
         most_labels = max(_LEAST_ROWS, _WORK // max(stage.n_inputs for stage in self._stages))
         self._codes = {

@@ -46,7 +46,7 @@ KERNELS = Kernels(
 )
 
 
-class Walker:
+class ProbeWalker:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
         self._arrays: tuple[Index, Index, Floats, Index] | None = None

@@ -84,4 +84,4 @@ def test_the_compiled_walk_finds_the_same_leaves():
     (trees,) = eml.read(en.RandomForestRegressor(5, random_state=0).fit(X, y)).stages
     x = np.vstack([X, np.resize(trees.threshold, X.shape), np.full_like(X[:2], np.inf), -X])
     walking.KERNELS.wait()
-    assert np.array_equal(walking.Walker(trees).ends(x).T, trees.leaves_of(x))
+    assert np.array_equal(walking.ProbeWalker(trees).ends(x).T, trees.leaves_of(x))
