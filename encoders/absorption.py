@@ -32,6 +32,7 @@ def exact_integers(builder: Builder, signal: ColumnSignal, wanted: Ints) -> Colu
     offset = Forms.of(moved) + _WHOLE_OFFSET
     column, origin = np.arange(builder.n_columns), np.zeros(builder.n_columns)
     column[moved] = builder.columns("offset_input", builder.range_of(offset), offset.at, True)
+    builder.keep(column[moved])
     builder.rows("offset_input", offset - Forms.of(column[moved]), 0, 0)
     origin[moved] = -_WHOLE_OFFSET
     copied = Forms(forms.row, column[forms.column], forms.coefficient, forms.at(origin))

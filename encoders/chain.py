@@ -21,7 +21,7 @@ from eml.encoders.planes import Enclosure, enclosed
 from eml.encoders.product import ProductEncoder, by_cases, by_digits, is_whole
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal, Site
 from eml.encoders.trees import TreeEncoder, ensemble
-from eml.encoders.trees.steps import after_steps, steps, steps_or_boxes
+from eml.encoders.trees.steps import after_steps, steps
 from eml.encoders.vertices import Meshes, on_vertices
 from eml.predictors import (
     Activation,
@@ -125,7 +125,7 @@ def _are_steps(
 ) -> bool:
     """Whether an ensemble was written as one step function a row, which decides the outputs."""
     return bool(
-        formulations.trees in (steps, steps_or_boxes)
+        formulations.trees is steps
         and formulations.curve is piecewise
         and ((inputs.width > 0).sum(axis=1) <= 1).all()
         and all(isinstance(stage, Affine | Activation) for stage in later)

@@ -19,13 +19,14 @@ from eml.errors import EmlError
 from eml.predictors.arrays import Bools, Floats, Ints
 
 RESOLUTION = 1e-6  # of its range: the error allowed in a computed value that is then compared
-_CLEAR = 1.5e-6  # of its range: what a MILP keeps on both sides of a cut on a computed value
+_CLEAR = 1.5e-6  # of a value's range
 _NEGLIGIBLE = 1e-30  # LightGBM puts thresholds of ±1e-35 around zero
 _CROWDED = 1e-5  # of a value's range: a quarter of its cells are narrower than this
 _LOOSE = 32  # times the reach of its thresholds from zero: a range past this is mostly empty
 _WIDE = 2.0**10  # a range below this is not taken to be loose
 CROWDED_ZOOM = 256 * _CROWDED
 _LEAST_ZOOM = 2.0**-22
+_ROUND_DIGITS = 2  # after the first digit of a range: the last that a round number has
 _SLIVER = 2e-9  # of a value's range: no MILP solver tells cuts apart that all lie within this
 
 
@@ -62,16 +63,30 @@ def cut(
     entry: Ints,
     threshold: Floats,
     tie: Bools,
+    mixed_rows: bool = False,
 ) -> Cuts:
-    """Ask whether signal[entry] > threshold; `tie` tells if the left side is the closed one."""
+    """Ask whether signal[entry] > threshold; `tie` tells if the left side is the closed one.
+
+    `mixed_rows` tells that further rows will tie the values to binaries.
+    """
     entries, entry = np.unique(entry, return_inverse=True)
     zoom = _zoom(span.at(entries), entry, threshold)
     if builder.abilities.is_milp:
         refuse_slivers(span.at(entries), entry, threshold, _SLIVER)
         builder.resolve(1 / zoom)
     at_zero = _splits_zero_off(span.at(entries), entry, threshold)
-    signal, span, step = _comparable(builder, signal[entries], span.at(entries), zoom, at_zero)
+    # Such rows, or a copy with play, let a solver leave binaries 1e-8 off, which outgrows the hair
+    # on a cut's closed side. The cut then keeps clear on both, unless a user may well aim at it.
+    cleared = ~_is_round_or_bound(threshold, span.at(entries[entry]))
+    cleared &= mixed_rows or builder.has_play
+    exactly = np.bincount(entry, ~cleared, len(entries)) > 0
+    given_unit = _largest_coefficients(signal.forms[entries])
+    signal, span, step = _comparable(
+        builder, signal[entries], span.at(entries), zoom, at_zero, exactly
+    )
     offset, blur = signal.forms.offset, signal.error[entry]
+    clearance = _clearance(builder, span, zoom)
+    blur = np.maximum(blur, cleared * np.where(clearance < step, 0.0, clearance)[entry])
     first_step = _last_up_to(np.nextafter(span.lower, -np.inf), offset, step) + 1
     span = Interval(
         np.where(step > 0, first_step, span.lower), _last_up_to(span.upper, offset, step)
@@ -91,12 +106,12 @@ def cut(
     forms = in_steps(signal.forms, step)[used]
     span, gridded, zoom = span.at(used), step[used] > 0, zoom[used]
     thresholds = Thresholds(owner, below[first], above[first], closed_left[first])
-    unit = np.full(len(forms), 1e-300)
-    np.maximum.at(unit, forms.row, np.abs(forms.coefficient))
-    edges = edges_of(thresholds, span, gridded, zoom, unit, builder.abilities)
+    units = _largest_coefficients(forms), given_unit[used]
+    edges = edges_of(thresholds, span, gridded, zoom, units, builder.abilities)
     if builder.abilities.is_milp:
         # Presolve works a variable's bounds into its rows, so they must be as round as the edges.
         exact = np.flatnonzero(edges.has_point)
+        builder.keep(forms[np.flatnonzero(~gridded)].column)  # worked out afterwards, they round
         builder.rows("round_bounds", forms[exact], *edges.ends.at(exact))
     return Cuts(
         forms=forms,
@@ -108,6 +123,12 @@ def cut(
         asked=asked,
         settled=settled,
     )
+
+
+def _largest_coefficients(forms: Forms) -> Floats:
+    largest = np.full(len(forms), 1e-300)
+    np.maximum.at(largest, forms.row, np.abs(forms.coefficient))
+    return largest
 
 
 def _zoom(span: Interval, entry: Ints, threshold: Floats) -> Floats:
@@ -170,8 +191,26 @@ def _splits_zero_off(span: Interval, entry: Ints, threshold: Floats) -> Bools:
     return (np.bincount(entry, zero, size) > 0) & (np.bincount(entry, on_bound, size) == 0)
 
 
+def _is_round_or_bound(threshold: Floats, span: Interval) -> Bools:
+    with np.errstate(all="ignore"):
+        digit = 10.0 ** (np.floor(np.log10(span.width)) - _ROUND_DIGITS)
+        nearest = np.abs(np.subtract([*span, np.round(threshold / digit) * digit], threshold))
+        return ~(nearest.min(axis=0) > 2 * _CLEAR * span.width)
+
+
+def _clearance(builder: Builder, span: Interval, zoom: Floats) -> Floats:
+    """What a MILP keeps on both sides of a cut that no user holds a value on."""
+    slack = _CLEAR if builder.abilities.margin else 2 * PLAY
+    return builder.abilities.is_milp * slack * np.nan_to_num(span.width * zoom, posinf=0.0)
+
+
 def _comparable(
-    builder: Builder, signal: ColumnSignal, span: Interval, zoom: Floats, at_zero: Bools
+    builder: Builder,
+    signal: ColumnSignal,
+    span: Interval,
+    zoom: Floats,
+    at_zero: Bools,
+    exactly: Bools,
 ) -> tuple[ColumnSignal, Interval, Floats]:
     """The signal as the solver can compare it, the range of its forms, and their grid steps."""
     step = np.where(signal.error > 0, 0.0, grid_steps(builder, signal.forms))
@@ -179,16 +218,13 @@ def _comparable(
     computed = (step == 0) & ((signal.forms.term_counts() > 1) | copied)
     # The source model rounds a computed value in its own way, and its inputs may have some play.
     noise = 16 * builder.precision * np.nan_to_num(span.magnitude, posinf=1.0)
-    if builder.abilities.is_milp:
-        # No user holds it on a threshold, so the closed side can keep clear of the tolerance too.
-        slack = _CLEAR if builder.abilities.margin else 2 * PLAY
-        noise += slack * np.nan_to_num(span.width * zoom, posinf=0.0)
+    noise += _clearance(builder, span, zoom)
     signal = ColumnSignal(signal.forms, signal.error + np.where(computed, noise, 0.0))
     signal = exact_zeros(builder, signal, span, np.flatnonzero(at_zero & (step == 0) & ~computed))
     with np.errstate(divide="ignore"):
         weight = 1 / (zoom * span.width)
     wanted = (step == 0) & (zoom > CROWDED_ZOOM)
-    signal = rescaled(builder, signal, span, wanted, weight, exactly=True)
+    signal = rescaled(builder, signal, span, wanted, weight, exactly)
     if builder.abilities.integer_only and len(off_grid := np.flatnonzero(step == 0)):
         part = span.at(off_grid)
         allowed = np.maximum(RESOLUTION * part.width * zoom[off_grid], signal.error[off_grid] / 4)

@@ -8,6 +8,7 @@ A point has no room for rounding. So all edges are multiples of one power of two
 exact in float64, and a solver that adds and subtracts them lands on the point itself.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +54,13 @@ def edges_of(
     span: Interval,
     gridded: Bools,
     zoom: Floats,
-    unit: Floats,
+    units: Iterable[Floats],
     abilities: Abilities,
 ) -> Edges:
     """`zoom` is the share of each value's range that tolerances are held against.
 
-    `unit` is the largest coefficient in each value's form.
+    `units` has the largest coefficient in each value's form, for each column that presolve may
+    state it in: a scaled copy, and the user's own.
     """
     entry, values = cuts.entry, np.arange(len(gridded))
     extent = np.ones(len(values))
@@ -75,8 +77,8 @@ def edges_of(
     tick = _TICK * power_below(np.where(np.isfinite(span.width), span.magnitude, extent))
     hair = np.maximum(HAIR / scale, np.minimum(_ROUNDING, margin / 100))
     hair = np.maximum(hair, HAIR / 2 * view)  # for a range past those that rows are scaled to
-    if abilities.raw_integers:
-        # HiGHS may replace a row by a bound 1e-6 beyond it, unless the row would feel that much.
+    # HiGHS may replace a row by a bound 1e-6 beyond it, unless the row would feel that much.
+    for unit in units if abilities.raw_integers else ():
         firm = (
             ~gridded
             & (unit < _FIRM / scale)
@@ -85,7 +87,7 @@ def edges_of(
         )
         scale = np.where(firm, np.maximum(scale, _FIRM / power_below(unit)), scale)
         hair = np.where(firm, np.maximum(5 * HAIR / scale, _FINEST_HAIR * view), hair)
-    else:  # SCIP and Gurobi leave a vertex further off, and their presolve bears more
+    if not abilities.raw_integers:  # SCIP and Gurobi round more, and their presolve bears more
         hair = np.maximum(hair, (4 if abilities.bound_tolerance else 10) * HAIR * view)
     flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
     margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)

@@ -19,7 +19,6 @@ from eml.predictors.pickling import HoldsFunctions
 
 Recipe = Callable[[Floats], ArrayLike]  # from the values of earlier columns to those of new ones
 MARGIN = 3  # solver tolerances: a gap that they cannot bridge
-_COPIES = "half_scaled_input", "scaled_input", "shifted_input", "high_digit", "low_digit"
 
 
 class UnboundedError(EmlError):
@@ -170,6 +169,7 @@ class Fragment(HoldsFunctions):
     column_blocks: list[tuple[str, Ints, Recipe]]
     row_blocks: list[tuple[str, int]]
     needs: ToleranceNeeds
+    kept: Ints  # columns that presolve should not substitute away, where it can be told
     name: str = ""  # if the user gave one: a stem that any file takes, and that is new in the host
 
     _functions = ("column_blocks",)
@@ -193,12 +193,6 @@ class Fragment(HoldsFunctions):
     @property
     def binary(self) -> Bools:
         return self.integer & (self.lower >= 0) & (self.upper <= 1)
-
-    @property
-    def kept(self) -> Ints:
-        """Well-scaled copies of inputs. Presolve should keep these, and drop what they copy."""
-        blocks = [columns for name, columns, _ in self.column_blocks if name in _COPIES]
-        return np.concatenate([np.zeros(0, np.int64), *blocks])
 
     def complete(self, port_values: Floats) -> Floats:
         """The value of every column at the given values of the user's variables."""
@@ -239,6 +233,8 @@ class Builder:
         self.lower, self.upper, self.integer = ports.lower, ports.upper, integer
         self.structured: list[Structured] = []
         self.needs = ToleranceNeeds()
+        self.has_play = False  # whether some input is tied to its copy only loosely
+        self._kept = [np.zeros(0, np.int64)]
         self._columns: list[tuple[str, Ints, Recipe]] = []
         self._rows: list[Rows] = []
 
@@ -259,6 +255,11 @@ class Builder:
     def shares(self, name: str, count: int, start: Recipe, binary: bool = True) -> Ints:
         """New columns from 0 to 1."""
         return self.columns(name, Interval(np.zeros(count), np.ones(count)), start, binary)
+
+    def keep(self, columns: Ints) -> Ints:
+        """Ask that presolve keep these columns, and drop those that equations tie to them."""
+        self._kept.append(columns)
+        return columns
 
     def need(self, **tolerances: Any) -> None:
         """Ask for some of the `ToleranceNeeds`, where they are finer than those so far."""
@@ -331,6 +332,7 @@ class Builder:
             column_blocks=self._columns,
             row_blocks=[(rows.name, len(rows.forms)) for rows in self._rows],
             needs=self.needs,
+            kept=np.unique(np.concatenate(self._kept)),
         )
 
     def _check_overflow(self) -> None:

@@ -64,6 +64,7 @@ def _near_zero(builder: Builder, forms: Forms) -> Forms:
     column[moved] = builder.columns(
         "shifted_input", Interval.up_to(bounds.width[moved]), steps.at, integer=True
     )
+    builder.keep(column[moved])
     builder.rows("shifted_input", steps - Forms.of(column[moved]), 0, 0)
     return Forms(forms.row, column[forms.column], forms.coefficient, forms.at(origin))
 
@@ -101,7 +102,7 @@ def rescaled(
     span: Interval,
     wanted: Bools,
     weight: Floats | float = 0.0,
-    exactly: bool = False,
+    exactly: Bools | bool = False,
 ) -> ColumnSignal:
     """Give very wide, narrow or far-off inputs a column that starts near 0, with a range near 1.
 
@@ -127,8 +128,9 @@ def rescaled(
     # Presolve may keep an integer or a wide input, and substitute its copy away. It cannot where
     # the row between them has some play.
     whole = scaled.totals(builder.integer[scaled.column]) > 0
-    wide = (width[extreme] > _USUAL_WIDTHS[1]) & (not (exactly or builder.abilities.keeps_copies))
-    play = np.where(whole | wide, PLAY * goal, 0.0)
+    wide = (width > _USUAL_WIDTHS[1]) & ~np.logical_or(exactly, builder.abilities.keeps_copies)
+    play = np.where(whole | wide[extreme], PLAY * goal, 0.0)
+    builder.has_play |= bool(play.any())
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
         share = Interval(*((end - origin) / unit for end in span.at(extreme)))
@@ -137,6 +139,7 @@ def rescaled(
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
         _in_pairs(builder, given - Forms.of(columns), play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
+    builder.keep(columns)
     return signal.replaced(extreme, ColumnSignal(scaled, signal.error[extreme]))
 
 
@@ -176,7 +179,7 @@ def _in_two_digits(builder: Builder, forms: Forms) -> Forms:
     low = builder.columns(
         "low_digit", Interval.up_to(base - 1), lambda at: steps.at(at) % base, True
     )
-    change = Forms.of(high) * base + Forms.of(low) - steps
+    change = Forms.of(builder.keep(high)) * base + Forms.of(builder.keep(low)) - steps
     builder.rows("digits", change, 0, 0)
     total = forms + (change * factor).summed(row, len(forms))
     return Forms.from_matrix(total.matrix(builder.n_columns), total.offset)

@@ -8,13 +8,21 @@ import numpy as np
 from eml.bounds.interval import Interval
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.signal import ColumnSignal, equation_scale, hold, measure
+from eml.encoders.signal import (
+    ColumnSignal,
+    equation_scale,
+    hold,
+    measure,
+    origin_of,
+    power_below,
+)
 from eml.predictors import Affine, Argmax, OneHot, Stage, Trees
 from eml.predictors.arrays import Floats, Ints
 
 _CLEARANCE = 1e-4  # of an output's range, between it and its variable's bounds
 _LEAST_CLEARANCE = 1e-5  # presolve fixes a variable whose bounds are within its tolerance
 _NARROWEST = 2.0**-16  # the least range that an output's row is scaled to
+_TINY = 2.0**-10
 _RESOLUTION = 1e-4  # of an output's scale: what a solver must tell apart in an objective
 
 
@@ -46,6 +54,8 @@ def output_columns(
         reach = Interval(np.fmin(reach.lower, implied.lower), np.fmax(reach.upper, implied.upper))
     # A row would hold a tiny constant only to the solver's tolerance.
     reach = Interval(*np.where(signal.forms.term_counts() == 0, signal.forms.offset, reach))
+    if builder.abilities.is_milp and not label:
+        signal = _well_scaled(builder, signal, span, reach)
     columns = builder.columns("output", reach, signal.forms.at, integer=label)
     # SCIP takes a value below 1e-9 for zero, which the row must not magnify past the tolerance.
     least = max(_NARROWEST, 1e-3 * span.width.max(where=np.isfinite(span.width), initial=0))
@@ -53,6 +63,27 @@ def output_columns(
     scale[signal.forms.term_counts() == 0] = 1
     builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
     return OutputColumns(columns, 1.0, signal.error)
+
+
+def _well_scaled(
+    builder: Builder, signal: ColumnSignal, span: Interval, reach: Interval
+) -> ColumnSignal:
+    """Give each tiny or far-off output a copy near 1, for presolve to keep in its place.
+
+    Tolerances on the output itself, absolute or relative to its size, would span much of its range.
+    """
+    tiny = span.magnitude < _TINY
+    awkward = tiny | (origin_of(span) != 0) & bool(builder.abilities.bound_tolerance)
+    awkward &= (signal.forms.term_counts() > 0) & (span.width > 0)
+    if not len(index := np.flatnonzero(awkward)):
+        return signal
+    origin, unit = origin_of(span)[index], np.minimum(power_below(span.width[index]), 1)
+    unit = np.maximum(unit, np.maximum(_NARROWEST, power_below(1e-6 * span.magnitude[index])))
+    share = (signal.forms[index] - origin) * (1 / unit)
+    ends = Interval(*((end - origin) / unit for end in reach.at(index)))
+    copy = Forms.of(builder.keep(builder.columns("scaled_output", ends, share.at)))
+    builder.rows("scaled_output", copy - share, 0, 0)
+    return signal.replaced(index, ColumnSignal(copy * unit + origin, signal.error[index]))
 
 
 def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Floats) -> Floats:

@@ -22,7 +22,7 @@ from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
 from eml.encoders.trees.paths import paths, rules
-from eml.encoders.trees.steps import steps, steps_or_boxes
+from eml.encoders.trees.steps import steps
 from eml.encoders.trees.table import table
 from eml.encoders.trees.thresholds import thresholds
 from eml.errors import EmlError, UnsupportedError
@@ -66,12 +66,7 @@ CURVES = {
     "reduced-space": Encoding(NonlinearEncoder(Inlined), Inlined),
     "omlt-smooth": Encoding(NonlinearEncoder(), Inlined),  # full space, in Pyomo
 }
-DEFAULTS = {
-    "SCIP": ("bigm", "thresholds"),
-    "CP-SAT": ("bigm", "thresholds"),
-    "z3": ("indicator", "paths"),
-}
-MILP_DEFAULTS = "bigm", "boxes"
+DEFAULTS, USUAL_DEFAULTS = {"z3": ("indicator", "paths")}, ("bigm", "thresholds")
 GLOBAL_SOLVERS = "SCIP", "Gurobi"
 
 
@@ -117,9 +112,7 @@ class EncodingChoice:
 
     @property
     def formulations(self) -> StageEncoders:
-        trees = TREES[self.trees].formulation
-        if self.steps:
-            trees = steps_or_boxes if self.trees == "boxes" else steps
+        trees = steps if self.steps else TREES[self.trees].formulation
         curve = CURVES[self.curve].formulation
         encoders = StageEncoders(RELU[self.relu].formulation, trees, curve)
         if isinstance(curve, NonlinearEncoder):
@@ -138,7 +131,7 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
             raise UnsupportedError(
                 f"{host.name} cannot take the {name!r} encoding. Use one of: {', '.join(offered)}."
             )
-    defaults = DEFAULTS.get(host.name, MILP_DEFAULTS)
+    defaults = DEFAULTS.get(host.name, USUAL_DEFAULTS)
     for_relu = next((name for name in names if name in RELU), defaults[0])
     for_trees = next((name for name in names if name in TREES), defaults[1])
     for_curves = next((name for name in names if name in CURVES), "piecewise")
@@ -146,8 +139,6 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
     if abilities.is_milp and "indicator" not in names:
         # With bounds in hand, a MILP solver does better on big-M rows than on indicators.
         abilities = replace(abilities, native=abilities.native - {Implies})
-    elif for_trees == "boxes" and "boxes" not in names:
-        for_trees = "thresholds"  # with indicators, it needs no bounds
     tabulate = True if "tabulate" in names else None if "auto" in names else False
     open_to_mesh = "auto" in names and abilities.is_milp and not RELU.keys() & names
     vertices = None if open_to_mesh else for_relu == "vertices"

@@ -7,7 +7,9 @@ from eml.encoders.fragment import ToleranceNeeds
 from eml.hosts.host import Host, MilpHost
 
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
-_ROUNDING = 1e-14  # of the widest column, whose range is gap / optimality
+# Of the widest column, whose range is gap / optimality. SCIP's tolerance is relative.
+_ROUNDING = {"HiGHS": 1e-14, "Gurobi": 1.5e-16}
+_FLATTEST = 1e-14  # below this slope, a tiny output hangs on a wide input
 
 
 class Option(NamedTuple):
@@ -32,7 +34,7 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     feasibility, optimality, gap, well_scaled, _, bears_probing = needs
     # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
     if gap < 1e-7:
-        rounding = _ROUNDING * gap / optimality * (solver != "SCIP")  # its tolerance is relative
+        rounding = _ROUNDING.get(solver, 0) * gap / optimality
         feasibility = min(feasibility, max(10 * gap, rounding))
     match solver:
         case "HiGHS":  # in a MILP it ignores its dual tolerance, so the objective grows instead
@@ -45,17 +47,20 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
             finer = {
                 "IntFeasTol": Option(1e-5, max(feasibility, 1e-9)),
                 "FeasibilityTol": Option(1e-6, max(feasibility, 1e-8)),
-                "OptimalityTol": Option(1e-6, max(optimality, 1e-9)),
+                "OptimalityTol": Option(1e-6, max(optimality if well_scaled else 0, 1e-9)),
                 "MIPGapAbs": Option(1e-10, gap),
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
-            care = {"NumericFocus": Option(0, 1)}
-        case "SCIP":  # it keeps the scaled copies of wide inputs, so only a tiny output needs more
+            care = {"NumericFocus": Option(0, 1), "DualReductions": Option(1, 0)}
+            if optimality < _FLATTEST:
+                care["Presolve"] = Option(-1, 0)
+        case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
+            slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
             optimality = optimality if gap < 1e-6 else math.inf
             scale, scaling, care = 1, {}, {"lp/scaling": Option(1, 2)}
             finer = {
                 "numerics/feastol": Option(1e-6, max(feasibility, 1e-8)),
-                "numerics/dualfeastol": Option(1e-7, max(optimality, 1e-10)),
+                "numerics/dualfeastol": Option(1e-7, max(slope, 1e-10 if gap < 1e-6 else 1e-9)),
                 "numerics/sumepsilon": Option(1e-6, max(gap, 1e-10)),
                 "numerics/epsilon": Option(1e-9, max(min(optimality, gap / 100), 1e-11)),
             }

@@ -11,6 +11,7 @@ from eml.encoders.cuts import cut, refuse_slivers
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.signal import ColumnSignal, Site, quantize
+from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.linear import SLIVER, linear_outputs, linear_trees
 from eml.encoders.trees.thresholds import leaf_weights
@@ -28,10 +29,12 @@ def ensemble(
     forest, size = reachable(stage, *box), len(site.allowed)
     node = forest.split_node
     entry = forest.split_tree // n_trees * stage.n_inputs + stage.feature[node]
-    cuts = cut(builder, signal, site.before, entry, stage.threshold[node], stage.tie_left[node])
+    splits = entry, stage.threshold[node], stage.tie_left[node]
+    mixed = stage.slopes is not None or formulation is boxes
+    cuts = cut(builder, signal, site.before, *splits, mixed_rows=mixed)
     if (decided := cuts.asked < 0).any():
-        forest, splits = forest.without(decided, cuts.settled)
-        cuts = replace(cuts, asked=cuts.asked[splits], settled=cuts.settled[splits])
+        forest, left = forest.without(decided, cuts.settled)
+        cuts = replace(cuts, asked=cuts.asked[left], settled=cuts.settled[left])
 
     values = stage.value[forest.leaf_node]
     linear = linear_trees(stage, forest)

@@ -12,13 +12,11 @@ import numpy as np
 
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
-from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.thresholds import thresholds
 from eml.predictors import Stage, evaluate
 from eml.predictors.arrays import Bools, Floats
 
-_STEPPED_SHARE = 1 / 64  # of all conditions, in trees that test one value
 _ROUNDING = 1e-13  # of the largest level: what is left of jumps that cancel
 
 
@@ -38,12 +36,6 @@ def steps(builder: Builder, leaves: Leaves) -> Forms:
         others = np.flatnonzero(np.repeat(~plain, k))
         total += thresholds(builder, _of_trees(leaves, ~plain)).summed(others, len(total))
     return total
-
-
-def steps_or_boxes(builder: Builder, leaves: Leaves) -> Forms:
-    """Boxes need no binary for each cut, which pays unless trees have few values to test."""
-    plain = _tests_one_value(leaves)[leaves.tree[leaves.leaf]]
-    return (steps if plain.sum() >= _STEPPED_SHARE * len(plain) else boxes)(builder, leaves)
 
 
 def after_steps(stages: Sequence[Stage], scores: Forms, n_rows: int, n_columns: int) -> Forms:

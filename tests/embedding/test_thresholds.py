@@ -111,3 +111,17 @@ def test_the_cell_between_two_thresholds_around_zero_is_reachable(host):
     embedding = eml.embed(solver.model, predictor, x)
     assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(2)
     assert predictor.predict(solver.read(x)[None]) == 2
+
+
+@pytest.mark.parametrize("encoding", ["auto", "boxes"])
+def test_prices_on_two_inputs_do_not_push_highs_across_a_split(encoding):
+    for rng in map(np.random.default_rng, (6, 78, 132, 258, 261)):
+        shares, widths = rng.random((300, 2)), rng.choice([1, 4, 20, 100, 3000], 2)
+        X = (shares + rng.choice([0, 0.25], 2)) * widths
+        y = (np.sin(shares @ rng.normal(0, 5, 2)) - 2 * shares[:, 0]) * rng.choice([1, 100])
+        model = GradientBoostingRegressor(**OPTIONS, random_state=0).fit(X, y)
+        solver, prices = SOLVERS["highs"](gap=1e-4), y.std() / widths * rng.choice([-2, 1, 3], 2)
+        x = solver.variables(X.min(axis=0), X.max(axis=0))
+        output = eml.embed(solver.model, model, x, encoding=encoding).outputs[0]
+        solver.optimise(output + prices[0] * x[0] + prices[1] * x[1], "max")
+        assert solver.value(output) == pytest.approx(model.predict([solver.read(x)])[0], abs=1e-4)
