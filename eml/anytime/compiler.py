@@ -91,11 +91,15 @@ class KernelSource:
         from numba import njit
         from numba.extending import register_jitable
 
+        from eml.anytime.linking import HelperCompiler
+
         for name in self.lazy_modules:
             import_module(name)
         for helper in set(self.helpers) - _registered:
             options = getattr(helper, "numba_options", {**self.options, **self.helper_options})
-            register_jitable(no_cfunc_wrapper=True, **options)(helper)
+            register_jitable(no_cfunc_wrapper=True, pipeline_class=HelperCompiler, **options)(
+                helper
+            )
             _registered.add(helper)
         jit, dispatchers = njit(nogil=True, no_cfunc_wrapper=True, **self.options), {}
         for entry in self.entries:
