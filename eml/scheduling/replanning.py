@@ -2,11 +2,12 @@
 
 The free search says what can be had. Searches that hold more and more of the earlier plan in place
 then say what it costs to leave things alone, and the least disturbance that is nearly as good wins.
+Those that fall far behind hand their time back to the free search.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -21,19 +22,34 @@ from eml.scheduling.rules import Hint
 
 TOLERANCE = 0.02  # of the objective, given up for fewer moves
 _FREE_SHARE = 0.5  # of the time limit
+_TRIAL, _SHORTEST_TRIAL = 0.2, 0.05  # of a held search's turn, and in seconds
+_WITHIN_REACH = 0.15  # of the objective: a search that is further behind after its trial ends there
+_WORTH_RESUMING = 0.1  # of the time limit
 
 
 def replanned(problem: Problem, earlier: Hint, attempts: Attempts) -> Schedule:
     result = attempts.main(problem, _FREE_SHARE)
     known = ~np.isnan(earlier.start) & ~problem.jobs.running
     plans, seconds = [result], min(attempts.left, max(2 * result.seconds, 1.0)) / 4
+    start, trial = _as_table(problem, earlier), min(max(_TRIAL * seconds, _SHORTEST_TRIAL), seconds)
+    past = problem.terms.get("makespan", 0.0) * problem.jobs.release.min()
 
-    start = _as_table(problem, earlier)
+    def is_near(plan: Schedule, share: float) -> bool:
+        best = min(other.objective for other in plans)
+        return bool(plan.objective <= best + share * abs(best - past))
+
+    def search(form: Callable[[], Problem], seconds: float, start: pd.DataFrame) -> Schedule | None:
+        if (plan := attempts.further(form, seconds, start=start)) is not None:
+            plans.append(plan := replace(plan, problem=problem))
+        return plan
 
     def attempt(hold: Callable[[Problem, Hint, Bools], Problem], held: Bools) -> Schedule | None:
-        plan = attempts.further(partial(hold, problem, earlier, held), seconds, start=start)
-        plans.extend([] if plan is None else [replace(plan, problem=problem)])
-        return plans[-1] if plan is not None else None
+        form = cache(partial(hold, problem, earlier, held))
+        if (plan := search(form, trial, start)) is None:  # a valid plan may just take longer
+            return search(form, seconds - trial, start)
+        if plan.status == "optimal" or trial == seconds or not is_near(plan, _WITHIN_REACH):
+            return plan
+        return search(form, seconds - trial, plan.table) or plan
 
     if _moves(result, earlier)[known].any():
         kept = attempt(held_in_time, known)
@@ -41,9 +57,10 @@ def replanned(problem: Problem, earlier: Hint, attempts: Attempts) -> Schedule:
             attempt(held_in_time, known & ~disturbed)
         attempt(held_in_order, known)
         attempt(held_in_place, known)
+    if result.status != "optimal" and attempts.left > _WORTH_RESUMING * attempts.time_limit:
+        search(lambda: problem, attempts.left, min(plans, key=lambda plan: plan.objective).table)
     best = min(plan.objective for plan in plans)
-    past = problem.terms.get("makespan", 0.0) * problem.jobs.release.min()
-    good = [plan for plan in plans if plan.objective <= best + TOLERANCE * abs(best - past)]
+    good = [plan for plan in plans if is_near(plan, TOLERANCE)]
     chosen = min(good, key=lambda plan: (_moves(plan, earlier)[known].sum(), plan.objective))
     moved = int((_moves(chosen, earlier)[known] > 0).sum())
     note = f"{moved:,} of the earlier plan's {known.sum():,} waiting jobs change machine or start."
