@@ -57,6 +57,8 @@ class OneModel:
         )
         if (result := search_conditions(question, _fallback)) is None:
             return None
+        if result.status == "unknown" and query.target is None and query.budget.left:
+            return None  # the conditions leave less room than the search's rounding
         found = self._predicted(result, query)
         if result.x is None or _holds(clauses, found.outputs):
             return found

@@ -206,6 +206,13 @@ def test_a_flat_optimum_and_a_gap_of_zero_are_proven():
         )
 
 
+def test_a_limit_on_the_objective_itself_ends_the_search():
+    model = Predictor.of(*network(np.random.default_rng(0), 30, 60, 60))
+    found = eml.optimize(model, -1, 1, weights=[2, 0, 0], limits={0: (None, 7)}, time_limit=60)
+    assert found.status == "optimal"
+    assert 13.99 < found.value <= 14 <= found.bound
+
+
 def test_a_deadline_leaves_a_valid_bound():
     rng = np.random.default_rng(0)
     stages = network(rng, 60, 60, 60)

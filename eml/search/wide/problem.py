@@ -142,6 +142,20 @@ class LayeredProblem:
     def _sample(self) -> Floats:
         return evaluate(self.chain, self.question.query.box.sample(16, np.random.default_rng(0)))
 
+    def caps(self) -> Floats:
+        """For each clause, a bound on its aim from any condition that limits the objective itself.
+
+        Many points may reach such a limit, and no amount of branching would show that.
+        """
+        weights, caps = self.question.weights, np.full(len(self.question.clauses), np.inf)
+        for k, (rows, least) in enumerate(self.question.clauses):
+            if weights is not None and weights.any():
+                factors = -rows[:, (j := np.abs(weights).argmax())] / weights[j]
+                is_cap = (factors > 0) & (rows == -factors[:, None] * weights).all(axis=1)
+                ends = -least[is_cap] / factors[is_cap]
+                caps[k] = np.min(ends + 1e-14 * np.abs(ends), initial=np.inf)
+        return caps
+
     def inputs_at(self, shares: Floats) -> Floats:
         box = self.question.query.box
         return np.clip(self.shares.base + self.shares.steps @ shares, box.lower, box.upper)

@@ -71,6 +71,7 @@ class _WideSearch:
         parts = [_Part(rank=(0, 0.0), neurons=whole, bounds=whole.by_intervals())]
         if not (np.abs(parts[0].bounds) < LARGEST).all():
             return None
+        parts[0].bounds = np.minimum(parts[0].bounds, self.problem.caps())
         standing.offer(np.zeros(len(whole.inputs.unit)))
         if whole.n_neurons * whole.n_weights > QUICK_PASS and whole.tighten(0) and self.budget.left:
             trees = ClauseTrees(standing, whole, parts[0].bounds)
