@@ -102,7 +102,11 @@ def optimize(
     if region.query is None or not clauses:
         return Optimum("infeasible", np.nan, -sign * np.inf, None, {}, 0)
     away = distance_of(predictors[0], region.query.box, reference, distance, radius)
-    if len(predictors) == 1 and not has_cost and trust is None:
+    if (
+        len(predictors) == 1
+        and trust is None
+        and (not has_cost or (is_cost_alone and cost is None))
+    ):
         query = replace(
             region.query,
             relative_gap=0.9 * gap,  # leaves room for the model's own rounding
@@ -110,10 +114,11 @@ def optimize(
             threads=budget.threads,
             target=None if target is None or is_any_point else sign * target,
         )
-        one = OneModel(region, query, output, None if is_any_point else sign * mix)
+        one = OneModel(region, query, output, None if is_any_point or has_cost else sign * mix)
         is_plain = not has_conditions and away is None
         if found := one.best() if is_plain else one.best_under(clauses, away):
-            return _optimum(region, found, sign)
+            optimum = _optimum(region, found, sign)
+            return replace(optimum, cost=optimum.value) if has_cost else optimum
     stated = _stated(region, predictors, output, trust, cost, away)
     return _best_clause(stated, clauses, sign, mix, budget, gap, 0.0 if is_any_point else target)
 

@@ -23,7 +23,7 @@ class Predicted(NamedTuple):
 
 
 class OneModel:
-    """Maximises `gains` on the outputs. With none, any feasible point will do."""
+    """Maximises `gains` on the outputs. With none, any point will do, or the nearest is sought."""
 
     def __init__(
         self, region: InputRegion, query: Query, output: Output, gains: Floats | None
@@ -45,11 +45,10 @@ class OneModel:
         if any(isinstance(stage, Softmax) for stage in self.stages):
             return None
         query, ball = self.query, None
-        if distance is not None and distance.radius is not None:
+        if distance is not None:
             extra = 0, len(query.box.lower) - len(distance.rates)
-            ball = Ball(
-                np.pad(distance.origin, extra), np.pad(distance.rates, extra), distance.radius
-            )
+            radius = np.inf if distance.radius is None else distance.radius
+            ball = Ball(np.pad(distance.origin, extra), np.pad(distance.rates, extra), radius)
         if self.gains is not None:
             query = replace(query, absolute_gap=_negligible(self._objective(), query))
         question = Question(
@@ -87,7 +86,7 @@ class OneModel:
         own = np.ravel(
             original(row, self.output) if original else evaluate(self.stages, result.x[None])
         )
-        value = 0.0 if gains is None else float(own[gains != 0] @ gains[gains != 0])
+        value = result.value if gains is None else float(own[gains != 0] @ gains[gains != 0])
         rounding = 1000 * predictor.precision * max(abs(value), 1.0)
         is_close = result.value - value <= query.tolerance(value) + rounding
         result = replace(result, value=value, bound=max(result.bound, value))

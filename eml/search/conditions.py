@@ -10,12 +10,15 @@ from eml.search.dispatch import search
 from eml.search.links import Method
 from eml.search.query import Clause, Question, Result
 from eml.search.wide import is_wide, search_wide
+from eml.search.wide.nearest import search_nearest
 
 
 def search_conditions(question: Question, fallback: Method) -> Result | None:
     """None if the question is better put to `eml.solve`."""
     if any(map(_has_equation, question.clauses)):
         return None
+    if question.ball is not None and question.ball.radius == np.inf:
+        return search_nearest(question) if is_wide(question) else None
     if is_wide(question) and (result := search_wide(question)):
         return result
     if question.weights is not None or question.ball is not None:

@@ -91,7 +91,8 @@ class Ball(NamedTuple):
 class Question:
     """Maximise `weights` @ outputs where one of the clauses holds, within the query and the ball.
 
-    With no weights, any such point will do, and its value is 0.
+    With no weights, any such point will do, and its value is 0. If the ball then has no end, the
+    value is minus the distance from its centre.
     """
 
     stages: Sequence[Stage]

@@ -213,6 +213,23 @@ def test_a_limit_on_the_objective_itself_ends_the_search():
     assert 13.99 < found.value <= 14 <= found.bound
 
 
+def test_the_nearest_point_is_where_a_ball_first_reaches_the_level():
+    rng = np.random.default_rng(0)
+    stages, ball = network(rng, 12, 6), Ball(rng.uniform(-1, 1, 12), rng.uniform(1, 2, 12), 2.0)
+    question = Question(stages, query(12), np.eye(3)[0], FREE, ball)
+    level = by_milp(question, FREE[0], question.weights)
+    asked = {"reference": ball.centre, "distance": ball.rates}
+    model = Predictor.of(*stages)
+    nearest = eml.optimize(model, -1, 1, limits={0: (level, None)}, **asked)
+    assert nearest.status == "optimal"
+    assert nearest.nodes > 0
+    assert nearest.cost == nearest.value == pytest.approx(2, rel=2e-4)
+    assert nearest.bound <= 2 + 1e-5
+    assert nearest.outputs[0] >= level
+    assert eml.optimize(model, -1, 1, limits={0: (-1e3, None)}, **asked).value < 1e-12
+    assert eml.optimize(model, -1, 1, limits={0: (1e3, None)}, **asked).status == "infeasible"
+
+
 def test_a_deadline_leaves_a_valid_bound():
     rng = np.random.default_rng(0)
     stages = network(rng, 60, 60, 60)
