@@ -102,6 +102,13 @@ def has_solutions(host: LinearHost, began: float) -> bool:
     return copy.solve(Limits(budget=budget)).found
 
 
+def refuted() -> EmlError:
+    return EmlError(
+        "The solver calls this model infeasible, with or without presolve, but it has solutions. "
+        "Solve with eml.solve."
+    )
+
+
 def mend(host: LinearHost) -> bool:
     """If rounding has moved a solution off the models, work it out anew with its integers fixed.
 

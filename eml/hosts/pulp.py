@@ -12,7 +12,7 @@ import pulp
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
-from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved
+from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved, refuted
 from eml.hosts.host import Domain, Embedded, Linear, Outcome, plain_rows
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -158,6 +158,9 @@ class EmbeddingProblem(pulp.LpProblem):
         super().solve(_with_options(solver, needed), **options)
         if is_cbc and self.status == pulp.LpStatusInfeasible and has_solutions(host, began):
             super().solve(_with_options(solver, [*needed, "preprocess off"]), **options)
+            if self.status == pulp.LpStatusInfeasible:
+                self.solver = solver
+                raise refuted()
         self.solver, statuses = solver, (self.status, self.sol_status)
         found = self.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
         if found and solver.mip:

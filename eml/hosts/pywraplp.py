@@ -11,7 +11,7 @@ from ortools.linear_solver import pywraplp
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved
+from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved, refuted
 from eml.hosts.host import Domain, Linear, Outcome, Placement
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -176,7 +176,9 @@ class EmbeddingSolver(pywraplp.Solver):
         if status == self.INFEASIBLE and has_solutions(host, began):
             parameters.SetIntegerParam(parameters.PRESOLVE, parameters.PRESOLVE_OFF)
             parameters.SetIntegerParam(parameters.INCREMENTALITY, parameters.INCREMENTALITY_OFF)
-            status = super().Solve(parameters)
+            if (status := super().Solve(parameters)) == self.INFEASIBLE:
+                host.note_solution()
+                raise refuted()
         host.note_solution()
         if status in (self.OPTIMAL, self.FEASIBLE) and self.IsMip():
             bound = self.Objective().BestBound()
