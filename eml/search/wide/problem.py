@@ -142,6 +142,12 @@ class LayeredProblem:
     def _sample(self) -> Floats:
         return evaluate(self.chain, self.question.query.box.sample(16, np.random.default_rng(0)))
 
+    def typical_value(self) -> float:
+        """The median size of the objective in a small sample, where it is not zero."""
+        weights = self.question.weights
+        sizes = np.zeros(1) if weights is None else np.sort(np.abs(self._sample @ weights))
+        return float(sizes[-1 - np.count_nonzero(sizes) // 2])
+
     def caps(self) -> Floats:
         """For each clause, a bound on its aim from any condition that limits the objective itself.
 

@@ -25,7 +25,7 @@ FEW_INPUTS, FINEST_SHARE = 6, 1e-6  # with so few inputs, their box is halved do
 BOX_EFFORT = 1e8  # of the clauses' trees before a box is halved
 QUICK_PASS = 3e9  # neurons times weights. A larger network is climbed before it is bounded
 KEPT_WEIGHTS = 2e7  # in all open boxes, after which the search of boxes goes depth first
-RESOLUTION = 1e-7  # of the value: a finished search is exact up to this, whatever the gap
+RESOLUTION = 1e-7  # of a typical value: a finished search is exact up to this, whatever the gap
 LARGEST = 1e100  # of a bound by intervals, so that nothing overflows
 
 
@@ -93,10 +93,11 @@ class _WideSearch:
         )
         if not standing.has_objective:
             bound = 0.0 if x is not None or left >= 0 else -np.inf
-        exact = replace(self.query, relative_gap=max(self.query.relative_gap, RESOLUTION))
-        return (self.query if parts else exact).judged(
-            Result(x, value, bound, "unknown", self.nodes)
-        )
+        result = self.query.judged(Result(x, value, bound, "unknown", self.nodes))
+        if result.status != "feasible" or parts or self.query.target is not None:
+            return result
+        size = max(abs(value), self.problem.typical_value())
+        return replace(result, status="optimal") if bound - value <= RESOLUTION * size else result
 
     def _work(self, part: _Part) -> list[_Part]:
         """One round. Returns what is left of the part."""
