@@ -14,46 +14,38 @@ import numpy as np
 from scipy import sparse
 
 from eml.anytime import Budget
-from eml.encoders.absorption import WIDEST_AT_ZERO
+from eml.bounds.interval import Interval
 from eml.encoders.fragment import ToleranceNeeds
 from eml.errors import EmlError
 from eml.hosts.host import Limits
 from eml.hosts.linear import LinearHost
 from eml.hosts.mirror import mirror
 from eml.hosts.model import HostModel
+from eml.hosts.resolution import TINY, needs_absolute_gap, too_tiny, too_wide
 from eml.hosts.tolerances import options_meeting
 from eml.predictors.arrays import Floats
 
-TINY = 1e-3  # a thousand times the usual gap and feasibility tolerance
 _USUAL_DUAL, _FINEST_DUAL = 1e-7, 1e-10
 _WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
 _UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
-_COVERED = 10  # times that: from this size of an objective, the usual relative gap is the wider one
 
 
-def refuse_unresolved(host: LinearHost, tiny: float = TINY) -> None:
+def refuse_unresolved(host: LinearHost) -> None:
     placements = host.placements
     if not all(placement.fragment.needs.bears_defaults for placement in placements):
-        raise EmlError(
-            "A model splits zero off an input that ranges over more than "
-            f"{WIDEST_AT_ZERO:.2g}, which a solver's default tolerances cannot resolve. "
-            "Narrow that variable's bounds, or solve with eml.solve."
-        )
+        raise too_wide()
     scales = {
         host.key(placement.columns[column]): scale
         for placement in placements
         for column, scale in zip(placement.outputs.tolist(), placement.scales, strict=False)
-        if 0 < scale < tiny
+        if 0 < scale < TINY
     }
     if not scales:
         return
     model = host.read()
     own = np.array([scales.get(host.key(handle), np.inf) for handle in model.handles])
-    if name := _unresolved(host, model, own, tiny):
-        raise EmlError(
-            f"{name} varies by less than {tiny:g}, too little for a solver's default "
-            "tolerances. Multiply it so that it spans about 1, or solve with eml.solve."
-        )
+    if name := _unresolved(host, model, own):
+        raise too_tiny(name)
 
 
 def dual_tolerance(host: LinearHost) -> float | None:
@@ -71,7 +63,7 @@ def scip_options(host: LinearHost) -> dict[str, float]:
     return {name: option.wanted for name, option in wanted.items()} | dual
 
 
-def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float) -> str:
+def _unresolved(host: LinearHost, model: HostModel, scales: Floats) -> str:
     """The objective or a row, if it holds a tiny output and is tiny as a whole."""
     terms = sparse.coo_array(sparse.vstack([model.matrix, sparse.csr_array(model.cost[None])]))
     terms.eliminate_zeros()
@@ -81,9 +73,9 @@ def _unresolved(host: LinearHost, model: HostModel, scales: Floats, tiny: float)
         np.bincount(terms.row, part, terms.shape[0])
         for part in (*ends, widths, np.isfinite(scales[terms.col]))
     )
-    is_tiny = (outputs > 0) & (width < tiny)
-    nearest_zero = np.clip(0, lower[-1] + model.offset, upper[-1] + model.offset)
-    if is_tiny[-1] and abs(nearest_zero) < _COVERED * tiny:
+    is_tiny = (outputs > 0) & (width < TINY)
+    objective = Interval(lower[-1] + model.offset, upper[-1] + model.offset)
+    if is_tiny[-1] and needs_absolute_gap(objective):
         return "The objective"
     limits = np.array([model.row_lower, model.row_upper])
     cuts = ((lower[:-1] < limits) & (limits < upper[:-1])).any(axis=0)

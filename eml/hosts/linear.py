@@ -28,7 +28,7 @@ from eml.hosts.host import (
     new_columns,
     plain_rows,
 )
-from eml.hosts.mirror import joined, mirror
+from eml.hosts.mirror import joined, mirror, solve_mirror
 from eml.hosts.model import HostModel, RowCollector, with_infinities
 from eml.predictors.arrays import Floats
 
@@ -205,15 +205,12 @@ class LinearHost(MilpHost):
             model = self.whole_model(limits.budget)
         except TimeoutError:
             return Outcome("unknown")
-        copy = mirror(model, self.placements)
         handles, values = self.embeddings.start
         given = dict(zip(map(self.key, handles), values, strict=True))
         start = np.array([given.get(self.key(handle), np.nan) for handle in model.handles])
-        if model.integer.any() and len(known := np.flatnonzero(np.isfinite(start))):
-            copy.start(known.tolist(), np.clip(start, model.lower, model.upper)[known])
-        outcome = copy.solve(limits)
-        if outcome.found:
-            self.store(model.handles, copy.values(range(len(model.handles)), None))
+        outcome, point = solve_mirror(model, self.placements, limits, start)
+        if point is not None:
+            self.store(model.handles, point)
         return outcome
 
     def start(self, handles: Sequence[Handle], values: Floats) -> None:

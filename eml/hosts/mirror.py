@@ -9,9 +9,10 @@ from scipy import sparse
 
 from eml.errors import EmlError
 from eml.hosts.highs import HighsHost
-from eml.hosts.host import Handle, Placement
+from eml.hosts.host import Handle, Limits, Outcome, Placement
 from eml.hosts.model import HostModel
 from eml.hosts.tolerances import meet
+from eml.predictors.arrays import Floats
 
 
 def joined(
@@ -73,3 +74,14 @@ def mirror(model: HostModel, placements: Sequence[Placement]) -> HighsHost:
     for needs in {placement.fragment.needs for placement in placements}:
         meet(copy, needs)
     return copy
+
+
+def solve_mirror(
+    model: HostModel, placements: Sequence[Placement], limits: Limits, start: Floats
+) -> tuple[Outcome, Floats | None]:
+    """The outcome on a copy, and its point if it found one. `start` is NaN where it is unknown."""
+    copy = mirror(model, placements)
+    if model.integer.any() and len(known := np.flatnonzero(np.isfinite(start))):
+        copy.start(known.tolist(), np.clip(start, model.lower, model.upper)[known])
+    outcome = copy.solve(limits)
+    return outcome, copy.values(range(len(model.handles)), None) if outcome.found else None

@@ -15,14 +15,11 @@ from pyomo.core.base.param import ScalarParam
 from pyomo.repn import generate_standard_repn
 
 from eml.bounds.interval import Interval
-from eml.encoders.absorption import WIDEST_AT_ZERO
-from eml.errors import EmlError
 from eml.hosts.host import Placement
+from eml.hosts.resolution import TINY, needs_absolute_gap, too_tiny, too_wide
 from eml.predictors.arrays import Floats
 
 GUARD = "eml_scale_guard"
-_TINY = 1e-3  # a thousand times the usual gap and feasibility tolerance
-_COVERED = 1e-2  # from this size of an objective, the usual relative gap is the wider one
 
 
 class _CheckingLimit(ScalarParam):
@@ -30,16 +27,9 @@ class _CheckingLimit(ScalarParam):
         if exception and self.is_constructed():  # printing a model asks with exception=False
             block = self.parent_block()
             if any(own.active and own.model() is self.model() for own in block.too_wide):
-                raise EmlError(
-                    "A model splits zero off an input that ranges over more than "
-                    f"{WIDEST_AT_ZERO:.2g}, which a solver's default tolerances cannot resolve. "
-                    "Narrow that variable's bounds, or solve with eml.solve."
-                )
+                raise too_wide()
             for name in _unresolved(self.model(), block.scales):
-                raise EmlError(
-                    f"{name} varies by less than {_TINY:g}, too little for a solver's default "
-                    "tolerances. Multiply it so that it spans about 1, or solve with eml.solve."
-                )
+                raise too_tiny(name)
         return 1.0
 
     @property
@@ -48,7 +38,7 @@ class _CheckingLimit(ScalarParam):
 
 
 def guard(model: Any, placement: Placement, scales: Floats) -> None:
-    tiny = np.flatnonzero((scales > 0) & (scales < _TINY)).tolist()
+    tiny = np.flatnonzero((scales > 0) & (scales < TINY)).tolist()
     if not tiny and placement.fragment.needs.bears_defaults:
         return
     if (block := model.component(GUARD)) is None:
@@ -65,7 +55,7 @@ def guard(model: Any, placement: Placement, scales: Floats) -> None:
 def _unresolved(model: Any, scales: Any) -> Iterator[str]:
     for objective in model.component_data_objects(pyo.Objective, active=True):
         reach = _tiny_reach(objective.expr, scales)
-        if reach and np.abs(np.clip(0, reach.lower, reach.upper)) < _COVERED:
+        if reach and needs_absolute_gap(reach):
             yield f"The objective {objective.name}"
     for block in model.block_data_objects(active=True):
         if block.local_name == GUARD or hasattr(block, "_eml_parts"):
@@ -86,7 +76,7 @@ def _tiny_reach(expression: Any, scales: Any) -> Interval | None:
     lower, upper = np.sort(bounds * np.array(terms.linear_coefs)[:, None]).T
     own = [scales.get(variable, np.inf) for variable in terms.linear_vars]
     scale = np.fmin(upper - lower, np.abs(terms.linear_coefs) * own).sum()
-    if not scale < _TINY:
+    if not scale < TINY:
         return None
     ends = np.nan_to_num(lower.sum(), nan=-np.inf), np.nan_to_num(upper.sum(), nan=np.inf)
     return Interval(terms.constant + ends[0], terms.constant + ends[1])

@@ -13,7 +13,7 @@ from pyomo.gdp import Disjunct
 from eml.anytime import Budget, in_time
 from eml.errors import UnsupportedError
 from eml.hosts.host import Limits, Outcome, Placement
-from eml.hosts.mirror import joined, mirror
+from eml.hosts.mirror import joined, solve_mirror
 from eml.hosts.model import HostModel
 from eml.hosts.pyomo_guard import GUARD
 from eml.hosts.pyomo_reading import Parsed, PyomoReader, domains_of
@@ -50,13 +50,10 @@ def solve_on_highs(
             f"{' and '.join(model.unread)}. Transform or deactivate that, or call a solver that "
             "takes it, such as a nonlinear solver, and then embedding.check()."
         )
-    copy, columns = mirror(model, placements), range(len(model.handles))
     start = np.array([variable.value for variable in model.handles], float)
-    if model.integer.any() and len(known := np.flatnonzero(np.isfinite(start))):
-        copy.start(known.tolist(), np.clip(start, model.lower, model.upper)[known])
-    outcome = copy.solve(limits)
-    if outcome.found:
-        for variable, value in zip(model.handles, copy.values(columns, None).tolist(), strict=True):
+    outcome, point = solve_mirror(model, placements, limits, start)
+    if point is not None:
+        for variable, value in zip(model.handles, point.tolist(), strict=True):
             if not variable.fixed:
                 variable.set_value(value, skip_validation=True)
         _copy_back(pairs)
