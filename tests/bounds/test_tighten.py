@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 import eml
 from eml.bounds import lagrangian
 from eml.predictors import Activation, Affine, Curve, Predictor, evaluate
-from tests.embedding.random_models import ENSEMBLES, NETWORKS, OTHERS, layers, model
+from eml.testing.models import ENSEMBLES, NETWORKS, OTHERS, layers, model
 from tests.embedding.solvers import SOLVERS, Highs
 
 METHODS = "interval", "linear", "lagrangian", "lp", "milp"

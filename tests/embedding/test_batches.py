@@ -5,7 +5,7 @@ import pytest
 
 import eml
 from eml.predictors import Activation, Affine, Curve, Impute, Predictor
-from tests.embedding.random_models import layers, trees
+from eml.testing.models import layers, trees
 from tests.embedding.solvers import SOLVERS
 
 THRESHOLDS = [-np.inf, -1, -0.5, 0, 0.25, 0.3, 1, np.inf]

@@ -12,7 +12,7 @@ import z3
 
 import eml
 from eml.predictors import Box
-from tests.embedding.random_models import ENSEMBLES, NETWORKS, OTHERS, model
+from eml.testing.models import ENSEMBLES, NETWORKS, OTHERS, model
 from tests.embedding.solvers import LAYERS, SOLVERS
 from tests.embedding.test_lifecycle import aim
 from tests.embedding.test_replacing import ramp

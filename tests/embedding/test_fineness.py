@@ -7,7 +7,7 @@ import eml
 from eml.bounds.interval import Interval
 from eml.bounds.remainders import remainders
 from eml.predictors import Activation, Affine, Curve, Predictor, Product, evaluate
-from tests.embedding.random_models import dense, layers
+from eml.testing.models import dense, layers
 from tests.embedding.solvers import SOLVERS
 
 

@@ -11,7 +11,7 @@ import eml
 from eml.bounds.interval import Interval
 from eml.hosts import host_for
 from eml.predictors import Activation, Affine, Curve, Predictor
-from tests.embedding.random_models import model
+from eml.testing.models import model
 from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, set_objective
 

@@ -13,7 +13,7 @@ import eml
 from eml.bounds.extremes import output_range
 from eml.bounds.interval import Interval
 from eml.predictors import Activation, Affine, Curve, Predictor
-from tests.embedding.random_models import dense, layers, model
+from eml.testing.models import dense, layers, model
 from tests.embedding.solvers import SOLVERS, Pyomo
 from tests.embedding.test_solve import set_objective
 

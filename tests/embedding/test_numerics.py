@@ -18,7 +18,7 @@ from eml.predictors import Activation, Affine, Curve, Predictor, Trees
 from eml.readers.layering import layer_from
 from eml.readers.links import power, square
 from eml.readers.signals import Node
-from tests.embedding.random_models import layers, model, trees
+from eml.testing.models import layers, model, trees
 from tests.embedding.solvers import SOLVERS, Highs
 from tests.embedding.test_scales import SHARES, Y, boosted, network
 

@@ -23,8 +23,8 @@ import eml
 from eml.embedding import fallback
 from eml.predictors import Activation, Affine, Curve, Predictor, Softmax
 from eml.search import dispatch, ensembles
-from tests.embedding import random_models
-from tests.embedding.random_models import trees
+from eml.testing import models as random_models
+from eml.testing.models import trees
 
 SIGNS = {"max": 1, "min": -1}
 LATTICE = np.array(list(itertools.product(range(-2, 3), repeat=3)), float)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 import eml
 from eml.embedding.uncertainty import member_spread
 from eml.predictors import Activation, Curve, Predictor
-from tests.embedding.random_models import layers
+from eml.testing.models import layers
 from tests.embedding.solvers import SOLVERS
 
 rng = np.random.default_rng(0)

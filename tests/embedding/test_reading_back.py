@@ -10,7 +10,7 @@ import pytest
 import eml
 from eml.hosts import host_for
 from eml.predictors import Affine, Predictor
-from tests.embedding.random_models import model
+from eml.testing.models import model
 from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, set_objective
 

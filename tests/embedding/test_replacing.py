@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import eml
 from eml.embedding import progress
 from eml.predictors import Activation, Affine, Curve, Predictor
-from tests.embedding.random_models import model
+from eml.testing.models import model
 from tests.embedding.solvers import LAYERS, SOLVERS
 from tests.embedding.test_lifecycle import aim
 from tests.embedding.test_solve import MILP

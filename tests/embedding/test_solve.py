@@ -2,7 +2,7 @@ import pyomo.environ as pyo
 import pytest
 
 import eml
-from tests.embedding.random_models import model
+from eml.testing.models import model
 from tests.embedding.solvers import SOLVERS, Highs
 
 MILP = ["highs", "pyomo", "scip", "gurobi"]

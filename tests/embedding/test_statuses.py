@@ -19,7 +19,7 @@ from eml.embedding.portfolio import Portfolio
 from eml.hosts import highs
 from eml.hosts.host import Outcome
 from eml.predictors import Activation, Affine, Curve, Predictor
-from tests.embedding.random_models import model
+from eml.testing.models import model
 from tests.embedding.solvers import SOLVERS
 from tests.embedding.test_solve import MILP, coupled, set_objective
 

@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 
 import eml
 from eml.predictors import Predictor
-from tests.embedding.random_models import trees
+from eml.testing.models import trees
 from tests.embedding.solvers import SOLVERS
 
 REAL = ["highs", "pyomo", "z3", "scip", "gurobi"]

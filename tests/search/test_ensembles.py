@@ -17,7 +17,7 @@ from eml.search.bisection import last_where
 from eml.search.ensembles import search_ensemble
 from eml.search.ensembles.kernels import KERNELS
 from eml.search.query import Query
-from tests.embedding.random_models import dense, trees
+from eml.testing.models import dense, trees
 
 THRESHOLDS = np.arange(-6, 7) / 4
 
@@ -222,7 +222,7 @@ def test_an_interrupt_ends_a_long_search_cleanly(compiled):
 import itertools, os, signal, numpy as np, eml
 from eml.predictors import Predictor
 from eml.search.ensembles.kernels import KERNELS
-from tests.embedding.random_models import trees
+from eml.testing.models import trees
 signal.signal(signal.SIGINT, signal.default_int_handler)
 kernels, calls = KERNELS.wait(), itertools.count()
 def pick(*_):
@@ -263,7 +263,7 @@ def test_a_small_job_never_imports_numba():
     script = """
 import sys, numpy as np, eml
 from eml.predictors import Predictor
-from tests.embedding.random_models import trees
+from eml.testing.models import trees
 model = Predictor.of(trees(np.random.default_rng(0), 3, 5))
 print(eml.optimize(model, -2, 2).status, "numba" in sys.modules)
 """

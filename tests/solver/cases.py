@@ -7,7 +7,7 @@ import numpy as np
 
 import eml
 from eml.predictors import Activation, Affine, Argmax, Curve, Predictor, Softmax
-from tests.embedding.random_models import layers, one_hot, trees
+from eml.testing.models import layers, one_hot, trees
 
 SHAPES = [
     "limit",

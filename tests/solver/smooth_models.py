@@ -11,7 +11,7 @@ from eml.embedding.uncertainty import member_spread
 from eml.predictors import Activation, Affine, Curve, Predictor, Product
 from eml.readers.layering import layer_from
 from eml.readers.signals import Node
-from tests.embedding.random_models import layers, trees
+from eml.testing.models import layers, trees
 
 # Long scales without noise give the huge, cancelling weights of real fits.
 KERNELS = {

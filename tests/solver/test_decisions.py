@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import eml
 from eml.predictors import Activation, Affine, Curve, Predictor, Softmax
-from tests.embedding.random_models import layers, model
+from eml.testing.models import layers, model
 
 pytestmark = pytest.mark.usefixtures("kernels")
 GRID, WHOLE = (

@@ -7,7 +7,7 @@ import pytest
 
 import eml
 from eml.predictors import LEAF, Activation, Affine, Curve, Predictor, Trees
-from tests.embedding.random_models import layers, model
+from eml.testing.models import layers, model
 from tests.embedding.solvers import SOLVERS, Highs
 from tests.embedding.test_solve import MILP, coupled, set_objective
 from tests.solver.cases import Case

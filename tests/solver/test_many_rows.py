@@ -11,7 +11,7 @@ from scipy.optimize import LinearConstraint, milp
 import eml
 from eml.predictors import Affine, Predictor
 from eml.solver import partition, scanner
-from tests.embedding.random_models import layers, trees
+from eml.testing.models import layers, trees
 
 pytestmark = pytest.mark.usefixtures("own_search_only")
 ROWS, LEVELS = 150, np.arange(-2, 2)
