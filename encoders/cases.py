@@ -86,11 +86,10 @@ class CaseFinder:
     def __call__(self, builder: Builder, leaves: Leaves) -> Forms:
         if not len(leaves.cut):
             return steps(builder, leaves)
-        tree, entry = leaves.tree[leaves.leaf], leaves.cuts.entry[leaves.cut]
-        if not ((np.diff(tree) == 0) & (np.diff(entry) != 0)).any():
+        if leaves.tests_one_value.all():
             self.cases = _cells(leaves)
             return steps(builder, leaves)
-        levels = thresholds(builder, leaves)  # far tighter than boxes, once multiplied
+        levels = thresholds(builder, leaves)
         self.cases = _leaves(leaves, builder.named("leaf")[-len(leaves) :])
         return levels
 

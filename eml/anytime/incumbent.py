@@ -52,11 +52,6 @@ class Incumbent(Generic[Point]):
     def prove_infeasible(self) -> None:
         self.tighten(-self.sign * math.inf)
 
-    def prove_unbounded(self) -> None:
-        with self._lock:
-            self.value = self.sign * math.inf
-        self._stop_if_proven()
-
     @property
     def bound(self) -> float:
         """Never worse than the value."""

@@ -75,11 +75,9 @@ def _maxima(
 
 def _halves(first: Stage, boxes: Interval) -> Interval:
     """All lower halves, then all upper halves."""
-    rows, (feature, at) = np.arange(len(boxes.lower)), _split_points(first, boxes)
-    lower, upper = boxes.lower.copy(), boxes.upper.copy()
-    upper[rows, feature] = at
-    lower[rows, feature] = np.minimum(np.nextafter(at, np.inf), boxes.upper[rows, feature])
-    return Interval(np.vstack([boxes.lower, lower]), np.vstack([upper, boxes.upper]))
+    feature, at = _split_points(first, boxes)
+    top = boxes.upper[np.arange(len(at)), feature]
+    return boxes.split(feature, at, np.minimum(np.nextafter(at, np.inf), top))
 
 
 def _split_points(first: Stage, boxes: Interval) -> tuple[Ints, Floats]:

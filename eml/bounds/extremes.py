@@ -65,7 +65,6 @@ def _sway(first: Stage, box: Interval) -> Floats:
 
 def _halves(boxes: Interval, sway: Floats) -> Interval:
     """All lower halves, then all upper halves."""
-    place = np.arange(len(sway)), (boxes.width * sway).argmax(axis=1)
-    lower, upper = boxes.lower.copy(), boxes.upper.copy()
-    lower[place] = upper[place] = (boxes.lower[place] + boxes.upper[place]) / 2
-    return Interval(np.vstack([boxes.lower, lower]), np.vstack([upper, boxes.upper]))
+    entry = (boxes.width * sway).argmax(axis=1)
+    middle = (boxes.lower + boxes.upper)[np.arange(len(entry)), entry] / 2
+    return boxes.split(entry, middle, middle)

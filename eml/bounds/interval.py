@@ -64,6 +64,12 @@ class Interval(NamedTuple):
         ends = np.where(part + 1 == parts[old], self.upper[old], lower + (part + 1) * step)
         return Interval(lower + part * step, ends)
 
+    def split(self, entry: Ints, end: Floats, start: Floats) -> "Interval":
+        """Two parts of each box of a batch: all up to `end` in an entry, then all from `start`."""
+        place, lower, upper = (np.arange(len(entry)), entry), self.lower.copy(), self.upper.copy()
+        upper[place], lower[place] = end, start
+        return Interval(np.vstack([self.lower, lower]), np.vstack([upper, self.upper]))
+
     def within(self, other: "Interval") -> "Interval":
         return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
 

@@ -64,6 +64,13 @@ class Leaves:
     def n_trees(self) -> int:
         return int(self.tree[-1]) + 1
 
+    @property
+    def tests_one_value(self) -> Bools:
+        """For each tree; one that no longer splits counts too."""
+        tree, entry = self.tree[self.leaf], self.cuts.entry[self.cut]
+        changes = (np.diff(tree) == 0) & (np.diff(entry) != 0)
+        return np.bincount(tree[1:][changes], minlength=self.n_trees) == 0
+
     @cached_property
     def binary(self) -> Ints:
         """The cuts' binaries, made when a formulation first asks for them."""

@@ -24,7 +24,7 @@ def steps(builder: Builder, leaves: Leaves) -> Forms:
     """Steps for the trees that test one value, and shared thresholds for the others."""
     if not len(leaves.cut):
         return leaves.weighted(Forms.constant(np.ones(len(leaves))))
-    binary, plain = leaves.binary, _tests_one_value(leaves)
+    binary, plain = leaves.binary, leaves.tests_one_value
     # A path may contradict itself. Its condition on the left comes first, and is then no higher.
     empty = leaves.leaf[1:][(np.diff(leaves.leaf) == 0) & (np.diff(leaves.cut) >= 0)]
     stepped = plain[leaves.tree] & (np.bincount(empty, minlength=len(leaves)) == 0)
@@ -58,13 +58,6 @@ def after_steps(stages: Sequence[Stage], scores: Forms, n_rows: int, n_columns: 
 
 def _without_rounding(jumps: Floats) -> Floats:
     return np.where(np.abs(jumps) > _ROUNDING * np.abs(jumps).max(axis=0, initial=0), jumps, 0.0)
-
-
-def _tests_one_value(leaves: Leaves) -> Bools:
-    """For each tree; one that no longer splits counts too."""
-    tree, entry = leaves.tree[leaves.leaf], leaves.cuts.entry[leaves.cut]
-    changes = (np.diff(tree) == 0) & (np.diff(entry) != 0)
-    return np.bincount(tree[1:][changes], minlength=leaves.n_trees) == 0
 
 
 def _of_trees(leaves: Leaves, chosen: Bools) -> Leaves:

@@ -19,7 +19,7 @@ from eml.readers.scikit.kinds import reader_for
 from eml.readers.scikit.known import check_known
 from eml.readers.scikit.linear import read_linear
 from eml.readers.scikit.responses import probabilities, response
-from eml.readers.scikit.steps import read_steps, transforms
+from eml.readers.scikit.steps import read_steps, through_steps
 from eml.readers.scikit.targets import invert
 from eml.readers.signals import Signal, join
 from eml.readers.tabular import DOUBLE, SINGLE, Head, rows_of
@@ -59,13 +59,7 @@ def _pipeline(model: Any, frame: Frame) -> Head:
     head = read_estimator(last, read_steps(steps, frame, getattr(last, "n_features_in_", None)))
     if head.classifier is None and not hasattr(last, "classes_"):
         return head._replace(value=model.predict)
-
-    def value(X: Any) -> Any:
-        for step in filter(transforms, steps):
-            X = step.transform(X)
-        return head.value(X)
-
-    return head._replace(value=value)
+    return head._replace(value=through_steps(steps, head.value))
 
 
 def _wrapped(attribute: str) -> Callable[[Any, Frame], Head]:

@@ -9,7 +9,7 @@ from eml.readers.scikit import check_fitted, inputs_of
 from eml.readers.scikit.kernel_models import read_process
 from eml.readers.scikit.kinds import is_a
 from eml.readers.scikit.known import check_known
-from eml.readers.scikit.steps import read_steps, transforms
+from eml.readers.scikit.steps import read_steps, through_steps
 from eml.readers.tabular import finish
 
 
@@ -32,13 +32,8 @@ def mean_and_std(model: Any) -> Predictor:
         inputs = inputs_of(model)
         frame = read_steps(steps, inputs.frame(is_alone=True), process.n_features_in_)
         head = read_process(process, frame, with_std=True)
-
-    def value(X: Any) -> Any:
-        for step in filter(transforms, steps):
-            X = step.transform(X)
-        return head.value(X)
-
-    return finish(model, inputs, head._replace(value=value), type(process).__name__)
+    head = head._replace(value=through_steps(steps, head.value))
+    return finish(model, inputs, head, type(process).__name__)
 
 
 def _steps_of(model: Any) -> list[Any]:

@@ -27,6 +27,17 @@ def read_steps(steps: list[Any], frame: Frame, width: int | None = None) -> Fram
     return frame
 
 
+def through_steps(steps: list[Any], then: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The source's own steps, and after them `then`."""
+
+    def value(X: Any) -> Any:
+        for step in filter(transforms, steps):
+            X = step.transform(X)
+        return then(X)
+
+    return value
+
+
 def transforms(step: Any) -> bool:
     """Whether a pipeline's step acts when predicting; samplers act only when fitting."""
     return not (step is None or isinstance(step, str) or hasattr(step, "fit_resample"))
