@@ -27,8 +27,10 @@ FIRST_POINT = 0.2, 2.0
 LOCAL_SEARCH = 0.2, 2.0
 CHAIN_SEARCH = 0.9, 3.0  # bounds on a long chain are weak, so its points come first
 QUICK_START = 0.02, 0.1  # for a model that is mostly the user's own MILP
+STAND_IN = 0.4, 10.0  # while the search is compiled; the host's solver then has its turn
 TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
 HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
+LONGEST_STAND_IN = 60.0  # seconds, with no solver to take a turn
 ROUNDS = 4  # of the local search
 FEW_ROWS = 100
 PRICING_ROOM = 0.1  # of an input's range
@@ -114,8 +116,13 @@ class Portfolio:
             return None
         if len(engine.program.row_lower) <= FEW_ROWS and engine.relax(own.within(HEAD_START)):
             engine.improve(own.share(*LOCAL_SEARCH), ROUNDS)
+        if not has_rival:
+            engine.stand_in(own.within(LONGEST_STAND_IN))
+        elif not is_small and not engine.is_mostly_milp:
+            engine.stand_in(own.share(*STAND_IN))
         if (
             not method.kernels.is_loaded
+            and not best.proven
             and has_rival
             and (is_small or not method.kernels.ready(own))
         ):

@@ -24,6 +24,7 @@ from eml.solver.forest_layout import lay_out
 from eml.solver.joint import JointProgram, Score, is_plain, joint_program, search_plainly
 from eml.solver.network_layout import side_by_side
 from eml.solver.network_search import NetworkSearch
+from eml.solver.peaks import within_peaks
 from eml.solver.points import Solutions
 from eml.solver.presolve import ScaledProgram, output_bounds
 from eml.solver.sampling import work_of_a_pass
@@ -38,6 +39,7 @@ FEW_INTEGERS = 12  # that no model sees; more are work for a MILP solver
 QUICK_PASS = 3e6  # multiplications; a program this small climbs before any search
 FIRST_CLIMBS = 3
 FINE_RADIUS = 0.05
+LONGEST_PEAKS, RELAXING, STAND_IN_ROUND = 4.0, 0.25, 1.0  # seconds
 NEGLIGIBLE = 1e-9  # of a typical objective, or of 1: the gap at which a zero is optimal
 
 Value = TypeVar("Value")
@@ -198,13 +200,29 @@ class Engine:
         z[: len(point)] = (point - program.origin[: len(point)]) / program.unit[: len(point)]
         self._aside(partial(self.best.attempt, z), budget)
 
-    def relax(self, budget: Budget) -> bool:
+    def stand_in(self, budget: Budget) -> None:
+        """While the search by boxes is compiled: bound the rows one by one, then seek points."""
+        if self.method is None or self.method.kernels is not partition.KERNELS:
+            return  # the other searches run as plain Python meanwhile
+        if partition.KERNELS.ready(budget) or not partition.KERNELS.is_compiling:
+            return
+
+        def run(budget: Budget) -> None:
+            bounds = output_bounds(self.program, self.best.forward)
+            peaks = within_peaks(self.program, bounds, budget.share(0.5, LONGEST_PEAKS))
+            self.relax(Budget().within(RELAXING), peaks)
+            while budget.left and not partition.KERNELS.is_loaded:
+                self._improve(budget.within(STAND_IN_ROUND), rounds=2)
+
+        self._aside(run, budget)
+
+    def relax(self, budget: Budget, bounds: Interval | None = None) -> bool:
         """A bound from the linear part, with each output anywhere in its range.
 
         Returns whether the rows cap the objective short of that range. Many boxes then share the
         best bound, so a search has little to guide it.
         """
-        bounds: Interval = output_bounds(self.program, self.best.forward)
+        bounds = bounds or output_bounds(self.program, self.best.forward)
         relaxation = linear_program(self.program)
         relaxation.set_bounds(np.fmin(*bounds), bounds.upper)
         if (found := relaxation.solve(budget)).status != "optimal":
