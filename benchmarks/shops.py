@@ -55,10 +55,10 @@ def instances(seeds: Sequence[int], data: Path | None) -> list[Instance]:
 
 
 def load_kernels() -> None:
-    from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
+    from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN, TABULATED
     from eml.scheduling.makespan.compiled import PROJECTS, SHOPS
 
-    for kernels in SHOPS, PROJECTS, PLAIN, GENERAL:
+    for kernels in SHOPS, PROJECTS, PLAIN, GENERAL, TABULATED:
         kernels.wait()
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.scheduling.cases import CASES
 from eml.scheduling import NoSchedule, Problem, build_problem, portfolio
-from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
+from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN, TABULATED
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.solving import solve
 
@@ -19,7 +19,7 @@ def each_left_out(
     data: Path, seeds: list[int], seconds: float = 3.0, cases: str = "", algorithms: str = ""
 ) -> pd.DataFrame:
     """`cases` and `algorithms` are patterns that choose among their names."""
-    PLAIN.wait(), GENERAL.wait()
+    PLAIN.wait(), GENERAL.wait(), TABULATED.wait()
     rows, table = (*portfolio.FIRST, *portfolio.OPENING, *portfolio.ROUND), []
     for name in filter(re.compile(cases).search, CASES):
         for seed in seeds:

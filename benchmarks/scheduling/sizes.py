@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.scheduling.plants import cluster, factory
 from eml.scheduling import schedule
-from eml.scheduling.core.kernels.compiled import GENERAL
+from eml.scheduling.core.kernels.compiled import GENERAL, TABULATED
 
 SIZES = (100, 500, 5000)
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the unit of ru_maxrss
@@ -16,7 +16,7 @@ _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the unit of ru_ma
 
 def with_every_rule(_: Path, seeds: list[int], seconds: float = 10.0) -> pd.DataFrame:
     """The memory is the most that this process has held so far."""
-    GENERAL.wait()
+    GENERAL.wait(), TABULATED.wait()
     rows = []
     for count in SIZES:
         for plant in (factory, cluster):

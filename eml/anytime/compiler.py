@@ -13,7 +13,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from numbers import Number
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,8 @@ class KernelSource:
     `rehearse` calls each entry once with the types that it will meet. `options` go to numba for
     every function, and `helper_options` add to them for the helpers. A helper that several sets
     of kernels share has its own, in an attribute `numba_options`. `lazy_modules` hold code for
-    the kernels that imports numba, and so is imported only now.
+    the kernels that imports numba, and so is imported only now. `switches` override global flags
+    of the functions: numba does not compile a branch that a flag rules out.
     """
 
     entries: Sequence[Callable[..., Any]]
@@ -46,6 +47,7 @@ class KernelSource:
     options: Mapping[str, Any]
     helper_options: Mapping[str, Any]
     lazy_modules: Sequence[str]
+    switches: Mapping[str, bool]
 
     def __post_init__(self) -> None:
         _ = self.digest  # now, while the files are as they were imported
@@ -83,9 +85,18 @@ class KernelSource:
         files = [sys.modules[name].__file__ for name in sorted(names)]
         files += [spec.origin for spec in map(find_spec, self.lazy_modules) if spec]
         imported = [_constants(name) for name in sorted({*names, self.rehearse.__module__})]
-        settings = json.dumps([self.options, self.helper_options, imported], default=sorted)
+        chosen = [self.options, self.helper_options, imported, *self.switches.items()]
+        settings = json.dumps(chosen, default=sorted)
         sources = b"".join(Path(str(file)).read_bytes() for file in files)
         return f"{zlib.crc32(sources + settings.encode()):08x}"
+
+    @cached_property
+    def _functions(self) -> tuple[Sequence[Callable[..., Any]], Sequence[Callable[..., Any]]]:
+        """The entries and the helpers; with switches, copies that call one another."""
+        if not self.switches:
+            return self.entries, self.helpers
+        copies = _switched([*self.entries, *self.helpers], self.switches)
+        return [copies[f] for f in self.entries], [copies[f] for f in self.helpers]
 
     def _dispatchers(self) -> SimpleNamespace:
         from numba import njit
@@ -95,19 +106,33 @@ class KernelSource:
 
         for name in self.lazy_modules:
             import_module(name)
-        for helper in set(self.helpers) - _registered:
+        entries, helpers = self._functions
+        for helper in set(helpers) - _registered:
             options = getattr(helper, "numba_options", {**self.options, **self.helper_options})
             register_jitable(no_cfunc_wrapper=True, pipeline_class=HelperCompiler, **options)(
                 helper
             )
             _registered.add(helper)
         jit, dispatchers = njit(nogil=True, no_cfunc_wrapper=True, **self.options), {}
-        for entry in self.entries:
+        for entry in entries:
             entry.__qualname__ = f"{entry.__name__}_{self.digest}"  # which names its cache files
             dispatchers[entry.__name__] = jit(entry)
             with suppress(RuntimeError):  # neither the install nor the home can be written to
                 dispatchers[entry.__name__].enable_caching()
         return SimpleNamespace(**dispatchers)
+
+
+def _switched(functions: Sequence[Any], switches: Mapping[str, bool]) -> dict[Any, Any]:
+    scopes = {f.__module__: dict(f.__globals__) for f in functions}
+    copies = {
+        f: FunctionType(f.__code__, scopes[f.__module__], argdefs=f.__defaults__) for f in functions
+    }
+    for function, copy in copies.items():
+        vars(copy).update(vars(function))
+    for scope in scopes.values():
+        called = {name: f for name, f in scope.items() if isinstance(f, FunctionType)}
+        scope.update({name: copies.get(f, f) for name, f in called.items()}, **switches)
+    return copies
 
 
 def _constants(module: str) -> dict[str, str]:

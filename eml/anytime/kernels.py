@@ -25,7 +25,11 @@ PATIENCE = 1.0  # seconds that one job interprets before it waits for numba
 LONGEST_STEP = 0.15  # seconds; a longer step waits for the cache to load
 LONGEST_COLD_STEP = 2.0  # and a step longer than this waits even for the compiler
 
-_CHILD = "import pkgutil, sys; _, name, *sys.path = sys.argv; pkgutil.resolve_name(name).compile()"
+# The child is waited for, so it neither collects its garbage nor tidies up at its end.
+_CHILD = (
+    "import gc, os, pkgutil, sys; gc.disable(); _, name, *sys.path = sys.argv; "
+    "pkgutil.resolve_name(name).compile(); os._exit(0)"
+)
 
 
 class Kernels:
@@ -48,6 +52,7 @@ class Kernels:
         options: Mapping[str, Any],
         helper_options: Mapping[str, Any] | None = None,
         lazy_modules: Sequence[str] = (),
+        switches: Mapping[str, bool] | None = None,
     ) -> None:
         self.interpreted = SimpleNamespace(**{entry.__name__: entry for entry in entries})
         self._name = name
@@ -58,6 +63,7 @@ class Kernels:
             options=options,
             helper_options=helper_options or {},
             lazy_modules=lazy_modules,
+            switches=switches or {},
         )
         self._compiled: Future[SimpleNamespace] = Future()
         self._loaders: dict[int, threading.Thread] = {}  # by process, since a fork has no threads
@@ -147,10 +153,11 @@ class Kernels:
 
     def _compile_in_child(self) -> None:
         """Load once the child ends. If it could not fill the cache, that load compiles."""
-        command = [sys.executable, "-P", "-c", _CHILD, self._name, *map(str, sys.path)]
         quiet = subprocess.DEVNULL
         try:
-            child = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            child = subprocess.Popen(
+                compile_command(self._name), stdin=quiet, stdout=quiet, stderr=quiet
+            )
         except OSError:
             return self._load(may_compile=True)
 
@@ -159,6 +166,11 @@ class Kernels:
             _start(threading.Thread(target=self._load, args=(True,), daemon=False))
 
         _start(threading.Thread(target=load_later, daemon=True))
+
+
+def compile_command(name: str) -> list[str]:
+    """The process that fills the cache for the kernels at "module:attribute"."""
+    return [sys.executable, "-P", "-c", _CHILD, name, *map(str, sys.path)]
 
 
 def _start(thread: threading.Thread) -> None:

@@ -1,14 +1,15 @@
 """`python -m eml.cli.precompile` compiles every search now, so that no later run has to."""
 
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from eml.anytime import cores
+from eml.anytime.kernels import compile_command
 
 KERNELS = (  # the slowest first
     "eml.solver.partition:KERNELS",
     "eml.scheduling.core.kernels.compiled:GENERAL",
+    "eml.scheduling.core.kernels.compiled:TABULATED",
     "eml.search.networks.diver:KERNELS",
     "eml.search.ensembles.kernels:KERNELS",
     "eml.scheduling.makespan.compiled:SHOPS",
@@ -22,14 +23,12 @@ KERNELS = (  # the slowest first
     "eml.search.wide.relaxation:KERNELS",
     "eml.readers.walking:KERNELS",
 )
-_COMPILE = "import pkgutil, sys; pkgutil.resolve_name(sys.argv[1]).compile()"
 
 
 def precompile() -> None:
     """Each set of kernels in a process of its own, since numba compiles on one thread."""
-    commands = [[sys.executable, "-c", _COMPILE, name] for name in KERNELS]
     with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(subprocess.check_call, commands))
+        list(pool.map(subprocess.check_call, map(compile_command, KERNELS)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN
+from eml.scheduling.core.kernels.compiled import GENERAL, PLAIN, TABULATED
 from eml.scheduling.makespan.compiled import PROJECTS, SHOPS
 from eml.scheduling.result import Schedule
 
@@ -21,11 +21,11 @@ def annotated(result: Schedule) -> Schedule:
 def _doubts(result: Schedule) -> Iterator[str]:
     problem, table = result.problem, result.table
     if result.status != "optimal" and any(
-        k.is_compiling for k in (GENERAL, PLAIN, SHOPS, PROJECTS)
+        k.is_compiling for k in (GENERAL, TABULATED, PLAIN, SHOPS, PROJECTS)
     ):
         yield (
             "The search was still being compiled, as it is once after installing. That goes on in "
-            "the background, and a run in half a minute may find a much better plan."
+            "the background, and the next run may find a much better plan."
         )
     calendar, busy = problem.jobs.calendar, (table["end"] - table["start"]).sum()
     if calendar and problem.jobs.unit_is_assumed and busy < 0.02 * _span(result):

@@ -11,9 +11,8 @@ from eml.anytime import Budget
 from eml.errors import EmlError
 from eml.scheduling.baseline import NAME, first_come
 from eml.scheduling.core.best import BestPlan
-from eml.scheduling.core.decoding import Decoder, solution_of
+from eml.scheduling.core.decoding import Decoder, kernels_for, solution_of
 from eml.scheduling.core.instance import Instance, Plan, cost_unit
-from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.modes import prune, tabulate
 from eml.scheduling.portfolio import Solver
 from eml.scheduling.problem import NoSchedule, Problem
@@ -167,6 +166,6 @@ def _no_schedule(best: BestPlan) -> NoSchedule:
     if best.status == "infeasible":
         return NoSchedule(f"No schedule keeps within {what}. Ease them or leave jobs out.", True)
     remedy = "Allow more time, ease them or leave jobs out."
-    if GENERAL.is_compiling:
+    if kernels_for(best.instance).is_compiling:
         remedy = "The search was still being compiled, as it is once after installing. Run again."
     return NoSchedule(f"No schedule found in the time given keeps within {what}. {remedy}")

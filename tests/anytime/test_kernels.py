@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+from fractions import Fraction
+
+from eml.anytime import Kernels
 
 KERNELS = """
 from eml.anytime import Kernels
@@ -30,3 +33,24 @@ def test_a_stale_or_damaged_cache_is_rebuilt(tmp_path):
         file.write_bytes(file.read_bytes()[:20])
     assert run() == ["3", "True"]
     assert run() == ["3", "False"]
+
+
+WITH_FRACTIONS = True
+
+
+def doubled(x):
+    if WITH_FRACTIONS:
+        return Fraction(x).denominator  # which numba cannot compile
+    return 2 * x
+
+
+def odd(x):
+    return doubled(x) + 1
+
+
+def test_a_switch_leaves_a_helpers_branch_out_of_the_compiled_form_alone():
+    kernels = Kernels(
+        "", [odd], [doubled], lambda k: k.odd(1), {}, switches={"WITH_FRACTIONS": False}
+    )
+    assert kernels.compile().odd(5) == 11
+    assert kernels.interpreted.odd(5) == 2

@@ -9,9 +9,10 @@ from eml.anytime import Budget
 from eml.scheduling import NoSchedule, build_problem, schedule, solving
 from eml.scheduling.core.decoding import Decoder
 from eml.scheduling.core.kernels.annealer import BEST_COST
-from eml.scheduling.core.kernels.compiled import GENERAL
+from eml.scheduling.core.kernels.compiled import GENERAL, TABULATED
 from eml.scheduling.core.modes import tabulate
 from eml.scheduling.core.timing import timed
+from eml.scheduling.generated import generated_factory
 from eml.scheduling.local.annealing import GeneralAnnealer, GeneralWalk
 from tests.scheduling.helpers import linear
 from tests.scheduling.states import begun
@@ -47,7 +48,7 @@ def test_moves_and_windows_keep_every_rule_and_score_rightly(plant):
 
 @pytest.mark.parametrize("plant", [factory, cluster])
 def test_the_first_plan_needs_no_compiled_kernel(plant, monkeypatch):
-    GENERAL.wait()
+    GENERAL.wait(), TABULATED.wait()
     state = begun(build_problem(**plant(30, 1)))
     instance, plan = state.instance, state.best.plan
     compiled = timed(instance, plan.modes, plan.order(instance.rank))
@@ -56,6 +57,24 @@ def test_the_first_plan_needs_no_compiled_kernel(plant, monkeypatch):
         timed(instance, plan.modes, plan.order(instance.rank)).end.tolist() == compiled.end.tolist()
     )
     assert solving.solve(instance.problem, 0).violations() == []
+
+
+def test_the_kernel_without_a_model_walks_as_the_general_one():
+    orders = generated_factory(10, 0)
+    jobs = orders["jobs"][["job", "order", "colour", "due", "lag"]].assign(minutes=range(20, 60))
+    setup = orders["changeovers"].drop(columns="machine")
+    rules = {"setup": setup, "family": "colour", "orders": "order"}
+    problem = build_problem(jobs, machines=3, now="2027-01-04T06:00", **rules)
+    annealer, ends = GeneralAnnealer(state := begun(problem), state.instance), []
+    walks = [
+        GeneralWalk(annealer, k.wait().anneal, np.random.default_rng(0))
+        for k in (GENERAL, TABULATED)
+    ]
+    first = walks[0].current.end.tolist()
+    for walk in walks:
+        walk.step(500, annealer.hot)
+        ends.append(walk.current.end.tolist())
+    assert ends[0] == ends[1] != first
 
 
 def test_the_search_sees_a_narrow_dip_in_the_model():

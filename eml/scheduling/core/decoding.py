@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eml.anytime import Budget
+from eml.anytime import Budget, Kernels
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.compiled import Program
 from eml.scheduling.core.closures import calendars_of
@@ -12,7 +12,7 @@ from eml.scheduling.core.contexts import Contexts
 from eml.scheduling.core.instance import Instance, Plan, distinct
 from eml.scheduling.core.kernels import decoder
 from eml.scheduling.core.kernels.annealer import Goal, Scope, ScoreSheet
-from eml.scheduling.core.kernels.compiled import GENERAL
+from eml.scheduling.core.kernels.compiled import GENERAL, TABULATED
 from eml.scheduling.core.kernels.moves import DRAWS, Links, Menu
 from eml.scheduling.core.kernels.predictions import Memo
 from eml.scheduling.core.kernels.profiles import Needs, Profiles
@@ -63,6 +63,10 @@ def interpretable(record: Any) -> Any:
     if isinstance(record, Program | Memo) or not hasattr(record, "_fields"):
         return record
     return record._make(map(interpretable, record))
+
+
+def kernels_for(instance: Instance) -> Kernels:
+    return GENERAL if instance.problem.derived else TABULATED
 
 
 class Decoder:
@@ -142,11 +146,9 @@ class Decoder:
     def kernel_for(self, slots: int) -> Any:
         """The compiled annealer, if it is at hand or worth loading to try this many slots."""
         seconds = _SECONDS_A_SLOT * slots * (1 + 10 * self.shop.overlapping)
-        if seconds < _BRIEF:
-            kernels = GENERAL.pick(seconds, seconds, Budget())
-        else:
-            kernels = GENERAL.ready(Budget())
-        return None if kernels is None or kernels is GENERAL.interpreted else kernels.anneal
+        own = kernels_for(self.instance)
+        kernels = own.pick(seconds, seconds, Budget()) if seconds < _BRIEF else own.ready(Budget())
+        return None if kernels is None or kernels is own.interpreted else kernels.anneal
 
     def decoded(self, solution: ListedPlan, guide: Guide | None = None) -> Plan:
         """With a guide, each job takes the mode that the guide prices lowest at its turn."""

@@ -6,11 +6,10 @@ import numpy as np
 
 from eml.anytime import Budget, cooling
 from eml.predictors.arrays import Ints
-from eml.scheduling.core.decoding import Decoder, interpretable, solution_of
+from eml.scheduling.core.decoding import Decoder, interpretable, kernels_for, solution_of
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.kernels import annealer as kernels
 from eml.scheduling.core.kernels.annealer import BEST_COST, BEST_EXCESS, LATEST_EXCESS, Goal, Scope
-from eml.scheduling.core.kernels.compiled import GENERAL
 from eml.scheduling.core.kernels.moves import DRAWS
 from eml.scheduling.core.kernels.records import Guide, ListedPlan
 from eml.scheduling.core.timing import running_first
@@ -20,7 +19,7 @@ from eml.scheduling.state import SearchState
 
 _LONG = 120  # jobs; a longer order is also annealed a window at a time, and the more so the longer
 _INTERPRETED_WINDOW = 8  # jobs
-_MOST_WINDOWED = 3000  # jobs; compiling takes half a minute, so even slow windows pay
+_MOST_WINDOWED = 3000  # jobs; compiling takes most of a default run, so even slow windows pay
 _TURNS_A_WINDOW = 2  # jobs in a window for each that runs at a time, at least
 _ON_LANES = (
     0.7  # of the price of a window's delay is put on the machines, the rest on its last jobs
@@ -37,9 +36,10 @@ _DEARER, _CHEAPER, _LEAST_OVERRUN, _MOST_OVERRUN = 1.4, 1.15, 0.3, 1e4
 
 
 def search(state: SearchState, budget: Budget) -> None:
-    if GENERAL.is_compiling and state.instance.n_jobs > walks.MOST_INTERPRETED:
+    own = kernels_for(state.instance)
+    if own.is_compiling and state.instance.n_jobs > walks.MOST_INTERPRETED:
         inserting.compete(state, budget)  # interpreted, it gains far more in a second
-    walks.run_walks(state, budget, GENERAL, GeneralAnnealer, _MOST_WINDOWED)
+    walks.run_walks(state, budget, own, GeneralAnnealer, _MOST_WINDOWED)
 
 
 class GeneralAnnealer:

@@ -1,4 +1,4 @@
-"""The two annealers, each compiled once and cached."""
+"""The annealers, each compiled once and cached. The general one also comes without a model."""
 
 import inspect
 from collections.abc import Callable
@@ -65,7 +65,11 @@ def functions_in(*modules: ModuleType) -> list[Callable[..., Any]]:
 
 
 def kernels_of(
-    name: str, entry: Callable[..., Any], helpers: list[Callable[..., Any]], axes: Axes = _AXES
+    name: str,
+    entry: Callable[..., Any],
+    helpers: list[Callable[..., Any]],
+    axes: Axes = _AXES,
+    **switches: bool,
 ) -> Kernels:
     def rehearse(kernels: SimpleNamespace) -> None:
         getattr(kernels, entry.__name__)(*blank_arguments(entry, axes))
@@ -77,6 +81,7 @@ def kernels_of(
         rehearse=rehearse,
         options=_OPTIONS,
         helper_options=_HELPER_OPTIONS,
+        switches=switches,
     )
 
 
@@ -85,13 +90,11 @@ for _helper in SHARED:  # the same, whichever annealer is the first to be compil
     vars(_helper)["numba_options"] = _OPTIONS | _HELPER_OPTIONS
 
 PLAIN = kernels_of(f"{__name__}:PLAIN", plain.anneal, [*functions_in(plain), *SHARED])
-GENERAL = kernels_of(
-    f"{__name__}:GENERAL",
-    annealer.anneal,
-    [
-        *functions_in(annealer, decoder, durations, predictions, profiles, calendars),
-        *compiled.HELPERS,
-        objectives.tally,
-        *SHARED,
-    ],
-)
+_OF_GENERAL = [
+    *functions_in(annealer, decoder, durations, predictions, profiles, calendars),
+    *compiled.HELPERS,
+    objectives.tally,
+    *SHARED,
+]
+GENERAL = kernels_of(f"{__name__}:GENERAL", annealer.anneal, _OF_GENERAL)
+TABULATED = kernels_of(f"{__name__}:TABULATED", annealer.anneal, _OF_GENERAL, WITH_MODEL=False)

@@ -25,6 +25,7 @@ _LATE = 1e6  # ticks that a tick past its deadline counts as, when a job chooses
 _LOST = 2.0  # ticks that a lost tick counts as, when jobs compete for the next turn
 _SPEED_UP = 0.5  # of its usual duration: a slot that could win only by less is not tried
 EVERY = -2  # as the job that chooses its mode
+WITH_MODEL = True  # off in the kernel for tabulated durations, which then compiles far sooner
 
 
 def changeover(shop: Shop, machine: int, leader: int, job: int) -> int:
@@ -65,7 +66,7 @@ def fit(
         if later > start:
             start = later
             continue
-        if modelled and not shop.overlapping:
+        if WITH_MODEL and modelled and not shop.overlapping:
             ticks = ticks_in_context(shop, state, plan, job, machine, leader, 0)
             work = math.ceil(ticks * (1 - 1e-13))
         end = plan.end[job] = end_of_work(plant, machine, start, work)
@@ -73,7 +74,7 @@ def fit(
         later = first_open(plant.calendars, plant.calendar[machine], start, unbroken)
         if later == start and not (modelled and shop.overlapping):
             later = first_room(shop.needs, state.profiles, mode, start, end - start)
-        if later == start and modelled and shop.overlapping:
+        if WITH_MODEL and later == start and modelled and shop.overlapping:
             project(shop, state, plan, job, machine, False, False)
             later = later_than_closing(shop, state, plan, job, machine)
             end = plan.end[job] = state.sharing.projected[job]
@@ -201,7 +202,7 @@ def occupy(
     machine, start = plan.machine[job], plan.start[job]
     if plan.end[job] > clock:
         hold(shop.needs, state.profiles, plan.mode[job], max(start, clock), plan.end[job])
-    if shop.overlapping:
+    if WITH_MODEL and shop.overlapping:
         join(shop, state, plan, job, fixed or shop.tasks.running[job])
     if shop.plant.shared:
         return
@@ -249,7 +250,8 @@ def decode(
         state.last[machine] = state.last_gap[machine] = NONE
         state.sharing.since[machine] = 0
     clear_profiles(state.profiles)
-    add_totals(shop, state, plan)
+    if WITH_MODEL:
+        add_totals(shop, state, plan)
     for at in range(first, len(plan.order) if guide.lookahead > 1 else 0):
         plan.end[plan.order[at]] = NEVER
     until_block, changed = 0, False
