@@ -12,7 +12,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
 
-class HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+class HelperLibrary(JITCodeLibrary):
     """LLVM code to be linked into its callers. It has no machine code, and so no addresses."""
 
     def _optimize_final_module(self) -> None:
@@ -29,7 +29,7 @@ class HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda name, environment: None)  # it writes to an address
 
 
-class HelperCompiler(Compiler):  # type: ignore[misc]
+class HelperCompiler(Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = HelperLibrary(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)

@@ -90,7 +90,7 @@ for _helper in SHARED:  # the same, whichever annealer is the first to be compil
     vars(_helper)["numba_options"] = _OPTIONS | _HELPER_OPTIONS
 
 PLAIN = kernels_of(f"{__name__}:PLAIN", plain.anneal, [*functions_in(plain), *SHARED])
-_OF_GENERAL = [
+_OF_GENERAL: list[Callable[..., Any]] = [
     *functions_in(annealer, decoder, durations, predictions, profiles, calendars),
     *compiled.HELPERS,
     objectives.tally,
