@@ -74,5 +74,6 @@ def _link_exactly(builder: Builder, cuts: Cuts, binary: Ints) -> None:
     ones = Forms.of(np.repeat(one, len(binary)))
     half = (np.nextafter(above, np.inf) - above) / 2
     slack, gap = np.where(gridded, 0, half * (1 - 1e-9)), np.where(gridded, 1, half * (1 + 1e-9))
+    gap = np.maximum(gap, np.nextafter(0, 1))  # at zero, half a step rounds to none
     builder.rows("left_of_cut", x - ones * below, upper=slack, unless=binary)
     builder.rows("right_of_cut", x - ones * above, lower=gap, only_if=binary)

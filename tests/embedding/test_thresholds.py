@@ -125,3 +125,15 @@ def test_prices_on_two_inputs_do_not_push_highs_across_a_split(encoding):
         output = eml.embed(solver.model, model, x, encoding=encoding).outputs[0]
         solver.optimise(output + prices[0] * x[0] + prices[1] * x[1], "max")
         assert solver.value(output) == pytest.approx(model.predict([solver.read(x)])[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("threshold", [0.0, np.nextafter(0, -1)])
+def test_z3_gives_zero_to_one_side_of_a_split_at_zero(threshold):
+    stump = trees(np.random.default_rng(0), 1, count=1, depth=1)
+    split = {"threshold": [threshold, 0, 0], "value": [[0], [1], [2]], "base": [0]}
+    predictor, solver = Predictor.of(type(stump)(**{**vars(stump), **split})), SOLVERS["z3"]()
+    x = solver.variables([-1], [1])
+    output = eml.embed(solver.model, predictor, x).outputs[0]
+    solver.pin(x[0], 0)
+    truth = predictor.predict([[0.0]])[0]
+    assert solver.optimise(output, "min") == solver.optimise(output, "max") == truth
