@@ -18,6 +18,7 @@ from eml.encoders.fragment import (
 )
 from eml.encoders.nonlinear import NonlinearEncoder
 from eml.encoders.piecewise import piecewise
+from eml.encoders.trees import MixingEncoder
 from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.diagram import diagram
 from eml.encoders.trees.nested import nested
@@ -51,7 +52,7 @@ RELU = {
     "omlt-complementarity": Encoding(delegated.relu("complementarity"), Layer),
 }
 TREES = {
-    "boxes": Encoding(boxes, milp_only=True),
+    "boxes": Encoding(MixingEncoder(boxes), milp_only=True),
     "thresholds": Encoding(thresholds),
     "paths": Encoding(paths),
     "rules": Encoding(rules),

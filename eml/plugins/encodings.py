@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from eml.embedding import choice
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, UnboundedError
 from eml.encoders.signal import ColumnSignal, Site, measure
+from eml.encoders.trees import MixingEncoder
 from eml.encoders.trees.leaves import Leaves
 from eml.errors import EmlError
 from eml.plugins.vectors import Milp, Vector
@@ -91,11 +91,13 @@ def register_encoding(
     if not all(function is None or callable(function) for function in (relu, trees)):
         raise EmlError("`relu` and `trees` must be functions of three arguments.")
     stem = "own_" + re.sub(r"\W+", "_", name, flags=re.ASCII)
-    kinds: list[Any] = [(choice.RELU, _relu, relu), (choice.TREES, _trees, trees)]
-    for table, adapter, function in kinds:
-        table.pop(name, None)
-        if function is not None:
-            table[name] = choice.Encoding(partial(adapter, function, stem), milp_only=True)
+    choice.RELU.pop(name, None)
+    choice.TREES.pop(name, None)
+    if relu is not None:
+        choice.RELU[name] = choice.Encoding(partial(_relu, relu, stem), milp_only=True)
+    if trees is not None:
+        formulation = MixingEncoder(partial(_trees, trees, stem))
+        choice.TREES[name] = choice.Encoding(formulation, milp_only=True)
 
 
 def _relu(

@@ -1,7 +1,7 @@
-"""StageEncoders of a tree ensemble, and what they share."""
+"""Formulations of a tree ensemble, and what they share."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from eml.encoders.cuts import cut, refuse_slivers
 from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder
 from eml.encoders.signal import ColumnSignal, Site, quantize
-from eml.encoders.trees.boxes import boxes
 from eml.encoders.trees.leaves import Leaves
 from eml.encoders.trees.linear import SLIVER, linear_outputs, linear_trees
 from eml.encoders.trees.thresholds import leaf_weights
@@ -19,6 +18,16 @@ from eml.predictors import Trees
 
 # Returns one form for each tree and output: the level of the leaf that the tree reaches.
 TreeEncoder = Callable[[Builder, Leaves], Forms]
+
+
+@dataclass(frozen=True)
+class MixingEncoder:
+    """Marks a formulation whose own rows may tie the tested values to its leaves' binaries."""
+
+    formulation: TreeEncoder
+
+    def __call__(self, builder: Builder, leaves: Leaves) -> Forms:
+        return self.formulation(builder, leaves)
 
 
 def ensemble(
@@ -30,7 +39,7 @@ def ensemble(
     node = forest.split_node
     entry = forest.split_tree // n_trees * stage.n_inputs + stage.feature[node]
     splits = entry, stage.threshold[node], stage.tie_left[node]
-    mixed = stage.slopes is not None or formulation is boxes
+    mixed = stage.slopes is not None or isinstance(formulation, MixingEncoder)
     cuts = cut(builder, signal, site.before, *splits, mixed_rows=mixed)
     if (decided := cuts.asked < 0).any():
         forest, left = forest.without(decided, cuts.settled)

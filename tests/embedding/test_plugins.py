@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import GradientBoostingRegressor
 
 import eml
 from eml.hosts.mathopt import MathOptHost
@@ -10,6 +11,7 @@ from eml.testing import ContractError, HighsDriver, check_encoding, check_host, 
 from eml.testing.contract import check_optimum, check_pinned
 from eml.testing.models import model
 from tests.embedding.solvers import DRIVERS, MathOpt
+from tests.embedding.test_products import SALES, SOLD
 
 
 @pytest.fixture
@@ -76,6 +78,19 @@ def test_an_encoding_runs_on_other_hosts(host, register):
     for kind in "relu", "trees":
         embedding = check_optimum(DRIVERS[host](), model(kind, 1), "max", encoding="my own!")
         assert "my own!" in embedding.summary().encoding
+
+
+@pytest.mark.parametrize("seed", [3, 21, 24, 33])
+def test_rows_on_the_inputs_keep_a_pushed_price_on_its_side_of_a_split(seed, register):
+    register(trees=on_inputs)
+    trees = GradientBoostingRegressor(n_estimators=4, learning_rate=0.5, subsample=0.5)
+    trees.set_params(random_state=seed).fit(SALES, SOLD + 80 * np.sin(3 * SALES.ads))
+    driver = HighsDriver()
+    price = driver.variables([5] * 3, [25] * 3)
+    rows = {"price": price, "ads": [0.0, 1.5, 4.0]}
+    embedding = eml.embed(driver.model, trees, rows, encoding="my own!")
+    driver.optimise(embedding.outputs.sum() + 30 * sum(price), "max")
+    assert embedding.check().ok
 
 
 def test_starts_make_a_warm_start_feasible(register):
