@@ -9,7 +9,7 @@ from eml.anytime import Budget
 from eml.embedding import portfolio
 from eml.predictors import Predictor
 from eml.solver import engine, partition
-from tests.embedding.random_models import layers
+from eml.testing.models import layers
 
 
 @pytest.mark.parametrize("sense", ["max", "min"])
