@@ -209,7 +209,7 @@ class Engine:
 
         def run(budget: Budget) -> None:
             bounds = output_bounds(self.program, self.best.forward)
-            peaks = within_peaks(self.program, bounds, budget.share(0.5, LONGEST_PEAKS))
+            peaks = within_peaks(self.program, bounds, budget.share(0.7, LONGEST_PEAKS))
             self.relax(Budget().within(RELAXING), peaks)
             while budget.left and not partition.KERNELS.is_loaded:
                 self._improve(budget.within(STAND_IN_ROUND), rounds=2)
