@@ -17,7 +17,7 @@ test: .venv/installed
 # skl2onnx because it does not import beside scikit-learn 1.10.
 test-newest: .venv-newest/bin/pip
 	DIST_EXTRA_CONFIG=.venv-newest/setup.cfg .venv-newest/bin/pip install -q --no-compile \
-		--upgrade --upgrade-strategy eager -e ".[lightgbm,xgboost]" pytest hypothesis
+		--upgrade --upgrade-strategy eager -e ".[lightgbm,xgboost,catboost]" pytest hypothesis
 	EML_TEST_WITHOUT="torch skl2onnx" OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/readers
 
 # It builds eml's metadata in its own folder, so that both environments can install at once.
