@@ -69,6 +69,7 @@ CURVES = {
 }
 DEFAULTS, USUAL_DEFAULTS = {"z3": ("indicator", "paths")}, ("bigm", "thresholds")
 GLOBAL_SOLVERS = "SCIP", "Gurobi"
+LOCAL_CURVES = "full-space", "reduced-space"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class EncodingChoice:
     vertices: bool | None
     steps: bool = False  # whether trees that test one value may do without their leaves
     curves_open: bool = False  # whether the model decides between chords and nonlinear constraints
+    continuous: bool = False  # whether the solver to come may well ignore binaries
     crowd: int = 0  # the host's earlier embeddings
 
     @property
@@ -152,6 +154,9 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
         vertices=vertices,
         steps="auto" in names and abilities.is_milp and not TREES.keys() & names,
         curves_open=host.name in GLOBAL_SOLVERS and not CURVES.keys() & names,
+        continuous=for_curves in LOCAL_CURVES
+        and host.name not in GLOBAL_SOLVERS
+        and not (RELU.keys() | TREES.keys()) & names,
         crowd=len(host.embeddings),
     )
 

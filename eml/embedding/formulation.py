@@ -278,6 +278,12 @@ class Formulator:
         if self.choice.is_global:  # a solver that meets these has its proof
             builder.rows("output_range", Forms.of(columns), *bounds.widened(error))
         lower(builder)
+        if self.choice.continuous and builder.integer[builder.n_ports :].any():
+            raise UnsupportedError(
+                "This model's ReLUs or trees need binaries, which Ipopt would ignore. For ReLUs, "
+                f'give encoding=["{self.choice.curve}", "omlt-complementarity"]. For a solver that '
+                'takes integers, name their encoding too, as "bigm" or "thresholds".'
+            )
         scales = resolve_objective(builder, bounds, error, self._term_sizes())
         return Formulation(
             fragment=builder.finish(),

@@ -195,3 +195,11 @@ def test_the_proven_range_holds_every_value(n_boxes):
         slack = np.r_[found.upper[row] - values.max(axis=0), values.min(axis=0) - found.lower[row]]
         assert slack.min() >= 0
         assert n_boxes < 1000 or slack.max() < 1e-3
+
+
+def test_binaries_that_ipopt_would_ignore_are_refused_unless_named():
+    with pytest.raises(eml.EmlError, match="omlt-complementarity"):
+        embedded("pyomo", "reduced-space", network(Curve.RELU))
+    for relu, has_binaries in ("bigm", True), ("omlt-complementarity", False):
+        _, _, embedding = embedded("pyomo", ["reduced-space", relu], network(Curve.RELU))
+        assert embedding.placement.fragment.binary.any() == has_binaries
