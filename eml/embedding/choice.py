@@ -156,7 +156,7 @@ def choose(host: Host, encoding: str | Sequence[str]) -> EncodingChoice:
         curves_open=host.name in GLOBAL_SOLVERS and not CURVES.keys() & names,
         continuous=for_curves in LOCAL_CURVES
         and host.name not in GLOBAL_SOLVERS
-        and not (RELU.keys() | TREES.keys()) & names,
+        and not (RELU | TREES).keys() & names,
         crowd=len(host.embeddings),
     )
 
