@@ -37,20 +37,37 @@ def compared(problem: Problem, attempts: Attempts) -> Schedule:
     if fixable and _common_setting(result) is not None:
         other = result
     elif seconds > _BASELINE_SHARE / 2 * result.seconds:  # with less, it would not be a fair one
-        try:
-            other = (_best_fixed if fixable else _machine_blind)(result, attempts, seconds)
-        except KeyboardInterrupt:
-            attempts.budget.interrupt()
-        other = None if attempts.budget.interrupted else other
-    if other is not None and other.objective < result.objective:
-        result = with_plan(result, other)
+        other = _baseline(result, attempts, seconds)
+    result = _no_worse(result, other)
     # A baseline that is settled early leaves its time to the schedule.
     if result.status != "optimal" and attempts.left > _BASELINE_SHARE / 2 * attempts.time_limit:
-        more = attempts.further(partial(replace, problem), attempts.left, start=result.table)
+        seconds, before = (1 - _BASELINE_SHARE) * attempts.left, result.objective
+        more = attempts.further(partial(replace, problem), seconds, start=result.table)
         if more is not None:
             bound = min(max(result.bound, more.bound), more.objective)
             result = replace(more, bound=bound) if more.objective <= result.objective else result
+        # What that time found may serve the baseline as well, and is then no gain.
+        if other is not None and result.objective < before:
+            again = _baseline(result, attempts, attempts.left)
+            other = again if again is not None and again.objective < other.objective else other
+            result = _no_worse(result, other)
     return replace(result, baseline=None) if other is None else _against(result, other)
+
+
+def _baseline(result: Schedule, attempts: Attempts, seconds: float) -> Schedule | None:
+    search = _best_fixed if _fixable(result.problem) else _machine_blind
+    try:
+        other = search(result, attempts, seconds)
+    except KeyboardInterrupt:
+        attempts.budget.interrupt()
+        return None
+    return None if attempts.budget.interrupted else other
+
+
+def _no_worse(result: Schedule, other: Schedule | None) -> Schedule:
+    if other is None or other.objective >= result.objective:
+        return result
+    return with_plan(result, other)
 
 
 def _against(result: Schedule, other: Schedule) -> Schedule:
