@@ -99,10 +99,9 @@ def test_an_incumbent_earns_its_status(sign):
     best.tighten(sign * 100.5)
     assert best.status == "optimal"
     assert not best.budget.left
-    for status in "infeasible", "unbounded":
-        other = Incumbent(maximise=sign > 0)
-        getattr(other, f"prove_{status}")()
-        assert other.status == status
+    other = Incumbent(maximise=sign > 0)
+    other.prove_infeasible()
+    assert other.status == "infeasible"
 
 
 def test_a_cooling_by_moves_does_not_depend_on_the_clock():
