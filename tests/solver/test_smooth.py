@@ -14,6 +14,7 @@ from eml.solver import partition
 from eml.solver.blocks import decompose
 from eml.solver.enclosure.forms import ERROR, FORMS, SLOPES, VALUE
 from eml.solver.program import ModelRows
+from tests.embedding.random_models import trees
 from tests.solver.smooth_models import MODELS, process
 
 GRID = np.array(list(product(np.linspace(-2, 2, 81), repeat=2)))
@@ -130,3 +131,15 @@ def test_a_narrow_kernel_can_feed_the_next_row(own_search_only):
     points = process("collapsed", 1, np.random.default_rng(6)).X_train_
     assert solution.status == "optimal"
     assert solution.bound >= (predictor.predict(points) ** 2).max() - 1e-7
+
+
+@pytest.mark.parametrize("curve", [Curve.SQUARE, Curve.SILU])
+def test_trees_are_split_where_a_curve_behind_them_turns(curve):
+    """The chord across the turn is nearly level, so nothing pulls on the trees."""
+    model = Predictor.of(trees(np.random.default_rng(16), 2, 4), Activation([curve]))
+    near = {"reference": [1, 0], "distance": 1, "radius": 1.3}
+    result = eml.optimize(model, -2, 2, "min", **near, time_limit=120)
+    points = np.random.default_rng(0).uniform(-2, 2, (20_000, 2))
+    values = model.predict(points[np.abs(points - [1, 0]).sum(axis=1) <= 1.3])
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(values.min())

@@ -53,6 +53,7 @@ from eml.solver.enclosure.kernel_sums import kernel_sum, kernel_sum_back
 from eml.solver.enclosure.trees import argmax, trees
 
 _NOISY = 1e-10  # rounding past this can keep a gap open, however small the boxes get
+_JUMPS_SHARE = 0.2  # of the later stages' errors, which an undecided jump has caused too
 
 
 def enclose(
@@ -233,6 +234,7 @@ def _backward(
                 rounding += abs(pull[i]) * scratch.rounding[i]
         elif _jumps(kind):
             edges = members.edges[members.edge_start[step] :]
+            cost = max(cost, _JUMPS_SHARE * total)  # a level chord pulls on nothing, yet errs
             blame_jumps(scratch, stage, kind != ARGMAX, inputs, cost, edges, before, lower, upper)
             for i in range(outputs * (kind == LINEAR_TREES)):
                 for j in range(inputs):
