@@ -35,6 +35,8 @@ ROUNDS = 4  # of the local search
 FEW_ROWS = 100
 PRICING_ROOM = 0.1  # of an input's range
 MARGINS = 1e-3  # of the objective
+# Errors, as shares of an output's range, up to which the MILP stands for the model.
+FINE_CHORDS, USUAL_CHORDS = 5e-5, 5e-4  # where a search is sure to end, and elsewhere
 # Sizes count the embeddings' binaries.
 SMALL_MILP = 60  # a solver needs no help with it
 WORTH_WRITING = 1000  # for a model that was embedded whole
@@ -63,6 +65,9 @@ class Portfolio:
         theirs = self._search(engine)
         if theirs is None and not engine.best.proven and self.budget.left:
             theirs = self._by_host(self.budget, engine)
+        if theirs is not None and theirs.status != "unbounded" and self._is_coarse(engine):
+            self._go_on_from(engine, theirs)
+            theirs = None
         solution = self._better(engine, theirs)
         engine.release()
         return replace(solution, _prices=cache(partial(self._prices, engine)))
@@ -252,12 +257,35 @@ class Portfolio:
     def _is_approximate(self) -> bool:
         return any(embedding.error_bound for embedding in self.embeddings)
 
-    def _milp_error(self, engine: Engine) -> float:
-        """What the MILP's optimum may lose to its chords, and to its margins around splits."""
+    def _is_coarse(self, engine: Engine) -> bool:
+        """Whether chords that the user did not ask for make the MILP another problem."""
+        errors = [each.error_bound for each in self.embeddings if each._tolerance is None]
+        program, method = engine.program, engine.method
+        share = FINE_CHORDS if method and not method.doubtful else USUAL_CHORDS
+        return bool(max(errors, default=0.0) > share * program.unit[program.is_output].min())
+
+    def _go_on_from(self, engine: Engine, theirs: Solution) -> None:
+        """Take a coarse MILP's point as a start, and its bound only where chords decide no row."""
+        best, program = engine.best, engine.program
+        if theirs.found:
+            engine.repair(self.host.values(self.model.handles, None), Budget().within(1.0))
+        is_limited = program.is_input | np.isfinite(program.bounds).any(axis=0)
+        is_limited |= program.magnitudes.sum(axis=0) > 0
+        if not (is_limited & program.is_output).any():
+            bound = -np.inf if theirs.status == "infeasible" else self.sign * theirs.bound
+            if (bound := (bound + self._chords_error(engine)) / program.worth) >= best.value:
+                best.tighten(bound)
+        if not (best.proven or engine.is_mostly_milp):
+            engine.search(best.budget)
+
+    def _chords_error(self, engine: Engine) -> float:
         program = engine.program
         weights = np.abs(program.gains * program.worth / program.unit)[program.is_output]
-        chords = weights.sum() * max(embedding.error_bound for embedding in self.embeddings)
-        return float(chords + MARGINS * program.worth * abs(engine.best.value))
+        return float(weights.sum() * max(embedding.error_bound for embedding in self.embeddings))
+
+    def _milp_error(self, engine: Engine) -> float:
+        """What the MILP's optimum may lose to its chords, and to its margins around splits."""
+        return self._chords_error(engine) + MARGINS * engine.program.worth * abs(engine.best.value)
 
     def _finish(self, engine: Engine, theirs: Solution | None) -> None:
         best = engine.best

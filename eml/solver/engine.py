@@ -196,9 +196,16 @@ class Engine:
 
     def offer(self, point: Floats, budget: Budget) -> None:
         """A point in the original's variables, which may stop short of the last ones."""
+        self._aside(partial(self.best.attempt, self._scaled(point)), budget)
+
+    def repair(self, point: Floats, budget: Budget) -> None:
+        """Climb from such a point, which may owe its feasibility to chords."""
+        self._aside(partial(self.climb.from_point, self._scaled(point), radius=FINE_RADIUS), budget)
+
+    def _scaled(self, point: Floats) -> Floats:
         program, z = self.program, np.zeros(self.program.n_variables)
         z[: len(point)] = (point - program.origin[: len(point)]) / program.unit[: len(point)]
-        self._aside(partial(self.best.attempt, z), budget)
+        return z
 
     def stand_in(self, budget: Budget) -> None:
         """While the search by boxes is compiled: bound the rows one by one, then seek points."""
