@@ -142,4 +142,4 @@ def test_trees_are_split_where_a_curve_behind_them_turns(curve):
     points = np.random.default_rng(0).uniform(-2, 2, (20_000, 2))
     values = model.predict(points[np.abs(points - [1, 0]).sum(axis=1) <= 1.3])
     assert result.status == "optimal"
-    assert result.value == pytest.approx(values.min())
+    assert result.bound <= model.predict([result.x])[0] == result.value <= values.min()
