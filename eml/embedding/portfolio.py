@@ -28,6 +28,7 @@ LOCAL_SEARCH = 0.2, 2.0
 CHAIN_SEARCH = 0.9, 3.0  # bounds on a long chain are weak, so its points come first
 QUICK_START = 0.02, 0.1  # for a model that is mostly the user's own MILP
 STAND_IN = 0.2, 4.0  # while the search is compiled; the host's solver then has its turn
+LINEAR_START = 0.1, 0.5
 TURN = 0.12  # of the time, in which a search and the host's solver each show their bound
 HEAD_START = 0.25  # seconds in which a small model may be solved, before anything else is tried
 LONGEST_STAND_IN = 60.0  # seconds, with no solver to take a turn
@@ -115,6 +116,8 @@ class Portfolio:
             if not is_small:
                 share = CHAIN_SEARCH if best.forward.is_chain else LOCAL_SEARCH
                 engine.improve(own.share(*QUICK_START if engine.is_mostly_milp else share), ROUNDS)
+                if best.point is None:
+                    engine.try_rows_alone(own.share(*LINEAR_START))
         elif not method.kernels.is_loaded or own.left < np.inf:
             engine.find_point(own.share(*FIRST_POINT))
         if method is None:

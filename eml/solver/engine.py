@@ -169,6 +169,17 @@ class Engine:
 
         self._aside(run, budget)
 
+    def try_rows_alone(self, budget: Budget) -> None:
+        """Try a point of the linear part. No sample meets tight rows, and a climb takes longer."""
+
+        def run(budget: Budget) -> None:
+            rows = linear_program(self.best.limits, integer=True)
+            rows.set_costs(np.zeros(self.program.n_variables))
+            if (z := rows.solve_here(budget).x) is not None:
+                self.best.attempt(z, budget)
+
+        self._aside(run, budget)
+
     def improve(self, budget: Budget, rounds: int) -> None:
         self._aside(partial(self._improve, rounds=rounds), budget)
 
