@@ -163,6 +163,7 @@ class GurobiHost(MilpHost):
                 "VarName", added.tolist(), np.array(fragment.column_names(stem))[own].tolist()
             )
             model.setAttr("ConstrName", linear, row_names)
+            model.update()  # a pending constraint of the other kinds takes no name
             for k, constraint in enumerate(general):
                 setattr(constraint, _GENERAL[type(constraint).__name__][0], f"{stem}_native_{k}")
         model.update()

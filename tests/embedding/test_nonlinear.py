@@ -203,3 +203,16 @@ def test_binaries_that_ipopt_would_ignore_are_refused_unless_named():
     for relu, has_binaries in ("bigm", True), ("omlt-complementarity", False):
         _, _, embedding = embedded("pyomo", ["reduced-space", relu], network(Curve.RELU))
         assert embedding.placement.fragment.binary.any() == has_binaries
+        assert n_boxes < 1000 or slack.max() < 1e-3
+
+
+@pytest.mark.parametrize("encoding", ["bigm", "max", "indicator"])
+@pytest.mark.parametrize("curve", [Curve.RELU, Curve.TANH])
+def test_gurobis_own_kinds_of_constraint_take_a_name(curve, encoding):
+    model = eml.times(Predictor.of(*layers(np.random.default_rng(0), [2, 3, 1], curve)), 0)
+    solver = SOLVERS["gurobi"]()
+    x = solver.variables([-2, -2], [2, 2])
+    embedding = eml.embed(solver.model, model, x, encoding=[encoding, "nonlinear"], name="sales")
+    assert solver.model.getQConstrs()[0].QCName.startswith("eml_sales_native")
+    assert solver.optimise(embedding.outputs[0], "max") is not None
+    assert embedding.check().ok
