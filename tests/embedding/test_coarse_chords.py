@@ -8,7 +8,7 @@ import eml
 from eml.embedding import formulation
 from eml.embedding.portfolio import Portfolio
 from eml.predictors import Curve, Predictor
-from tests.embedding.random_models import layers
+from eml.testing.models import layers
 
 GRID = np.stack(np.meshgrid(*[np.linspace(-2, 2, 201)] * 2), -1).reshape(-1, 2)
 

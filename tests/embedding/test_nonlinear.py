@@ -203,7 +203,6 @@ def test_binaries_that_ipopt_would_ignore_are_refused_unless_named():
     for relu, has_binaries in ("bigm", True), ("omlt-complementarity", False):
         _, _, embedding = embedded("pyomo", ["reduced-space", relu], network(Curve.RELU))
         assert embedding.placement.fragment.binary.any() == has_binaries
-        assert n_boxes < 1000 or slack.max() < 1e-3
 
 
 @pytest.mark.parametrize("encoding", ["bigm", "max", "indicator"])

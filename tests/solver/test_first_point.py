@@ -9,7 +9,7 @@ from eml.embedding.solution import checked
 from eml.hosts.host import Outcome
 from eml.predictors import Predictor
 from eml.solver.engine import Engine
-from tests.embedding.random_models import layers
+from eml.testing.models import layers
 
 
 def test_the_linear_part_gives_a_point_when_nothing_else_does(monkeypatch):

@@ -14,7 +14,7 @@ from eml.solver import partition
 from eml.solver.blocks import decompose
 from eml.solver.enclosure.forms import ERROR, FORMS, SLOPES, VALUE
 from eml.solver.program import ModelRows
-from tests.embedding.random_models import trees
+from eml.testing.models import trees
 from tests.solver.smooth_models import MODELS, process
 
 GRID = np.array(list(product(np.linspace(-2, 2, 81), repeat=2)))
