@@ -135,11 +135,10 @@ def rescaled(
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
         share = Interval(*((end - origin) / unit for end in span.at(extreme)))
         given = (scaled - origin) * (1 / unit)
-        columns = builder.columns(name, share, given.at)
+        columns = builder.keep(builder.columns(name, share, given.at))
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
         _in_pairs(builder, given - Forms.of(columns), play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
-    builder.keep(columns)
     return signal.replaced(extreme, ColumnSignal(scaled, signal.error[extreme]))
 
 

@@ -68,7 +68,7 @@ def test_a_slice_of_the_differential_benchmark():
         *[(seed, "highs") for seed in (10236, 10261, 50012, 60176, 100121, 100275, 101046)],
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112, 101306, 102416, 201162)],
         *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057, 42230, 44540)],
-        *[(seed, "scip") for seed in (50136, 60169, 100640, 301493, 401752)],
+        *[(seed, "scip") for seed in (50136, 60169, 100640, 301493, 401752, 70237)],
     ],
 )
 def test_cases_that_a_solvers_defaults_get_wrong(monkeypatch, seed, host):
