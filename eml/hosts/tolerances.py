@@ -53,7 +53,7 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
             scaling = {"ObjScale": Option(0, 1 / scale)}
             care = {"NumericFocus": Option(0, 1), "DualReductions": Option(1, 0)}
             if optimality < _FLATTEST:
-                care["Presolve"] = Option(-1, 0)
+                care |= {"Presolve": Option(-1, 0), "ScaleFlag": Option(-1, 2)}
         case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
             slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
             optimality = optimality if gap < 1e-6 else math.inf
