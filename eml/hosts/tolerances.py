@@ -9,7 +9,6 @@ from eml.hosts.host import Host, MilpHost
 _LARGEST_SCALE = 2.0**24  # of an objective, whose other terms may be large already
 # Of the widest column, whose range is gap / optimality. SCIP's tolerance is relative.
 _ROUNDING = {"HiGHS": 1e-14, "Gurobi": 1.5e-16}
-_FLATTEST = 1e-14  # below this slope, a tiny output hangs on a wide input
 
 
 class Option(NamedTuple):
@@ -52,8 +51,6 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
             care = {"NumericFocus": Option(0, 1), "DualReductions": Option(1, 0)}
-            if optimality < _FLATTEST:
-                care |= {"Presolve": Option(-1, 0), "ScaleFlag": Option(-1, 2)}
         case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
             slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
             optimality = optimality if gap < 1e-6 else math.inf
