@@ -103,7 +103,8 @@ def test_a_model_that_takes_the_outputs_follows(host):
 
 
 @pytest.mark.parametrize(
-    ("host", "encoding"), [("scip", "auto"), ("gurobi", "auto"), ("pyomo", "reduced-space")]
+    ("host", "encoding"),
+    [("scip", "auto"), ("gurobi", "auto"), ("pyomo", ["reduced-space", "thresholds"])],
 )
 def test_any_kind_of_model_takes_the_place_of_another(host, encoding):
     solver = SOLVERS[host]()
