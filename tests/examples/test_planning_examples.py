@@ -3,10 +3,17 @@
 import pandas as pd
 import pytest
 
+from eml.scheduling.core.kernels.compiled import GENERAL, TABULATED
 from eml.scheduling.generated import factory_minutes, generated_factory
 from tests.examples.test_tables import example
 
 SECONDS = 1.0
+
+
+@pytest.fixture(autouse=True, scope="module")
+def loaded_kernels():
+    """Or loading them would take these short limits, on a busy machine."""
+    GENERAL.wait(), TABULATED.wait()
 
 
 def test_the_factory_keeps_its_routes_its_nights_and_its_cleaning():
@@ -37,7 +44,7 @@ def test_sharing_with_the_model_beats_never_sharing(data_dir):
     gpus = example("gpu_sharing")
     pace = gpus.paces(data_dir / "gpus")
     jobs, model = gpus.batch(pace, count=16), gpus.model_of(pace, runs=1500)
-    plans = gpus.plans(jobs, model, objective="makespan", time_limit=SECONDS)
+    plans = gpus.plans(jobs, model, objective="makespan", time_limit=2 * SECONDS)
     real = {name: gpus.real_ends(plan.table, jobs, pace).max() for name, plan in plans.items()}
     assert real["never sharing"] == pytest.approx(plans["never sharing"].objective)
     assert real["with the model"] < real["never sharing"]

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import eml
 from benchmarks.scheduling.plants import cluster, factory
 from eml.anytime import Budget
 from eml.scheduling import NoSchedule, build_problem, schedule, solving
 from eml.scheduling.core.decoding import Decoder
+from eml.scheduling.core.kernels import predictions
 from eml.scheduling.core.kernels.annealer import BEST_COST
 from eml.scheduling.core.kernels.compiled import GENERAL, TABULATED
 from eml.scheduling.core.modes import tabulate
@@ -57,6 +59,15 @@ def test_the_first_plan_needs_no_compiled_kernel(plant, monkeypatch):
         timed(instance, plan.modes, plan.order(instance.rank)).end.tolist() == compiled.end.tolist()
     )
     assert solving.solve(instance.problem, 0).violations() == []
+
+
+def test_the_interpreter_leaves_the_model_to_numpy(monkeypatch):
+    """Weight by weight, a large network would take seconds for a first plan."""
+    monkeypatch.setattr(Decoder, "kernel_for", lambda *_: None)
+    monkeypatch.setattr(predictions, "run_model", None)
+    model = eml.from_weights([[[1, -1]], [0.5, 0]], [[0, 0], 4], names=["at"])
+    problem = build_problem(pd.DataFrame({"job": range(3)}), model, derive={"at": "start"})
+    assert solving.solve(problem, 0).table["end"].max() == pytest.approx(19)
 
 
 def test_the_kernel_without_a_model_walks_as_the_general_one():

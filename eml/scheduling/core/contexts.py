@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eml.predictors import Stage
 from eml.predictors.arrays import Floats
 from eml.predictors.compiled import program_of
 from eml.scheduling.core.instance import Instance, distinct
@@ -30,6 +31,7 @@ class Contexts:
     def __init__(self, instance: Instance) -> None:
         self.instance, problem, modes = instance, instance.problem, instance.modes
         self.labels: dict[str, pd.Series] = {}  # by code
+        self.stages: tuple[Stage, ...] = ()  # of the model's program
         numerator, denominator = instance.tick.fraction
         none, nothing = np.zeros(0, np.int64), np.zeros((0, 0))
         self.model = InnerModel(
@@ -66,10 +68,11 @@ class Contexts:
         )
         if compiles:
             inputs, places = problem.runtime.encoded(self.rows, [])[0], problem.runtime.features
+            self.stages = problem.runtime.predictor.stages_for("value")
             self.model = self.model._replace(
                 column=np.array([places.index(rule.name) for rule in problem.derived], np.int64),
                 inputs=np.ascontiguousarray(inputs),
-                program=program_of([problem.runtime.predictor.stages_for("value")]),
+                program=program_of([self.stages]),
                 evaluates=True,
             )
 

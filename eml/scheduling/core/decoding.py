@@ -56,15 +56,6 @@ def menu_of(instance: Instance) -> Menu:
     return Menu(ints(instance.first_mode), ints(distinct(modes.group, number, *modes.setting.T)[1]))
 
 
-def interpretable(record: Any) -> Any:
-    """The same arrays as memoryviews, whose entries the interpreter reads several times faster."""
-    if isinstance(record, np.ndarray):
-        return record.data
-    if isinstance(record, Program | Memo) or not hasattr(record, "_fields"):
-        return record
-    return record._make(map(interpretable, record))
-
-
 def kernels_for(instance: Instance) -> Kernels:
     return GENERAL if instance.problem.derived else TABULATED
 
@@ -143,9 +134,23 @@ class Decoder:
             from_low=self.shop.overlapping or "machine_total" in self.instance.rules,
         )
 
+    def interpretable(self, record: Any) -> Any:
+        """The same data, as the interpreter is quickest with it.
+
+        It reads a memoryview several times faster than an array, and NumPy runs a large model's
+        stages hundreds of times faster than it runs their program.
+        """
+        if isinstance(record, np.ndarray):
+            return record.data
+        if isinstance(record, Program):
+            return self.contexts.stages
+        if isinstance(record, Memo) or not hasattr(record, "_fields"):
+            return record
+        return record._make(map(self.interpretable, record))
+
     def kernel_for(self, slots: int) -> Any:
         """The compiled annealer, if it is at hand or worth loading to try this many slots."""
-        seconds = _SECONDS_A_SLOT * slots * (1 + 10 * self.shop.overlapping)
+        seconds = _SECONDS_A_SLOT * slots * (1 + 10 * self._asks_in_turn(self.shop))
         own = kernels_for(self.instance)
         kernels = own.pick(seconds, seconds, Budget()) if seconds < _BRIEF else own.ready(Budget())
         return None if kernels is None or kernels is own.interpreted else kernels.anneal
@@ -169,7 +174,7 @@ class Decoder:
         anneal = self.kernel_for(np.diff(shop.plant.first_machine)[shop.group[tried]].sum())
         if anneal is None and shop.overlapping and n_jobs > _INTERPRETED_SHARING:
             shop = self._apart(solution)
-        if anneal is None and not (shop.overlapping or "start" in self.instance.rules):
+        if anneal is None and not self._asks_in_turn(shop):
             shop = shop._replace(model=shop.model._replace(evaluates=False))  # a batch is quicker
         state, scores = self.new_state()
         trial, spare = solution_of(*solution[:3]), solution_of(*solution[:3])
@@ -177,10 +182,10 @@ class Decoder:
         while True:
             if anneal is None:
                 decoder.decode(
-                    interpretable(shop),
-                    interpretable(guide),
-                    interpretable(state),
-                    interpretable(solution),
+                    self.interpretable(shop),
+                    self.interpretable(guide),
+                    self.interpretable(state),
+                    self.interpretable(solution),
                     first=0,
                     last=NONE,
                     clock=0,
@@ -195,6 +200,10 @@ class Decoder:
             if not (self.contexts.answer(state.memo) or chose):
                 return self.plan_of(solution)
             scope, guide = scope._replace(chooser=NONE), guide._replace(lookahead=1)
+
+    def _asks_in_turn(self, shop: Shop) -> bool:
+        """Whether a job's inputs depend on the model's answers for the jobs before it."""
+        return shop.overlapping or "start" in self.instance.rules
 
     def _apart(self, solution: ListedPlan) -> Shop:
         """Each job alone on its machine, which needs the model only once a job."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from eml.anytime import Budget, cooling
 from eml.predictors.arrays import Ints
-from eml.scheduling.core.decoding import Decoder, interpretable, kernels_for, solution_of
+from eml.scheduling.core.decoding import Decoder, kernels_for, solution_of
 from eml.scheduling.core.instance import Instance
 from eml.scheduling.core.kernels import annealer as kernels
 from eml.scheduling.core.kernels.annealer import BEST_COST, BEST_EXCESS, LATEST_EXCESS, Goal, Scope
@@ -164,7 +164,7 @@ class GeneralWalk:
         arrays = self.decoder.shop, goal, guide, scope, self.occupancy, self.scores, *solutions
         while True:
             given = *arrays, temperature, self.rng.random((moves + 1, DRAWS))
-            self.kernel(*(map(interpretable, given) if self.is_interpreted else given))
+            self.kernel(*(map(self.decoder.interpretable, given) if self.is_interpreted else given))
             # The first decoding must be exact, whatever questions the moves leave.
             if not self.decoder.contexts.answer(self.occupancy.memo):
                 return

@@ -96,5 +96,7 @@ _OF_GENERAL: list[Callable[..., Any]] = [
     objectives.tally,
     *SHARED,
 ]
-GENERAL = kernels_of(f"{__name__}:GENERAL", annealer.anneal, _OF_GENERAL)
-TABULATED = kernels_of(f"{__name__}:TABULATED", annealer.anneal, _OF_GENERAL, WITH_MODEL=False)
+GENERAL = kernels_of(f"{__name__}:GENERAL", annealer.anneal, _OF_GENERAL, INTERPRETED=False)
+TABULATED = kernels_of(
+    f"{__name__}:TABULATED", annealer.anneal, _OF_GENERAL, INTERPRETED=False, WITH_MODEL=False
+)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from eml.predictors.arrays import Floats, Ints
 from eml.predictors.compiled import Program, run_model
+from eml.predictors.stages import evaluate
 
 START, POSITION, TOTAL, PREVIOUS, BESIDE = range(5)
 BLANK = -(2.0**40)  # stands for a missing value, since NaN does not equal itself
@@ -17,6 +18,7 @@ ASKED = -1.0  # in place of a duration
 LONGEST = 1e13  # ticks; also what no prediction at all counts as
 SLOTS_A_KEY = 4
 MISSES, EVICTIONS = range(2)
+INTERPRETED = True  # off for numba
 
 
 class InnerModel(NamedTuple):
@@ -28,7 +30,7 @@ class InnerModel(NamedTuple):
     alone: Floats  # (modes, axes): the input if there is no job before it or beside it
     row: Ints  # by mode: its row of `inputs`
     inputs: Floats
-    program: Program
+    program: Program  # for the interpreter, the model's stages may stand in its place
     evaluates: bool  # otherwise questions are left in the memo
     origin: int
     tick: float  # with `parts`, the tick as a fraction of the user's unit
@@ -49,7 +51,11 @@ def evaluated(model: InnerModel, memo: Memo, row: int) -> float:
         memo.values[0, column] = model.inputs[row, column]
     for axis in range(len(memo.x)):
         memo.values[0, model.column[axis]] = math.nan if memo.x[axis] == BLANK else memo.x[axis]
-    ticks = run_model(model.program, 0, memo.values) * model.parts / model.tick
+    if INTERPRETED and not isinstance(model.program, Program):
+        value = evaluate(model.program, memo.values[:1, : model.inputs.shape[1]])[0, 0]
+    else:
+        value = run_model(model.program, 0, memo.values)
+    ticks = value * model.parts / model.tick
     return max(ticks, 1.0) if ticks < LONGEST else LONGEST
 
 
