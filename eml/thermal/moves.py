@@ -8,7 +8,7 @@ every core exactly.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from eml.predictors.compiled import Program, run_model
 MOVES_PER_CORE = 8  # in one sweep
 _LIKE_JOBS, _TWO_PAIRS, _WHOLE_LOADS = 0.5, 0.15, 0.05  # shares of the moves
 _RELIEF = 0.25  # the share of their penalty that neighbours are assumed to shed at most
+_STEEPEST = 50.0  # the largest exponent of a penalty
 
 
 class ChipArrays(NamedTuple):
@@ -210,11 +211,15 @@ def _score(chip: ChipArrays, program: Program, state: State, core: int, total: f
 
 
 def _penalty(chip: ChipArrays, core: int, score: float, scale: SweepScale) -> float:
-    """As `MappingProblem.penalties`, for one core."""
-    if not chip.counting:
-        return math.exp((scale.level - score) / scale.softness)
-    short = (chip.bars[core] - score) / scale.softness
-    return 1 - 0.6 / (1 + short) if short > 0 else 1.0 * (score == math.inf)
+    bar = chip.bars[core] if chip.counting else scale.level
+    return float(penalty_of((bar - score) / scale.softness, chip.counting))
+
+
+def penalty_of(short: Any, counting: bool) -> Any:
+    """For one core or an array of them, whose scores fall so far short. An idle core's is −inf."""
+    if counting:
+        return (short > 0) * (1 - 0.6 / (1 + abs(short))) + (short == -math.inf)
+    return np.exp(np.minimum(short, _STEEPEST))
 
 
 def _swap(state: State, i: int) -> None:
@@ -239,6 +244,7 @@ HELPERS = (
     _load,
     _score,
     _penalty,
+    penalty_of,
     _swap,
     _uniform,
     _below,

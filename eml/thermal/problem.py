@@ -12,11 +12,11 @@ from eml.anytime import Budget, CoolingStep, Incumbent
 from eml.bounds.interval import Interval
 from eml.errors import EmlError
 from eml.predictors.arrays import Floats, Ints
+from eml.thermal.moves import penalty_of
 from eml.thermal.platform import Platform
 
 Objective = Literal["worst", "count"]
 GAP = 1e-4  # a value this close to the bound, relatively, is optimal
-_STEEPEST = 50.0  # the largest exponent of a penalty
 
 
 class CoolingRange(NamedTuple):
@@ -167,13 +167,9 @@ class MappingProblem:
     def penalties(self, margins: Floats, softness: float) -> Floats:
         """What the searches minimise in sum, since the objective is flat almost everywhere.
 
-        A margin is a score less its bar. The penalty is an exponential for `worst`, and a rounded
-        step for `count`. The compiled search has its own copy, `moves._penalty`.
+        A margin is a score less its bar.
         """
-        short = -margins / (softness * self.spread)
-        if self.objective == "worst":
-            return np.exp(np.minimum(short, _STEEPEST))
-        return np.where(short > 0, 1 - 0.6 / (1 + np.abs(short)), 1.0 * (margins == np.inf))
+        return penalty_of(-margins / (softness * self.spread), self.objective == "count")
 
     def values(self, scores: Floats) -> Floats:
         """The objective, for scores with the cores on their last axis."""
