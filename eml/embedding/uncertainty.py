@@ -235,11 +235,25 @@ def _statistics(trees: Trees, rows: Floats, y: Floats) -> Floats:
         leaves = trees.leaves_of(rows[first : first + step])[:, counted]
         for total, power in zip(totals.T, powers[first : first + step].T, strict=True):
             total += np.bincount(leaves.ravel(), np.repeat(power, leaves.shape[1]), nodes)
+    totals = _over_whole_leaves(trees, totals)
     support = totals[:, -1:]
     means, squares = np.hsplit(totals[:, :-1] / np.maximum(support, 1), 2)
     spread = np.where(support > 0, np.sqrt(np.maximum(squares - means**2, 0)), y.std(axis=0))
     spread[trees.roots[~counted]] = 0
     return np.hstack([spread, support]) / counted.sum()
+
+
+def _over_whole_leaves(trees: Trees, totals: Floats) -> Floats:
+    """Each part of a leaf that a reader has cut gets the totals of them all."""
+    if trees.part_of is None:
+        return totals
+    tree, level = np.zeros(len(totals), np.int64), trees.roots
+    tree[level] = np.arange(len(level))
+    while len(level := level[trees.feature[level] != LEAF]):
+        tree[trees.left[level]] = tree[trees.right[level]] = tree[level]
+        level = np.append(trees.left[level], trees.right[level])
+    _, leaf = np.unique(np.column_stack([tree, trees.part_of]), axis=0, return_inverse=True)
+    return np.column_stack([np.bincount(leaf, total)[leaf] for total in totals.T])
 
 
 def _targets(y: Any, count: int) -> Floats:

@@ -25,9 +25,10 @@ from eml.predictors import (
     Predictor,
     Product,
     Stage,
+    Trees,
 )
 
-FORMAT = 2  # adds products, sparse layers, and the curves past SIGNED_SQUARE
+FORMAT = 2  # adds products, sparse layers, cut leaves, and the curves past SIGNED_SQUARE
 MAX_BYTES = 1 << 30  # after decompression
 MAX_HEADER_BYTES = 1 << 26
 
@@ -127,6 +128,7 @@ def _oldest_format(predictor: Predictor) -> int:
     return 1 + any(
         isinstance(stage, Product | KernelSum)
         or (isinstance(stage, Affine) and stage.is_sparse)
+        or (isinstance(stage, Trees) and stage.part_of is not None)
         or (isinstance(stage, Activation) and (stage.curves > Curve.SIGNED_SQUARE).any())
         for stage in stages
     )
@@ -142,7 +144,8 @@ def _pack_array(array: NDArray[Any], members: list[bytes]) -> dict[str, Any]:
 
 def _parts(stage: Stage) -> dict[str, Any]:
     if not isinstance(stage, Affine):
-        return {part.name: getattr(stage, part.name) for part in fields(stage)}
+        parts = {part.name: getattr(stage, part.name) for part in fields(stage)}
+        return {k: v for k, v in parts.items() if k != "part_of" or v is not None}
     if not stage.is_sparse:
         return {"weights": stage.matrix, "bias": stage.bias}
     rows = {"columns": stage.matrix.indices, "starts": stage.matrix.indptr}

@@ -39,11 +39,12 @@ class Trees:
     value: Floats  # (nodes, n_outputs), read at leaves
     base: Floats  # (n_outputs,)
     slopes: Floats | None = None  # (nodes, n_outputs, n_inputs): a leaf adds slopes @ x
+    part_of: Ints | None = None  # in a tree, the parts of a leaf that was cut share a number
 
     def __post_init__(self) -> None:
         freeze(self, roots=np.int64, feature=np.int64, left=np.int64, right=np.int64)
         freeze(self, threshold=float, value=float, base=float, slopes=float)
-        freeze(self, missing_left=bool, tie_left=bool)
+        freeze(self, missing_left=bool, tie_left=bool, part_of=np.int64)
         if not self._is_forest():
             raise EmlError("The model's nodes do not form trees. Save or train it again.")
         numbers = self.value, self.base, 0.0 if self.slopes is None else self.slopes
@@ -54,7 +55,8 @@ class Trees:
     def _is_forest(self) -> bool:
         nodes = self.feature.size
         columns = self.threshold, self.left, self.right, self.missing_left, self.tie_left
-        if any(column.shape != (nodes,) for column in (self.feature, *columns)):
+        parts = () if self.part_of is None else (self.part_of,)
+        if any(column.shape != (nodes,) for column in (self.feature, *columns, *parts)):
             return False
         if self.value.shape != (nodes, *self.base.shape) or self.base.ndim * self.roots.ndim != 1:
             return False

@@ -41,6 +41,7 @@ class SourceForest:
     tie_left: Bools
     value: Floats
     slopes: Floats | None = None
+    part_of: Ints | None = None
     sets: Any = None  # an object array with a CategorySet at each categorical split
 
     @classmethod

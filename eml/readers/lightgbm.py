@@ -230,7 +230,8 @@ def _with_linear_leaves(
     tests = np.where(is_first, owner, onward - 1)
     lines = leaves.copy()
     lines[counts > 0] = onward[np.cumsum(counts)[counts > 0] - 1]
-    grown = forest.take(np.concatenate([np.arange(first_new), owner, owner]))
+    origin = np.concatenate([np.arange(first_new), owner, owner])
+    grown = forest.take(origin, part_of=origin)
     grown.feature[tests], grown.left[tests], grown.right[tests] = features, onward, fallback
     grown.threshold[tests], grown.missing_left[tests], grown.tie_left[tests] = np.inf, False, True
     grown.value[lines, output[leaves]] = saved.numbers("leaf_const")

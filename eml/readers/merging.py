@@ -107,7 +107,9 @@ def _trees_side_by_side(parts: Sequence[Trees]) -> Trees:
         index = chained(field)
         return np.where(index < 0, LEAF, index + np.repeat(starts[:-1, axis], counts))
 
+    numbers = [np.arange(len(p.feature)) if p.part_of is None else p.part_of for p in parts]
     return Trees(
+        part_of=np.concatenate(numbers) if any(p.part_of is not None for p in parts) else None,
         n_inputs=int(starts[-1, 2]),
         roots=shifted("roots", 0),
         feature=shifted("feature", 2),

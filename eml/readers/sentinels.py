@@ -29,6 +29,7 @@ def with_missing_between(
     roots = [growth.copy_tree(root) for root in forest.roots.tolist()]
     return forest.take(
         growth.origin,
+        part_of=np.array(growth.origin),
         roots=np.array(roots),
         left=np.array(growth.left),
         right=np.array(growth.right),

@@ -26,6 +26,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import eml
 from eml.embedding.uncertainty import leaf_statistics, member_share, probability_margin
+from eml.files.model import SavedModel, save_model
 from tests.embedding.solvers import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -234,6 +235,25 @@ def test_members_that_the_solver_pushes_onto_the_limit_really_meet_it(host, limi
     least = min(member.predict([solver.read(x)])[0] for member in committee())
     assert least >= limit
     assert embedding.check(solver.solver).ok
+
+
+@pytest.mark.parametrize(
+    ("model", "missing"),
+    [
+        (lgb.LGBMRegressor(zero_as_missing=True, **QUIET), 0),
+        (lgb.LGBMRegressor(linear_tree=True, **QUIET), np.nan),
+        (xgb.XGBRegressor(missing=0, n_jobs=1, **SMALL), 0),
+    ],
+)
+def test_a_leaf_that_is_cut_in_parts_is_counted_whole(model, missing, tmp_path):
+    rows = np.where(np.random.default_rng(1).random(X.shape) < 0.3, missing, X - 7.5)
+    model.fit(rows, Y)
+    is_xgboost = isinstance(model, xgb.XGBRegressor)
+    leaves = model.apply(rows) if is_xgboost else model.predict(rows, pred_leaf=True)
+    support = (leaves[:, None] == leaves[None]).sum(axis=1).mean(axis=1)
+    save_model(tmp_path / "model", SavedModel("plain", {"value": eml.read(model)}))
+    for source in model, tmp_path / "model":
+        assert leaf_statistics(source, rows, Y).predict(rows)[:, 2] == pytest.approx(support)
 
 
 def test_listed_members_may_have_categories():
