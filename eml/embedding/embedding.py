@@ -88,7 +88,8 @@ class Embedding:
         self.placement = self._host.place(fragment, given)
         self.placement.outputs = formulation.outputs
         self._request, self._formulation = request, formulation
-        self.scale = float(1 / formulation.unit)
+        scale = float(1 / formulation.unit)
+        self.scale = float(round(scale)) if scale > 1 else scale
         self.error_bound = float(formulation.error.max())
         self._settle()
 

@@ -11,6 +11,7 @@ from eml.embedding.choice import EncodingChoice
 from eml.embedding.domain import Domain
 from eml.embedding.effort import bound_rows, widest_argument
 from eml.embedding.fineness import RELATIVE_TOLERANCES, affordable_share, finest_share, surface_for
+from eml.embedding.fractions import allowed_error, denominators, divided_exactly
 from eml.embedding.inputs import Inputs
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
@@ -20,9 +21,8 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.grid import on_grid
 from eml.encoders.lowering import lower
-from eml.encoders.outputs import OutputColumns, output_columns, resolve_objective
+from eml.encoders.outputs import output_columns, resolve_objective
 from eml.encoders.planes import Enclosure
-from eml.encoders.rescaling import in_unit
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal
 from eml.encoders.softmax import without_softmax
 from eml.encoders.tabulation import combinations, tabulate
@@ -256,6 +256,8 @@ class Formulator:
         k = self.whole_model[-1].n_outputs if self.whole_model else domain.width
         size = len(self.tabulated) * k
         signal, span = ColumnSignal.exact(Forms.constant(np.zeros(size))), np.zeros((2, size))
+        counts = denominators(() if builder.abilities.is_milp else self.whole_model, k)
+        accuracy = accuracy._replace(tolerance=min(accuracy.tolerance, allowed_error(counts)))
         inner = accuracy.tolerance * (0.8 if builder.abilities.integer_only else 1)
         inner /= 2 if self.unit else 1
         for in_table in (True, False):
@@ -271,10 +273,11 @@ class Formulator:
             span[:, _entries(rows, k)] = bounds.flat()
         bounds = Interval(*span)
         allowed = accuracy.tolerance / (2 if self.unit else 1) - inner
-        columns, unit, error = output_columns(builder, self.stages, signal, bounds, allowed)
-        if self.unit and self.unit != unit:
-            found = OutputColumns(columns, unit, error)
-            columns, unit, error = in_unit(builder, found, self.unit, accuracy.tolerance)
+        found = output_columns(builder, self.stages, signal, bounds, allowed)
+        counts = np.tile(counts, len(self.tabulated))
+        columns, unit, error = divided_exactly(
+            builder, found, counts, self.unit, accuracy.tolerance
+        )
         if self.choice.is_global:  # a solver that meets these has its proof
             builder.rows("output_range", Forms.of(columns), *bounds.widened(error))
         lower(builder)

@@ -237,6 +237,50 @@ def test_members_that_the_solver_pushes_onto_the_limit_really_meet_it(host, limi
     assert embedding.check(solver.solver).ok
 
 
+def steps(count):
+    """Members of which exactly k predict 0.5 or more at x = k."""
+    line = np.arange(count + 1.0)[:, None]
+    return [DecisionTreeRegressor().fit(line, line[:, 0] > k) for k in range(count)]
+
+
+def as_forest(members):
+    model = RandomForestRegressor(len(members)).fit([[0], [1]], [0, 1])
+    model.estimators_ = members
+    return model
+
+
+def shares_equal(solver, embedding, k, count):
+    if embedding.integer_outputs is None:
+        solver.add(embedding.outputs[1] * count == k)
+    else:
+        solver.add(embedding.integer_outputs[1] == round(k / count * embedding.scale))
+
+
+@pytest.mark.parametrize("host", STRUCTURAL)
+@pytest.mark.parametrize("encoding", ["tabulate", "paths"])
+@pytest.mark.parametrize("members", [list, as_forest])
+@pytest.mark.parametrize(("k", "count"), [(8, 10), (7, 10), (2, 3)])
+def test_a_share_is_an_exact_fraction(host, encoding, members, k, count):
+    solver, share = SOLVERS[host](), member_share(members(steps(count)), at_least=0.5)
+    x = solver.variable(0, count, integer=True)
+    embedding = eml.embed(solver.model, share, [x], encoding=encoding)
+    shares_equal(solver, embedding, k, count)
+    assert solver.optimise(x, "min") == solver.optimise(x, "max") == k
+    assert embedding.check(solver.solver).ok
+
+
+def test_cpsat_keeps_shares_exact_through_a_replacement():
+    solver = SOLVERS["cpsat"]()
+    x = solver.variable(0, 10, integer=True)
+    embedding = eml.embed(solver.model, member_share(steps(10), at_least=0.5), [x])
+    shares_equal(solver, embedding, 8, 10)
+    embedding.replace(member_share(steps(5), at_least=0.5))
+    assert solver.optimise(x, "max") == 4
+    assert embedding.check(solver.solver).ok
+    with pytest.raises(eml.EmlError, match="shares of 3"):
+        embedding.replace(member_share(steps(3), at_least=0.5))
+
+
 @pytest.mark.parametrize(
     ("model", "missing"),
     [
