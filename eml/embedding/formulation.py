@@ -13,6 +13,7 @@ from eml.embedding.effort import bound_rows, widest_argument
 from eml.embedding.fineness import RELATIVE_TOLERANCES, affordable_share, finest_share, surface_for
 from eml.embedding.fractions import allowed_error, denominators, divided_exactly
 from eml.embedding.inputs import Inputs
+from eml.embedding.slack import Slack, with_slack
 from eml.embedding.tighten import Bounds
 from eml.embedding.trust import Trusted
 from eml.encoders.allowances import Accuracy, approximates
@@ -65,6 +66,7 @@ class Formulation:
     meshed: bool
     wide_outputs: bool  # whether their columns' bounds are wider than `output_bounds`
     output_scales: Floats | None = None  # how far each varies, however loose the bounds are
+    slack: Slack | None = None  # where the default chords are coarse
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,7 @@ class Formulator:
         self.traced: int | None = None
         self.surface: Surface | None = None  # of the stages from `traced` on
         self.spans: list[Interval] = []
+        self.by_default = False  # whether there is an error that the user did not set
         if len(rows := np.flatnonzero(~self.tabulated)):
             self.stages = without_softmax(self.whole_model)
             box, integer = self.domain.box.at(rows), self.domain.integer[rows]
@@ -103,6 +106,7 @@ class Formulator:
         if self.choice.abilities.is_milp and not self._is_smooth:
             self._refuse_loose(tolerance or 0.0)
         spread = 1.0 if self._is_exact or tolerance else self._spread()
+        self.by_default = not (tolerance or self._is_exact or self.choice.is_smooth)
         finest = self._finest(tolerance, spread)
         *finer, coarsest = (share for share in RELATIVE_TOLERANCES if share >= finest)
         for share in finer:
@@ -273,6 +277,9 @@ class Formulator:
             span[:, _entries(rows, k)] = bounds.flat()
         bounds = Interval(*span)
         allowed = accuracy.tolerance / (2 if self.unit else 1) - inner
+        slack = None
+        if self.by_default and self.spans:
+            signal, slack = with_slack(builder, self.stages, signal, accuracy)
         found = output_columns(builder, self.stages, signal, bounds, allowed)
         counts = np.tile(counts, len(self.tabulated))
         columns, unit, error = divided_exactly(
@@ -300,6 +307,7 @@ class Formulator:
             meshed=isinstance(self.core, Meshes) or self.traced == 0,
             wide_outputs=builder.abilities.is_milp,
             output_scales=scales,
+            slack=slack,
         )
 
     def _encoded(self, inputs: Forms, accuracy: Accuracy) -> tuple[ColumnSignal, Interval]:

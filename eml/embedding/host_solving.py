@@ -57,7 +57,7 @@ def _solved_with_rounded_binaries(
     host: MilpHost, limits: Limits
 ) -> tuple[float, list[Any], Floats] | None:
     """The value, variables and their values, with the embeddings' binaries rounded and fixed."""
-    binaries = [handle for embedding in host.active() for handle in _binaries(embedding.placement)]
+    binaries = [x for embedding in host.active() for x in binaries_of(embedding.placement)]
     setting = np.round(host.values(binaries, None))
     try:
         host.redefine(binaries, Interval(setting, setting), integer=True)
@@ -79,7 +79,7 @@ def _solved_again(host: MilpHost, model: HostModel, better: Floats, limits: Limi
     return adopted(host, model, better, sign * np.inf, limits.gap)
 
 
-def _binaries(placement: Placement) -> list[Any]:
+def binaries_of(placement: Placement) -> list[Any]:
     fragment = placement.fragment
     free = (fragment.binary & (fragment.lower < fragment.upper))[fragment.n_ports :]
     return [placement.columns[j] for j in (fragment.n_ports + np.flatnonzero(free)).tolist()]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eml.anytime import Budget
+from eml.embedding.beyond_chords import BeyondChords, coarse_embeddings
 from eml.embedding.host_solving import solve_milp
 from eml.embedding.progress import Reporter
 from eml.embedding.solution import Alternative, Solution, adopted, checked
@@ -36,8 +37,7 @@ ROUNDS = 4  # of the local search
 FEW_ROWS = 100
 PRICING_ROOM = 0.1  # of an input's range
 MARGINS = 1e-3  # of the objective
-# Errors, as shares of an output's range, up to which the MILP stands for the model.
-FINE_CHORDS, USUAL_CHORDS = 5e-5, 5e-4  # where a search is sure to end, and elsewhere
+USUAL_CHORDS = 5e-4  # of an output's range: a gap that is not worth a search which may not end
 # Sizes count the embeddings' binaries.
 SMALL_MILP = 60  # a solver needs no help with it
 WORTH_WRITING = 1000  # for a model that was embedded whole
@@ -52,6 +52,7 @@ class Portfolio:
         self.budget, self.reporter, self.embeddings = limits.budget, reporter, host.active()
         self.sign = 1.0 if model.maximising else -1.0
         self.program: ModelProgram | None = None
+        self.is_host_done = False  # whether its solver has got as far as coarse chords let it
 
     def solve(self) -> Solution:
         try:
@@ -66,9 +67,9 @@ class Portfolio:
         theirs = self._search(engine)
         if theirs is None and not engine.best.proven and self.budget.left:
             theirs = self._by_host(self.budget, engine)
-        if theirs is not None and theirs.status != "unbounded" and self._is_coarse(engine):
+        if theirs and theirs.status in ("feasible", "unknown") and coarse_embeddings(self.host):
             self._go_on_from(engine, theirs)
-            theirs = None
+            theirs = None if engine.best.proven else theirs
         solution = self._better(engine, theirs)
         engine.release()
         return replace(solution, _prices=cache(partial(self._prices, engine)))
@@ -155,7 +156,7 @@ class Portfolio:
                 if best.proven or not part.left:
                     break
                 theirs = self._by_host(self.budget.until(part.within(seconds).deadline), engine)
-                if theirs.status not in ("feasible", "unknown"):
+                if theirs.status not in ("feasible", "unknown") or self.is_host_done:
                     return theirs
                 self._take(engine, theirs)
                 if not self.sign * theirs.bound < engine.program.worth * best.bound:
@@ -209,7 +210,11 @@ class Portfolio:
             model = host.read()
         if engine is not None and (best := engine.best.point) is not None:
             host.start(*host.completed(self.model.handles, self._values(engine, best)))
-        return solve_milp(host, model, limits)
+        if not coarse_embeddings(host):
+            return solve_milp(host, model, limits)
+        solver = BeyondChords(host, model)
+        solution, self.is_host_done = solver.solve(limits), solver.has_ended
+        return solution
 
     def _values(self, engine: Engine, z: Floats) -> Floats:
         values = engine.program.original(z)[: len(self.model.handles)]
@@ -260,25 +265,16 @@ class Portfolio:
     def _is_approximate(self) -> bool:
         return any(embedding.error_bound for embedding in self.embeddings)
 
-    def _is_coarse(self, engine: Engine) -> bool:
-        """Whether chords that the user did not ask for make the MILP another problem."""
-        errors = [each.error_bound for each in self.embeddings if each._tolerance is None]
-        program, method = engine.program, engine.method
-        share = FINE_CHORDS if method and not method.doubtful else USUAL_CHORDS
-        return bool(max(errors, default=0.0) > share * program.unit[program.is_output].min())
-
     def _go_on_from(self, engine: Engine, theirs: Solution) -> None:
-        """Take a coarse MILP's point as a start, and its bound only where chords decide no row."""
-        best, program = engine.best, engine.program
+        """Search on, for the gap that coarse chords have left."""
+        best, program, method = engine.best, engine.program, engine.method
         if theirs.found:
             engine.repair(self.host.values(self.model.handles, None), Budget().within(1.0))
-        is_limited = program.is_input | np.isfinite(program.bounds).any(axis=0)
-        is_limited |= program.magnitudes.sum(axis=0) > 0
-        if not (is_limited & program.is_output).any():
-            bound = -np.inf if theirs.status == "infeasible" else self.sign * theirs.bound
-            if (bound := (bound + self._chords_error(engine)) / program.worth) >= best.value:
-                best.tighten(bound)
-        if not (best.proven or engine.is_mostly_milp):
+        if (bound := self.sign * theirs.bound / program.worth) >= best.value:
+            best.tighten(bound)
+        share = max(each._formulation.slack.share for each in coarse_embeddings(self.host))
+        is_enough = theirs.found and share <= USUAL_CHORDS and (not method or method.doubtful)
+        if not (best.proven or engine.is_mostly_milp or is_enough):
             engine.search(best.budget)
 
     def _chords_error(self, engine: Engine) -> float:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from eml.anytime import Budget, checked_gap
+from eml.embedding.beyond_chords import coarse_embeddings, without_proof
 from eml.embedding.embedding import refresh_embeddings
 from eml.embedding.progress import Progress, Reporter
 from eml.embedding.solution import Solution, checked, concluded
@@ -58,6 +59,8 @@ def solve_within(host: Any, limits: Limits, solutions: int, reporter: Reporter) 
         portfolio = Portfolio(target, model, replace(limits, budget=budget), solutions, reporter)
         solution = portfolio.solve()
     else:
-        solution = checked(target, None, target.solve(limits))
+        outcome = target.solve(limits)
+        is_coarse = bool(coarse_embeddings(target))
+        solution = checked(target, None, without_proof(outcome) if is_coarse else outcome)
     reporter.finish(solution.value, solution.bound)
     return concluded(target, solution)
