@@ -26,7 +26,7 @@ from eml.embedding.tighten import Bounds
 from eml.embedding.whole import unwritten
 from eml.errors import EmlError
 from eml.files.outputs import write_file
-from eml.hosts.host import Handle, Host, MilpHost, Placement
+from eml.hosts.host import Handle, Host, MilpHost, Outcome, Placement
 from eml.hosts.tolerances import meet
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
@@ -223,6 +223,19 @@ class Embedding:
                 f"embedded, and it cannot follow: {error} Or call its remove() and embed again."
             ) from error
         self._replace(request, formulation)
+
+    # Hosts cannot import these two, and need them around the user's own call to a solver.
+
+    @staticmethod
+    def _refresh_all(host: Host) -> None:
+        if any(embedding.is_outgrown() for embedding in host.active()):
+            refresh_embeddings(host)
+
+    @staticmethod
+    def _review(host: Any, *answer: Any) -> Outcome | None:
+        from eml.embedding.own_call import reviewed
+
+        return reviewed(host, *answer)
 
     def write_out(self) -> None:
         """Give a model that was embedded whole its default encoding, for any solver to take."""

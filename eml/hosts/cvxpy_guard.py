@@ -5,10 +5,31 @@ from typing import Any
 
 import cvxpy as cp
 
+from eml.anytime import Status
 from eml.errors import EmlError
 from eml.hosts import host_for
-from eml.hosts.guard import refuse_unresolved, scip_options
+from eml.hosts.guard import OwnCall, extend, scip_options
+from eml.hosts.host import Outcome
 from eml.hosts.linear import LinearHost
+
+_ENDINGS: dict[str, Status] = {
+    cp.OPTIMAL: "optimal",
+    cp.OPTIMAL_INACCURATE: "feasible",
+    cp.INFEASIBLE: "infeasible",
+    cp.INFEASIBLE_INACCURATE: "infeasible",
+    cp.settings.INFEASIBLE_OR_UNBOUNDED: "infeasible",
+}
+
+
+class EmbeddingProblem(cp.Problem):
+    """What a problem becomes once it is solved with an embedding, so that eml sees the end."""
+
+    def unpack_results(self, *arguments: Any, **options: Any) -> None:
+        record = host_for(self).embeddings
+        call, record.call = record.call, None
+        super().unpack_results(*arguments, **options)
+        if call is not None and call.host.problem is self:
+            call.review(Outcome(_ENDINGS.get(self.status, "unknown"), self._value))
 
 
 class _Guard(cp.Parameter):
@@ -21,10 +42,10 @@ class _Guard(cp.Parameter):
         if isinstance(problem, cp.Problem):
             host: Any = host_for(problem)
             _refuse_outdated(host)
-            refuse_unresolved(host)
-            _tune(
-                host, str(caller.f_locals.get("solver")).upper(), caller.f_locals.get("kwargs", {})
-            )
+            options = caller.f_locals.get("kwargs", {})
+            host.embeddings.call = OwnCall(host, options)
+            extend(problem, EmbeddingProblem)
+            _tune(host, str(caller.f_locals.get("solver")).upper(), options)
         return 0.0
 
     @value.setter

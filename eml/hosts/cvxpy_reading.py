@@ -219,6 +219,9 @@ def _reduced(part: Any) -> list[tuple[Any, tuple[float, float]]] | str:
         own, further = Dcp2Cone().canonicalize_tree(own, False)
     if any(type(each) not in _SIDES for each in further):
         return nonlinear
+    users = set(map(id, plain.variables()))
+    for added in (x for each in (own, *further) for x in each.variables() if id(x) not in users):
+        added.save_value(np.zeros(added.shape))  # the user's own call gives it none
     pieces = [(each.expr, _SIDES[type(each)]) for each in further]
     return [*pieces, (own, _SIDES.get(type(part), (0.0, 0.0)))]
 

@@ -1,33 +1,66 @@
-"""Look a model over as the user's own call to a solver begins.
+"""Look a model over as the user's own call to a solver begins and ends.
 
 These models carry no options, and `embed` cannot know the solver, or what the outputs will be used
-for. So a host adds options to that call, and refuses it where the solver's absolute tolerances
-exceed what is at stake. A host that also sees the call end has the answer checked.
+for. So a host adds options to that call, refuses it where the solver's absolute tolerances exceed
+what is at stake, and has its answer checked.
 """
 
+import re
 import time
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from eml.anytime import Budget
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import ToleranceNeeds
-from eml.errors import EmlError
-from eml.hosts.host import Limits
+from eml.hosts.host import Host, Limits, Outcome
 from eml.hosts.linear import LinearHost
-from eml.hosts.mirror import mirror
 from eml.hosts.model import HostModel
 from eml.hosts.resolution import TINY, needs_absolute_gap, too_tiny, too_wide
 from eml.hosts.tolerances import options_meeting
 from eml.predictors.arrays import Floats
 
 _USUAL_DUAL, _FINEST_DUAL = 1e-7, 1e-10
-_WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
-_UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
+# Options with which a solver answers another question than the model's, and those that set a gap.
+_OTHER_QUESTION = re.compile(r"cut_?o|obj\w*(bound|limit|stop|target)|relax|lazy|callback", re.I)
+_OWN_GAP = re.compile(r"gap|\bratio|\ballow", re.I)
+
+
+class OwnCall:
+    """Made as the call begins: embeddings follow bounds that have widened, or it is refused."""
+
+    def __init__(self, host: LinearHost, options: object = "") -> None:
+        """`options` are the user's for the solver, in any form that prints their names."""
+        self.host, self.options = host, str(options)
+        follow_bounds(host)
+        refuse_unresolved(host)
+        self.began = time.monotonic()
+
+    def review(self, claim: Outcome, is_rounded: bool = False) -> Outcome | None:
+        """Check the answer, whose point must be in the host. None means that it stands.
+
+        Otherwise the host holds the right one, which is returned with what `conclude` gave.
+        `is_rounded` says that the solver may have dropped digits of its point.
+        """
+        host, seconds = self.host, time.monotonic() - self.began
+        if not (active := host.active()) or _OTHER_QUESTION.search(self.options):
+            return None
+        if not (claim.found or claim.status == "infeasible"):
+            return None
+        gap = Limits.gap
+        if claim.found and _OWN_GAP.search(self.options):
+            left = abs(claim.bound - claim.value)
+            gap = max(gap, left / max(abs(claim.value), 1e-12)) if np.isfinite(left) else np.inf
+        right = active[0]._review(host, claim, gap, seconds, is_rounded)
+        return right and right._replace(solver=host.conclude(right))
+
+
+def follow_bounds(host: Host) -> None:
+    """Encode anew the embeddings whose inputs have wider bounds by now."""
+    for embedding in host.active()[:1]:
+        embedding._refresh_all(host)
 
 
 def refuse_unresolved(host: LinearHost) -> None:
@@ -83,45 +116,6 @@ def _unresolved(host: LinearHost, model: HostModel, scales: Floats) -> str:
         label = host.row_label(model.rows[i])
         return f"The constraint {label}" if label else "A constraint"
     return ""
-
-
-def has_solutions(host: LinearHost, began: float) -> bool:
-    """Whether HiGHS refutes a solver's "infeasible", in about the time that the solver took."""
-    budget = Budget().within(max(time.monotonic() - began, 1.0))
-    if not host.active() or (model := host.whole_model()).unread:
-        return False
-    copy = mirror(replace(model, cost=0 * model.cost), host.placements)
-    return copy.solve(Limits(budget=budget)).found
-
-
-def refuted() -> EmlError:
-    return EmlError(
-        "The solver calls this model infeasible, with or without presolve, but it has solutions. "
-        "Solve with eml.solve."
-    )
-
-
-def mend(host: LinearHost) -> bool:
-    """If rounding has moved a solution off the models, work it out anew with its integers fixed.
-
-    Returns whether it stored another.
-    """
-    reports = [(each.check(), each.error_bound) for each in host.active()]
-    if all(report and report.error <= bound + _UNNOTICED for report, bound in reports):
-        return False
-    model = host.whole_model()
-    point = np.round(host.values(model.handles, None))
-    fixed = model.integer & (np.abs(point) < _WRITTEN_WHOLE)
-    lower, upper = np.where(fixed, point, [model.lower, model.upper])
-    exact = mirror(replace(model, lower=lower, upper=upper), host.placements)
-    if found := not model.unread and exact.solve(Limits()).found:
-        host.store(model.handles, exact.values(range(len(point)), None))
-    if not all(embedding.check() for embedding in host.active()):
-        raise EmlError(
-            "The solver's point differs from an embedded model's prediction, by more than its "
-            "rounding explains. Solve with eml.solve."
-        )
-    return found
 
 
 def extend(model: Any, guarded: type) -> None:

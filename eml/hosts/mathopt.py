@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from ortools.math_opt.elemental.python.enums import BoolAttr1, DoubleAttr1, DoubleAttr2, ElementType
-from ortools.math_opt.python import mathopt
+from ortools.math_opt.python import mathopt, result
 from scipy import sparse
 
+from eml.anytime import Status
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import refuse_unresolved, scip_options
+from eml.hosts.guard import OwnCall, follow_bounds, scip_options
 from eml.hosts.host import Domain, Embedded, Linear, Outcome
 from eml.hosts.linear import LinearHost, UserRow
 from eml.hosts.model import named
@@ -26,6 +27,12 @@ _DOMAIN = (
     DoubleAttr1.VARIABLE_UPPER_BOUND,
     BoolAttr1.VARIABLE_INTEGER,
 )
+_ENDINGS: dict[str, Status] = {
+    "OPTIMAL": "optimal",
+    "FEASIBLE": "feasible",
+    "INFEASIBLE": "infeasible",
+    "INFEASIBLE_OR_UNBOUNDED": "infeasible",
+}
 _SIDES = DoubleAttr1.LINEAR_CONSTRAINT_LOWER_BOUND, DoubleAttr1.LINEAR_CONSTRAINT_UPPER_BOUND
 
 
@@ -164,20 +171,63 @@ class MathOptHost(LinearHost):
             kind, record = type(self.model), Embedded()
             # A model that was read from a file may hold rows with eml's names.
             record.serial = count(self.model.get_next_linear_constraint_id())
-            members = {"__slots__": (), "_eml_embeddings": record, "export_model": _export_guarded}
+            members: dict[str, Any] = {"__slots__": (), "_eml_embeddings": record}
+            members |= {"export_model": _export_guarded, "add_update_tracker": _add_guarded_tracker}
             self.model.__class__ = type(kind.__name__, (kind,), members)
         return self.model._eml_embeddings
 
 
 def _export_guarded(model: Any, **options: Any) -> Any:
     """Each of MathOpt's ways to solve begins here, and only that caller knows the solver."""
-    host, call = MathOptHost(model), sys._getframe(1).f_locals
-    if isinstance(solver := call.get("solver_type"), mathopt.SolverType) and host.active():
-        _refuse_unfit(host, solver.name)
-        refuse_unresolved(host)
-        _tune(host, solver.name, call.get("params") or mathopt.SolveParameters())
-        host.embeddings.adopted = None  # so that no check passes on an earlier solution
+    host, given = MathOptHost(model), sys._getframe(1).f_locals
+    if isinstance(solver := given.get("solver_type"), mathopt.SolverType) and host.active():
+        _begin(host, solver, given)
     return super(type(model), model).export_model(**options)
+
+
+def _add_guarded_tracker(model: Any) -> Any:
+    """An `IncrementalSolver` asks its tracker for the changes, as each solve begins."""
+    follow_bounds(MathOptHost(model))  # now, or the first export's changes count twice
+    tracker = super(type(model), model).add_update_tracker()
+    plain = type(tracker).export_update
+
+    def export_update(self: Any, **options: Any) -> Any:
+        host, given = MathOptHost(model), sys._getframe(1).f_locals
+        if isinstance(caller := given.get("self"), mathopt.IncrementalSolver) and host.active():
+            _begin(host, caller._solver_type, given)
+        return plain(self, **options)
+
+    members = {"__slots__": (), "export_update": export_update}
+    tracker.__class__ = type(type(tracker).__name__, (type(tracker),), members)
+    return tracker
+
+
+def _begin(host: MathOptHost, solver: Any, given: dict[str, Any]) -> None:
+    parameters = given.get("params") or mathopt.SolveParameters()
+    options = str(parameters.to_proto()) + " callback" * bool(given.get("cb"))
+    host.embeddings.call = OwnCall(host, options)
+    _refuse_unfit(host, solver.name)
+    _tune(host, solver.name, parameters)
+    host.embeddings.adopted = None  # so that no check passes on an earlier solution
+
+
+def _parse_reviewed(proto: Any, model: Any, **options: Any) -> Any:
+    """Each solve ends here. The model has no part in that, so MathOpt's function is wrapped."""
+    found = mathopt.parse_solve_result(proto, model, **options)
+    record = getattr(model, "_eml_embeddings", None)
+    if record is None or (call := record.call) is None:
+        return found
+    record.call, ending = None, _ENDINGS.get(found.termination.reason.name, "unknown")
+    if found.has_primal_feasible_solution():
+        values = found.variable_values()
+        call.host.store([x.id for x in values], np.array(list(values.values())))
+    bounds = found.termination.objective_bounds
+    if right := call.review(Outcome(ending, bounds.primal_bound, bounds.dual_bound)):
+        found.termination, found.solutions = right.solver.termination, right.solver.solutions
+    return found
+
+
+result.parse_solve_result = _parse_reviewed
 
 
 def _refuse_unfit(host: MathOptHost, solver: str) -> None:

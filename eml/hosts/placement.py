@@ -55,6 +55,7 @@ class Embedded(list[Any]):
         self.adopted: Floats | None = None  # a solution that the host does not count as one
         self.start: tuple[list[Handle], list[float]] = [], []  # for a host that keeps none
         self.stems: set[str] = set()  # of the named fragments, past and present
+        self.call: Any = None  # the user's own call to a solver, while it runs
         self.is_stale = False  # whether `ranges` and `held` are yet to be filled in
 
     def continue_from(self, original: "Embedded") -> None:
@@ -64,7 +65,7 @@ class Embedded(list[Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A key may be an object's id, which means nothing in a copy."""
-        keyed = {"ranges": {}, "held": {}, "known": set(), "is_stale": True}
+        keyed = {"ranges": {}, "held": {}, "known": set(), "is_stale": True, "call": None}
         return vars(self) | keyed | {"serial": next(self.serial)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

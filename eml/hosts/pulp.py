@@ -1,7 +1,6 @@
 """PuLP. A handle is a variable, and a row is its name."""
 
 import copy
-import time
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -10,9 +9,10 @@ from typing import Any
 import numpy as np
 import pulp
 
+from eml.anytime import Status
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
-from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved, refuted
+from eml.hosts.guard import OwnCall, dual_tolerance, extend
 from eml.hosts.host import Domain, Embedded, Linear, Outcome, plain_rows
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
@@ -23,6 +23,11 @@ _STATUSES = {
     "infeasible": (pulp.LpStatusInfeasible, pulp.LpSolutionInfeasible),
     "unbounded": (pulp.LpStatusUnbounded, pulp.LpSolutionUnbounded),
     "unknown": (pulp.LpStatusNotSolved, pulp.LpSolutionNoSolutionFound),
+}
+_HUGE = 1e7  # after CBC's preprocessing, its search can run on for ever over such an integer
+_FOUND: dict[int, Status] = {
+    pulp.LpSolutionOptimal: "optimal",
+    pulp.LpSolutionIntegerFeasible: "feasible",
 }
 
 
@@ -151,22 +156,25 @@ class EmbeddingProblem(pulp.LpProblem):
 
     def solve(self, solver: Any = None, **options: Any) -> int:
         host, solver = PulpHost(self), solver or self.solver or pulp.LpSolverDefault
-        refuse_unresolved(host)
-        began, is_cbc = time.monotonic(), isinstance(solver, pulp.COIN_CMD)
-        tolerance = dual_tolerance(host) if is_cbc else None
-        needed = [f"dualTolerance {tolerance}"] if tolerance else []
-        super().solve(_with_options(solver, needed), **options)
-        if is_cbc and self.status == pulp.LpStatusInfeasible and has_solutions(host, began):
-            super().solve(_with_options(solver, [*needed, "preprocess off"]), **options)
-            if self.status == pulp.LpStatusInfeasible:
-                self.solver = solver
-                raise refuted()
+        call = OwnCall(host, (solver.options, list(solver.optionsDict), options))
+        is_cbc = isinstance(solver, pulp.COIN_CMD)
+        super().solve(_with_options(solver, _cbc_options(host) if is_cbc else []), **options)
         self.solver, statuses = solver, (self.status, self.sol_status)
-        found = self.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
-        if found and solver.mip:
-            mend(host)
-        self.assignStatus(*statuses)
+        ending = _FOUND.get(self.sol_status, "unknown")
+        if self.status == pulp.LpStatusInfeasible:
+            ending = "infeasible"
+        value = np.nan
+        if ending in _FOUND.values():
+            goal, _ = host.objective()
+            value = float(host.values(goal.handles, None) @ goal.coefficients) + goal.constant
+        right = call.review(Outcome(ending, value), is_cbc) if solver.mip else None
+        if right is None or right.status == ending:
+            self.assignStatus(*statuses)
         return self.status
+
+    def sequentialSolve(self, *arguments: Any, **options: Any) -> Any:
+        OwnCall(PulpHost(self))
+        return super().sequentialSolve(*arguments, **options)
 
     def copy(self) -> Any:
         return self._with_embeddings(super().copy())
@@ -184,6 +192,14 @@ class EmbeddingProblem(pulp.LpProblem):
             host.embeddings.append(copy.copy(embedding))
             host.embeddings[-1]._host = host
         return twin
+
+
+def _cbc_options(host: PulpHost) -> list[str]:
+    needed = [f"dualTolerance {tolerance}"] if (tolerance := dual_tolerance(host)) else []
+    for fragment in (placement.fragment for placement in host.placements):
+        if (Interval(fragment.lower, fragment.upper).magnitude[fragment.integer] > _HUGE).any():
+            return [*needed, "preprocess off"]
+    return needed
 
 
 def _with_options(cbc: Any, options: list[str]) -> Any:

@@ -1,6 +1,5 @@
 """OR-Tools' `pywraplp`. A handle is a variable's index, and a row is its index and name."""
 
-import time
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,15 +7,23 @@ import numpy as np
 from ortools.linear_solver import linear_solver_pb2 as messages
 from ortools.linear_solver import pywraplp
 
+from eml.anytime import Status
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import dual_tolerance, extend, has_solutions, mend, refuse_unresolved, refuted
+from eml.hosts.guard import OwnCall, dual_tolerance, extend
 from eml.hosts.host import Domain, Linear, Outcome, Placement
 from eml.hosts.linear import LinearHost, UserRow
 from eml.predictors.arrays import Floats
 
 _FOUND = {"optimal": messages.MPSOLVER_OPTIMAL, "feasible": messages.MPSOLVER_FEASIBLE}
+_CODES: dict[Status, int] = {
+    "optimal": pywraplp.Solver.OPTIMAL,
+    "feasible": pywraplp.Solver.FEASIBLE,
+    "infeasible": pywraplp.Solver.INFEASIBLE,
+    "unbounded": pywraplp.Solver.UNBOUNDED,
+}
+_ENDINGS = {code: status for status, code in _CODES.items()}
 _INSTEAD = 'Create the solver with pywraplp.Solver.CreateSolver("SCIP")'
 
 
@@ -165,27 +172,20 @@ class EmbeddingSolver(pywraplp.Solver):
 
     def Solve(self, parameters: Any = None) -> int:
         host, parameters = PywraplpHost(self), parameters or pywraplp.MPSolverParameters()
-        refuse_unresolved(host)
-        dual = parameters.DUAL_TOLERANCE
+        # A solver's own options cannot be read back, so its bound must tell what gap it had.
+        call, dual = OwnCall(host, "gap"), parameters.DUAL_TOLERANCE
         is_left_alone = parameters.GetDoubleParam(dual) == parameters.kDefaultDualTolerance
         if is_left_alone and self.SolverVersion().startswith("SCIP"):
             parameters.SetDoubleParam(
                 dual, dual_tolerance(host) or parameters.kDefaultDualTolerance
             )
-        began, status = time.monotonic(), super().Solve(parameters)
-        if status == self.INFEASIBLE and has_solutions(host, began):
-            parameters.SetIntegerParam(parameters.PRESOLVE, parameters.PRESOLVE_OFF)
-            parameters.SetIntegerParam(parameters.INCREMENTALITY, parameters.INCREMENTALITY_OFF)
-            if (status := super().Solve(parameters)) == self.INFEASIBLE:
-                host.note_solution()
-                raise refuted()
+        code = super().Solve(parameters)
         host.note_solution()
-        if status in (self.OPTIMAL, self.FEASIBLE) and self.IsMip():
-            bound = self.Objective().BestBound()
-            if mend(host):
-                ending: Any = "optimal" if status == self.OPTIMAL else "feasible"
-                host.conclude(Outcome(ending, self.Objective().Value(), bound))
-        return status
+        claim = Outcome(_ENDINGS.get(code, "unknown"))
+        if claim.found and self.IsMip():
+            claim = Outcome(claim.status, self.Objective().Value(), self.Objective().BestBound())
+        right = call.review(claim) if self.IsMip() else None
+        return _CODES[right.status] if right else code
 
     def NextSolution(self) -> bool:
         if found := super().NextSolution():

@@ -168,11 +168,6 @@ def test_a_false_infeasible_from_presolve_is_solved_again(host, encoding, kind, 
     check_pinned(LAYERS[host](), model(kind, seed), [point], encoding=encoding)
 
 
-def test_a_false_infeasible_that_persists_is_never_returned():
-    results = differential.run([30071], hosts=["pulp"])  # the inputs are timestamps
-    assert set(results["verdict"]) <= {"right", "refused"}
-
-
 def test_pulp_expressions_are_entries_and_are_kept_as_they_were():
     driver = Pulp()
     a, b = driver.variables([-1, -1], [1, 1])

@@ -1,0 +1,94 @@
+"""Check the answer of the user's own call to a solver, and put a wrong one right with HiGHS."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eml.anytime import Budget
+from eml.embedding.host_solving import solve_milp
+from eml.embedding.refute import counterexample
+from eml.errors import EmlError
+from eml.hosts.host import Limits, Outcome
+from eml.hosts.linear import LinearHost
+from eml.hosts.mirror import mirror
+
+_WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
+_UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
+_GROSS = 1e-4  # of an output's scale: past any solver's default tolerances
+_QUICK_LOOK, _LOOK, _REPAIR = 0.2, 1.0, 10.0  # seconds, however quick the solver was
+_TIGHTEN = "Tighten its integrality and feasibility tolerances, or narrow the inputs' bounds."
+
+
+def reviewed(
+    host: LinearHost, claim: Outcome, gap: float, seconds: float, is_rounded: bool
+) -> Outcome | None:
+    """The right answer, with its point in the host; None if the claim stands as it is.
+
+    The solver took `seconds`, and was allowed the relative `gap`.
+    """
+    if not all(embedding.is_written for embedding in host.active()):
+        return None
+    model, given = host.read(), claim
+    if model.unread:
+        if claim.found and _is_far_off(host):
+            raise _wrong("point differs from an embedded model's prediction", _TIGHTEN)
+        return None
+    agrees = not claim.found or _agrees(host, _UNNOTICED if is_rounded else np.inf)
+    if not agrees:
+        if (value := _with_all_digits(host)) is not None:
+            claim = claim._replace(value=value)
+        agrees = _agrees(host, np.inf)
+    fault, look = "", Limits(Budget().within(max(seconds, _LOOK)), gap)
+    if not agrees:
+        fault = "point differs from an embedded model's prediction"
+    elif claim.status == "infeasible" or (claim.status == "optimal" and gap < np.inf):
+        better = counterexample(host, model, claim, look, max(seconds, _QUICK_LOOK))
+        if better is not None:
+            host.start(*host.completed(model.handles, better))
+        if better is not None or (not claim.found and _has_solutions(host, look)):
+            fault = f'"{claim.status}" is false'
+    if not fault:
+        return None if claim is given else claim
+    limits = Limits(Budget().within(max(2 * seconds, _REPAIR)))
+    solution = solve_milp(host, model, limits)
+    if solution.status != "unknown":
+        return Outcome(solution.status, solution.value, solution.bound)
+    host.conclude(Outcome("unknown"))
+    raise _wrong(fault, "Solve with eml.solve.")
+
+
+def _wrong(fault: str, remedy: str) -> EmlError:
+    return EmlError(f"The solver's {fault}. {remedy}")
+
+
+def _agrees(host: LinearHost, within: float) -> bool:
+    reports = ((each.check(), each.error_bound) for each in host.active())
+    return all(report and report.error <= bound + within for report, bound in reports)
+
+
+def _is_far_off(host: LinearHost) -> bool:
+    """Whether binaries have carried an input across a split or a kink."""
+    return any(
+        not (report := each.check())
+        and report.error > each.error_bound + _GROSS * each.placement.scales.max(initial=0)
+        for each in host.active()
+        if each.placement.fragment.integer.any()
+    )
+
+
+def _with_all_digits(host: LinearHost) -> float | None:
+    """Work the solution out anew with its integers fixed. Returns its value, if it has one."""
+    model = host.whole_model()
+    point = np.round(host.values(model.handles, None))
+    fixed = model.integer & (np.abs(point) < _WRITTEN_WHOLE)
+    lower, upper = np.where(fixed, point, [model.lower, model.upper])
+    exact = mirror(replace(model, lower=lower, upper=upper), host.placements)
+    if not (outcome := exact.solve(Limits())).found:
+        return None
+    host.store(model.handles, exact.values(range(len(point)), None))
+    return outcome.value
+
+
+def _has_solutions(host: LinearHost, limits: Limits) -> bool:
+    model = host.whole_model()
+    return mirror(replace(model, cost=0 * model.cost), host.placements).solve(limits).found
