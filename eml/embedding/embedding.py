@@ -28,6 +28,7 @@ from eml.errors import EmlError
 from eml.files.outputs import write_file
 from eml.hosts.host import Handle, Host, MilpHost, Outcome, Placement
 from eml.hosts.tolerances import meet
+from eml.hosts.watch import watch_solves
 from eml.predictors import Predictor
 from eml.predictors.arrays import Floats
 
@@ -49,7 +50,7 @@ class Embedding:
         name: str | None = None,
         tell: Tell = str,
     ) -> None:
-        self.name, self.is_written = name, not whole
+        self.name, self.is_written, self._was_whole = name, not whole, whole
         self._host, self._tolerance = host, tolerance
         formulation = self._formulate(request, tolerance, tell)
         tell(f"adding {len(formulation.fragment.row_lower):,} rows to {host.name}")
@@ -73,9 +74,12 @@ class Embedding:
     def _formulate(
         self, request: Request, tolerance: float | None, tell: Tell = str
     ) -> Formulation:
-        if self.is_written:
-            return formulate(self._host, request, tolerance, tell)
-        return unwritten(request)
+        if not self.is_written:
+            return unwritten(request)
+        formulation = formulate(self._host, request, tolerance, tell)
+        if not self._was_whole and formulation.output_scales is not None:
+            self._host.require_resolvable(formulation.fragment, formulation.output_scales)
+        return formulation
 
     def _place(
         self, request: Request, formulation: Formulation, kept_outputs: list[Handle]
@@ -100,6 +104,7 @@ class Embedding:
         self.placement.owner = self
         meet(host, formulation.fragment.needs)
         self.note_bounds()
+        watch_solves(host)
         if formulation.fragment.is_nonlinear and isinstance(host, MilpHost):
             host.find_starts_with(first_points)
         if formulation.output_scales is not None:
@@ -228,8 +233,7 @@ class Embedding:
 
     @staticmethod
     def _refresh_all(host: Host) -> None:
-        if any(embedding.is_outgrown() for embedding in host.active()):
-            refresh_embeddings(host)
+        refresh_embeddings(host)
 
     @staticmethod
     def _review(host: Any, *answer: Any) -> Outcome | None:
@@ -342,6 +346,7 @@ class Embedding:
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write the whole host model, in the format that the file's ending names."""
+        self._host.follow_bounds()
         for embedding in self._host.active():
             embedding.write_out()
         with TemporaryDirectory() as folder:

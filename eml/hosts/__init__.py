@@ -36,6 +36,9 @@ def register_host(kind: type, host: type[Host] | None) -> None:
     if isabstract(host):
         missing = ", ".join(sorted(host.__abstractmethods__))
         raise EmlError(f"{host.__name__} lacks these methods: {missing}. Write them.")
+    for owner, name in host.solve_calls or ():
+        if not callable(getattr(owner, name, None)):
+            raise EmlError(f"{host.__name__}.solve_calls names {name!r}, which {owner!r} lacks.")
     if not hasattr(host, "name"):
         host.name = kind.__name__
     _REGISTERED[kind] = host

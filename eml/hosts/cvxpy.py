@@ -58,6 +58,7 @@ class EmbeddingVariable(cp.Variable):
 
 class CvxpyHost(LinearHost):
     name = "CVXPY"
+    solve_calls = ()
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)

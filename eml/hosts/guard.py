@@ -15,7 +15,7 @@ from scipy import sparse
 
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import ToleranceNeeds
-from eml.hosts.host import Host, Limits, Outcome
+from eml.hosts.host import Limits, Outcome
 from eml.hosts.linear import LinearHost
 from eml.hosts.model import HostModel
 from eml.hosts.resolution import TINY, needs_absolute_gap, too_tiny, too_wide
@@ -34,8 +34,7 @@ class OwnCall:
     def __init__(self, host: LinearHost, options: object = "") -> None:
         """`options` are the user's for the solver, in any form that prints their names."""
         self.host, self.options = host, str(options)
-        follow_bounds(host)
-        refuse_unresolved(host)
+        host.before_own_call()
         self.began = time.monotonic()
 
     def review(self, claim: Outcome, is_rounded: bool = False) -> Outcome | None:
@@ -55,12 +54,6 @@ class OwnCall:
             gap = max(gap, left / max(abs(claim.value), 1e-12)) if np.isfinite(left) else np.inf
         right = active[0]._review(host, claim, gap, seconds, is_rounded)
         return right and right._replace(solver=host.conclude(right))
-
-
-def follow_bounds(host: Host) -> None:
-    """Encode anew the embeddings whose inputs have wider bounds by now."""
-    for embedding in host.active()[:1]:
-        embedding._refresh_all(host)
 
 
 def refuse_unresolved(host: LinearHost) -> None:

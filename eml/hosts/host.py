@@ -3,8 +3,9 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -90,6 +91,9 @@ class Host(ABC):
 
     name: ClassVar[str]
     abilities: ClassVar[Abilities]
+    # The library's calls that start a solve and are given the model, each as (its owner, its name).
+    # It is empty if eml sees a solve begin in another way, and None if it cannot.
+    solve_calls: ClassVar[Sequence[tuple[Any, str]] | None] = ()
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -183,6 +187,33 @@ class Host(ABC):
     def guard_scales(self, placement: Placement, scales: Floats) -> None:  # noqa: B027
         """In a model that carries no options, refuse the solves that need finer ones."""
 
+    def require_resolvable(self, fragment: Fragment, scales: Floats) -> None:  # noqa: B027
+        """Refuse a fragment that needs finer options, if `guard_scales` could not guard it."""
+
+    def outgrown(self) -> Any:
+        """The first embedding that no longer covers its inputs, if any."""
+        self.update()
+        for embedding in self.active():
+            # What is no input any more, such as an empty range, is the solver's to report.
+            with suppress(EmlError):
+                if embedding.is_outgrown() and not self._is_relaxed(embedding.placement):
+                    return embedding
+        return None
+
+    def _is_relaxed(self, placement: Placement) -> bool:
+        """Whether the user has made its integers continuous, and so asks for the relaxation."""
+        whole = (j for j in placement.inner_columns if placement.fragment.integer[j])
+        some = [placement.columns[j] for j in islice(whole, 1)]
+        return not all(integer for _, _, integer in self.domains(some))
+
+    def follow_bounds(self) -> None:
+        if embedding := self.outgrown():
+            embedding._refresh_all(self)
+
+    def before_own_call(self) -> None:
+        """The user is about to call a solver."""
+        self.follow_bounds()
+
     def snapshot(self, solver: Any) -> Any:
         """What to give `values` as its solver, to read one solution many times."""
         return solver
@@ -243,7 +274,8 @@ class MilpHost(Host):
 
         It needs every variable of `read`, and must meet the user's rows, but not the embeddings'.
         """
-        return self._adopt(*self.completed(handles, values))
+        with self.embeddings.solving():
+            return self._adopt(*self.completed(handles, values))
 
     @abstractmethod
     def _adopt(self, handles: Sequence[Handle], values: Floats) -> bool: ...
@@ -264,11 +296,12 @@ class MilpHost(Host):
         """Have the user's own solves try the points of `search(host, time limit)`, if they can."""
 
     def solve(self, limits: Limits) -> Outcome:
-        outcome = self._run(limits)
-        if outcome.status != "unbounded":
-            return outcome
-        with self._without_objective():
-            probe = self._run(limits)
+        with self.embeddings.solving():
+            outcome = self._run(limits)
+            if outcome.status != "unbounded":
+                return outcome
+            with self._without_objective():
+                probe = self._run(limits)
         if not probe.found:
             return Outcome("infeasible" if probe.status == "infeasible" else "unknown")
         return Outcome("unbounded", bound=np.inf if self.maximising else -np.inf)

@@ -8,7 +8,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from eml.hosts.host import (
 )
 from eml.hosts.mirror import joined, mirror, solve_mirror
 from eml.hosts.model import HostModel, RowCollector, with_infinities
+from eml.hosts.resolution import TINY
 from eml.predictors.arrays import Floats
 
 UserRow = tuple[Hashable, Linear, float, float]  # the host's row, and lower <= terms <= upper
@@ -45,6 +46,7 @@ class LinearHost(MilpHost):
 
     # Any solver may follow, so these are the loosest defaults among the usual ones.
     abilities = Abilities(tolerance=1e-5, raw_integers=True, bound_tolerance=1e-6)
+    solve_calls: ClassVar[Sequence[tuple[Any, str]] | None] = None
 
     def add_variable(self, name: str, lower: float, upper: float, integer: bool) -> Handle:
         raise NotImplementedError(f"{type(self).__name__} needs add_variable or add_variables.")
@@ -123,6 +125,22 @@ class LinearHost(MilpHost):
 
     def guard_scales(self, placement: Placement, scales: Floats) -> None:
         placement.scales = scales
+
+    def require_resolvable(self, fragment: Fragment, scales: Floats) -> None:
+        is_tiny = ((scales > 0) & (scales < TINY)).any()
+        if self.solve_calls is None and (is_tiny or not fragment.needs.bears_defaults):
+            cause = "An output varies too little" if is_tiny else "An input is too wide"
+            raise UnsupportedError(
+                f"{cause} for a solver's default tolerances, and eml cannot see a solve begin in "
+                f'{self.name}. Embed with encoding="whole" and use eml.solve, or list the '
+                f"library's calls to solve in {type(self).__name__}.solve_calls."
+            )
+
+    def before_own_call(self) -> None:
+        from eml.hosts.guard import refuse_unresolved
+
+        self.follow_bounds()
+        refuse_unresolved(self)
 
     @property
     def placements(self) -> list[Placement]:

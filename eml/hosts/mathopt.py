@@ -14,7 +14,7 @@ from eml.anytime import Status
 from eml.bounds.interval import Interval
 from eml.encoders.fragment import Fragment
 from eml.errors import EmlError, UnsupportedError
-from eml.hosts.guard import OwnCall, follow_bounds, scip_options
+from eml.hosts.guard import OwnCall, scip_options
 from eml.hosts.host import Domain, Embedded, Linear, Outcome
 from eml.hosts.linear import LinearHost, UserRow
 from eml.hosts.model import named
@@ -40,6 +40,7 @@ class MathOptHost(LinearHost):
     """It writes to the model's storage, which takes whole arrays, unlike the model itself."""
 
     name = "MathOpt"
+    solve_calls = ()
 
     def linear(self, expression: Any) -> Linear | None:
         if not isinstance(expression, mathopt.LinearBase):
@@ -187,7 +188,7 @@ def _export_guarded(model: Any, **options: Any) -> Any:
 
 def _add_guarded_tracker(model: Any) -> Any:
     """An `IncrementalSolver` asks its tracker for the changes, as each solve begins."""
-    follow_bounds(MathOptHost(model))  # now, or the first export's changes count twice
+    MathOptHost(model).follow_bounds()  # now, or the first export's changes count twice
     tracker = super(type(model), model).add_update_tracker()
     plain = type(tracker).export_update
 

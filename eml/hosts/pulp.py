@@ -40,6 +40,7 @@ class _Sum:
 
 class PulpHost(LinearHost):
     name = "PuLP"
+    solve_calls = ()
 
     @property
     def _constraints(self) -> dict[str, Any]:
@@ -173,7 +174,7 @@ class EmbeddingProblem(pulp.LpProblem):
         return self.status
 
     def sequentialSolve(self, *arguments: Any, **options: Any) -> Any:
-        OwnCall(PulpHost(self))
+        PulpHost(self).before_own_call()
         return super().sequentialSolve(*arguments, **options)
 
     def copy(self) -> Any:

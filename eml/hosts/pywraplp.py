@@ -29,6 +29,7 @@ _INSTEAD = 'Create the solver with pywraplp.Solver.CreateSolver("SCIP")'
 
 class PywraplpHost(LinearHost):
     name = "pywraplp"
+    solve_calls = ()
 
     def linear(self, expression: Any) -> Linear | None:
         if isinstance(expression, pywraplp.Variable):

@@ -194,8 +194,8 @@ def test_the_claim_holds_after_the_row_that_gave_the_bounds_is_relaxed_or_droppe
     solver.model.changeRowBounds(row.index, 0, 500)
     assert solver.optimise(embedding.outputs[0], "max") == pytest.approx(49)
     solver.model.changeRowBounds(row.index, 0, np.inf)
-    solver.optimise(embedding.outputs[0], "max")
-    assert embedding.check().ok
+    with pytest.raises(eml.EmlError, match="cannot follow"):
+        solver.optimise(embedding.outputs[0], "max")
 
 
 def test_bounds_that_no_tolerance_resolves_are_refused_with_the_remedy():

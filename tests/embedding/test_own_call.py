@@ -8,9 +8,12 @@ from ortools.math_opt.python import mathopt
 
 import eml
 from benchmarks import differential
+from eml.bounds.interval import Interval
 from eml.hosts import host_for
 from eml.hosts.guard import OwnCall
-from eml.hosts.host import Outcome
+from eml.hosts.host import Embedded, Outcome
+from eml.hosts.mathopt import MathOptHost
+from eml.predictors import Affine
 from tests.embedding.solvers import DRIVERS, LAYERS
 
 every_layer = pytest.mark.parametrize("host", LAYERS)
@@ -86,3 +89,130 @@ def test_an_incremental_solver_follows_bounds_before_and_between_its_solves():
         assert solver.solve().objective_value() == pytest.approx(3.5)
         x.upper_bound = 3
         assert solver.solve().objective_value() == pytest.approx(5.5)
+
+
+def set_bounds(driver, x, lower, upper, integer=False):
+    host = host_for(driver.model)
+    host.redefine(host.linear(x).handles, Interval(*np.array([[lower], [upper]], float)), integer)
+
+
+FOLLOWING = ["highs", "gurobi", "cpsat", "pulp", "mathopt", "pywraplp"]
+
+
+@pytest.mark.parametrize("host", FOLLOWING)
+def test_a_wider_bound_is_followed_through_a_chain(host):
+    driver = DRIVERS[host]()
+    x = driver.variable(0, 2, integer=True)
+    second = eml.embed(driver.model, RAMP, eml.embed(driver.model, RAMP, [x]).outputs)
+    for upper, best in (2, 6.5), (3, 10.5), (1, 2.5), (4, 14.5):
+        set_bounds(driver, x, 0, upper, integer=True)
+        assert driver.optimise(second.outputs[0], "max") == pytest.approx(best, abs=1e-3)
+        assert second.check(driver.solver).ok
+
+
+@pytest.mark.parametrize("host", ["highs", "gurobi", "pulp", "mathopt", "pywraplp"])
+def test_a_relaxed_row_that_gave_the_bounds_is_followed(host):
+    driver = DRIVERS[host]()
+    x, limit = driver.variable(0, np.inf), driver.variable(0, 1)
+    driver.add(x - limit <= 0)
+    y = eml.embed(driver.model, RAMP, [x])
+    set_bounds(driver, limit, 0, 50)
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(99.5)
+
+
+@pytest.mark.parametrize("host", ["highs", "gurobi"])
+def test_empty_bounds_are_the_solvers_to_report(host):
+    driver, x, y = ramp_in(host)
+    set_bounds(driver, x, 0.2, 0.4, integer=True)
+    assert driver.optimise(y.outputs[0], "max") is None
+
+
+def test_a_model_whose_integers_are_all_relaxed_stays_relaxed():
+    driver = DRIVERS["highs"]()
+    x = driver.variable(0, 1, integer=True)
+    y = eml.embed(driver.model, RAMP, [x], encoding="bigm")
+    driver.model.setContinuous(driver.model.getVariables())
+    driver.add(x == 0.5)
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(0.75)
+
+
+def test_a_written_file_has_the_wider_bound(tmp_path):
+    driver, x, y = ramp_in("highs")
+    driver.set_objective(y.outputs[0], "max")
+    set_bounds(driver, x, 0, 2)
+    y.write(tmp_path / "model.mps")
+    other = DRIVERS["highs"]().model
+    other.readModel(str(tmp_path / "model.mps"))
+    other.run()
+    assert other.getObjectiveValue() == pytest.approx(3.5)
+
+
+def test_scip_is_interrupted_until_the_embedding_has_followed():
+    driver, x, y = ramp_in("scip")
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(1.5)
+    set_bounds(driver, x, 0, 2)
+    with pytest.warns(UserWarning, match="wider bounds.*replace"):
+        assert driver.optimise(y.outputs[0], "max") is None
+    assert driver.model.getStatus() == "userinterrupt"
+    y.replace()
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(3.5)
+
+
+class Desk:
+    """A solver that is given the model, as in many libraries."""
+
+    def solve(self, model):
+        return mathopt.solve(model.inner, mathopt.SolverType.GSCIP)
+
+
+class Layer:
+    def __init__(self):
+        self.inner = mathopt.Model()
+
+
+def layer_host(calls):
+    class LayerHost(MathOptHost):
+        solve_calls = calls
+
+        def __init__(self, layer):
+            super().__init__(layer.inner)
+            self.layer = layer
+
+        @property
+        def embeddings(self):
+            return vars(self.layer).setdefault("_eml_embeddings", Embedded())
+
+    return LayerHost
+
+
+@pytest.fixture
+def layer():
+    yield Layer()
+    eml.register_host(Layer, None)
+
+
+TINY_RAMP = eml.read(RAMP).then(Affine([[1e-6]], [0]))
+
+
+def test_a_plug_in_that_names_its_solve_is_guarded(layer):
+    eml.register_host(Layer, layer_host([(Desk, "solve")]))
+    x = layer.inner.add_variable(lb=0, ub=1)
+    y = eml.embed(layer, TINY_RAMP, [x]).outputs[0]
+    layer.inner.maximize(y)
+    with pytest.raises(eml.EmlError, match="The objective varies by less"):
+        Desk().solve(layer)
+    layer.inner.maximize(1e6 * y)
+    x.upper_bound = 2
+    assert Desk().solve(model=layer).objective_value() == pytest.approx(3.5)
+    with pytest.raises(eml.EmlError, match="names 'run'"):
+        eml.register_host(Layer, layer_host([(Desk, "run")]))
+
+
+def test_any_other_plug_in_takes_a_tiny_output_only_whole(layer):
+    eml.register_host(Layer, layer_host(None))
+    x = layer.inner.add_variable(lb=0, ub=1)
+    with pytest.raises(eml.EmlError, match=r"varies too little.*whole.*solve_calls"):
+        eml.embed(layer, TINY_RAMP, [x])
+    assert layer.inner.get_num_variables() == 1
+    layer.inner.maximize(eml.embed(layer, TINY_RAMP, [x], encoding="whole").outputs[0])
+    assert eml.solve(layer).value == pytest.approx(1.5e-6)
