@@ -12,9 +12,9 @@ from numba import njit
 
 from benchmarks.summary import markdown
 from eml.predictors import Activation, Affine, Box, Curve
+from eml.search.lanes import WIDTH, view
 from eml.search.networks.diver import KERNELS
 from eml.search.networks.envelopes import ABOVE, BELOW
-from eml.search.networks.lanes import WIDTH, view
 from eml.search.networks.network import prepare
 from eml.search.networks.nodes import new_work
 from eml.search.networks.propagate import _bound_block

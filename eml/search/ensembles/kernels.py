@@ -56,4 +56,5 @@ KERNELS = Kernels(
     # Every number stays finite.
     options={"error_model": "numpy", "fastmath": {"nnan", "ninf", "nsz", "reassoc"}},
     helper_options={"forceinline": True},
+    lazy_modules=("eml.search.intrinsics",),
 )

@@ -17,6 +17,7 @@ import numpy as np
 
 from eml.predictors.arrays import Floats
 from eml.search.ensembles.node import NOTHING, CellNode, Index
+from eml.search.lanes import WIDTH, counting, if_above, largest, load, maximum, spread, store
 
 HANDED_OVER = 0.9  # the tree keeps the rest, or it could not pass it to its other variables
 STALLED = 0.1  # sweeps stop when one closes less than this share of the gap that remains
@@ -33,7 +34,7 @@ class Relaxation(NamedTuple):
 
 
 class SweepArrays(NamedTuple):
-    pot: Floats  # of each cell
+    pot: Floats  # of each cell, and then room for a vector
     score: Floats  # of each leaf: its value plus its lifts
     lift: Floats  # of each entry: the most that −shift reaches on its pieces
     table: Floats  # [k, i] stands for 2^k pieces from the i-th; any range is two such runs
@@ -56,7 +57,7 @@ def relax(node: CellNode, bonus: Floats, cutoff: float, sweeps: int) -> Relaxati
     bound += _rounding(node, bonus, sweeps)
     if bound > cutoff:
         bound = _bound_cells(node, work, bound, 2 * (bound - cutoff))
-    return Relaxation(bound, work.pot, work.score)
+    return Relaxation(bound, work.pot[: len(bonus)], work.score)
 
 
 def _prepare(node: CellNode, bonus: Floats) -> SweepArrays:
@@ -67,8 +68,10 @@ def _prepare(node: CellNode, bonus: Floats) -> SweepArrays:
     for n in range(1, widest):
         level[n] = level[(n - 1) // 2] + 1
     table = np.empty((int(level[-1]) + 1, widest))
-    lift = np.zeros(len(node.first))
-    work = SweepArrays(bonus.copy(), node.value.copy(), lift, table, level, np.empty(widest))
+    lift, pot = np.zeros(len(node.first)), np.zeros(len(bonus) + WIDTH)
+    for cell in range(len(bonus)):
+        pot[cell] = bonus[cell]
+    work = SweepArrays(pot, node.value.copy(), lift, table, level, np.empty(widest))
     _add_to_cells(node, node.shift, work.pot)
     for tree in range(len(node.leaf_start) - 1):
         for slot in range(node.slot_start[tree], node.slot_start[tree + 1]):
@@ -177,14 +180,31 @@ def _hand_over(node: CellNode, work: SweepArrays, slot: int, cap: float) -> None
     start, joint, top = node.piece_start[slot], work.table, NOTHING
     pieces = node.piece_start[slot + 1] - start
     for i in range(pieces):
-        work.best_pot[i] = _largest(work.pot, node.begin[start + i], node.end[start + i])
+        work.best_pot[i] = _best_pot(work.pot, node.begin[start + i], node.end[start + i])
         joint[0, i] += work.best_pot[i] - node.shift[start + i]
         top = max(top, joint[0, i])
+    # The pieces adjoin, so each vector of cells is written once, with the changes of all within it.
+    end = int(np.int64(node.begin[start]))
+    cell, changes = end & -WIDTH, spread(0.0)
     for i in range(pieces):
         change = HANDED_OVER * max(joint[0, i] - top, -cap) - work.best_pot[i]
         node.shift[start + i] += change
-        for cell in range(node.begin[start + i], node.end[start + i]):
-            work.pot[cell] += change
+        changes = if_above(end - cell, counting(0), changes, change)
+        end = int(np.int64(node.end[start + i]))
+        while cell + WIDTH <= end:
+            store(work.pot, cell, load(work.pot, cell) + changes)
+            cell, changes = cell + WIDTH, spread(change)
+    store(work.pot, cell, load(work.pot, cell) + if_above(end - cell, counting(0), changes, 0.0))
+
+
+def _best_pot(pot: Floats, begin: int, end: int) -> float:
+    """As `_largest`, by vectors that may overlap."""
+    first, last = int(np.int64(begin)), int(np.int64(end)) - WIDTH
+    best = if_above(last + WIDTH - first, counting(0), load(pot, first), NOTHING)
+    while last > first:
+        first = min(first + WIDTH, last)
+        best = maximum(best, load(pot, first))
+    return largest(best)
 
 
 def _rounding(node: CellNode, bonus: Floats, sweeps: int) -> float:
@@ -243,6 +263,7 @@ HELPERS = (
     _score_pieces,
     _sweep,
     _hand_over,
+    _best_pot,
     _rounding,
     _bound_cells,
 )

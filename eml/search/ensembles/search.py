@@ -113,12 +113,10 @@ class EnsembleSearch:
         if len(node.low) == len(node.cell_start) - 1:
             self._settle(node)
             return []
-        if self.best.point is None:
-            self._climb(kernels, node, np.zeros(len(node.low)))
         no_bonus, sweeps = np.zeros(len(node.low)), SWEEPS * (not part.rough)
         relaxed = kernels.relax(node, no_bonus, self.cutoff - self.rounding, sweeps)
         bound = min(part.bound, relaxed.bound + self.rounding)
-        if bound > self.cutoff and self._is_time_to_look():
+        if self.best.point is None or (bound > self.cutoff and self._is_time_to_look()):
             self._climb(kernels, node, relaxed.cell_bound)
         if bound <= (cutoff := self.cutoff):
             self._drop(bound)

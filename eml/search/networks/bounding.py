@@ -2,9 +2,9 @@
 
 import math
 
+from eml.search.lanes import Record, copy, kernel
 from eml.search.networks.cone import start_cone
 from eml.search.networks.lagrangian import descend, filter_by_terms, lagrangian_bound
-from eml.search.networks.lanes import Record, copy, kernel
 from eml.search.networks.nodes import (
     LINEAR,
     NO_CONE,

@@ -8,8 +8,8 @@ second way. One backward pass carries that blame to every unit.
 import numpy as np
 
 from eml.predictors.compiled import apply_curve
+from eml.search.lanes import Record, clear, dot, kernel
 from eml.search.networks.envelopes import line_gap
-from eml.search.networks.lanes import Record, clear, dot, kernel
 from eml.search.networks.nodes import LINEAR, NO_CONE, RELU, NetNode, Work, is_decided
 from eml.search.networks.points import Domains, neighbours
 

@@ -5,8 +5,8 @@ import threading
 from eml.anytime import Budget, Incumbent
 from eml.predictors import Affine, evaluate
 from eml.predictors.arrays import Floats
+from eml.search.lanes import Record
 from eml.search.networks.ascent import GradientAscent
-from eml.search.networks.lanes import Record
 from eml.search.networks.network import UnitNetwork
 
 FIRST_CLIMB, LATER_CLIMB = (32, 16), (64, 40)  # starts and steps

@@ -6,8 +6,7 @@ constraint gains slack, the others stay tight, and the objective falls. So the a
 
 import math
 
-from eml.search.networks.envelopes import ABOVE, BELOW
-from eml.search.networks.lanes import (
+from eml.search.lanes import (
     WIDTH,
     Record,
     Vector,
@@ -24,6 +23,7 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
+from eml.search.networks.envelopes import ABOVE, BELOW
 from eml.search.networks.nodes import LINEAR, NetNode, Work, cone_length
 
 PIVOT_TOLERANCE = 1e-7  # relative to the steepest edge

@@ -3,9 +3,9 @@
 from typing import Any
 
 from eml.predictors.arrays import Floats
+from eml.search.lanes import Record, kernel, record_type, view
 from eml.search.networks.bounding import bound_node, tidy
 from eml.search.networks.branching import choose_split
-from eml.search.networks.lanes import Record, kernel, record_type, view
 from eml.search.networks.nodes import NO_CONE, NetNode, Work, copy_node
 from eml.search.networks.points import Domains
 

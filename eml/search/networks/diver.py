@@ -9,8 +9,8 @@ import numpy as np
 from eml.anytime import Budget, Kernels
 from eml.predictors.arrays import Floats
 from eml.predictors.compiled import apply_curve
+from eml.search.lanes import HELPERS
 from eml.search.networks.dive import SHARED, dive
-from eml.search.networks.lanes import HELPERS
 from eml.search.networks.network import UnitNetwork
 from eml.search.networks.nodes import new_nodes, new_work
 from eml.search.networks.points import Domains
@@ -33,7 +33,7 @@ KERNELS = Kernels(
     rehearse=_rehearse,
     options={"error_model": "numpy", "_nrt": False},  # nothing is allocated, so nothing is counted
     helper_options={"no_cpython_wrapper": True},
-    lazy_modules=[f"{__package__}.intrinsics"],
+    lazy_modules=["eml.search.intrinsics"],
 )
 
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from eml.predictors.compiled import EXP, LOG, SIGMOID, SIGNED_SQUARE, SOFTPLUS, TANH, apply_curve
-from eml.search.networks.lanes import kernel
+from eml.search.lanes import kernel
 from eml.search.networks.nodes import LINEAR, RELU, NetNode, Work
 
 ABOVE, BELOW, ALSO_ABOVE, ALSO_BELOW = range(4)  # the backward pass uses the first two

@@ -8,8 +8,8 @@ so rounding inside the simplex cannot make it wrong.
 
 import math
 
+from eml.search.lanes import add_scaled, clear, copy, dot, kernel
 from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, offset_for
-from eml.search.networks.lanes import add_scaled, clear, copy, dot, kernel
 from eml.search.networks.nodes import RELU, NetNode, Work
 
 SLOPE_STEPS = 0.5, 0.35, 0.25, 0.0

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eml.predictors import Curve
-from eml.search.networks.lanes import (
+from eml.search.lanes import (
     WIDTH,
     Matrix,
     Record,

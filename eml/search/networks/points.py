@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from eml.predictors.compiled import apply_curve
-from eml.search.networks.lanes import Vector, add_scaled, copy, kernel
+from eml.search.lanes import Vector, add_scaled, copy, kernel
 from eml.search.networks.nodes import NetNode, Work
 
 

@@ -7,8 +7,7 @@ its bound, the inputs' coefficients are reduced costs that shrink the box.
 """
 
 from eml.predictors.compiled import apply_curve
-from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, enclose
-from eml.search.networks.lanes import (
+from eml.search.lanes import (
     WIDTH,
     Lanes,
     Matrix,
@@ -22,6 +21,7 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
+from eml.search.networks.envelopes import ABOVE, BELOW, EPSILON, enclose
 from eml.search.networks.nodes import LINEAR, REDUNDANT, RELU, NetNode, Work
 from eml.search.networks.points import Domains
 

@@ -7,9 +7,7 @@ neuron takes an edge with it. The simplex only proposes multipliers: it proves n
 
 import math
 
-from eml.search.networks.cone import cheapest_edge, drop_edge, flip, pivot, read_rises
-from eml.search.networks.envelopes import ABOVE, line_gap
-from eml.search.networks.lanes import (
+from eml.search.lanes import (
     WIDTH,
     Record,
     clear,
@@ -22,6 +20,8 @@ from eml.search.networks.lanes import (
     spread,
     store,
 )
+from eml.search.networks.cone import cheapest_edge, drop_edge, flip, pivot, read_rises
+from eml.search.networks.envelopes import ABOVE, line_gap
 from eml.search.networks.nodes import LINEAR, NetNode, Work, fold, is_decided
 
 UPPER_BOUND, LOWER_BOUND = 4, 5  # constraints 0 to 3 of a unit are its lines

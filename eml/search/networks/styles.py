@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eml.search.lanes import Record
 from eml.search.networks.branching import INPUT_BIAS
 from eml.search.networks.diver import DiveRunner
-from eml.search.networks.lanes import Record
 from eml.search.networks.network import UnitNetwork
 from eml.search.networks.nodes import RELU
 

@@ -1,4 +1,4 @@
-"""Eight floats at a time: the vocabulary of the search's kernels, defined in NumPy.
+"""Eight floats at a time: the vocabulary of the searches' kernels, defined in NumPy.
 
 The kernels' loops are a few dozen elements long. LLVM's own vectoriser spends longer entering such
 a loop than running it, so they name their vectors, and `intrinsics` tells numba how to compile each

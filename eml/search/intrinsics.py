@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from eml.search.networks import lanes
-from eml.search.networks.lanes import WIDTH
+from eml.search import lanes
+from eml.search.lanes import WIDTH
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _SHUFFLE = ir.VectorType(ir.IntType(32), WIDTH)
@@ -71,6 +71,8 @@ def _returning(result: Any, word: Any) -> Callable[..., Any]:
 
 
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    if isinstance(given, types.Array):
+        return context.make_array(given)(context, builder, value).data
     if given == wanted or wanted == ROW:
         return value
     if wanted != LANES:
