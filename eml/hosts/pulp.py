@@ -24,7 +24,9 @@ _STATUSES = {
     "unbounded": (pulp.LpStatusUnbounded, pulp.LpSolutionUnbounded),
     "unknown": (pulp.LpStatusNotSolved, pulp.LpSolutionNoSolutionFound),
 }
-_HUGE = 1e7  # after CBC's preprocessing, its search can run on for ever over such an integer
+# Such an integer rounds by about CBC's tolerances. It then finds no point, or branches for ever.
+_HUGE = 1e8
+_FOR_HUGE = "integerTolerance 1e-6", "primalTolerance 1e-6", "preprocess off"
 _FOUND: dict[int, Status] = {
     pulp.LpSolutionOptimal: "optimal",
     pulp.LpSolutionIntegerFeasible: "feasible",
@@ -199,7 +201,7 @@ def _cbc_options(host: PulpHost) -> list[str]:
     needed = [f"dualTolerance {tolerance}"] if (tolerance := dual_tolerance(host)) else []
     for fragment in (placement.fragment for placement in host.placements):
         if (Interval(fragment.lower, fragment.upper).magnitude[fragment.integer] > _HUGE).any():
-            return [*needed, "preprocess off"]
+            return [*needed, *_FOR_HUGE]
     return needed
 
 

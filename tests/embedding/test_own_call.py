@@ -31,7 +31,7 @@ def ramp_in(host):
     return driver, x, eml.embed(driver.model, RAMP, [x])
 
 
-@pytest.mark.parametrize(("seed", "host"), [(30079, "mathopt"), (30071, "pulp")])
+@pytest.mark.parametrize(("seed", "host"), [(30079, "mathopt"), (30071, "pulp"), (81077, "pulp")])
 def test_a_false_proof_at_an_awkward_scale_is_put_right(seed, host):
     assert set(differential.run([seed], hosts=[host])["verdict"]) <= {"right", "multiplied"}
 
