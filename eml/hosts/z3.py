@@ -25,6 +25,7 @@ from eml.hosts.host import (
     implied_rows,
     plain_rows,
 )
+from eml.hosts.z3_journal import Journal
 from eml.hosts.z3_solving import as_fraction, solve
 from eml.predictors.arrays import Floats
 
@@ -84,7 +85,7 @@ class Z3Host(Host):
             )
         writer = _Writer(self.model.ctx, fragment, given)
         whole = z3.And(*writer.facts(), z3.BoolVal(True, self.model.ctx))
-        self.model.add(whole)
+        (self._journal or self.model).add(whole)
         return self._noted(Placement(fragment, writer.columns, whole))
 
     def _noted(self, placement: Placement) -> Placement:
@@ -93,17 +94,30 @@ class Z3Host(Host):
             follow_copies(self, _copy, "translate")
         return placement
 
+    @property
+    def _journal(self) -> Journal | None:
+        return Journal.of(self.model) if isinstance(self.model, z3.Optimize) else None
+
     def require_withdrawable(self) -> None:
-        """Only a Solver can start afresh, and then it forgets its scopes and what it tracked."""
-        model = self.model
-        is_plain = isinstance(model, z3.Solver) and not model.num_scopes()
-        if not is_plain or any(map(_may_be_tracked, model.assertions())):
+        """A Solver starts afresh, and then it forgets its scopes and what it tracked."""
+        if journal := self._journal:
+            can = journal.can_forget([each.placement.rows for each in self.active()])
+            where = "in an Optimize that is no copy, and has no scope open from after an embedding"
+        else:
+            can = not (
+                self.model.num_scopes() or any(map(_may_be_tracked, self.model.assertions()))
+            )
+            where = "in a Solver with no scopes and no tracked assertions"
+        if not can:
             raise UnsupportedError(
-                "z3 can take back an assertion only in a Solver with no scopes and no tracked "
-                "assertions. Call push() before eml.embed, and pop() to remove."
+                f"z3 can take back an assertion only {where}. Call push() before eml.embed, and "
+                "pop() to remove."
             )
 
     def withdraw(self, placement: Placement) -> None:
+        if journal := self._journal:
+            journal.forget(placement.rows)
+            return
         kept = [fact for fact in self.model.assertions() if not fact.eq(placement.rows)]
         self.model.reset()
         self.model.add(kept)

@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import eml
 from eml.embedding import progress
+from eml.hosts.z3_solving import as_fraction
 from eml.predictors import Activation, Affine, Curve, Predictor
 from eml.testing.models import model
 from tests.embedding.solvers import LAYERS, SOLVERS
@@ -175,6 +176,56 @@ def test_a_plain_z3_solver_replaces_and_removes():
     with pytest.raises(eml.EmlError, match="no scopes"):
         embedding.remove()
     host.pop()
+    assert host.check() == z3.unsat
+    embedding.remove()
+    assert host.check() == z3.sat
+
+
+def optimizer():
+    host, x = z3.Optimize(), z3.FreshReal()
+    host.add(x >= 0, x <= 1)
+    return host, x
+
+
+def test_an_optimize_keeps_all_else_when_an_embedding_changes_or_goes():
+    (host, x), tracked = optimizer(), z3.FreshBool()
+    host.push()
+    first, second = (eml.embed(host, ramp(slope), [x, 0.25]) for slope in (2, 4))
+    y, z = first.outputs[0], second.outputs[0]
+    limits = [y <= 50]
+    host.add(limits)
+    limits.clear()
+    host.assert_and_track(x <= 0.5, tracked)
+    host.add_soft(x == 0.25)
+    goal = host.maximize(y + z)
+    before = float(ramp(2).predict([[0.25, 0.25]])[0]), float(ramp(4).predict([[0.25, 0.25]])[0])
+    for change, best in [
+        (lambda: None, sum(before)),
+        (lambda: first.replace(ramp(4)), 2 * before[1]),
+        (first.remove, 50 + before[1]),
+    ]:
+        change()
+        assert host.check() == z3.sat
+        assert float(as_fraction(goal.value())) == pytest.approx(best)
+        assert second.check().ok
+    host.add(x == 1)
+    assert host.check() == z3.unsat
+    assert list(host.unsat_core()) == [tracked]
+    host.pop()
+    assert (len(host.assertions()), len(host.objectives()), len(eml.embeddings(host))) == (2, 0, 0)
+
+
+def test_an_optimize_refuses_only_while_a_later_scope_is_open():
+    host, x = optimizer()
+    embedding = eml.embed(host, ramp(2), [x, 0.25])
+    host.add(embedding.outputs[0] >= 100)
+    host.push()
+    eml.embed(host, ramp(4), [x, 0.25])
+    host.add(x == 2)
+    with pytest.raises(eml.EmlError, match="no scope open"):
+        embedding.remove()
+    host.pop()
+    host.pop()  # with no scope left, it does nothing
     assert host.check() == z3.unsat
     embedding.remove()
     assert host.check() == z3.sat
