@@ -46,6 +46,7 @@ def search_by_boxes(stages: Sequence[Stage], query: Query) -> Result | None:
         engine.search(budget.share(*HEAD_START))
     if not best.proven:
         engine.improve(budget.share(0.3), ROUNDS)
+        engine.stand_in(budget)
         engine.search(budget)
     engine.polish(query.budget)
     x = None if best.point is None else scaled.original(best.point)[: len(query.box.lower)]

@@ -44,3 +44,26 @@ def test_each_row_is_bounded_by_its_own_optimum(sense, monkeypatch):
     values = [model.predict(np.insert(grid, 0, k, axis=1)).ravel() for k in known[:, 0]]
     peaks = np.array([(sign * w * v).max() for w, v in zip(worth, values, strict=True)])
     assert 0 <= sign * found.bound - peaks.sum() <= 0.03 * np.abs(peaks).sum()
+
+
+def test_optimize_goes_on_seeking_points(monkeypatch):
+    from sklearn.gaussian_process import GaussianProcessRegressor
+
+    class Compiling:
+        is_loaded, is_compiling = False, True
+        ready = wait = staticmethod(lambda *_: None)
+
+    improve, turns = engine.Engine._improve, []
+
+    def fail_at_first(self, budget, rounds):
+        turns.append(rounds)
+        if len(turns) > 1:
+            improve(self, Budget(), rounds)
+            Compiling.is_loaded = True
+
+    monkeypatch.setattr(partition, "KERNELS", Compiling)
+    monkeypatch.setattr(engine.Engine, "_improve", fail_at_first)
+    model = GaussianProcessRegressor(optimizer=None).fit([[-1.0], [0.0], [1.0]], [0.0, 1.0, 0.0])
+    found = eml.optimize(model, -1, 1, time_limit=600)
+    assert found.value == pytest.approx(1.0, abs=1e-4)
+    assert found.bound >= found.value

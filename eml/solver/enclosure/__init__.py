@@ -27,5 +27,5 @@ HELPERS = (
     *envelopes.LINE_HELPERS,
 )
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"reassoc", "contract", "nsz"}}
-for _large in passes.enclose, *_OF_KERNELS:  # too large to inline
-    vars(_large)["numba_options"] = OPTIONS | {"no_cpython_wrapper": True}
+for _large in passes.enclose, *_OF_KERNELS:  # too large to inline, which they would inherit
+    vars(_large)["numba_options"] = OPTIONS | {"no_cpython_wrapper": True, "forceinline": False}

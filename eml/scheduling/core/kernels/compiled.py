@@ -88,6 +88,8 @@ def kernels_of(
 SHARED = [*functions_in(moves), objectives.delay_cost]
 for _helper in SHARED:  # the same, whichever annealer is the first to be compiled
     vars(_helper)["numba_options"] = _OPTIONS | _HELPER_OPTIONS
+# The model would be compiled three times over, and takes far longer than a call.
+vars(predictions.evaluated)["numba_options"] = _OPTIONS | _HELPER_OPTIONS | {"forceinline": False}
 
 PLAIN = kernels_of(f"{__name__}:PLAIN", plain.anneal, [*functions_in(plain), *SHARED])
 _OF_GENERAL: list[Callable[..., Any]] = [
