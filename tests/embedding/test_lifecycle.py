@@ -133,8 +133,10 @@ def test_removal_is_refused_with_the_remedy():
     with pytest.raises(eml.EmlError, match="Remove that one first"):
         first.remove()
     solver = SOLVERS["z3"]()
+    embedding = eml.embed(solver.model, RAMP, solver.variables([0], [1]))
+    solver.model.push()
     with pytest.raises(eml.EmlError, match=r"push\(\)"):
-        eml.embed(solver.model, RAMP, solver.variables([0], [1])).remove()
+        embedding.remove()
 
 
 @pytest.mark.parametrize("how", ["deactivate", "delete", "pop"])
