@@ -232,8 +232,10 @@ class Embedding:
     # Hosts cannot import these two, and need them around the user's own call to a solver.
 
     @staticmethod
-    def _refresh_all(host: Host) -> None:
+    def _prepare_all(host: Host) -> None:
         refresh_embeddings(host)
+        for embedding in host.active():
+            embedding.write_out()
 
     @staticmethod
     def _review(host: Any, *answer: Any) -> Outcome | None:
@@ -347,8 +349,6 @@ class Embedding:
     def write(self, path: str | PathLike[str]) -> None:
         """Write the whole host model, in the format that the file's ending names."""
         self._host.follow_bounds()
-        for embedding in self._host.active():
-            embedding.write_out()
         with TemporaryDirectory() as folder:
             draft = Path(folder, Path(path).name)
             self._host.write(str(draft))

@@ -11,6 +11,7 @@ from eml.hosts import host_for
 from eml.hosts.guard import OwnCall, extend, scip_options
 from eml.hosts.host import Outcome
 from eml.hosts.linear import LinearHost
+from eml.hosts.watch import out_of_date
 
 _ENDINGS: dict[str, Status] = {
     cp.OPTIMAL: "optimal",
@@ -78,6 +79,8 @@ def _refuse_outdated(host: Any) -> None:
             "a new Problem from the list that was passed to eml.embed, or use eml.solve."
         )
     for embedding in host.active():
+        if not embedding.is_written:
+            raise EmlError(out_of_date(embedding))
         if embedding.is_outgrown():
             raise EmlError(
                 f"The inputs of {embedding!r} have other values or wider bounds than when it "

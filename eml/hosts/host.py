@@ -191,9 +191,11 @@ class Host(ABC):
         """Refuse a fragment that needs finer options, if `guard_scales` could not guard it."""
 
     def outgrown(self) -> Any:
-        """The first embedding that no longer covers its inputs, if any."""
+        """The first embedding that no solver can take: it is whole, or its inputs have changed."""
         self.update()
         for embedding in self.active():
+            if not embedding.is_written:
+                return embedding
             # What is no input any more, such as an empty range, is the solver's to report.
             with suppress(EmlError):
                 if embedding.is_outgrown() and not self._is_relaxed(embedding.placement):
@@ -207,8 +209,9 @@ class Host(ABC):
         return not all(integer for _, _, integer in self.domains(some))
 
     def follow_bounds(self) -> None:
+        """Make every embedding fit for any solver."""
         if embedding := self.outgrown():
-            embedding._refresh_all(self)
+            embedding._prepare_all(self)
 
     def before_own_call(self) -> None:
         """The user is about to call a solver."""
@@ -274,8 +277,7 @@ class MilpHost(Host):
 
         It needs every variable of `read`, and must meet the user's rows, but not the embeddings'.
         """
-        with self.embeddings.solving():
-            return self._adopt(*self.completed(handles, values))
+        return self._adopt(*self.completed(handles, values))
 
     @abstractmethod
     def _adopt(self, handles: Sequence[Handle], values: Floats) -> bool: ...
@@ -296,12 +298,11 @@ class MilpHost(Host):
         """Have the user's own solves try the points of `search(host, time limit)`, if they can."""
 
     def solve(self, limits: Limits) -> Outcome:
-        with self.embeddings.solving():
-            outcome = self._run(limits)
-            if outcome.status != "unbounded":
-                return outcome
-            with self._without_objective():
-                probe = self._run(limits)
+        outcome = self._run(limits)
+        if outcome.status != "unbounded":
+            return outcome
+        with self._without_objective():
+            probe = self._run(limits)
         if not probe.found:
             return Outcome("infeasible" if probe.status == "infeasible" else "unknown")
         return Outcome("unbounded", bound=np.inf if self.maximising else -np.inf)

@@ -1,7 +1,6 @@
 """What eml notes about a user's model: where each fragment went, and what they rest on."""
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -57,17 +56,8 @@ class Embedded(list[Any]):
         self.start: tuple[list[Handle], list[float]] = [], []  # for a host that keeps none
         self.stems: set[str] = set()  # of the named fragments, past and present
         self.call: Any = None  # the user's own call to a solver, while it runs
-        self.is_solving = False  # whether eml itself is calling the solver
         self.is_watched = False  # whether the model has the plugin that sees a solve begin
         self.is_stale = False  # whether `ranges` and `held` are yet to be filled in
-
-    @contextmanager
-    def solving(self) -> Iterator[None]:
-        before, self.is_solving = self.is_solving, True
-        try:
-            yield
-        finally:
-            self.is_solving = before
 
     def continue_from(self, original: "Embedded") -> None:
         """Take over what still holds in a copy of the model."""

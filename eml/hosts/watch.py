@@ -1,5 +1,7 @@
 """See the user's own call to a solver begin, so that it never answers for bounds that are gone."""
 
+import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
@@ -34,12 +36,19 @@ def _watched(plain: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(plain)
     def call(*arguments: Any, **options: Any) -> Any:
         for model in (*arguments, *options.values()):
-            if (record := getattr(model, "_eml_embeddings", None)) and not record.is_solving:
+            if getattr(model, "_eml_embeddings", None) and _is_users_call():
                 host_for(model).before_own_call()
         return plain(*arguments, **options)
 
     vars(call)["_eml_watches"] = True
     return call
+
+
+def _is_users_call() -> bool:
+    """A host's own calls come straight from it, or on one of eml's threads."""
+    caller = sys._getframe(1).f_back
+    is_hosts = caller is not None and caller.f_globals.get("__name__", "").startswith("eml.hosts.")
+    return not (is_hosts or threading.current_thread().name.startswith("eml_"))
 
 
 def _watch_scip(host: Host) -> None:
@@ -59,9 +68,7 @@ def _scip_handler() -> type:
             self.host = host
 
         def eventinit(self) -> None:
-            # With no time, a call only takes up the starts.
-            is_users = not self.host.embeddings.is_solving and self.host.option("limits/time")
-            if is_users and (outgrown := self.host.outgrown()):
+            if _is_users_call() and (outgrown := self.host.outgrown()):
                 self.model.interruptSolve()
                 try:
                     warnings.warn(f"SCIP was interrupted. {out_of_date(outgrown)}", stacklevel=2)
@@ -72,6 +79,10 @@ def _scip_handler() -> type:
 
 
 def out_of_date(embedding: Any) -> str:
+    if not embedding.is_written:
+        return (
+            f"{embedding!r} has no rows yet. Call its write_out() first, or solve with eml.solve."
+        )
     return (
         f"The inputs of {embedding!r} have wider bounds or other values than when it was embedded. "
         "Call its replace() first, or solve with eml.solve."

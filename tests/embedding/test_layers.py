@@ -47,7 +47,6 @@ def test_the_contract(host):
 def test_whole_models_chains_and_alternatives(host):
     driver, x, first = embedded(host, "trees", encoding="whole")
     second = eml.embed(driver.model, model("relu", 2), [first.outputs[0], x[1], 0.5])
-    assert driver.optimise(second.outputs[0], "max") is None
     found = through_eml(driver, second.outputs[0] + x[0], solutions=2)
     assert (found.status, len(found.reports)) == ("optimal", 2)
     for value, load in found.alternatives:

@@ -24,14 +24,16 @@ def cbc(**options):
     return pulp.COIN_CMD(msg=False, path=pulp.LpSolverDefault.path, **options)
 
 
-def ramp_in(host):
+def ramp_in(host, **options):
     """x + max(x - 0.5, 0), for x from 0 to 1."""
     driver = DRIVERS[host]()
     x = driver.variable(0, 1)
-    return driver, x, eml.embed(driver.model, RAMP, [x])
+    return driver, x, eml.embed(driver.model, RAMP, [x], **options)
 
 
-@pytest.mark.parametrize(("seed", "host"), [(30079, "mathopt"), (30071, "pulp"), (81077, "pulp")])
+@pytest.mark.parametrize(
+    ("seed", "host"), [(30079, "mathopt"), (83110, "mathopt"), (30071, "pulp"), (81077, "pulp")]
+)
 def test_a_false_proof_at_an_awkward_scale_is_put_right(seed, host):
     assert set(differential.run([seed], hosts=[host])["verdict"]) <= {"right", "multiplied"}
 
@@ -156,6 +158,24 @@ def test_scip_is_interrupted_until_the_embedding_has_followed():
     assert driver.model.getStatus() == "userinterrupt"
     y.replace()
     assert driver.optimise(y.outputs[0], "max") == pytest.approx(3.5)
+
+
+@pytest.mark.parametrize("host", ["highs", "gurobi", "pulp", "mathopt", "pywraplp"])
+def test_a_whole_model_is_written_out(host):
+    driver, _, y = ramp_in(host, encoding="whole")
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(
+    ("host", "stops", "kind"),
+    [("cvxpy", pytest.raises, eml.EmlError), ("scip", pytest.warns, UserWarning)],
+)
+def test_or_else_it_stops_the_solver(host, stops, kind):
+    driver, _, y = ramp_in(host, encoding="whole")
+    with stops(kind, match="write_out"):
+        driver.optimise(y.outputs[0], "max")
+    y.write_out()
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(1.5)
 
 
 class Desk:
