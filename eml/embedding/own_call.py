@@ -15,7 +15,7 @@ from eml.hosts.mirror import mirror
 _WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
 _UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
 _GROSS = 1e-4  # of an output's scale: past any solver's default tolerances
-_QUICK_LOOK, _LOOK, _REPAIR = 0.2, 1.0, 10.0  # seconds, however quick the solver was
+_LOOK, _REPAIR = 3.0, 10.0  # seconds, however quick the solver was
 _TIGHTEN = "Tighten its integrality and feasibility tolerances, or narrow the inputs' bounds."
 
 
@@ -26,8 +26,6 @@ def reviewed(
 
     The solver took `seconds`, and was allowed the relative `gap`.
     """
-    if not all(embedding.is_written for embedding in host.active()):
-        return None
     model, given = host.read(), claim
     if model.unread:
         if claim.found and _is_far_off(host):
@@ -38,14 +36,17 @@ def reviewed(
         if (value := _with_all_digits(host)) is not None:
             claim = claim._replace(value=value)
         agrees = _agrees(host, np.inf)
-    fault, look = "", Limits(Budget().within(max(seconds, _LOOK)), gap)
+    fault = ""
     if not agrees:
         fault = "point differs from an embedded model's prediction"
     elif claim.status == "infeasible" or (claim.status == "optimal" and gap < np.inf):
-        better = counterexample(host, model, claim, look, max(seconds, _QUICK_LOOK))
+        # Solvers go wrong mostly on inputs that need a scaled copy.
+        is_doubtful = not all(each.fragment.needs.well_scaled for each in host.placements)
+        look = _look(seconds, gap)
+        better = counterexample(host, model, claim, look, None if is_doubtful else seconds)
         if better is not None:
             host.start(*host.completed(model.handles, better))
-        if better is not None or (not claim.found and _has_solutions(host, look)):
+        if better is not None or (not claim.found and _has_solutions(host, _look(seconds, gap))):
             fault = f'"{claim.status}" is false'
     if not fault:
         return None if claim is given else claim
@@ -55,6 +56,10 @@ def reviewed(
         return Outcome(solution.status, solution.value, solution.bound)
     host.conclude(Outcome("unknown"))
     raise _wrong(fault, "Solve with eml.solve.")
+
+
+def _look(seconds: float, gap: float) -> Limits:
+    return Limits(Budget().within(max(seconds, _LOOK)), gap)
 
 
 def _wrong(fault: str, remedy: str) -> EmlError:

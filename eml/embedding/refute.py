@@ -67,11 +67,14 @@ class FragmentPass:
 
 
 def counterexample(
-    host: MilpHost, model: HostModel, outcome: Outcome, limits: Limits, seconds: float
+    host: MilpHost, model: HostModel, outcome: Outcome, limits: Limits, seconds: float | None
 ) -> Floats | None:
-    """A feasible point that beats what the solver took `seconds` to prove, if one is found."""
+    """A feasible point that beats what the solver took `seconds` to prove, if one is found.
+
+    With None, the solve is repeated however long it took, for as long as the limits allow.
+    """
     placements = [embedding.placement for embedding in host.active()]
-    if model.unread or not placements:
+    if model.unread or not placements or not limits.budget.left:
         return None
     sign, forward = 1 if model.maximising else -1, FragmentPass(host, model, placements)
     around, to_beat = np.zeros(len(model.handles)), -np.inf
@@ -82,17 +85,18 @@ def counterexample(
 
     def candidates() -> Iterator[Floats]:
         yield from forward.samples(around)
-        if seconds < _QUICK_SECONDS and not any(part.structured for part in forward.fragments):
-            budget = limits.budget.within(0.05 + 2 * seconds)
+        is_worth = seconds is None or seconds < _QUICK_SECONDS
+        if is_worth and not any(part.structured for part in forward.fragments):
+            budget = limits.budget.within(np.inf if seconds is None else 0.05 + 2 * seconds)
             yield from _second_opinion(host, model, placements, replace(limits, budget=budget))
 
     best = None
     for candidate in candidates():
-        if not limits.budget.left:
-            break
         point = forward.feasible_point(candidate)
         if point is not None and sign * model.objective(point) > to_beat:
             best, to_beat = point, sign * model.objective(point)
+        if not limits.budget.left:
+            break
     return best
 
 
