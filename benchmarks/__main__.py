@@ -148,12 +148,18 @@ def _run(family: harness.Family, options: argparse.Namespace) -> None:
         return pd.DataFrame(records)
 
     if options.export:
-        export(instances, run(dict(list(solvers.items())[:1])), out)
+        first = dict(list(solvers.items())[:1])
+        export(instances, run({"eml": family.optimiser} if family.optimiser else first), out)
         return
     runs = run(solvers)
-    text, plot = summary.tables(runs, instances), summary.performance_plot(runs, options.name)
+    limit = f"{options.time_limit:g} s" if options.time_limit else "its published limit"
+    threads = "1 thread" if options.threads == 1 else f"{options.threads} threads"
+    setting = f"Each run had {limit} and {threads}."
+    text = summary.tables(runs, instances, family.success)
+    plot = summary.performance_plot(runs, options.name, setting, family.success)
     write_files(out, {"table.md": text, "performance.html": plot})
     print(text)
+    print(f"The plot is {out / 'performance.html'}, beside table.md and runs.csv.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Seconds to read a model and build its formulation, with no solve."""
+"""Seconds to read a model and build its formulation, with no solve.
+
+An export maximises the sum of the predictions.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,6 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 import eml
+from benchmarks import statement_solvers
 from benchmarks.datasets import cached, synthetic
 from benchmarks.harness import Family, Instance, Limits, Outcome, Problem
 from benchmarks.peers import highs
@@ -63,4 +67,9 @@ def with_omlt(batch: Problem, limits: Limits) -> Outcome:
     return Outcome(True)
 
 
-FAMILY = Family(instances, {"eml": into_highs, "eml_pyomo": into_pyomo, "omlt": with_omlt})
+FAMILY = Family(
+    instances,
+    {"eml": into_highs, "eml_pyomo": into_pyomo, "omlt": with_omlt},
+    optimiser=statement_solvers.SOLVERS["eml_whole"],
+    success="built",
+)

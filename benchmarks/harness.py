@@ -81,6 +81,8 @@ class Family:
     download: str = ""  # where the files are, and their place under the data folder
     check: Callable[[Any, Outcome], Outcome] | None = None  # of each answer, off the clock
     usual: str = ""  # a pattern for the instances that run when the user picks none
+    optimiser: Solver | None = None  # for the values of an export, if the first solver proves none
+    success: str = "proven"  # what a run that counts has achieved
 
     def select(
         self, seeds: Sequence[int], data: Path | None, pattern: str, sample: int | None = None

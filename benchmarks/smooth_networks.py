@@ -18,8 +18,10 @@ import numpy as np
 import pyomo.environ as pyo
 
 import eml
+from benchmarks import statement_solvers
 from benchmarks.datasets import cached, synthetic
 from benchmarks.harness import GAP, Family, Instance, Limits, Outcome
+from benchmarks.statement import Statement
 
 SHAPES = [  # data, free inputs, constant inputs, activation, hidden layers
     ("waves", 2, 0, "tanh", (30, 30)),
@@ -41,6 +43,16 @@ class Copies:
     constants: np.ndarray
     weights: np.ndarray
     budgets: np.ndarray
+
+    def statement(self) -> Statement:
+        stated = Statement(maximise=True)
+        x = stated.variables((len(self.weights), len(self.budgets)), -1.0, 1.0)
+        inputs = np.hstack([x, np.full(self.constants.shape, -1)])
+        constants = np.hstack([np.zeros(x.shape), self.constants])
+        stated.predict(self.model, inputs, constants, cost=self.weights[:, None])
+        for column, budget in zip(x.T, self.budgets, strict=True):
+            stated.require(column, upper=budget)
+        return stated
 
 
 @cached
@@ -165,4 +177,10 @@ SOLVERS = {
     "scip_ml": partial(on_scip, add_with_scip_ml),
     "eml_solve": with_solve,
 }
-FAMILY = Family(instances, SOLVERS, warm_up=load_kernels)
+FAMILY = Family(
+    instances,
+    SOLVERS,
+    warm_up=load_kernels,
+    optimiser=statement_solvers.SOLVERS["eml_whole"],
+    success="solved (by Ipopt, only locally)",
+)

@@ -9,9 +9,17 @@ import plotly.graph_objects as go
 from benchmarks.harness import GAP, Instance
 
 HARD_SECONDS = 1.0  # the headline ratio counts instances that take the peer this long
+_TICKS = [first * 10.0**power for power in range(-4, 5) for first in (1, 3)]
+_DASHES = "solid", "dash", "dashdot", "dot", "longdash"
+_RATIOS = "Peer's time over the first solver's"
+_KEYS = {
+    _RATIOS: "`ratio` is the geometric mean, and above 1 the first solver is faster; `worst` is "
+    "the least. A run that is open at its limit counts at that limit, so `>` marks a lower bound. "
+    "Instances that both leave open are not in the mean.\n\n"
+}
 
 
-def tables(runs: pd.DataFrame, instances: Sequence[Instance]) -> str:
+def tables(runs: pd.DataFrame, instances: Sequence[Instance], success: str = "proven") -> str:
     """Every table that has something to say, as Markdown."""
     published = pd.DataFrame([one.published for one in instances], [one.name for one in instances])
     published = published.add_suffix(" (published)")
@@ -19,15 +27,19 @@ def tables(runs: pd.DataFrame, instances: Sequence[Instance]) -> str:
     found = {
         "Wrong answers": runs.loc[runs["wrong"], ["instance", "solver", "note"]],
         "Optima that disagree": disagreements(runs),
-        "Instances proven": counts(runs, published),
-        "Peer's time over the first solver's": ratios(runs),
+        f"Instances {success}": counts(runs, published),
+        _RATIOS: ratios(runs),
         "Mean excess over the best known value, %": excess(runs, "group"),
         "Excess over the best known value, %": excess(runs, "instance"),
-        "Seconds to a proof": times(runs).join(shown, on="instance"),
+        f"Seconds until {success}": times(runs).join(shown, on="instance"),
         "Peak memory, MB": _wide(runs, "group", "megabytes", "max").astype("Int64").reset_index(),
         "Refused": runs[runs["refused"]].value_counts(["solver", "note"]).reset_index(),
     }
-    return "\n".join(f"## {title}\n\n{markdown(one)}" for title, one in found.items() if len(one))
+    return "\n".join(
+        f"## {title}\n\n{_KEYS.get(title, '')}{markdown(one)}"
+        for title, one in found.items()
+        if len(one)
+    )
 
 
 def times(runs: pd.DataFrame) -> pd.DataFrame:
@@ -95,31 +107,53 @@ def markdown(table: pd.DataFrame) -> str:
     return "".join("| " + " | ".join(map(_cell, row)) + " |\n" for row in rows)
 
 
-def performance_plot(runs: pd.DataFrame, title: str) -> str:
+def performance_plot(runs: pd.DataFrame, name: str, setting: str, success: str) -> str:
     """An offline page: instances proven within a time, and within an excess over the best known."""
-    figure = go.Figure()
+    total = runs["instance"].nunique()
+    figure = _figure(f"{name}: instances {success} within a given time", setting, total)
     for solver, own in runs.groupby("solver", sort=False):
         seconds = np.sort(own.loc[own["proven"], "seconds"])
-        x = [runs["seconds"].min(), *seconds, runs["seconds"].max()]
+        x = [runs["seconds"].min() / 1.5, *seconds, runs["seconds"].max()]
         y = [*range(len(seconds) + 1), len(seconds)]
-        figure.add_scatter(x=x, y=y, name=solver, mode="lines", line_shape="hv")
-    figure.update_layout(title=title, template="simple_white")
-    figure.update_xaxes(type="log", dtick=1, title="seconds, reading and building included")
-    figure.update_yaxes(title=f"instances proven, of {runs['instance'].nunique()}")
+        refused = f", {own['refused'].sum()} refused" * bool(own["refused"].any())
+        _add_steps(figure, x, y, f"{solver}: {len(seconds)} of {total}{refused}")
+    label = "seconds for one instance, reading and building included (log scale)"
+    figure.update_xaxes(
+        type="log", tickvals=_TICKS, ticktext=[f"{t:g}" for t in _TICKS], title=label
+    )
+    figure.update_xaxes(range=np.log10([runs["seconds"].min() / 1.5, runs["seconds"].max() * 1.1]))
     figures = [figure]
     if len(known := _with_excess(runs)):
-        figures.append(go.Figure(layout={"template": "simple_white"}))
+        title = f"{name}: instances within a given excess over the best known value"
+        figures.append(_figure(title, setting, known["instance"].nunique()))
         for solver, own in known.groupby("solver", sort=False):
             x = [*np.sort(own["excess"].dropna()), known["excess"].max()]
-            y = [*range(1, len(x)), len(x) - 1]
-            figures[1].add_scatter(x=x, y=y, name=solver, mode="lines", line_shape="hv")
-        figures[1].update_xaxes(title="excess over the best known value, %")
-        figures[1].update_yaxes(title="instances within that excess", rangemode="tozero")
+            _add_steps(figures[1], x, [*range(1, len(x)), len(x) - 1], str(solver))
+        figures[1].update_xaxes(title="excess, %")
+    config = {"displaylogo": False, "modeBarButtons": [["zoom2d", "resetScale2d", "toImage"]]}
     parts = [
-        one.to_html(full_html=False, include_plotlyjs=one is figure, default_height=480)
+        one.to_html(config, full_html=False, include_plotlyjs=one is figure, default_height=480)
         for one in figures
     ]
-    return f'<!doctype html><meta charset="utf-8">{"".join(parts)}'
+    return f'<!doctype html><meta charset="utf-8"><title>{name}</title>{"".join(parts)}'
+
+
+def _figure(title: str, setting: str, total: int) -> go.Figure:
+    hint = f"<sub>Higher and further left is better. {setting}</sub>"
+    layout = {"title": f"{title}<br>{hint}", "template": "simple_white", "showlegend": True}
+    figure = go.Figure(layout=layout)
+    figure.add_hline(
+        total, line_dash="dot", line_width=1, opacity=0.6, annotation_text=f"all {total}"
+    )
+    figure.update_xaxes(showgrid=True)
+    step = 1 if total < 10 else None  # counts are whole
+    return figure.update_yaxes(title="instances", range=[-0.02 * total, 1.08 * total], dtick=step)
+
+
+def _add_steps(figure: go.Figure, x: Sequence[float], y: Sequence[int], name: str) -> None:
+    """Each line has its own dash, so that it shows where another lies on it."""
+    dash = _DASHES[len(figure.data) % len(_DASHES)]
+    figure.add_scatter(x=x, y=y, name=name, mode="lines", line_shape="hv", line_dash=dash)
 
 
 def _cell(value: object) -> str:

@@ -3,16 +3,18 @@
 import gzip
 import sys
 import time
+from dataclasses import replace
 
 import highspy
+import numpy as np
 import onnx
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
 from benchmarks import __main__ as command
-from benchmarks import vnncomp
-from benchmarks.harness import Family, Instance, Limits, Outcome
+from benchmarks import building, smooth_networks, vnncomp
+from benchmarks.harness import Family, Instance, Limits, Outcome, Problem
 from benchmarks.shop_statement import ShopStatement
 from benchmarks.statement import add_with_eml, build
 from eml.scheduling import schedule
@@ -68,6 +70,30 @@ def test_properties_export_with_their_margins_and_verdicts(data, monkeypatch):
         host.readModel(str(data / f"tiny-net-{name}.mps"))
         assert optimum(host) == pytest.approx(margin, abs=1e-5)
         assert verdicts[f"tiny-net-{name}"] == verdict
+
+
+LINE = LinearRegression().fit([[0, 0], [1, 0], [0, 1]], [0, 2, -1])
+BOXES = Problem(LINE, np.array([[0.0, 1.0], [-1.0, 2.0]]), np.array([[3.0, 2.0], [1.0, 4.0]]))
+COPIES = smooth_networks.Copies(LINE, np.array([[1.0], [0.0]]), np.array([1, 3]), np.array([0.5]))
+
+
+@pytest.mark.parametrize(
+    ("module", "problem", "best"), [(building, BOXES, 5.0), (smooth_networks, COPIES, 4.0)]
+)
+def test_an_export_has_its_value_and_goes_on_past_a_refusal(
+    module, problem, best, tmp_path, monkeypatch, capsys
+):
+    listed = [Instance("odd", "", dict), Instance("line", "", lambda: problem)]
+    family = replace(module.FAMILY, instances=lambda *_: listed, warm_up=None)
+    monkeypatch.setattr(module, "FAMILY", family)
+    with pytest.raises(SystemExit):
+        run(monkeypatch, module.__name__.partition(".")[2], "--export", "--out", tmp_path)
+    assert "odd is not exported" in capsys.readouterr().err
+    host = highspy.Highs()
+    host.readModel(str(tmp_path / "line.mps"))
+    assert optimum(host) == pytest.approx(best)
+    optima = pd.read_csv(tmp_path / "optima.csv", index_col=0)
+    assert optima["best"].to_dict() == pytest.approx({"line": best})
 
 
 def test_a_users_solver_joins_and_its_wrong_answers_are_caught(data, monkeypatch):
