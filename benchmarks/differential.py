@@ -40,6 +40,7 @@ from tests.embedding.test_solve import MILP, set_objective
 ROWS, SAMPLES = 200, 1500
 VERDICTS = "right", "multiplied", "refused", "unproven", "wrong claim", "false proof"
 GAP = 1e-4  # relative, as eml.solve and eml.optimize have it
+ABSOLUTE_GAP = 1e-6  # HiGHS's default, which holds for an objective that has no prediction in it
 CLAIM_SLACK, PROOF_SLACK = 1e-4, 1e-3  # of the spread of the predictions on the data
 PROBABILITY_SLACK = 1e-7  # absolute; a saturated probability has hardly any spread
 
@@ -285,7 +286,7 @@ def judge(case: Case, goal: Goal, answer: Answer) -> tuple[str, str]:
             answer.x @ goal.gains,
             totals[goal.sign * case.values >= goal.level + slack].max(initial=-np.inf),
         )
-        slack = PROOF_SLACK * np.ptp(totals)
+        slack = max(PROOF_SLACK * np.ptp(totals), ABSOLUTE_GAP)
     if value < best - slack - GAP * abs(best):
         return "false proof", f"{value:.9g} is beaten by {best:.9g}"
     return "multiplied" if answer.multiplied else "right", ""
