@@ -23,9 +23,11 @@ _WIDEST_TOLERANCE = 1e-4  # of a value's range
 _ROUNDING = 1e-15  # of sums near 1, which Gurobi passes on to values of any size
 _TAKEN_FOR_ZERO = 1e-9  # SCIP returns anything smaller as 0
 _TICK = 2.0**-50  # of a value's size: four steps of a float64
+_ABSORBED = 2.0**7  # ticks
 _SLIP = 1.5e-6  # of a column: a wider hair outlasts a bound that gives way by the tolerance
 _FIRM = 4.0  # the least coefficient of a column at which a row feels that
 _LARGEST_TERM = 2.0**20
+_LEAST_STEP = 2.0**-16  # of a whole number in a row: more than a solver's tolerance
 _FINEST_HAIR = 1e-14  # of the value's range, which still clears the rounding of a row's sum
 _UNFELT = 1e-7  # how far a bound may move, and still hold within a solver's tolerance
 
@@ -67,7 +69,7 @@ def edges_of(
     np.maximum.at(extent, entry, np.abs(cuts.below))
     width = np.where(np.isfinite(span.width), span.width, extent)
     view = zoom * width
-    scale = np.where(gridded, np.minimum(1, row_scale(view)), row_scale(view))
+    scale = np.where(gridded, np.clip(row_scale(view), _LEAST_STEP, 1), row_scale(view))
     as_bound = abilities.bound_tolerance * extent
     margin = abilities.margin * np.clip(
         as_bound, abilities.tolerance * view, _WIDEST_TOLERANCE * view
@@ -89,8 +91,14 @@ def edges_of(
         hair = np.where(firm, np.maximum(5 * HAIR / scale, _FINEST_HAIR * view), hair)
     if not abilities.raw_integers:  # SCIP and Gurobi round more, and their presolve bears more
         hair = np.maximum(hair, (4 if abilities.bound_tolerance else 10) * HAIR * view)
-    flushed = (np.abs(cuts.below) < _TAKEN_FOR_ZERO) & bool(abilities.bound_tolerance)
-    margins = np.maximum(margin[entry], 2 * _TAKEN_FOR_ZERO * flushed)
+    at_zero = np.abs(cuts.below) < _TAKEN_FOR_ZERO
+    if abilities.raw_integers:  # what absorbs the noise on a zero also rounds the value
+        absorbed = np.bincount(entry, at_zero, len(values)) > 0
+        hair = np.maximum(hair, _ABSORBED * tick * absorbed)
+    flushed = at_zero & bool(abilities.bound_tolerance)
+    # With equal margins, a row's step from zero to the next cut would equal that cut's threshold,
+    # and a heuristic that takes the step would land on it.
+    margins = np.maximum(margin[entry] * (1 + at_zero / 64), 2 * _TAKEN_FOR_ZERO * flushed)
     cells = _cells(cuts, span, gridded, margins, hair[entry])
     cells = _on_ticks(cells, tick[owner], owner)
     is_point = (cells.width == 0) & ~gridded[owner]

@@ -1,6 +1,8 @@
 """Arrays of affine functions of a fragment's columns, as sparse triplets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,3 +92,12 @@ class Forms:
         )
         matrix.eliminate_zeros()
         return matrix
+
+    def listed(self) -> Iterator[tuple[list[int], list[float], float]]:
+        """Each form's columns, coefficients and constant."""
+        matrix = self.matrix(int(self.column.max(initial=0)) + 1)
+        columns, coefficients = matrix.indices.tolist(), matrix.data.tolist()
+        for (first, last), constant in zip(
+            pairwise(matrix.indptr.tolist()), self.offset.tolist(), strict=True
+        ):
+            yield columns[first:last], coefficients[first:last], constant

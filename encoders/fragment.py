@@ -1,9 +1,9 @@
 """A piece of an optimisation model that belongs to no solver, and the builder that grows it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice, pairwise, starmap
+from itertools import count, islice, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,7 +105,7 @@ class Nonlinear(NamedTuple):
         self, functions: Functions, affine: Callable[[list[int], list[float], float], Any]
     ) -> Iterator[tuple[int, Any]]:
         """Each output and what it equals. `affine` takes columns, coefficients and a constant."""
-        sums = zip(*(starmap(affine, _listed(forms)) for forms in self.arguments), strict=True)
+        sums = zip(*(starmap(affine, forms.listed()) for forms in self.arguments), strict=True)
         for j, gain, own in zip(self.outputs.tolist(), self.gain.tolist(), sums, strict=True):
             value = self.formula(functions, *own)
             yield j, value if gain == 1 else gain * value
@@ -152,6 +152,7 @@ class ToleranceNeeds(NamedTuple):
     well_scaled: bool = True  # whether the inputs could do without scaled copies
     bears_defaults: bool = True  # whether a solver that gets none of these can be trusted
     bears_probing: bool = True  # SCIP's can cut off feasible leaves behind category splits
+    stepwise: bool = True  # whether no input has a slope in the outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,16 +206,6 @@ class Fragment(HoldsFunctions):
         return values
 
 
-def _listed(forms: Forms) -> Iterator[tuple[list[int], list[float], float]]:
-    """Each form's columns, coefficients and constant."""
-    matrix = forms.matrix(int(forms.column.max(initial=0)) + 1)
-    columns, coefficients = matrix.indices.tolist(), matrix.data.tolist()
-    for (first, last), constant in zip(
-        pairwise(matrix.indptr.tolist()), forms.offset.tolist(), strict=True
-    ):
-        yield columns[first:last], coefficients[first:last], constant
-
-
 def _numbered(stem: str, blocks: list[tuple[str, int]]) -> list[str]:
     """Blocks of one name are numbered through."""
     numbers: dict[str, Iterator[int]] = defaultdict(count)
@@ -234,6 +225,7 @@ class Builder:
         self.structured: list[Structured] = []
         self.needs = ToleranceNeeds()
         self.has_play = False  # whether some input is tied to its copy only loosely
+        self.copies: dict[Hashable, tuple[float, ...]] = {}  # of inputs: column, unit, origin
         self._kept = [np.zeros(0, np.int64)]
         self._columns: list[tuple[str, Ints, Recipe]] = []
         self._rows: list[Rows] = []

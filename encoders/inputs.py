@@ -1,5 +1,7 @@
 """Bring the user's expressions into the shape that formulations work best with."""
 
+from collections.abc import Hashable, Iterator
+
 import numpy as np
 
 from eml.bounds.interval import Interval
@@ -13,7 +15,7 @@ from eml.encoders.signal import (
     origin_of,
     power_below,
 )
-from eml.predictors.arrays import Bools, Floats
+from eml.predictors.arrays import Bools, Floats, Ints
 
 _MOST_STEPS = 10_000  # past this, a MILP gains nothing from knowing that a sum is whole
 PLAY = 2e-9  # of the unit of an input's scaled copy
@@ -21,6 +23,7 @@ _USUAL_WIDTHS = 2.0**-6, 2.0**14
 _USUAL_OFFSET = 2.0**4  # widths from zero
 _WIDEST_COPY = 2.0**14
 _MOST_DIGIT = 2.0**20
+_COARSER_COPY = 2.0**6  # times the unit wanted: a copy that is there already will still do
 
 
 def single_columns(builder: Builder, forms: Forms) -> Forms:
@@ -124,22 +127,43 @@ def rescaled(
     goal = power_below(np.where(width > 1, reach, width)[extreme])
     builder.need(well_scaled=False)
     builder.resolve(np.abs(origin) / width[extreme] / _USUAL_OFFSET)  # rows then hold huge sides
-    scaled = _in_two_digits(builder, signal.forms[extreme])
+    forms = signal.forms[extreme]
     # Presolve may keep an integer or a wide input, and substitute its copy away. It cannot where
     # the row between them has some play.
-    whole = scaled.totals(builder.integer[scaled.column]) > 0
+    whole = forms.totals(builder.integer[forms.column]) > 0
     wide = (width > _USUAL_WIDTHS[1]) & ~np.logical_or(exactly, builder.abilities.keeps_copies)
-    play = np.where(whole | wide[extreme], PLAY * goal, 0.0)
-    builder.has_play |= bool(play.any())
+    loose = whole | wide[extreme]
+    builder.has_play |= bool(loose.any())
+    # Two copies of one input would be tied only through it, and so through tiny reduced costs.
+    keys = [(*terms, own) for terms, own in zip(_terms(forms), loose.tolist(), strict=True)]
+    made = np.array([builder.copies.get(key, (-1, np.inf, 0)) for key in keys])
+    if len(new := np.flatnonzero(made[:, 1] > _COARSER_COPY * goal)):
+        ends, play = span.at(extreme[new]), PLAY * goal[new] * loose[new]
+        columns = _copied(builder, forms[new], ends, goal[new], origin[new], play)
+        made[new] = np.column_stack([columns, goal[new], origin[new]])
+        builder.copies.update((keys[i], tuple(made[i])) for i in new.tolist())
+    copies = Forms.of(made[:, 0].astype(np.int64)) * made[:, 1] + made[:, 2]
+    return signal.replaced(extreme, ColumnSignal(copies, signal.error[extreme]))
+
+
+def _terms(forms: Forms) -> Iterator[tuple[Hashable, ...]]:
+    return ((*columns, *factors, offset) for columns, factors, offset in forms.listed())
+
+
+def _copied(
+    builder: Builder, forms: Forms, span: Interval, goal: Floats, origin: Floats, play: Floats
+) -> Ints:
+    """Columns that equal (forms - origin) / goal, give or take the play."""
+    scaled = _in_two_digits(builder, forms)
     # Presolve declines to substitute across a very large ratio, so the way is taken in two steps.
     for name, unit in (("half_scaled_input", power_below(np.sqrt(goal))), ("scaled_input", goal)):
-        share = Interval(*((end - origin) / unit for end in span.at(extreme)))
+        share = Interval(*((end - origin) / unit for end in span))
         given = (scaled - origin) * (1 / unit)
         columns = builder.keep(builder.columns(name, share, given.at))
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
         _in_pairs(builder, given - Forms.of(columns), play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
-    return signal.replaced(extreme, ColumnSignal(scaled, signal.error[extreme]))
+    return columns
 
 
 def _in_pairs(builder: Builder, misses: Forms, play: Floats) -> None:

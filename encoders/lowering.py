@@ -6,6 +6,8 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Implies, Table, UnboundedError
 from eml.predictors.arrays import Floats
 
+_LEAST_GIVE = 1e-4  # of a row's range; presolve misreads a big-M near its tolerance
+
 
 def lower(builder: Builder) -> None:
     native, parts = builder.abilities.native, builder.structured
@@ -28,6 +30,9 @@ def big_m(builder: Builder, implies: Implies) -> None:
         give = extreme[binding] - limit[binding]
         if np.isinf(give).any():
             raise UnboundedError("big-M needs finite bounds")
+        if builder.abilities.is_milp:
+            least = _LEAST_GIVE * np.nan_to_num(reach.width[binding], posinf=0)
+            give = sign * np.maximum(sign * give, least)
         relaxed = rows.forms[binding] - off[binding] * give
         builder.rows(rows.name, relaxed * sign, upper=sign * limit[binding])
 

@@ -35,12 +35,18 @@ class OutputColumns(NamedTuple):
 
 
 def output_columns(
-    builder: Builder, stages: Sequence[Stage], signal: ColumnSignal, span: Interval, allowed: float
+    builder: Builder,
+    stages: Sequence[Stage],
+    signal: ColumnSignal,
+    span: Interval,
+    scales: Floats,
+    allowed: float,
 ) -> OutputColumns:
-    """`allowed` is the error that fixed point may add."""
+    """`scales` are those of `output_scales`; `allowed` is the error that fixed point may add."""
     if builder.abilities.integer_only:
         measured = measure(builder, signal, span, np.array([allowed]))
         return OutputColumns(hold(builder, "output", measured), measured.unit[0], measured.error)
+    builder.need(stepwise=any(isinstance(s, Trees) and s.slopes is None for s in stages))
     label = bool(stages) and isinstance(stages[-1], Argmax)
     # A bound within tolerance of the optimum would be a false vertex, with inexact binaries.
     clearance = _CLEARANCE * span.width
@@ -58,8 +64,9 @@ def output_columns(
         signal = _well_scaled(builder, signal, span, reach)
     columns = builder.columns("output", reach, signal.forms.at, integer=label)
     # SCIP takes a value below 1e-9 for zero, which the row must not magnify past the tolerance.
-    least = max(_NARROWEST, 1e-3 * span.width.max(where=np.isfinite(span.width), initial=0))
-    scale = equation_scale(np.maximum(span.width, np.maximum(1e-6 * span.magnitude, min(least, 1))))
+    width = np.where(scales < _TINY, np.fmin(span.width, scales), span.width)
+    least = max(_NARROWEST, 1e-3 * width.max(where=np.isfinite(width), initial=0))
+    scale = equation_scale(np.maximum(width, np.maximum(1e-6 * span.magnitude, min(least, 1))))
     scale[signal.forms.term_counts() == 0] = 1
     builder.rows("output", (Forms.of(columns) - signal.forms) * scale, 0, 0)
     return OutputColumns(columns, 1.0, signal.error)
@@ -79,6 +86,10 @@ def _well_scaled(
         return signal
     origin, unit = origin_of(span)[index], np.minimum(power_below(span.width[index]), 1)
     unit = np.maximum(unit, np.maximum(_NARROWEST, power_below(1e-6 * span.magnitude[index])))
+    # A relative tolerance grows with the distance from zero.
+    builder.resolve(
+        builder.abilities.bound_tolerance * abs(origin) / span.width[index] / _RESOLUTION
+    )
     share = (signal.forms[index] - origin) * (1 / unit)
     ends = Interval(*((end - origin) / unit for end in reach.at(index)))
     copy = Forms.of(builder.keep(builder.columns("scaled_output", ends, share.at)))
@@ -86,19 +97,18 @@ def _well_scaled(
     return signal.replaced(index, ColumnSignal(copy * unit + origin, signal.error[index]))
 
 
-def resolve_objective(builder: Builder, span: Interval, error: Floats, sizes: Floats) -> Floats:
-    """Solvers judge an objective and its slopes in absolute terms, however small the outputs are.
-
-    `sizes` are the outputs' scales by row, which stand in for their ranges where bounds are loose.
-    Returns how far each output varies, as far as that tells.
-    """
+def output_scales(span: Interval, sizes: Floats) -> Floats:
+    """How far each output varies. Where bounds are loose, the `sizes` of its terms stand in."""
     width = np.where(np.isfinite(span.width), span.width, sizes.ravel()).reshape(sizes.shape)
-    scales = np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0)
-    gaps = np.maximum(_RESOLUTION * scales, error.reshape(sizes.shape).max(axis=0))
+    return np.tile(np.fmin(width, np.fmax(4 * sizes, 1e-6 * width)).max(axis=0), len(sizes))
+
+
+def resolve_objective(builder: Builder, scales: Floats, error: Floats) -> None:
+    """Solvers judge an objective and its slopes in absolute terms, however small the outputs."""
+    gaps = np.maximum(_RESOLUTION * scales, error)
     if (scales > 0).any():
         gap, ranges = float(gaps[scales > 0].min()), builder.upper - builder.lower
         builder.need(gap=gap, optimality=gap / ranges[np.isfinite(ranges)].max(initial=1))
-    return np.tile(scales, len(sizes))
 
 
 def _ends_in_steps(stages: Sequence[Stage]) -> bool:

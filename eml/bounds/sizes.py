@@ -20,9 +20,9 @@ def term_sizes(stages: Sequence[Stage], x: Floats) -> Floats:
         return weighted_sums(term_sizes(before, x), abs(last.matrix)) + np.abs(last.bias)
     if isinstance(last, Product):
         return last(term_sizes(before, x))
-    return np.abs(evaluate(stages, x)) + (_leaf_spread(last) if isinstance(last, Trees) else 1.0)
-
-
-def _leaf_spread(trees: Trees) -> Floats:
-    sloped = 0.0 if trees.slopes is None else np.abs(trees.slopes).sum(axis=2).max(axis=0)
-    return np.ptp(trees.value, axis=0) * len(trees.roots) + sloped
+    if not isinstance(last, Trees):
+        return np.abs(evaluate(stages, x)) + 1.0
+    sizes = np.abs(evaluate(stages, x)) + np.ptp(last.value, axis=0) * len(last.roots)
+    if last.slopes is None:
+        return sizes
+    return sizes + np.nan_to_num(term_sizes(before, x)) @ np.abs(last.slopes).max(axis=0).T

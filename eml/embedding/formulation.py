@@ -22,7 +22,7 @@ from eml.encoders.forms import Forms
 from eml.encoders.fragment import Builder, Fragment, PrecisionError
 from eml.encoders.grid import on_grid
 from eml.encoders.lowering import lower
-from eml.encoders.outputs import output_columns, resolve_objective
+from eml.encoders.outputs import output_columns, output_scales, resolve_objective
 from eml.encoders.planes import Enclosure
 from eml.encoders.signal import USUAL_ARGUMENT, ColumnSignal
 from eml.encoders.softmax import without_softmax
@@ -280,7 +280,8 @@ class Formulator:
         slack = None
         if self.by_default and self.spans:
             signal, slack = with_slack(builder, self.stages, signal, accuracy)
-        found = output_columns(builder, self.stages, signal, bounds, allowed)
+        scales = output_scales(bounds, self._term_sizes())
+        found = output_columns(builder, self.stages, signal, bounds, scales, allowed)
         counts = np.tile(counts, len(self.tabulated))
         columns, unit, error = divided_exactly(
             builder, found, counts, self.unit, accuracy.tolerance
@@ -294,7 +295,7 @@ class Formulator:
                 f'give encoding=["{self.choice.curve}", "omlt-complementarity"]. For a solver that '
                 'takes integers, name their encoding too, as "bigm" or "thresholds".'
             )
-        scales = resolve_objective(builder, bounds, error, self._term_sizes())
+        resolve_objective(builder, scales[:k], error.reshape(-1, k).max(axis=0))
         return Formulation(
             fragment=builder.finish(),
             outputs=columns,

@@ -30,7 +30,7 @@ def meet(host: Host, needs: ToleranceNeeds) -> None:
 
 def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
-    feasibility, optimality, gap, well_scaled, _, bears_probing = needs
+    feasibility, optimality, gap, well_scaled, _, bears_probing, stepwise = needs
     # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
     if gap < 1e-7:
         rounding = _ROUNDING.get(solver, 0) * gap / optimality
@@ -50,11 +50,18 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
                 "MIPGapAbs": Option(1e-10, gap),
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
-            care = {"NumericFocus": Option(0, 1), "DualReductions": Option(1, 0)}
+            care = {"NumericFocus": Option(0, 1)}
+            # Dual reductions take a tiny slope for none. Without them, aggregation can move a tiny
+            # output by up to 1e-6.
+            if gap >= 1e-7 or not stepwise:
+                care["DualReductions"] = Option(1, 0)
+            if gap < 1e-7 and not stepwise:
+                care["Aggregate"] = Option(1, 0)
         case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
             slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
             optimality = optimality if gap < 1e-6 else math.inf
-            scale, scaling, care = 1, {}, {"lp/scaling": Option(1, 2)}
+            scale, scaling = 1, {}
+            care = {"lp/scaling": Option(1, 2), "presolving/donotmultaggr": Option(False, True)}
             finer = {
                 "numerics/feastol": Option(1e-6, max(feasibility, 1e-8)),
                 "numerics/dualfeastol": Option(1e-7, max(slope, 1e-10 if gap < 1e-6 else 1e-9)),

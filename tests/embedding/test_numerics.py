@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import eml
 from benchmarks import differential
+from eml.bounds.sizes import term_sizes
 from eml.embedding import fallback
 from eml.encoders.trees import thresholds
 from eml.predictors import Activation, Affine, Curve, Predictor, Trees
@@ -69,6 +70,9 @@ def test_a_slice_of_the_differential_benchmark():
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112, 101306, 102416, 201162)],
         *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057, 42230, 44540)],
         *[(seed, "scip") for seed in (50136, 60169, 100640, 301493, 401752, 70237)],
+        *[(seed, "scip") for seed in (100580, 100594, 401714, 502403)],
+        *[(seed, "gurobi") for seed in (401778, 501514, 503992)],
+        *[(seed, "pyomo") for seed in (70182, 401066, 401756)],
     ],
 )
 def test_cases_that_a_solvers_defaults_get_wrong(monkeypatch, seed, host):
@@ -83,10 +87,31 @@ def test_scip_keeps_the_leaves_behind_category_splits(monkeypatch):
     assert set(differential.run([10190])["verdict"]) == {"right"}
 
 
-@pytest.mark.parametrize(("seed", "host"), [(41023, "highs"), (41106, "scip"), (43046, "pyomo")])
+@pytest.mark.parametrize(
+    ("seed", "host"),
+    [
+        (41023, "highs"),
+        *[(seed, "scip") for seed in (41106, 91026)],
+        *[(seed, "pyomo") for seed in (43046, 91061)],
+        *[(seed, "gurobi") for seed in (400008, 401718, 501795, 503415, 503968, 600862)],
+    ],
+)
 def test_cases_with_one_free_input(monkeypatch, seed, host):
     monkeypatch.setattr(differential, "routes", lambda *_: [("own call", host)])
     assert set(differential.run([seed], one_free=True)["verdict"]) == {"right"}
+
+
+@pytest.mark.parametrize("seed", [81019, 401321])
+def test_tiny_outputs_with_one_free_input_in_pyomo(monkeypatch, seed):
+    monkeypatch.setattr(differential, "routes", lambda *_: [("own call", "pyomo")])
+    assert set(differential.run([seed], one_free=True)["verdict"]) == {"multiplied"}
+
+
+@pytest.mark.parametrize("seed", [401066, 401756])
+def test_the_scale_of_trees_beside_a_line_is_that_of_their_tiny_output(seed):
+    case = differential.draw(seed)
+    sizes = term_sizes(eml.read(case.model).stages, case.points)
+    assert np.abs(case.values).max() <= sizes.max() < 100 * case.spread
 
 
 def test_the_differential_benchmark_sees_wrong_answers():
