@@ -44,6 +44,8 @@ def exact_zeros(
 ) -> ColumnSignal:
     """The same values. Those wanted, which must be continuous, come back as exact zeros."""
     wanted = wanted[np.isfinite(span.width[wanted])]
+    multiples = signal.forms[wanted[signal.forms.offset[wanted] == 0]].column
+    builder.split_at_zero.update(multiples[multiples < builder.n_ports].tolist())
     if not (builder.abilities.raw_integers and len(wanted)):
         return signal
     value = signal.forms[wanted] * _STRETCH
@@ -57,8 +59,9 @@ def exact_zeros(
     scale = row_scale(np.maximum(large / _STRETCH / _LARGEST_SIDE, 1))
     # As fixed columns, the constants hold these rows back for one pass of presolve. A variable
     # that the user's own equation fixes is gone by then, with all its digits.
-    ones = builder.columns("one", Interval(np.ones(2), np.ones(2)), lambda _: 1.0)
-    added, taken = (Forms.of(np.repeat(one, len(wanted))) * large for one in ones)
+    # Each value has its own, or fixing one variable would release the rows of the others early.
+    ones = Interval(*np.ones((2, len(wanted))))
+    added, taken = (Forms.of(builder.columns("one", ones, lambda _: 1.0)) * large for _ in "+-")
     offset = Forms.of(builder.columns("offset_input", reach.shifted(large), (value + large).at))
     builder.rows("offset_input", (value + added - offset) * scale, 0, 0)
     reach = Interval(*np.multiply(reach, _STRETCH))

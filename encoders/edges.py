@@ -23,7 +23,8 @@ _WIDEST_TOLERANCE = 1e-4  # of a value's range
 _ROUNDING = 1e-15  # of sums near 1, which Gurobi passes on to values of any size
 _TAKEN_FOR_ZERO = 1e-9  # SCIP returns anything smaller as 0
 _TICK = 2.0**-50  # of a value's size: four steps of a float64
-_ABSORBED = 2.0**7  # ticks
+_ABSORBED = 17  # ticks: just over the rounding of a value that passes through a large offset
+_BINARY_SLIP = 5e-7
 _SLIP = 1.5e-6  # of a column: a wider hair outlasts a bound that gives way by the tolerance
 _FIRM = 4.0  # the least coefficient of a column at which a row feels that
 _LARGEST_TERM = 2.0**20
@@ -92,9 +93,10 @@ def edges_of(
     if not abilities.raw_integers:  # SCIP and Gurobi round more, and their presolve bears more
         hair = np.maximum(hair, (4 if abilities.bound_tolerance else 10) * HAIR * view)
     at_zero = np.abs(cuts.below) < _TAKEN_FOR_ZERO
-    if abilities.raw_integers:  # what absorbs the noise on a zero also rounds the value
-        absorbed = np.bincount(entry, at_zero, len(values)) > 0
-        hair = np.maximum(hair, _ABSORBED * tick * absorbed)
+    if abilities.raw_integers:
+        # A margin is the coefficient of the binary at zero, whose tolerance must cover the hair.
+        beside_zero = np.maximum(np.minimum(hair, _BINARY_SLIP * margin), _ABSORBED * tick)
+        hair = np.where(np.bincount(entry, at_zero, len(values)) > 0, beside_zero, hair)
     flushed = at_zero & bool(abilities.bound_tolerance)
     # With equal margins, a row's step from zero to the next cut would equal that cut's threshold,
     # and a heuristic that takes the step would land on it.

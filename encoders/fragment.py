@@ -143,6 +143,9 @@ class Abilities:
         return self.tolerance > 0
 
 
+Copies = dict[int, list[tuple[int, float, float]]]  # of a column: another, its factor and offset
+
+
 class ToleranceNeeds(NamedTuple):
     """What a fragment asks of a MILP solver's options. The defaults ask nothing."""
 
@@ -171,6 +174,8 @@ class Fragment(HoldsFunctions):
     row_blocks: list[tuple[str, int]]
     needs: ToleranceNeeds
     kept: Ints  # columns that presolve should not substitute away, where it can be told
+    split_at_zero: Ints  # ports that a model tells apart from any value but exactly zero
+    exact_copies: Copies
     name: str = ""  # if the user gave one: a stem that any file takes, and that is new in the host
 
     _functions = ("column_blocks",)
@@ -226,6 +231,8 @@ class Builder:
         self.needs = ToleranceNeeds()
         self.has_play = False  # whether some input is tied to its copy only loosely
         self.copies: dict[Hashable, tuple[float, ...]] = {}  # of inputs: column, unit, origin
+        self.split_at_zero: set[int] = set()
+        self.exact_copies: Copies = defaultdict(list)
         self._kept = [np.zeros(0, np.int64)]
         self._columns: list[tuple[str, Ints, Recipe]] = []
         self._rows: list[Rows] = []
@@ -325,6 +332,8 @@ class Builder:
             row_blocks=[(rows.name, len(rows.forms)) for rows in self._rows],
             needs=self.needs,
             kept=np.unique(np.concatenate(self._kept)),
+            split_at_zero=np.array(sorted(self.split_at_zero), np.int64),
+            exact_copies=dict(self.exact_copies),
         )
 
     def _check_overflow(self) -> None:

@@ -161,6 +161,9 @@ def _copied(
         given = (scaled - origin) * (1 / unit)
         columns = builder.keep(builder.columns(name, share, given.at))
         builder.rows(name, given - Forms.of(columns), -play / unit, play / unit)
+        for copy, (own, factors, offset), loose in zip(columns, given.listed(), play, strict=True):
+            if len(own) == 1 and not loose:
+                builder.exact_copies[own[0]].append((int(copy), factors[0], offset))
         _in_pairs(builder, given - Forms.of(columns), play / unit)
         scaled, play = Forms.of(columns) * unit + origin, 0 * play
     return columns

@@ -86,6 +86,7 @@ def scip_options(host: LinearHost) -> dict[str, float]:
     needs = zip(ToleranceNeeds(), *(each.fragment.needs for each in host.placements), strict=True)
     wanted = options_meeting("SCIP", ToleranceNeeds._make(map(min, needs)))
     dual = {"numerics/dualfeastol": tolerance} if (tolerance := dual_tolerance(host)) else {}
+    wanted.pop("presolving/donotmultaggr", None)  # it serves only to keep those copies
     return {name: option.wanted for name, option in wanted.items()} | dual
 
 

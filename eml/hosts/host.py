@@ -156,6 +156,10 @@ class Host(ABC):
         """The embeddings that the user has not deleted, deactivated or popped."""
         return [embedding for embedding in self.embeddings if self.is_active(embedding.placement)]
 
+    @property
+    def placements(self) -> list[Placement]:
+        return [embedding.placement for embedding in self.active()]
+
     def follow(self) -> None:
         """Bring the placements up to date, after a copy or where a deletion moves handles."""
         if (record := self.embeddings).is_stale:

@@ -142,10 +142,6 @@ class LinearHost(MilpHost):
         self.follow_bounds()
         refuse_unresolved(self)
 
-    @property
-    def placements(self) -> list[Placement]:
-        return [embedding.placement for embedding in self.active()]
-
     def read(self, budget: Budget | None = None) -> HostModel:
         placements = self.placements
         model = self._without_fragments(placements, budget)

@@ -37,6 +37,7 @@ from eml.hosts.host import (
 from eml.hosts.model import INFINITE, HostModel, RowCollector, with_infinities
 from eml.hosts.scip_copies import counterparts, is_marked, mark, original_of
 from eml.hosts.scip_nonlinear import FUNCTIONS, STARTS, add_starts
+from eml.hosts.scip_rounding import keep_exact
 from eml.predictors.arrays import Floats
 
 _LARGE = 10_000  # variables, from which finding symmetries takes seconds that nothing can end
@@ -136,6 +137,8 @@ class ScipHost(MilpHost):
         for j in placement.fragment.kept.tolist():
             self.model.markDoNotAggrVar(placement.columns[j])
             self.model.markDoNotMultaggrVar(placement.columns[j])
+        if len(placement.fragment.kept):
+            keep_exact(self)
         mark(self.model, self.embeddings)
         record.addresses = {constraint.ptr() for constraint in record.all}
         for constraint in record.all[:1]:

@@ -51,12 +51,10 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
             care = {"NumericFocus": Option(0, 1)}
-            # Dual reductions take a tiny slope for none. Without them, aggregation can move a tiny
-            # output by up to 1e-6.
+            # Dual reductions take a tiny slope for none. Without them, presolve can move a tiny
+            # output that takes few values by up to 1e-6.
             if gap >= 1e-7 or not stepwise:
                 care["DualReductions"] = Option(1, 0)
-            if gap < 1e-7 and not stepwise:
-                care["Aggregate"] = Option(1, 0)
         case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
             slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
             optimality = optimality if gap < 1e-6 else math.inf

@@ -1,5 +1,7 @@
 """Solutions with no room for rounding: zeros, categories and thresholds, at the raw values."""
 
+import operator
+
 import lightgbm
 import numpy as np
 import pytest
@@ -110,6 +112,33 @@ def test_constraints_can_hold_every_input_on_a_threshold(host):
             solver.pin(variable, value)
         for sense in ("min", "max"):
             assert solver.optimise(output, sense) == pytest.approx(model.predict([point])[0])
+
+
+@pytest.mark.parametrize("host", MILP)
+def test_a_zero_stays_exact_when_a_constraint_fixes_another_input(host):
+    for rng in map(np.random.default_rng, SEEDS):
+        (model, X), solver = zero_heavy(rng, signed=True), SOLVERS[host]()
+        x = solver.variables(X.min(axis=0), X.max(axis=0))
+        solver.pin(x[1], X[:, 1].max() / 3)
+        output = eml.embed(solver.model, model, x).outputs[0]
+        for sense in ("min", "max"):
+            claim = solver.optimise(output, sense)
+            assert claim == pytest.approx(model.predict(solver.read(x)[None])[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("host", ["scip"])
+@pytest.mark.parametrize("relation", [operator.le, operator.eq, operator.ge])
+def test_a_constraint_that_ends_on_a_threshold_is_not_rounded_past_it(host, relation):
+    for rng in map(np.random.default_rng, SEEDS):
+        X, y = generated(rng, smallest=-2)
+        model, solver = boosted(X, y), SOLVERS[host]()
+        x = solver.variables(X.min(axis=0), X.max(axis=0))
+        output, point = eml.embed(solver.model, model, x).outputs[0], on_thresholds(model, X, rng)
+        for variable, value in zip(x, point, strict=True):
+            solver.add(relation(variable, float(value)))
+        push = sum(v / float(w) for v, w in zip(x, np.ptp(X, axis=0), strict=True))
+        solver.optimise(output + push, "min" if relation is operator.ge else "max")
+        assert solver.value(output) == pytest.approx(model.predict([solver.read(x)])[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("host", ["highs", "pyomo"])

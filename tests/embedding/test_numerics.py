@@ -70,7 +70,7 @@ def test_a_slice_of_the_differential_benchmark():
         *[(seed, "pyomo") for seed in (267, 10046, 10261, 20112, 101306, 102416, 201162)],
         *[(seed, "scip") for seed in (1364, 10190, 10302, 10326, 10369, 39057, 42230, 44540)],
         *[(seed, "scip") for seed in (50136, 60169, 100640, 301493, 401752, 70237)],
-        *[(seed, "scip") for seed in (100580, 100594, 401714, 502403)],
+        *[(seed, "scip") for seed in (100580, 100594, 401714, 402109, 502403)],
         *[(seed, "gurobi") for seed in (401778, 501514, 503992)],
         *[(seed, "pyomo") for seed in (70182, 401066, 401756)],
     ],
