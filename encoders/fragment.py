@@ -157,6 +157,10 @@ class ToleranceNeeds(NamedTuple):
     bears_probing: bool = True  # SCIP's can cut off feasible leaves behind category splits
     stepwise: bool = True  # whether no input has a slope in the outputs
 
+    @property
+    def is_tiny(self) -> bool:
+        return self.gap < 1e-7
+
 
 @dataclass(frozen=True, eq=False)
 class Fragment(HoldsFunctions):
@@ -197,8 +201,25 @@ class Fragment(HoldsFunctions):
         return any(isinstance(part, Nonlinear) for part in self.structured)
 
     @property
+    def is_fragile(self) -> bool:
+        """Whether a solver's rounding can matter: beside an exact zero, or at an awkward scale."""
+        return bool(len(self.split_at_zero)) or not self.needs.well_scaled or self.needs.is_tiny
+
+    @property
     def binary(self) -> Bools:
         return self.integer & (self.lower >= 0) & (self.upper <= 1)
+
+    def violation(self, values: Floats) -> float:
+        """The most by which these values of the columns miss a linear row, relative to its size."""
+
+        def misses(activity: Floats, lower: Floats, upper: Floats) -> Floats:
+            return np.maximum(lower - activity, activity - upper) / np.maximum(np.abs(activity), 1)
+
+        found = [misses(self.matrix @ values, self.row_lower, self.row_upper)]
+        for part in (part for part in self.structured if isinstance(part, Implies)):
+            own = misses(part.rows.forms.at(values), part.rows.lower, part.rows.upper)
+            found.append(own[values[part.literal] == part.when])
+        return float(np.concatenate(found).max(initial=0))
 
     def complete(self, port_values: Floats) -> Floats:
         """The value of every column at the given values of the user's variables."""

@@ -229,7 +229,7 @@ class Embedding:
             ) from error
         self._replace(request, formulation)
 
-    # Hosts cannot import these two, and need them around the user's own call to a solver.
+    # Hosts cannot import these three, and need them around the user's own call to a solver.
 
     @staticmethod
     def _prepare_all(host: Host) -> None:
@@ -242,6 +242,12 @@ class Embedding:
         from eml.embedding.own_call import reviewed
 
         return reviewed(host, *answer)
+
+    @staticmethod
+    def _refuse_wrong(host: Any, claim: Outcome, seconds: float) -> None:
+        from eml.embedding.own_call import refuse_wrong
+
+        refuse_wrong(host, claim, seconds)
 
     def write_out(self) -> None:
         """Give a model that was embedded whole its default encoding, for any solver to take."""

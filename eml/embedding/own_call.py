@@ -1,4 +1,4 @@
-"""Check the answer of the user's own call to a solver, and put a wrong one right with HiGHS."""
+"""Check the answer of the user's own call to a solver, and put right or refuse a wrong one."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from eml.anytime import Budget
 from eml.embedding.host_solving import solve_milp
 from eml.embedding.refute import counterexample
 from eml.errors import EmlError
-from eml.hosts.host import Limits, Outcome
+from eml.hosts.host import Limits, MilpHost, Outcome, Placement
 from eml.hosts.linear import LinearHost
 from eml.hosts.mirror import mirror
 
@@ -16,6 +16,7 @@ _WRITTEN_WHOLE = 1e7  # CBC writes 8 digits of a solution
 _UNNOTICED = 1e-6  # in an output, as a solver's own tolerance allows as much
 _GROSS = 1e-4  # of an output's scale: past any solver's default tolerances
 _LOOK, _REPAIR = 3.0, 10.0  # seconds, however quick the solver was
+_SOLVE = "Solve with eml.solve."
 _TIGHTEN = "Tighten its integrality and feasibility tolerances, or narrow the inputs' bounds."
 
 
@@ -55,7 +56,19 @@ def reviewed(
     if solution.status != "unknown":
         return Outcome(solution.status, solution.value, solution.bound)
     host.conclude(Outcome("unknown"))
-    raise _wrong(fault, "Solve with eml.solve.")
+    raise _wrong(fault, _SOLVE)
+
+
+def refuse_wrong(host: MilpHost, claim: Outcome, seconds: float) -> None:
+    """For a host whose solver keeps its own answer, which eml cannot replace."""
+    if claim.found and _is_far_off(host):
+        raise _wrong("point differs from an embedded model's prediction", _SOLVE)
+    needs = [placement.fragment.needs for placement in host.placements]
+    is_doubtful = any(each.is_tiny and not each.well_scaled for each in needs)
+    if is_doubtful and claim.status in ("optimal", "infeasible"):
+        look = _look(seconds, Limits.gap)
+        if counterexample(host, host.read(), claim, look, seconds) is not None:
+            raise _wrong(f'"{claim.status}" is false', _SOLVE)
 
 
 def _look(seconds: float, gap: float) -> Limits:
@@ -71,14 +84,21 @@ def _agrees(host: LinearHost, within: float) -> bool:
     return all(report and report.error <= bound + within for report, bound in reports)
 
 
-def _is_far_off(host: LinearHost) -> bool:
+def _is_far_off(host: MilpHost) -> bool:
     """Whether binaries have carried an input across a split or a kink."""
     return any(
         not (report := each.check())
         and report.error > each.error_bound + _GROSS * each.placement.scales.max(initial=0)
         for each in host.active()
-        if each.placement.fragment.integer.any()
+        if _has_whole_integers(host, each.placement)
     )
+
+
+def _has_whole_integers(host: MilpHost, placement: Placement) -> bool:
+    """False if there are none, or if the user has solved a relaxation."""
+    whole = [placement.columns[j] for j in np.flatnonzero(placement.fragment.integer).tolist()]
+    values = host.values(whole, None)
+    return bool(whole) and np.allclose(values, values.round(), rtol=0, atol=1e-3)
 
 
 def _with_all_digits(host: LinearHost) -> float | None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from eml.encoders.fragment import Fragment, Implies
 from eml.errors import EmlError
 from eml.hosts.host import Limits, MilpHost, Outcome, Placement
 from eml.hosts.model import HostModel
@@ -39,7 +38,7 @@ class FragmentPass:
         point = np.clip(point, model.lower, model.upper)
         for placement, ports, outputs in self.parts:
             columns = placement.fragment.complete(point[ports])
-            if not _holds(placement.fragment, columns):
+            if not placement.fragment.violation(columns) <= _SLACK:
                 return None
             point[outputs] = columns[placement.outputs]
         return point if model.violation(point) <= _SLACK else None
@@ -111,15 +110,3 @@ def _second_opinion(
         return
     if copy.solve(replace(limits, strict=True, presolve=False)).found:
         yield copy.values(range(len(model.handles)), None)
-
-
-def _holds(fragment: Fragment, columns: Floats) -> bool:
-    def within(activity: Floats, lower: Floats, upper: Floats) -> Floats:
-        return np.maximum(lower - activity, activity - upper) / np.maximum(np.abs(activity), 1)
-
-    misses = [within(fragment.matrix @ columns, fragment.row_lower, fragment.row_upper)]
-    for part in fragment.structured:
-        if isinstance(part, Implies):
-            miss = within(part.rows.forms.at(columns), part.rows.lower, part.rows.upper)
-            misses.append(miss[columns[part.literal] == part.when])
-    return bool((np.concatenate(misses) <= _SLACK).all())

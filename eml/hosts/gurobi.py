@@ -309,9 +309,22 @@ class GurobiHost(MilpHost):
             options["Presolve"] = 0
         with self.options(options), watching(budget, model.terminate, GRACE_SECONDS):
             model.optimize()
-        ending, found = model.Status, model.SolCount > 0
-        if ending == gp.GRB.INTERRUPTED and budget.left:  # Gurobi takes Ctrl-C for itself
+        if model.Status == gp.GRB.INTERRUPTED and budget.left:  # Gurobi takes Ctrl-C for itself
             raise KeyboardInterrupt
+        return self._outcome()
+
+    def last_claim(self) -> Outcome | None:
+        model = self.model
+        if model.NumScenarios or model.NumObj > 1 or model.Params.LazyConstraints:
+            return None
+        outcome = self._outcome()
+        if model.Params.Cutoff not in (np.inf, -np.inf) and not outcome.found:
+            return None
+        return outcome._replace(value=outcome.bound) if np.isfinite(outcome.bound) else outcome
+
+    def _outcome(self) -> Outcome:
+        model = self.model
+        ending, found = model.Status, model.SolCount > 0
         unbounded = ending in (gp.GRB.UNBOUNDED, gp.GRB.INF_OR_UNBD)
         status = status_of(ending == gp.GRB.OPTIMAL, found, ending == gp.GRB.INFEASIBLE, unbounded)
         value = model.ObjVal if found else np.nan

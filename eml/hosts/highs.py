@@ -273,6 +273,9 @@ class HighsHost(MilpHost):
             return Outcome(found.status, value, value if found.status == "optimal" else np.nan)
         return Outcome(found.status, found.value, found.bound)
 
+    def last_claim(self) -> Outcome | None:
+        return None if highs_solution(self.model).x is None else Outcome("feasible")
+
     def _leading_objective(self, x: Floats) -> float:
         """Of several objectives, HiGHS reports no value: take their blend, or else the first."""
         goals = list(map(self.model.getLinearObjective, range(self.model.getNumLinearObjectives())))

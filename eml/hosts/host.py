@@ -217,9 +217,23 @@ class Host(ABC):
         if embedding := self.outgrown():
             embedding._prepare_all(self)
 
+    def refuse_solver(self, solver: Any) -> None:  # noqa: B027
+        """Refuse a solver that would answer for another model than this."""
+
     def before_own_call(self) -> None:
         """The user is about to call a solver."""
+        self.gather()
         self.follow_bounds()
+
+    def after_own_call(self, seconds: float) -> None:
+        """That call has ended. Refuse its answer, if the solver's rounding has made it wrong."""
+        fragile = [each for each in self.active() if each.placement.fragment.is_fragile]
+        if fragile and (claim := self.last_claim()):
+            fragile[0]._refuse_wrong(self, claim, seconds)
+
+    def last_claim(self) -> Outcome | None:
+        """What the last solve says of the model as it is. The value of an optimum is its bound."""
+        return None
 
     def snapshot(self, solver: Any) -> Any:
         """What to give `values` as its solver, to read one solution many times."""

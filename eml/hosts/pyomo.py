@@ -36,6 +36,8 @@ from eml.hosts.pyomo_guard import guard
 from eml.hosts.pyomo_reading import Parsed, PyomoReader, domain_of
 from eml.predictors.arrays import Floats
 
+_HELD = 1e-5  # the most by which a solver lets a row be missed
+
 
 class _NotCopied(Embedded):
     """A clone or a pickle starts with none, and then gathers those that its blocks carry."""
@@ -236,6 +238,24 @@ class PyomoHost(MilpHost):
             return solve_on_highs(
                 self.scope, [each.placement for each in self.active()], limits, dict(self._parsed)
             )
+
+    def refuse_solver(self, solver: Any) -> None:
+        if any("ipopt" in kind.__name__.lower() for kind in type(solver).__mro__) and any(
+            x.is_integer() and not x.fixed for each in self.placements for x in each.inner
+        ):
+            raise EmlError(
+                "Ipopt would ignore this embedding's binaries. Embed a smooth network with "
+                'encoding="full-space" and ReLUs with "omlt-complementarity", or use a MILP solver.'
+            )
+
+    def last_claim(self) -> Outcome | None:
+        """Some solvers load a point that they know to be infeasible."""
+        for placement in self.placements:
+            if any(placement.columns[j].stale for j in placement.outputs.tolist()):
+                return None
+            if placement.fragment.violation(self.values(placement.columns, None)) > _HELD:
+                return None
+        return Outcome("feasible")
 
     def write(self, path: str) -> None:
         if guess_format(path) is None:

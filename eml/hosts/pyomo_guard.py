@@ -6,6 +6,7 @@ its value. eml's own reader skips that row, since `eml.solve` sets the options t
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ class _CheckingLimit(ScalarParam):
     @property
     def value(self) -> Any:
         return self()
+
+
+with suppress(ImportError):  # this interface looks a part up by its exact class
+    from pyomo.contrib.solver.solvers.scip.base import _operator_map
+
+    _operator_map[_CheckingLimit] = _operator_map[ScalarParam]
 
 
 def guard(model: Any, placement: Placement, scales: Floats) -> None:

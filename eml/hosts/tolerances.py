@@ -32,7 +32,7 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     """The options that must change. Their floors are what each solver can bear."""
     feasibility, optimality, gap, well_scaled, _, bears_probing, stepwise = needs
     # The user's own rows on a tiny output need it too, but sums of huge inputs round more coarsely.
-    if gap < 1e-7:
+    if needs.is_tiny:
         rounding = _ROUNDING.get(solver, 0) * gap / optimality
         feasibility = min(feasibility, max(10 * gap, rounding))
     match solver:
@@ -50,10 +50,10 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
                 "MIPGapAbs": Option(1e-10, gap),
             }
             scaling = {"ObjScale": Option(0, 1 / scale)}
-            care = {"NumericFocus": Option(0, 1)}
+            care = {"NumericFocus": Option(0, 2 if needs.is_tiny and not well_scaled else 1)}
             # Dual reductions take a tiny slope for none. Without them, presolve can move a tiny
             # output that takes few values by up to 1e-6.
-            if gap >= 1e-7 or not stepwise:
+            if not (needs.is_tiny and stepwise):
                 care["DualReductions"] = Option(1, 0)
         case "SCIP":  # it keeps scaled copies in place of wide inputs, but not of huge integers
             slope = optimality if gap < 1e-6 or optimality < 1e-10 else math.inf
@@ -71,4 +71,5 @@ def options_meeting(solver: str, needs: ToleranceNeeds) -> dict[str, Option]:
     changed = {name: option for name, option in finer.items() if option.wanted < option.default}
     if solver == "SCIP" and not bears_probing:
         changed["propagating/probing/maxprerounds"] = Option(-1, 0)
-    return changed | (scaling if scale > 1 else {}) | ({} if well_scaled and gap >= 1e-7 else care)
+    is_plain = well_scaled and not needs.is_tiny
+    return changed | (scaling if scale > 1 else {}) | ({} if is_plain else care)

@@ -1,10 +1,15 @@
-"""See the user's own call to a solver begin, so that it never answers for bounds that are gone."""
+"""See the user's own call to a solver begin and end.
+
+It then never answers for bounds that are gone, and a wrong answer does not pass in silence.
+"""
 
 import sys
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import import_module
 from typing import Any
@@ -18,6 +23,8 @@ _SOLVE_CALLS = {
     "Gurobi": ("gurobipy", "Model", ("optimize", "optimizeAsync")),
     "CP-SAT": ("ortools.sat.python.cp_model", "CpSolver", ("solve",)),
 }
+_ASYNCHRONOUS = "startSolve", "optimizeAsync"
+_within_call = ContextVar("within_call", default=False)
 
 
 def watch_solves(host: Host) -> None:
@@ -26,22 +33,57 @@ def watch_solves(host: Host) -> None:
         module, kind, names = _SOLVE_CALLS[host.name]
         calls = [(getattr(import_module(module), kind), name) for name in names]
     for owner, name in calls:
-        if not hasattr(plain := getattr(owner, name), "_eml_watches"):
-            setattr(owner, name, _watched(plain))
+        _watch(owner, name, ends=name not in _ASYNCHRONOUS)
     if host.name == "SCIP":
         _watch_scip(host)
+    elif host.name == "Pyomo":
+        _watch_pyomo()
 
 
-def _watched(plain: Callable[..., Any]) -> Callable[..., Any]:
+def _watch(
+    owner: Any,
+    name: str,
+    begins: bool = True,
+    ends: bool = True,
+    models: Callable[[list[Any]], list[Any]] = list,
+) -> None:
+    """Wrap a call that begins or ends a solve of the `models` among its arguments."""
+    if hasattr(plain := getattr(owner, name), "_eml_watches"):
+        return
+
     @wraps(plain)
     def call(*arguments: Any, **options: Any) -> Any:
-        for model in (*arguments, *options.values()):
-            if getattr(model, "_eml_embeddings", None) and _is_users_call():
-                host_for(model).before_own_call()
-        return plain(*arguments, **options)
+        given = models([*arguments, *options.values()])
+        hosts = [host_for(model) for model in given if hasattr(model, "_eml_embeddings")]
+        if not hosts or _within_call.get() or not _is_users_call():
+            return plain(*arguments, **options)
+        token = _within_call.set(True)
+        try:
+            for host in hosts if begins else ():
+                host.before_own_call()
+                host.refuse_solver(arguments[0] if arguments else None)
+            began = time.monotonic()
+            result = plain(*arguments, **options)
+            for host in hosts if ends else ():
+                host.after_own_call(time.monotonic() - began)
+            return result
+        finally:
+            _within_call.reset(token)
 
     vars(call)["_eml_watches"] = True
-    return call
+    setattr(owner, name, call)
+
+
+@cache
+def _watch_pyomo() -> None:
+    """Its solvers share no method, and a solution may be loaded long after the call."""
+    from pyomo.core.base.PyomoModel import ModelSolutions
+    from pyomo.environ import SolverFactory
+
+    for kind in map(SolverFactory.get_class, list(SolverFactory)):
+        for owner in (own for own in getattr(kind, "__mro__", ()) if "solve" in vars(own)):
+            _watch(owner, "solve")
+    _watch(ModelSolutions, "load_from", begins=False, models=lambda given: [given[0]._instance()])
 
 
 def _is_users_call() -> bool:

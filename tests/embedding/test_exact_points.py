@@ -126,9 +126,9 @@ def test_a_zero_stays_exact_when_a_constraint_fixes_another_input(host):
             assert claim == pytest.approx(model.predict(solver.read(x)[None])[0], abs=1e-5)
 
 
-@pytest.mark.parametrize("host", ["scip"])
+@pytest.mark.parametrize("host", MILP)
 @pytest.mark.parametrize("relation", [operator.le, operator.eq, operator.ge])
-def test_a_constraint_that_ends_on_a_threshold_is_not_rounded_past_it(host, relation):
+def test_a_constraint_that_ends_on_a_threshold_gives_the_right_value_or_an_error(host, relation):
     for rng in map(np.random.default_rng, SEEDS):
         X, y = generated(rng, smallest=-2)
         model, solver = boosted(X, y), SOLVERS[host]()
@@ -137,7 +137,12 @@ def test_a_constraint_that_ends_on_a_threshold_is_not_rounded_past_it(host, rela
         for variable, value in zip(x, point, strict=True):
             solver.add(relation(variable, float(value)))
         push = sum(v / float(w) for v, w in zip(x, np.ptp(X, axis=0), strict=True))
-        solver.optimise(output + push, "min" if relation is operator.ge else "max")
+        try:
+            solver.optimise(output + push, "min" if relation is operator.ge else "max")
+        except eml.EmlError as refusal:
+            if host == "scip" or "differs from an embedded model's prediction" not in str(refusal):
+                raise
+            assert eml.solve(solver.model).ok
         assert solver.value(output) == pytest.approx(model.predict([solver.read(x)])[0], abs=1e-5)
 
 

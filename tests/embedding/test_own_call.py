@@ -3,8 +3,10 @@
 import cvxpy as cp
 import numpy as np
 import pulp
+import pyomo.environ as pyo
 import pytest
 from ortools.math_opt.python import mathopt
+from sklearn.tree import DecisionTreeRegressor
 
 import eml
 from benchmarks import differential
@@ -93,12 +95,48 @@ def test_an_incremental_solver_follows_bounds_before_and_between_its_solves():
         assert solver.solve().objective_value() == pytest.approx(5.5)
 
 
+@pytest.mark.parametrize(("seed", "one_free"), [(300637, False), (800061, True)])
+def test_gurobi_gives_no_wrong_answer_in_silence(monkeypatch, seed, one_free):
+    monkeypatch.setattr(differential, "routes", lambda *_: [("own call", "gurobi")])
+    assert set(differential.run([seed], one_free)["verdict"]) <= {"right", "refused"}
+
+
+@pytest.mark.parametrize("host", ["highs", "gurobi", "pyomo"])
+def test_a_point_that_the_source_disowns_is_refused(host):
+    X = np.linspace(0, 1e6, 50)[:, None]
+    source, driver = DecisionTreeRegressor(max_depth=2).fit(X, X[:, 0] / 1e6), DRIVERS[host]()
+    y = eml.embed(driver.model, source, [driver.variable(0, 1e6)])
+    assert driver.optimise(y.outputs[0], "max") == pytest.approx(source.predict(X).max())
+    source.tree_.value[:] += 1
+    with pytest.raises(eml.EmlError, match=r"differs from.*eml\.solve"):
+        driver.optimise(y.outputs[0], "min")
+
+
+@pytest.mark.parametrize("name", ["ipopt", "appsi_ipopt"])
+def test_ipopt_is_refused_where_it_would_ignore_binaries(name):
+    driver, _, y = ramp_in("pyomo", encoding="bigm")
+    driver.model.goal = pyo.Objective(expr=y.outputs[0])
+    with pytest.raises(eml.EmlError, match="Ipopt would ignore"):
+        pyo.SolverFactory(name).solve(driver.model)
+
+
+@pytest.mark.parametrize("name", ["highs", "appsi_highs", "gurobi_direct"])
+def test_pyomo_follows_a_parameter_in_a_clone_too(name):
+    model, solver = pyo.ConcreteModel(), pyo.SolverFactory(name)
+    model.x, model.shift = pyo.Var(bounds=(0, 1)), pyo.Param(mutable=True, initialize=0)
+    model.goal = pyo.Objective(expr=-eml.embed(model, RAMP, [model.x + model.shift]).outputs[0])
+    for own, shift, best in (model, 0, 1.5), (model, 1, 3.5), (model.clone(), 2, 5.5):
+        own.shift = shift
+        solver.solve(own)
+        assert own.goal() == pytest.approx(-best)
+
+
 def set_bounds(driver, x, lower, upper, integer=False):
     host = host_for(driver.model)
     host.redefine(host.linear(x).handles, Interval(*np.array([[lower], [upper]], float)), integer)
 
 
-FOLLOWING = ["highs", "gurobi", "cpsat", "pulp", "mathopt", "pywraplp"]
+FOLLOWING = ["highs", "gurobi", "pyomo", "cpsat", "pulp", "mathopt", "pywraplp"]
 
 
 @pytest.mark.parametrize("host", FOLLOWING)
@@ -112,7 +150,7 @@ def test_a_wider_bound_is_followed_through_a_chain(host):
         assert second.check(driver.solver).ok
 
 
-@pytest.mark.parametrize("host", ["highs", "gurobi", "pulp", "mathopt", "pywraplp"])
+@pytest.mark.parametrize("host", ["highs", "gurobi", "pyomo", "pulp", "mathopt", "pywraplp"])
 def test_a_relaxed_row_that_gave_the_bounds_is_followed(host):
     driver = DRIVERS[host]()
     x, limit = driver.variable(0, np.inf), driver.variable(0, 1)
@@ -160,7 +198,7 @@ def test_scip_is_interrupted_until_the_embedding_has_followed():
     assert driver.optimise(y.outputs[0], "max") == pytest.approx(3.5)
 
 
-@pytest.mark.parametrize("host", ["highs", "gurobi", "pulp", "mathopt", "pywraplp"])
+@pytest.mark.parametrize("host", ["highs", "gurobi", "pyomo", "pulp", "mathopt", "pywraplp"])
 def test_a_whole_model_is_written_out(host):
     driver, _, y = ramp_in(host, encoding="whole")
     assert driver.optimise(y.outputs[0], "max") == pytest.approx(1.5)
