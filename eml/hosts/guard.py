@@ -20,6 +20,7 @@ from eml.hosts.linear import LinearHost
 from eml.hosts.model import HostModel
 from eml.hosts.resolution import TINY, needs_absolute_gap, too_tiny, too_wide
 from eml.hosts.tolerances import options_meeting
+from eml.hosts.watch import is_reviewing
 from eml.predictors.arrays import Floats
 
 _USUAL_DUAL, _FINEST_DUAL = 1e-7, 1e-10
@@ -46,7 +47,7 @@ class OwnCall:
         host, seconds = self.host, time.monotonic() - self.began
         if not (active := host.active()) or _OTHER_QUESTION.search(self.options):
             return None
-        if not (claim.found or claim.status == "infeasible"):
+        if not (is_reviewing.get() and (claim.found or claim.status == "infeasible")):
             return None
         gap = Limits.gap
         if claim.found and _OWN_GAP.search(self.options):

@@ -241,7 +241,9 @@ class PyomoHost(MilpHost):
 
     def refuse_solver(self, solver: Any) -> None:
         if any("ipopt" in kind.__name__.lower() for kind in type(solver).__mro__) and any(
-            x.is_integer() and not x.fixed for each in self.placements for x in each.inner
+            each.columns[j].is_integer() and not each.columns[j].fixed
+            for each in self.placements
+            for j in each.inner_columns[each.fragment.integer[each.inner_columns]].tolist()
         ):
             raise EmlError(
                 "Ipopt would ignore this embedding's binaries. Embed a smooth network with "

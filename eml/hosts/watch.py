@@ -8,7 +8,8 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import import_module
@@ -25,6 +26,17 @@ _SOLVE_CALLS = {
 }
 _ASYNCHRONOUS = "startSolve", "optimizeAsync"
 _within_call = ContextVar("within_call", default=False)
+is_reviewing = ContextVar("is_reviewing", default=True)
+
+
+@contextmanager
+def unreviewed() -> Iterator[None]:
+    """Let the solver's answers stand, so that a test of a formulation or a host sees its faults."""
+    token = is_reviewing.set(False)
+    try:
+        yield
+    finally:
+        is_reviewing.reset(token)
 
 
 def watch_solves(host: Host) -> None:
@@ -64,7 +76,7 @@ def _watch(
                 host.refuse_solver(arguments[0] if arguments else None)
             began = time.monotonic()
             result = plain(*arguments, **options)
-            for host in hosts if ends else ():
+            for host in hosts if ends and is_reviewing.get() else ():
                 host.after_own_call(time.monotonic() - began)
             return result
         finally:

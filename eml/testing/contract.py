@@ -13,6 +13,7 @@ import numpy as np
 from eml.embedding.embed import embed
 from eml.embedding.embedding import Embedding
 from eml.embedding.solve import solve
+from eml.hosts.watch import unreviewed
 from eml.predictors import Predictor
 from eml.testing.drivers import Driver
 
@@ -33,6 +34,7 @@ CUBE = Ranges((-2, -2, -2), (2, 2, 2), (2,))  # for the models of `eml.testing.m
 GRID = CUBE._replace(integer=(0, 1, 2))
 
 
+@unreviewed()
 def check_pinned(
     driver: Driver,
     model: Any,
@@ -64,6 +66,7 @@ def check_pinned(
     return embedding
 
 
+@unreviewed()
 def check_optimum(driver: Driver, model: Predictor, sense: str, **options: Any) -> Embedding:
     """Over whole-numbered inputs, the first output's optimum is the one that enumeration finds."""
     embedding = embed(driver.model, model, driver.variables(*GRID), **options)
@@ -72,6 +75,7 @@ def check_optimum(driver: Driver, model: Predictor, sense: str, **options: Any) 
     return embedding
 
 
+@unreviewed()
 def check_batch(driver: Driver, model: Predictor, **options: Any) -> Embedding:
     """Rows may mix variables, expressions and constants."""
 
@@ -90,6 +94,7 @@ def check_batch(driver: Driver, model: Predictor, **options: Any) -> Embedding:
     return embedding
 
 
+@unreviewed()
 def check_solving(driver: Driver, model: Predictor, sense: str, **options: Any) -> None:
     """`eml.solve` reads the model back and leaves its solution there, and `remove` frees it."""
     x = driver.variables(*GRID)

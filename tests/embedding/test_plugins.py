@@ -5,7 +5,6 @@ import pytest
 from sklearn.ensemble import GradientBoostingRegressor
 
 import eml
-from eml.hosts.guard import OwnCall
 from eml.hosts.mathopt import MathOptHost
 from eml.plugins import LinearHost
 from eml.testing import ContractError, HighsDriver, check_encoding, check_host, check_reader
@@ -149,8 +148,7 @@ class NoRows(MathOptHost):
 
 
 @pytest.mark.parametrize("faulty", [NoIntegers, NoRows])
-def test_the_contract_catches_a_faulty_host(faulty, monkeypatch):
-    monkeypatch.setattr(OwnCall, "review", lambda *_: None)  # which would put the answers right
+def test_the_contract_catches_a_faulty_host(faulty):
     kind = type(MathOpt().model)
     eml.register_host(kind, faulty)
     try:
