@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Many tests start a process, and each would compile scikit-learn and pandas anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-newest
 

@@ -164,7 +164,8 @@ def test_the_users_own_call_gets_the_options_that_it_needs(seed, hosts):
     ],
 )
 def test_a_false_infeasible_from_presolve_is_solved_again(host, encoding, kind, seed, point):
-    check_pinned(LAYERS[host](), model(kind, seed), [point], encoding=encoding)
+    reviewed = check_pinned.__wrapped__
+    reviewed(LAYERS[host](), model(kind, seed), [point], encoding=encoding)
 
 
 def test_pulp_expressions_are_entries_and_are_kept_as_they_were():
