@@ -10,10 +10,9 @@ demo: .venv-demo/installed
 test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/python -m eml.cli.precompile
-	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n auto
+	.venv/bin/python -m eml.cli.precompile & .venv/bin/mypy && wait $$!
+	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n auto --dist worksteal
 
 # The newest scikit-learn and XGBoost need Python 3.12. torch is left out for its size, and
 # skl2onnx because it does not import beside scikit-learn 1.10.
