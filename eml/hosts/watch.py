@@ -106,7 +106,7 @@ def _is_users_call() -> bool:
 
 
 def _watch_scip(host: Host) -> None:
-    """Its methods cannot be wrapped, and once it runs, its model can only be interrupted."""
+    """Its methods cannot be wrapped, and once it runs, its model can only be stopped."""
     record = host.embeddings
     if not record.is_watched and host.model.getStageName() == "PROBLEM":
         host.model.includeEventhdlr(_scip_handler()(host), "eml", "stops an outgrown embedding")
@@ -119,15 +119,22 @@ def _scip_handler() -> type:
 
     class Outgrown(pyscipopt.Eventhdlr):
         def __init__(self, host: Any) -> None:
-            self.host = host
+            self.host, self.time_limit = host, None
 
         def eventinit(self) -> None:
             if _is_users_call() and (outgrown := self.host.outgrown()):
-                self.model.interruptSolve()
+                # After a mere interrupt, a further call would resume the solve unseen.
+                self.time_limit = self.model.getParam("limits/time")
+                self.model.setParam("limits/time", 0)
                 try:
-                    warnings.warn(f"SCIP was interrupted. {out_of_date(outgrown)}", stacklevel=2)
+                    warnings.warn(f"SCIP was stopped. {out_of_date(outgrown)}", stacklevel=2)
                 except Warning:  # turned into an error, which would leave SCIP unusable
                     traceback.print_exc()
+
+        def eventexit(self) -> None:
+            if self.time_limit is not None and not self.model.getParam("limits/time"):
+                self.model.setParam("limits/time", self.time_limit)
+            self.time_limit = None
 
     return Outgrown
 

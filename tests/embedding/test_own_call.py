@@ -187,13 +187,14 @@ def test_a_written_file_has_the_wider_bound(tmp_path):
     assert other.getObjectiveValue() == pytest.approx(3.5)
 
 
-def test_scip_is_interrupted_until_the_embedding_has_followed():
+def test_scip_is_stopped_until_the_embedding_has_followed():
     driver, x, y = ramp_in("scip")
     assert driver.optimise(y.outputs[0], "max") == pytest.approx(1.5)
     set_bounds(driver, x, 0, 2)
     with pytest.warns(UserWarning, match="wider bounds.*replace"):
         assert driver.optimise(y.outputs[0], "max") is None
-    assert driver.model.getStatus() == "userinterrupt"
+    driver.model.optimize()
+    assert driver.model.getStatus() == "timelimit"
     y.replace()
     assert driver.optimise(y.outputs[0], "max") == pytest.approx(3.5)
 
