@@ -45,6 +45,7 @@ _COVERED = 0.5  # from this size of an objective, that gap is as fine as other s
 
 class CpSatHost(Host):
     name = "CP-SAT"
+    solve_calls = ((cp_model.CpSolver, "solve"),)
     abilities = Abilities(frozenset({Implies, Relu, Table, Diagram, Bisect}), integer_only=True)
 
     def linear(self, expression: Any) -> Linear | None:

@@ -58,6 +58,7 @@ class _GurobiConstraints(NamedTuple):
 
 class GurobiHost(MilpHost):
     name = "Gurobi"
+    solve_calls = (gp.Model, "optimize"), (gp.Model, "optimizeAsync")
     abilities = Abilities(frozenset({Implies, Nonlinear, Relu}), tolerance=1e-5)
 
     def __init__(self, model: Any) -> None:

@@ -53,6 +53,7 @@ def _options_for(limits: Limits, abs_gap: float) -> dict[str, Any]:
 
 class HighsHost(MilpHost):
     name = "HiGHS"
+    solve_calls = tuple((highspy.Highs, call) for call in ("run", "solve", "startSolve"))
     abilities = Abilities(tolerance=1e-6, raw_integers=True)
 
     def option(self, name: str) -> Any:

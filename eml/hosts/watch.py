@@ -12,18 +12,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from importlib import import_module
 from typing import Any
 
 from eml.hosts import host_for
 from eml.hosts.host import Host
 
-# For each host, a module, its class, and the methods that start a solve.
-_SOLVE_CALLS = {
-    "HiGHS": ("highspy", "Highs", ("run", "solve", "startSolve")),
-    "Gurobi": ("gurobipy", "Model", ("optimize", "optimizeAsync")),
-    "CP-SAT": ("ortools.sat.python.cp_model", "CpSolver", ("solve",)),
-}
 _ASYNCHRONOUS = "startSolve", "optimizeAsync"
 _within_call = ContextVar("within_call", default=False)
 is_reviewing = ContextVar("is_reviewing", default=True)
@@ -40,11 +33,7 @@ def unreviewed() -> Iterator[None]:
 
 
 def watch_solves(host: Host) -> None:
-    calls = host.solve_calls or ()
-    if host.name in _SOLVE_CALLS:
-        module, kind, names = _SOLVE_CALLS[host.name]
-        calls = [(getattr(import_module(module), kind), name) for name in names]
-    for owner, name in calls:
+    for owner, name in host.solve_calls or ():
         _watch(owner, name, ends=name not in _ASYNCHRONOUS)
     if host.name == "SCIP":
         _watch_scip(host)
